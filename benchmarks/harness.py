@@ -1,0 +1,84 @@
+"""What the benchmarks share: the public tables, resumable results, and writing a doc's table."""
+
+import argparse
+import json
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+ROOT = Path(__file__).parent.parent
+TABLES = {
+    "adult": ("adult.csv", "income", {"skipinitialspace": True, "na_values": "?"}),
+    "bank": ("bank.csv", "y", {"sep": ";"}),
+    "telco": ("Telco-Customer-Churn.csv", "Churn", {"na_values": " "}),
+    "credit": ("default of credit card clients.csv", "default payment next month", {"header": 1}),
+    "housing": ("housing.csv", "median_house_value", {}),
+}
+# The reference model that every benchmark compares with.
+LIGHTGBM = {
+    "n_estimators": 300,
+    "learning_rate": 0.03,
+    "num_leaves": 15,
+    "n_jobs": 1,
+    "verbose": -1,
+}
+
+
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data")
+    parser.add_argument("--work", type=Path, default=ROOT / "benchmarks/.work", help="for results")
+    parser.add_argument("--only", default="", help="a pattern: run just the jobs that it matches")
+    return parser
+
+
+def load_table(folder, name):
+    """Training features and target, then those of a random quarter that is held out."""
+    file, target, options = TABLES[name]
+    frame = pd.read_csv(folder / file, **options).drop(
+        columns=["ID", "customerID"], errors="ignore"
+    )
+    frame = frame.sample(frac=1, random_state=0).reset_index(drop=True)
+    labels = frame.pop(target).to_numpy()
+    if name != "housing":
+        labels = pd.factorize(labels, sort=True)[0]
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+    cut = len(frame) * 3 // 4
+    return frame[:cut], labels[:cut], frame[cut:], labels[cut:]
+
+
+def run_jobs(jobs, arguments):
+    """Run each job that has no saved result, and return all that have one.
+
+    `jobs` maps a name to a function of a scratch folder. Delete a result to have it measured again.
+    """
+    results = {}
+    for name, job in jobs.items():
+        saved = arguments.work / f"{name}.json"
+        if not saved.exists() and re.search(arguments.only, name):
+            start = time.perf_counter()
+            (arguments.work / name).mkdir(parents=True, exist_ok=True)
+            saved.with_suffix(".part").write_text(json.dumps(job(arguments.work / name)))
+            saved.with_suffix(".part").rename(saved)
+            print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
+        if saved.exists():
+            results[name] = json.loads(saved.read_text())
+    return results
+
+
+def selections(explainer, explanations):
+    return np.array([[f in e.selected_features for f in explainer.features] for e in explanations])
+
+
+def write_table(page, name, header, rows):
+    """Print a table, and put it between its markers in a page of the docs."""
+    lines = [header, ["---"] * len(header), *rows]
+    table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    print(table, end="\n\n")
+    path = ROOT / "docs" / page
+    start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
+    before, rest = path.read_text().split(start)
+    path.write_text(before + start + table + "\n" + rest[rest.index(end) :])

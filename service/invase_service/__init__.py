@@ -1,0 +1,21 @@
+"""Explanations from INVASE models, in process or over HTTP."""
+
+import os
+
+# onnxruntime reads this once, when it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+from invase_service.errors import BundleError, InvalidInput, InvaseError
+from invase_service.explainer import Explainer
+from invase_service.explanation import ClassPrediction, Explanation, Notice, ValuePrediction
+
+__all__ = [
+    "BundleError",
+    "ClassPrediction",
+    "Explainer",
+    "Explanation",
+    "InvalidInput",
+    "InvaseError",
+    "Notice",
+    "ValuePrediction",
+]

@@ -1,0 +1,63 @@
+"""Errors whose message is meant for the user, and the means to quote their text safely."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+MAX_FAULTS = 20
+MAX_QUOTED = 60
+
+
+class InvaseError(Exception):
+    """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+class BundleError(InvaseError):
+    """A model bundle is absent, damaged or too new."""
+
+
+class Fault(NamedTuple):
+    """One thing wrong with an input, and the keys and indices that lead to it."""
+
+    path: tuple[str | int, ...]
+    detail: str
+
+    @property
+    def pointer(self) -> str:
+        """The path as an RFC 6901 JSON Pointer."""
+        return "".join("/" + str(p).replace("~", "~0").replace("/", "~1") for p in self.path)
+
+
+class InvalidInput(InvaseError, ValueError):
+    """Instances or options that a model cannot take. `faults` holds the first twenty causes."""
+
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        self.faults = list(faults[:MAX_FAULTS])
+        super().__init__(self.faults)
+
+    def __str__(self) -> str:
+        return "; ".join(f"{printable(f.pointer, 200)}: {f.detail}" for f in self.faults[:3])
+
+
+def printable(text: str, limit: int = MAX_QUOTED) -> str:
+    """Text that is short and cannot steer a terminal or a log."""
+    shown = "".join(char if char.isprintable() else "\ufffd" for char in text[:limit])
+    return shown + "…" * (len(text) > limit)
+
+
+def quote(value: object) -> str:
+    """A user's value, for a message."""
+    if isinstance(value, str):
+        return f"'{printable(value)}'"
+    if isinstance(value, list | tuple | dict | bytes):
+        return {dict: "an object", bytes: "binary data"}.get(type(value), "a list")
+    if isinstance(value, int) and value.bit_length() > 200:
+        return "a very large number"
+    return printable(str(value))
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence with the choice nearest to a mistyped name, or nothing."""
+    folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name[:200].casefold(), folded, n=1)
+    return f" Did you mean {quote(folded[nearest[0]])}?" if nearest else ""

@@ -1,0 +1,145 @@
+"""A trained model in this process."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from invase_service import bundle as bundles
+from invase_service.bundle import Bundle
+from invase_service.engine import Engine, Options
+from invase_service.errors import BundleError, printable
+from invase_service.explanation import (
+    Explanation,
+    Prediction,
+    explanation_from_json,
+    prediction_from_json,
+)
+
+Frame = TypeVar("Frame")
+log = logging.getLogger("invase")
+
+
+class Explainer:
+    """Explains instances with one version of a model. Get one from `Explainer.load`.
+
+    It is safe to share between threads. It can be pickled, and takes its model with it, so a
+    worker needs no access to the model's folder.
+    """
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._engine = warm_engine(bundle)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], version: str | int | None = None) -> Self:
+        """Open a model's folder at `version`, or else at the highest version that loads.
+
+        `path` may also be one version's own folder. Raises `BundleError` if none can be used.
+        """
+        folder = Path(path)
+        if version is not None:
+            return cls(bundles.read_bundle(folder / str(version)))
+        if (folder / bundles.MANIFEST).exists():
+            return cls(bundles.read_bundle(folder))
+        refusals = []
+        for candidate in bundles.versions(folder):
+            try:
+                explainer = cls(bundles.read_bundle(folder / candidate))
+            except BundleError as error:
+                refusals.append(error)
+                continue
+            for refusal in refusals:
+                log.warning("%s Using version %s instead.", refusal, candidate)
+            return explainer
+        if refusals:
+            raise refusals[0]
+        raise BundleError(f"{folder} holds no model. Name a folder that `invase train` wrote.")
+
+    @property
+    def name(self) -> str:
+        """The name of the model's folder."""
+        return self._bundle.name
+
+    @property
+    def version(self) -> str:
+        """The version that was opened."""
+        return self._bundle.version
+
+    @property
+    def features(self) -> list[str]:
+        """The features' names, in the model's order."""
+        return list(self._engine.names)
+
+    @property
+    def example(self) -> dict[str, Any]:
+        """One valid instance, made up from column statistics."""
+        return dict(self._engine.networks.example)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The audit, as `manifest.json` holds it."""
+        metrics: dict[str, Any] = self._bundle.manifest.model_dump(include={"metrics"})["metrics"]
+        return metrics
+
+    def explain(
+        self,
+        instances: Any,
+        *,
+        threshold: float = 0.5,
+        max_features: int | None = None,
+        contributions: bool = False,
+    ) -> Sequence[Explanation]:
+        """Explain each of `instances`: a list of dicts, or a pandas or polars frame.
+
+        Features whose probability exceeds `threshold` are selected, `max_features` at most.
+        `contributions` adds each selected feature's effect. Raises `InvalidInput`.
+        """
+        options = Options(threshold, max_features, contributions)
+        answers = self._engine.explain(self._engine.batch(instances), options)
+        return list(map(explanation_from_json, answers.to_json()))
+
+    def explain_frame(
+        self,
+        frame: Frame,
+        *,
+        threshold: float = 0.5,
+        max_features: int | None = None,
+        contributions: bool = False,
+    ) -> Frame:
+        """Like `explain`, from a pandas or polars frame to one of the same kind and index."""
+        options = Options(threshold, max_features, contributions)
+        columns = self._engine.explain(self._engine.batch(frame), options).to_columns()
+        make: Any = type(frame)
+        index = getattr(frame, "index", None)
+        explained: Frame = make(columns) if index is None else make(columns, index=index)
+        return explained
+
+    def predict(self, instances: Any, *, keep: Sequence[str] | None = None) -> Sequence[Prediction]:
+        """The full prediction for each instance or, with `keep`, that from those features alone."""
+        predictions = self._engine.predict(self._engine.batch(instances), keep)
+        return list(map(prediction_from_json, predictions))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Bundle]]:
+        return type(self), (self._bundle,)
+
+    def __repr__(self) -> str:
+        return f"Explainer({self.name!r}, version={self.version!r})"
+
+
+def warm_engine(bundle: Bundle) -> Engine:
+    """An engine that has answered once, so that a bundle that cannot run is refused up front."""
+    try:
+        engine = Engine(bundle.manifest, bundle.files)
+        answers = engine.explain(engine.batch(engine.networks.example), Options())
+        answers.to_json()
+        if not all(np.isfinite(a).all() for a in (answers.probabilities, answers.divergence)):
+            raise ValueError("its networks give values that are not finite")
+    # onnxruntime's errors share no base class but this one.
+    except Exception as error:
+        place, cause = f"{bundle.name}/{bundle.version}", printable(str(error), 200)
+        raise BundleError(f"{place} cannot be run: {cause}") from error
+    return engine

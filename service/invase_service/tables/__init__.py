@@ -1,0 +1,1 @@
+"""Table models: from values as people write them to the codes that the networks take."""

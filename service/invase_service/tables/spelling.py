@@ -1,0 +1,171 @@
+"""What a cell means: numbers, dates, categories and gaps, however they are spelt."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+import dateutil.parser
+import numpy as np
+
+DecimalMark = Literal[".", ","]
+NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
+BOOLEAN_TYPES = (bool, np.bool_)
+
+# Gaps in any column. "None" and "-" are often real categories, so they are gaps only in numbers.
+GAPS = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
+NUMBER_GAPS = GAPS | {"none", "nat", "-", "--", "\u2013", "\u2014", ".", "missing", "n.a."}
+
+_PLAIN = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
+_AMOUNT = re.compile(
+    r"(?P<open>\()?(?P<sign>[+-])?(?P<currency>[$€£¥₹] ?)?(?P<inner_sign>-)?"
+    r"(?P<digits>[.,]?[0-9]([0-9.,' \u2019]*[0-9])?\.?)(?P<power>[eE][+-]?[0-9]{1,3})?"
+    r"(?P<last_sign>-)?(?P<unit> ?[%$€£¥₹]| (?:[^\W\d]|[°/]){1,8})?(?(open)\))"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"([0-9]*|[1-9][0-9]{{0,2}}([{group}' \u2019][0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+{group}[0-9]{{3}})"
+        rf"(\{mark}[0-9]*)?"
+    )
+    for mark, group in [(".", ","), (",", r"\.")]
+}
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)([ T].+)?|(\d{4})-(0[1-9]|1[0-2])")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)([ T,].+)?")
+_MONTH_NAME = re.compile(
+    r"(?i)(\w{3,9},? )?(\d\d?(st|nd|rd|th)?[ .-]*)?"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ .,-]*"
+    r"(\d\d?(st|nd|rd|th)?[ ,-]+)?(\d{4}|(?(2)\d\d|(?!)))([ T,].+)?"
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LONGEST = 400
+
+
+class Unreadable(ValueError):
+    """Says what is wrong with a value, as the rest of a sentence that begins with that value."""
+
+
+class Ambiguous(Unreadable):
+    """A value with two readings."""
+
+
+def tidy(text: str) -> str:
+    """Without padding, and with look-alike characters made one."""
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip(" \t\r\n\0")
+
+
+def fold(text: str) -> str:
+    return tidy(text).casefold()
+
+
+def is_null(value: Any) -> bool:
+    """None, NaN, or a frame library's own null."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, float | np.floating | np.datetime64) and bool(value != value)
+
+
+def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
+    """The number and its unit. With no `decimal`, either mark will do if only one fits."""
+    match = _AMOUNT.fullmatch(tidy(text).replace("\u2212", "-")) if len(text) < _LONGEST else None
+    if not match:
+        raise Unreadable("is not a number")
+    readings = {
+        float(
+            re.sub(rf"[^0-9\{mark}]", "", match["digits"]).replace(",", ".")
+            + (match["power"] or "")
+        )
+        for mark in ([decimal] if decimal else _DIGITS)
+        if _DIGITS[mark].fullmatch(match["digits"])
+    }
+    if len(readings) > 1:
+        raise Ambiguous("may have a decimal or a thousands mark; say which with --decimal")
+    if not readings:
+        raise Unreadable(f"is not a number with the decimal mark '{decimal or '.'}'")
+    number = readings.pop()
+    if not math.isfinite(number):
+        raise Unreadable("is not a finite number")
+    negative = match["open"] or "-" in match.group("sign", "inner_sign", "last_sign")
+    return -number if negative else number, (match["currency"] or match["unit"] or "").strip()
+
+
+def decimal_mark(texts: Iterable[str]) -> DecimalMark | None:
+    """The mark that more of the texts need, or None if they do not say."""
+    votes: Counter[DecimalMark] = Counter()
+    for text in texts:
+        if ("." in text or "," in text) and (match := _AMOUNT.fullmatch(tidy(text))):
+            fitting = [mark for mark in (".", ",") if _DIGITS[mark].fullmatch(match["digits"])]
+            if len(fitting) == 1:
+                votes["." if fitting[0] == "." else ","] += 1
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def read_date(value: Any, day_first: bool | None) -> float:
+    """Unix seconds. A time with no zone is taken as UTC, so the machine's zone never matters."""
+    if isinstance(value, np.datetime64):
+        return float(value.astype("datetime64[us]").astype(np.int64)) / 1e6
+    if isinstance(value, str) and len(value) < _LONGEST:
+        value = _parse_date(tidy(value), day_first)
+    if not isinstance(value, date):
+        raise Unreadable("is not a date, such as 2024-01-31")
+    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
+
+
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """Whether dates such as 31/01/2024 put the day first, or None if they do not say."""
+    for text in texts:
+        match = _YEAR_LAST.fullmatch(text.strip())
+        if match and (int(match[1]) > 12) != (int(match[3]) > 12):
+            return int(match[1]) > 12
+    return None
+
+
+def _parse_date(text: str, day_first: bool | None) -> datetime | None:
+    if match := _YEAR_FIRST.fullmatch(text):
+        year, month, day = match[1] or match[6], match[3] or match[7], match[4] or "1"
+    elif match := _YEAR_LAST.fullmatch(text):
+        first, mark, second, year = match.group(1, 2, 3, 4)
+        if len(year) == 2:
+            if mark == "." and len(first + second) < 4:
+                return None  # More likely a version, such as 1.2.10.
+            year = str(datetime.strptime(year, "%y").year) if year.isascii() else year
+        day_first = day_comes_first([text]) if day_first is None else day_first
+        if day_first is None and int(first) != int(second) and int(first) <= 12:
+            raise Ambiguous("may put the day or the month first; say which with --date-order")
+        day, month = (first, second) if day_first else (second, first)
+    elif not _MONTH_NAME.fullmatch(text):
+        return None
+    try:
+        if not match:
+            return dateutil.parser.parse(text, default=datetime(1970, 1, 1))
+        midnight = datetime(int(year), int(month), int(day))
+        time = (match[5] or "")[1:].strip()
+        try:
+            return datetime.fromisoformat(f"{midnight.date()} {time}".strip())
+        except ValueError:
+            return dateutil.parser.parse(f"{midnight.date()} {time}")
+    except (ValueError, OverflowError):
+        return None
+
+
+def category_text(value: Any) -> str:
+    """One spelling for each category: 2, 2.0 and "2" agree, as do true and "TRUE"."""
+    if isinstance(value, BOOLEAN_TYPES):
+        return "true" if value else "false"
+    if isinstance(value, date):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, NUMBER_TYPES):
+        if (isinstance(value, int) and value.bit_length() > 1000) or not math.isfinite(value):
+            raise Unreadable("is not a finite number")
+        value = str(value)
+    elif not isinstance(value, str):
+        raise Unreadable("is not text, a number or a boolean")
+    text = tidy(value)
+    if len(text) < _LONGEST and _PLAIN.fullmatch(text):
+        number = Decimal(text)
+        return str(int(number)) if number == number.to_integral_value() else repr(float(number))
+    return text.lower() if text.lower() in ("true", "false") else text

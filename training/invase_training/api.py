@@ -1,0 +1,87 @@
+"""`train`: from a table or a folder of pictures to a new version of a model."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from invase_service import Explainer
+from invase_service.errors import InvaseError
+from invase_service.files.source import ReadOptions
+from invase_service.manifest import Method
+from invase_training.finish import warn_of_changes
+from invase_training.publish import check_writable, earlier_features
+from invase_training.settings import Device, Settings, Task, check_choice
+from invase_training.tables.request import TableRequest, build_dataset
+from invase_training.tables.run import train_table
+
+
+def train(
+    data: Any,
+    *,
+    out: str | os.PathLike[str],
+    target: str | None = None,
+    predictions: str | Sequence[str] | Callable[[Any], Any] | None = None,
+    task: Task = "auto",
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    method: Method = "staged",
+    penalty: float | Literal["auto"] = "auto",
+    max_features: int | None = None,
+    seed: int = 0,
+    device: Device = "auto",
+    effort: float = 1.0,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    header_row: int | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+) -> Explainer:
+    """Train on `data`, write a new version under `out`, and return an `Explainer` of it.
+
+    `data` is a pandas or polars frame, or the path of a table file. Give `target`, the column to
+    predict, or else `predictions`, to explain a model that you already have: the column or
+    columns that hold its outputs, or its `predict` or `predict_proba`, which is called once with
+    the frame, less the columns in `drop`.
+
+    The other arguments are the options of `invase train`. Progress goes to stderr. A mistake in
+    the data or the arguments raises `InvaseError`, and nothing is written.
+    """
+    try:
+        price = None if penalty == "auto" else float(penalty)
+    except ValueError:
+        price = 0.0
+    settings = Settings(method, price, max_features, seed, device, effort)
+    check_choice("--task", task, Task)
+    if decimal not in (None, ".", ",") or date_order not in (None, "day-first", "month-first"):
+        raise InvaseError("--decimal is '.' or ',', and --date-order is day-first or month-first.")
+    folder = Path(out)
+    check_writable(folder)
+    earlier = earlier_features(folder)
+    request = TableRequest(target, predictions, task, drop, categorical, numeric)
+    options = ReadOptions(encoding, separator, decimal, header_row, date_order)
+    with _reproducible(seed):
+        dataset = build_dataset(data, request, options, settings, earlier)
+        warn_of_changes(earlier, [feature.name for feature in dataset.features])
+        return Explainer.load(train_table(dataset, settings, folder))
+
+
+@contextmanager
+def _reproducible(seed: int) -> Iterator[None]:
+    """The one place that seeds. The caller's random state and thread count are put back.
+
+    Table networks are so small that a second thread gains little, and with one the result does
+    not depend on how many cores there are.
+    """
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.manual_seed(seed)
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)

@@ -1,0 +1,54 @@
+"""How good predictions are, and how well calibrated."""
+
+import numpy as np
+import torch
+from sklearn.metrics import r2_score, roc_auc_score
+from torch import Tensor
+
+from invase_service.metrics import Scores
+from invase_training.outcomes import Gaussian, Outcome
+
+BINS = 10
+
+
+def score(outcome: Outcome, targets: Tensor, predictions: Tensor) -> Scores:
+    log_loss = float(outcome.cross_entropy(targets, outcome.output_for(predictions)).mean())
+    if isinstance(outcome, Gaussian):
+        return _regression(targets[:, 0], predictions, log_loss)
+    return _classification(targets, predictions, log_loss)
+
+
+def _classification(targets: Tensor, chances: Tensor, log_loss: float) -> Scores:
+    labels = targets.argmax(1)
+    present = labels.unique().tolist()
+    areas = [roc_auc_score(labels == c, chances[:, c]) for c in present if len(present) > 1]
+    # With two classes, the second's probability is checked; with more, the likeliest class's.
+    watched = torch.ones_like(labels) if chances.shape[1] == 2 else chances.argmax(1)
+    stated, observed = (table.gather(1, watched[:, None])[:, 0] for table in (chances, targets))
+    bins = stated.argsort(stable=True).tensor_split(min(BINS, max(1, len(stated) // 15)))
+    pairs = [(float(stated[rows].mean()), float(observed[rows].mean())) for rows in bins]
+    return Scores(
+        log_loss=log_loss,
+        auroc=float(np.mean(areas)) if areas else None,
+        accuracy=float((chances.argmax(1) == labels).float().mean()),
+        calibration=pairs,
+        calibration_error=_mean_gap(pairs),
+    )
+
+
+def _regression(values: Tensor, predictions: Tensor, log_loss: float) -> Scores:
+    # The width of the narrowest central interval that holds each value.
+    needed = 2 * torch.special.ndtr((values - predictions[:, 0]).abs() / predictions[:, 1]) - 1
+    levels = [level / BINS for level in range(1, BINS)]
+    pairs = [(level, float((needed <= level).float().mean())) for level in levels]
+    return Scores(
+        log_loss=log_loss,
+        r2=float(r2_score(values, predictions[:, 0])),
+        coverage_90=pairs[-1][1],
+        calibration=pairs,
+        calibration_error=_mean_gap(pairs),
+    )
+
+
+def _mean_gap(pairs: list[tuple[float, float]]) -> float:
+    return sum(abs(stated - observed) for stated, observed in pairs) / len(pairs)

@@ -1,0 +1,41 @@
+"""`invase train`. Importing this needs no torch, so that the options can be listed without it."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any, get_args
+
+from invase_service.cli import add_file_options, needs_extra
+from invase_service.manifest import Method
+from invase_service.summary import summarise
+from invase_training.settings import Device, Task
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser("train", help="train a model on a table")
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a CSV, TSV, Parquet, xlsx or JSON Lines file")
+    add("--out", required=True, metavar="models/NAME", help="the model's folder")
+    add("--target", metavar="COLUMN", help="the column to predict")
+    columns = {"action": "append", "default": [], "metavar": "COLUMN"}
+    add("--predictions", **columns, help="instead of --target: the outputs of a model to explain")
+    add("--task", choices=get_args(Task), default="auto", help="default: auto")
+    add("--drop", **columns, help="leave a column out")
+    add("--categorical", **columns, help="read a column as categories")
+    add("--numeric", **columns, help="read a column as numbers, and what is not one as missing")
+    add("--method", choices=get_args(Method), default="staged", help="default: staged")
+    add("--penalty", default="auto", metavar="auto|NUMBER", help="nats per selected feature")
+    add("--max-features", type=int, metavar="K", help="the most features in an explanation")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--device", choices=get_args(Device), default="auto", help="for pictures; default: auto")
+    add("--effort", type=float, default=1.0, help="scales training's steps; 0.2 for a first look")
+    add_file_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    with needs_extra("train"):
+        from invase_training.api import train
+    explainer = train(**{key: value for key, value in vars(arguments).items() if key != "run"})
+    print(summarise(Path(arguments.out) / explainer.version))
+    print(f"\nServe it with:  invase serve {shlex.quote(arguments.out)}")

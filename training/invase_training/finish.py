@@ -1,0 +1,33 @@
+"""The last steps of every training: audit the exported networks, and publish them."""
+
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from invase_service.engine import Engine
+from invase_service.errors import quote
+from invase_service.manifest import Manifest
+from invase_training.audit.measure import Trial, audit
+from invase_training.progress import say
+from invase_training.publish import publish
+
+LIBRARIES = ["invase-service", "torch", "onnx", "onnxruntime", "lightgbm", "numpy"]
+
+
+def finish(out: Path, manifest: Manifest, files: dict[str, bytes], trial: Trial) -> Path:
+    say("Auditing")
+    metrics = audit(Engine(manifest, files), trial)
+    libraries = {name: metadata.version(name) for name in LIBRARIES}
+    manifest = manifest.model_copy(update={"metrics": metrics, "libraries": libraries})
+    return publish(out, manifest, files)
+
+
+def warn_of_changes(earlier: Sequence[str], names: Sequence[str]) -> None:
+    added = [name for name in names if name not in set(earlier)]
+    removed = [name for name in earlier if name not in set(names)]
+    for verb, changed in [("adds", added), ("no longer has", removed)]:
+        if earlier and changed:
+            listed = ", ".join(map(quote, changed[:10])) + ", …" * (len(changed) > 10)
+            say(
+                f"Warning: this version {verb} the feature(s) {listed}. Callers may need to change."
+            )

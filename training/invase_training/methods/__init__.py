@@ -1,0 +1,1 @@
+"""The ways to train a selector, a predictor and a baseline on an encoded table."""

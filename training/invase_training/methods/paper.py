@@ -1,0 +1,91 @@
+"""The published methods: INVASE's joint loop (Yoon et al., 2019) and L2X (Chen et al., 2018)."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from invase_training.descent import Descent
+from invase_training.methods.trained import Trained
+from invase_training.progress import track
+from invase_training.settings import Settings
+from invase_training.tables.embedding import PlainEmbedding
+from invase_training.tables.networks import ColumnNetwork
+from invase_training.tables.problem import Problem
+
+# The INVASE authors' settings. Their price is for the mean of a row's selection probabilities.
+STEPS, BATCH, RATE, WEIGHT_PRICE, SELECTION_PRICE = 10_000, 1000, 1e-4, 1e-3, 0.1
+L2X_TEMPERATURE = 0.1
+
+
+def train_joint(problem: Problem, settings: Settings) -> Trained:
+    """All three networks learn from each batch, the selector by REINFORCE."""
+    selector, predictor, baseline = _networks(problem)
+    penalty = settings.penalty or SELECTION_PRICE / len(problem.columns)
+    networks = nn.ModuleList([selector, predictor, baseline])
+    optimizer = torch.optim.Adam(networks.parameters(), RATE, weight_decay=WEIGHT_PRICE, fused=True)
+    steps = int(problem.effort * min(STEPS, max(2000, 2 * problem.rows)))
+    for _ in track(range(steps), "Training all three networks"):
+        rows = torch.randint(problem.rows, (min(BATCH, problem.rows),))
+        codes, targets = problem.codes[rows], problem.targets[rows]
+        logits = selector(codes)
+        mask = torch.bernoulli(logits.detach().sigmoid())
+        predictor_loss = problem.outcome.cross_entropy(targets, predictor(codes, mask))
+        baseline_loss = problem.outcome.cross_entropy(targets, baseline(codes))
+        cost = (predictor_loss - baseline_loss).detach()
+        surprise = nn.functional.binary_cross_entropy_with_logits(logits, mask, reduction="none")
+        selector_loss = -cost * surprise.sum(1) + penalty * logits.sigmoid().sum(1)
+        optimizer.zero_grad()
+        torch.autograd.backward((predictor_loss + baseline_loss + selector_loss).mean())
+        optimizer.step()
+    for network in (selector, predictor, baseline):
+        network.freeze()
+    return Trained(nn.Sequential(selector, nn.Sigmoid()), predictor, baseline, penalty)
+
+
+def train_l2x(problem: Problem, settings: Settings) -> Trained:
+    """The predictor sees the greatest of k relaxed one-hot draws, so gradients reach the selector."""
+    selector, predictor, baseline = _networks(problem)
+    k = min(settings.max_features or 1, len(problem.columns))
+    networks = nn.ModuleList([selector, predictor, baseline])
+    descent = Descent(networks.parameters(), problem.steps(2000), 3e-3, decay=0.1)
+    for _ in track(descent, "Training all three networks"):
+        rows = torch.randint(problem.rows, (min(256, problem.rows),))
+        codes, targets = problem.codes[rows], problem.targets[rows]
+        logits = selector(codes)[:, None].expand(-1, k, -1)
+        mask = nn.functional.gumbel_softmax(logits, tau=L2X_TEMPERATURE).amax(1)
+        outputs = torch.stack([predictor(codes, mask), baseline(codes)])
+        descent.step(problem.outcome.cross_entropy(targets, outputs).mean())
+    for network in (selector, predictor, baseline):
+        network.freeze()
+    return Trained(nn.Sequential(selector, TopK(k)), predictor, baseline, 0.0)
+
+
+class TopK(nn.Module):
+    """Scores to probabilities, of which the k greatest, and no others, exceed a half."""
+
+    def __init__(self, k: int) -> None:
+        super().__init__()
+        self.k = k
+
+    def forward(self, scores: Tensor) -> Tensor:
+        padded = torch.cat([scores, scores.amin(1, keepdim=True) - 20], 1)
+        top = padded.topk(self.k + 1).values
+        return (scores - top[:, -1:] + 1e-4 * (scores > top[:, -1:])).sigmoid()
+
+
+def _networks(problem: Problem) -> tuple[ColumnNetwork, ColumnNetwork, ColumnNetwork]:
+    def network(width: int, outputs: int, is_selector: bool) -> ColumnNetwork:
+        embedding = PlainEmbedding(problem.columns)
+        layers: list[nn.Module] = []
+        for inputs, size in pairwise([len(problem.columns) * embedding.channels, width, width]):
+            layers += [nn.Linear(inputs, size), nn.SELU()]
+            layers += [] if is_selector else [nn.BatchNorm1d(size)]
+        return ColumnNetwork(embedding, nn.Sequential(*layers, nn.Linear(width, outputs)))
+
+    width = problem.outcome.width
+    return (
+        network(100, len(problem.columns), True),
+        network(200, width, False),
+        network(200, width, False),
+    )

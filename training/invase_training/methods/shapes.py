@@ -1,0 +1,43 @@
+"""Simple functions of columns and of the target, for the score tests that screen a table."""
+
+import torch
+from torch import Tensor
+
+from invase_service.tables.encoding import MISSING
+from invase_training.outcomes import Gaussian
+from invase_training.tables.embedding import Column
+from invase_training.tables.problem import Problem
+
+SHAPES = 4
+
+
+def target_directions(problem: Problem, rows: Tensor) -> Tensor:
+    """The target, or the probabilities of the commonest classes: [directions, rows]."""
+    targets = problem.targets[rows]
+    if isinstance(problem.outcome, Gaussian) or problem.outcome.width == 2:
+        targets = targets[:, :1]
+    else:
+        targets = targets[:, targets.sum(0).argsort(descending=True)[:8]]
+    return targets.T
+
+
+def shape_table(column: Column) -> Tensor:
+    """For each code: a slope, a bowl, a wave and a gap; or marks of the commonest categories."""
+    codes = torch.arange(len(column.counts))
+    if column.centres is None:
+        commonest = column.counts.argsort(descending=True, stable=True)
+        shapes = [codes == commonest[min(rank, len(commonest) - 1)] for rank in range(SHAPES)]
+    else:
+        score, rank, _ = column.scales()
+        shapes = [score, score.square(), (2.7 * rank).sin(), codes == MISSING]
+    table = torch.stack([shape.float() for shape in shapes], 1)
+    shares = column.counts / column.counts.sum()
+    centred = table - shares @ table
+    spread = (shares @ centred.square()).sqrt()
+    return torch.where(spread > 1e-4, centred / spread, 0)
+
+
+def column_shapes(column: Column, codes: Tensor) -> Tensor:
+    """The shapes of these rows, standardised among them."""
+    shapes = shape_table(column)[codes]
+    return (shapes - shapes.mean(0)) / shapes.std(0).clamp_min(1e-3)

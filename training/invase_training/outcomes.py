@@ -1,0 +1,83 @@
+"""What the networks predict: a distribution over classes, or a Gaussian over a number.
+
+A network's `output` is unconstrained. A `distribution` is one row of probabilities, or a mean and
+a standard deviation. An observed label is a distribution too (one-hot, or with no spread), so one
+loss serves both learning from labels and learning from another model.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+# In units of the target's own spread. The floor keeps divergences finite on noiseless targets.
+LOG_STD_RANGE = (-4.0, 4.0)
+
+
+class Outcome(ABC):
+    width: int
+
+    @abstractmethod
+    def distribution(self, output: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
+        """Nats per row."""
+
+    @abstractmethod
+    def output_for(self, distribution: Tensor) -> Tensor:
+        """The inverse of `distribution`."""
+
+    @abstractmethod
+    def prior(self, targets: Tensor) -> Tensor:
+        """The best output that ignores every feature."""
+
+    def divergence(self, target: Tensor, output: Tensor) -> Tensor:
+        """KL(target || output) per row."""
+        entropy = self.cross_entropy(target, self.output_for(target))
+        return self.cross_entropy(target, output) - entropy
+
+
+@dataclass
+class Classes(Outcome):
+    width: int
+
+    def distribution(self, output: Tensor) -> Tensor:
+        return output.softmax(-1)
+
+    def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
+        # Over a short last axis this is several times faster than log_softmax.
+        return output.logsumexp(-1) - (target * output).sum(-1)
+
+    def output_for(self, distribution: Tensor) -> Tensor:
+        return distribution.clamp_min(1e-9).log()
+
+    def prior(self, targets: Tensor) -> Tensor:
+        return self.output_for((targets.sum(0) + 0.5) / (len(targets) + 0.5 * self.width))
+
+
+@dataclass
+class Gaussian(Outcome):
+    """Over the standardised target; the manifest holds its centre and scale."""
+
+    width: int = 2
+
+    def distribution(self, output: Tensor) -> Tensor:
+        return torch.stack([output[..., 0], output[..., 1].clamp(*LOG_STD_RANGE).exp()], -1)
+
+    def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
+        # The gradient passes the clamp, so a spread that overshot it can come back.
+        log_std = output[..., 1]
+        log_std = log_std + (log_std.clamp(*LOG_STD_RANGE) - log_std).detach()
+        spread = target[..., 1].clamp_min(math.exp(LOG_STD_RANGE[0]))
+        error = (target[..., 0] - output[..., 0]).square() + spread.square()
+        return log_std + 0.5 * error * (-2 * log_std).exp()
+
+    def output_for(self, distribution: Tensor) -> Tensor:
+        log_std = distribution[..., 1].log().clamp(*LOG_STD_RANGE)
+        return torch.stack([distribution[..., 0], log_std], -1)
+
+    def prior(self, targets: Tensor) -> Tensor:
+        return self.output_for(torch.stack([targets[:, 0].mean(), targets[:, 0].std()]))

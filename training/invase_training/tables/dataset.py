@@ -1,0 +1,121 @@
+"""A raw table made ready for training: features chosen, rows split and encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invase_service.batch import Batch, Values
+from invase_service.errors import InvalidInput, InvaseError, printable, quote
+from invase_service.manifest import Feature, Target
+from invase_service.summary import describe
+from invase_service.tables.encoding import TableEncoder, code_count
+from invase_service.tables.spelling import Unreadable
+from invase_training.outcomes import Classes, Gaussian
+from invase_training.progress import say
+from invase_training.settings import Settings
+from invase_training.split import check_enough, split
+from invase_training.tables.columns import Forced, read_column, reason_to_leave_out
+from invase_training.tables.embedding import Column
+from invase_training.tables.features import bin_centres, make_feature
+from invase_training.tables.problem import Problem
+from invase_training.tables.raw import RawTable
+from invase_training.tables.targets import Labels
+
+
+@dataclass
+class Roles:
+    """What the user said about columns, under the table's own names."""
+
+    ignored: dict[str, str]
+    """The target and dropped columns, each with its reason."""
+    forced: dict[str, Forced]
+    earlier_order: Sequence[str] = ()
+
+
+@dataclass
+class Dataset:
+    features: list[Feature]
+    left_out: dict[str, str]
+    target: Target
+    problem: Problem
+    audit_codes: Tensor
+    audit_targets: Tensor
+
+
+def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
+    rows = np.flatnonzero(labels.present)
+    if skipped := len(labels.present) - len(rows):
+        say(f"Skipped {skipped:,} row(s) with no target.")
+    check_enough(len(rows), "rows with a target")
+    fitted, audited = split(labels.values.argmax(1), settings.seed)
+    target, targets = _distributions(labels, fitted)
+
+    rank = {name: index for index, name in enumerate(roles.earlier_order)}
+    features, codes, left_out = [], [], dict(roles.ignored)
+    for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
+        if name not in left_out:
+            outcome = _feature(table, name, rows, fitted, roles.forced.get(name))
+            if isinstance(outcome, str):
+                left_out[name] = outcome
+            else:
+                features.append(outcome[0])
+                codes.append(outcome[1])
+        if name in left_out:
+            say(f"  {printable(name):28} left out: {left_out[name]}")
+    if not features:
+        raise InvaseError("No column is left to learn from. --categorical or --numeric keeps one.")
+
+    encoded = torch.stack(codes, 1)
+    fitted_codes = encoded[fitted]
+    columns = [_column(feature, fitted_codes[:, i]) for i, feature in enumerate(features)]
+    outcome_kind = Gaussian() if target.task == "regression" else Classes(len(target.classes))
+    problem = Problem(fitted_codes, targets[fitted], columns, outcome_kind, settings.effort)
+    return Dataset(features, left_out, target, problem, encoded[audited], targets[audited])
+
+
+def _feature(
+    table: RawTable, name: str, rows: Values, fitted: Values, forced: Forced
+) -> tuple[Feature, Tensor] | str:
+    """A column's feature and codes, or the reason to leave it out."""
+    values = table.values(name)
+    if len(rows) < len(values):
+        values = values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+    try:
+        reading = read_column(name, values, table.spelling, forced, lambda i: table.where(rows[i]))
+    except Unreadable as error:
+        return f"a value {error}"
+    if reason := reason_to_leave_out(name, reading, len(rows), forced):
+        return reason
+    feature = make_feature(name, reading, np.asarray(fitted))
+    remark = f" ({reading.remark})" if reading.remark else ""
+    say(f"  {printable(name):28} {describe(feature)}{remark}")
+    try:
+        cleaned = values if reading.numbers is None else reading.numbers
+        return feature, torch.from_numpy(TableEncoder([feature]).encode(Batch([cleaned]))[:, 0])
+    except InvalidInput as error:
+        fault = error.faults[0]
+        place = table.where(rows[int(fault.path[1])])
+        raise InvaseError(f"Column {quote(name)}, {place}: {fault.detail}.") from None
+
+
+def _column(feature: Feature, codes: Tensor) -> Column:
+    counts = codes.bincount(minlength=code_count(feature)).float()
+    if feature.categories is not None:
+        return Column(counts)
+    return Column(counts, torch.from_numpy(bin_centres(feature)))
+
+
+def _distributions(labels: Labels, fitted: Values) -> tuple[Target, Tensor]:
+    if labels.target.task == "classification":
+        return labels.target, torch.from_numpy(labels.values).float()
+    numbers = labels.values[:, 0]
+    # Dividing first keeps the squares finite.
+    size = float(abs(numbers[fitted]).max()) or 1.0
+    centre = float((numbers[fitted] / size).mean()) * size
+    scale = float((numbers[fitted] / size).std()) * size or size
+    standardised = torch.from_numpy((numbers - centre) / scale).clamp(-1e4, 1e4).float()
+    target = labels.target.model_copy(update={"centre": centre, "scale": scale})
+    return target, torch.stack([standardised, torch.zeros_like(standardised)], 1)
