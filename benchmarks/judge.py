@@ -10,7 +10,7 @@ MASKED_ROWS = 250_000
 
 
 class Judge:
-    """A reference on all columns, and a second model that learns it with columns hidden at random."""
+    """A reference on all columns, and a model that learns it with columns hidden at random."""
 
     def __init__(self, frame, labels):
         self.reference = lightgbm.LGBMClassifier(**LIGHTGBM).fit(frame, labels)

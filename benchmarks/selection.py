@@ -1,4 +1,4 @@
-"""Are the selections right? Writes the tables of docs/benchmarks.md, and resumes where it stopped."""
+"""Are the selections right? Writes tables in docs/benchmarks.md, and can resume."""
 
 import time
 from functools import cache, partial

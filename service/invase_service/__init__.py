@@ -5,17 +5,21 @@ import os
 # onnxruntime reads this once, when it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+from invase_service.client import AsyncClient, Client, ServiceError
 from invase_service.errors import BundleError, InvalidInput, InvaseError
 from invase_service.explainer import Explainer
 from invase_service.explanation import ClassPrediction, Explanation, Notice, ValuePrediction
 
 __all__ = [
+    "AsyncClient",
     "BundleError",
     "ClassPrediction",
+    "Client",
     "Explainer",
     "Explanation",
     "InvalidInput",
     "InvaseError",
     "Notice",
+    "ServiceError",
     "ValuePrediction",
 ]

@@ -82,7 +82,8 @@ class Answers:
         return [row[:size] for row, size in zip(ranked, sizes, strict=True)]
 
     def _extras(self) -> dict[str, list[dict[str, Any]]]:
-        falls, readers = self.contributions, {}
+        falls = self.contributions
+        readers: dict[str, Callable[[int, int], Any]] = {}
         if falls is not None:
             readers["contributions"] = lambda row, feature: falls.item(row, feature)
         if self.boxes:

@@ -1,7 +1,7 @@
 """Instances on their way in: rows, frames, files and tensors all become named columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
@@ -31,6 +31,8 @@ class Batch:
     """Rows have a null of their own, so there NaN and mistyped values are faults, not gaps."""
     spelling: Spelling | None = None
     """A file's own decimal mark and date order, which overrule the training file's."""
+    max_text: int | None = None
+    """The most characters in a category that is not known."""
     warnings: Warnings = field(default_factory=lambda: defaultdict(list))
 
     def __len__(self) -> int:
@@ -55,9 +57,21 @@ def from_rows(rows: Sequence[Any], names: Sequence[str], known: Collection[str])
 
 def from_frame(frame: Any, names: Sequence[str], known: Collection[str]) -> Batch:
     """A pandas or polars frame."""
-    present = {str(label): label for label in frame.columns}
-    found = match_columns(names, [str(label) for label in frame.columns])
-    batch = Batch([series_values(frame[present[name]]) for name in found])
+    labels = list(frame.columns)
+    present = [str(label) for label in labels]
+    return from_columns(present, lambda index: series_values(frame[labels[index]]), names, known)
+
+
+def from_columns(
+    present: Sequence[str],
+    read: Callable[[int], Values],
+    names: Sequence[str],
+    known: Collection[str],
+) -> Batch:
+    """`read` gives the values of one of the `present` columns, by its index."""
+    found = match_columns(names, present)
+    indices = {name: index for index, name in enumerate(present)}
+    batch = Batch([read(indices[name]) for name in found])
     if unknown := _unknown_keys(present, {*known, *found}):
         for index in range(len(batch)):
             batch.warnings[index] += unknown

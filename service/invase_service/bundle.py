@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ _VERSION = re.compile(r"[1-9][0-9]{0,17}")
 class Bundle:
     """A version whose files were read whole and matched their checksums."""
 
+    folder: Path
     name: str
     version: str
     digest: str
@@ -74,5 +76,5 @@ def read_file(folder: Path, manifest: Manifest, name: str) -> bytes:
 def read_bundle(folder: Path) -> Bundle:
     manifest, digest = read_manifest(folder)
     files = {name: read_file(folder, manifest, name) for name in manifest.files}
-    place = folder.absolute()
-    return Bundle(place.parent.name, place.name, digest, manifest, files)
+    place = Path(os.path.abspath(folder))
+    return Bundle(folder, place.parent.name, place.name, digest, manifest, files)

@@ -10,8 +10,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from invase_service.engine import Options
 from invase_service.errors import InvaseError
-from invase_service.explainer import Explainer
+from invase_service.loading import load_model
+from invase_service.server.settings import Settings
 from invase_service.summary import summarise
 
 
@@ -23,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for entry in metadata.entry_points(group="invase.commands"):
         entry.load()(commands)
-    _add_inspect(commands)
+    for add_command in (_add_serve, _add_explain, _add_inspect):
+        add_command(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -60,6 +65,59 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from None
 
 
+def _add_serve(commands: Any) -> None:
+    epilog = "Each option is also a variable: --max-body-bytes is INVASE_MAX_BODY_BYTES."
+    parser = commands.add_parser("serve", help="serve models over HTTP", epilog=epilog)
+    parser.set_defaults(run=_serve)
+    for name, field in Settings.model_fields.items():
+        about = f"{field.description}" + (f" Default: {field.default}." if field.default else "")
+        if name == "path":
+            parser.add_argument(name, nargs="?", metavar="PATH", help=about)
+        else:
+            parser.add_argument("--" + name.replace("_", "-"), metavar="VALUE", help=about)
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    from invase_service.server.run import serve
+
+    given = {k: v for k, v in vars(arguments).items() if k != "run" and v is not None}
+    try:
+        settings = Settings(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        option = f"--{name.replace('_', '-')} (or INVASE_{name.upper()})"
+        raise InvaseError(f"{option}: {first['msg']}.") from None
+    serve(settings)
+
+
+def _add_explain(commands: Any) -> None:
+    parser = commands.add_parser("explain", help="explain every row of a file")
+    parser.set_defaults(run=_explain)
+    add = parser.add_argument
+    add("model", type=Path, metavar="models/NAME", help="a model, or one version")
+    add("data", type=Path, metavar="DATA", help="a CSV, TSV, Parquet, xlsx or JSON Lines file")
+    add("--out", type=Path, metavar="FILE", help=".jsonl, .csv or .parquet; default: stdout")
+    add("--threshold", type=float, default=0.5, help="select above this probability; default: 0.5")
+    add("--max-features", type=int, metavar="K", help="the most features in an explanation")
+    add("--contributions", action="store_true", help="add each selected feature's effect")
+    add_file_options(parser)
+
+
+def _explain(arguments: argparse.Namespace) -> None:
+    with needs_extra("files"):
+        from invase_service.files.explaining import explain_table
+        from invase_service.files.source import ReadOptions
+        from invase_service.files.writing import write
+    data, out = arguments.data, arguments.out
+    if out and out.resolve() == data.resolve():
+        raise InvaseError("--out would replace the input. Name another file.")
+    options = Options(arguments.threshold, arguments.max_features, arguments.contributions)
+    reading = ReadOptions(**{name: getattr(arguments, name) for name in vars(ReadOptions())})
+    engine = load_model(arguments.model)[1]
+    write(explain_table(engine, data, options, reading), out)
+
+
 def _add_inspect(commands: Any) -> None:
     parser = commands.add_parser("inspect", help="show a model's features and audit")
     parser.add_argument("model", type=Path, metavar="models/NAME", help="a model, or one version")
@@ -67,5 +125,4 @@ def _add_inspect(commands: Any) -> None:
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
-    version = arguments.model / Explainer.load(arguments.model).version
-    print(summarise(version if version.is_dir() else arguments.model, with_features=True))
+    print(summarise(load_model(arguments.model)[0].folder, with_features=True))

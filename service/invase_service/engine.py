@@ -15,7 +15,8 @@ from invase_service.manifest import Manifest
 from invase_service.networks import Floats, Mask, Networks
 from invase_service.tables.networks import TableNetworks
 
-_TINY = 1e-12
+# No class is ever given probability 0, so that every divergence is finite.
+_LEAST_PROBABILITY = 2.0**-30
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ class Options:
 
 
 class Engine:
-    def __init__(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+    def __init__(self, manifest: Manifest, files: Mapping[str, bytes], threads: int = 1) -> None:
         self.manifest = manifest
         self.names = manifest.feature_names
-        self.networks = _open_networks(manifest, files)
+        self.networks = _open_networks(manifest, files, threads)
         self.known_keys = {*self.networks.input_names, *manifest.left_out}
         self._is_regression = manifest.target.task == "regression"
         self._standing_warnings = []
@@ -54,7 +55,7 @@ class Engine:
         encoded = self.networks.encode(batch)
         answers = self.answer(encoded.inputs, options)
         answers.boxes, answers.warnings = encoded.boxes, batch.warnings
-        for row in (~answers.selected.any(1)).nonzero()[0].tolist():
+        for row in (answers.selected.sum(1) == 0).nonzero()[0].tolist():
             message = "No feature was selected: the masked prediction is the same for any instance."
             batch.warnings[row].append(warning(None, "empty_selection", message))
         for notice in self._standing_warnings:
@@ -66,7 +67,7 @@ class Engine:
         """Explain instances that are already encoded."""
         looks = self._in_chunks(len(inputs), lambda rows: self.networks.look(inputs[rows]))
         probabilities = _join([look[0] for look in looks], len(self.names)).round(6)
-        full = _join([look[1] for look in looks], self._width)
+        full = self._predictions([look[1] for look in looks])
         settings = self.manifest.settings
         # An L2X selector is exported so that its top k, and no others, exceed a half.
         selected = probabilities > (0.5 if settings.method == "l2x" else options.threshold)
@@ -92,7 +93,7 @@ class Engine:
         standing = list(self._standing_warnings)
         if kept is None:
             parts = self._in_chunks(len(inputs), lambda rows: self.networks.look(inputs[rows])[1])
-            predictions = _join(parts, self._width)
+            predictions = self._predictions(parts)
         else:
             predictions = self.masked(inputs, np.tile(kept, (len(inputs), 1)))
             if self.manifest.settings.method != "staged":
@@ -104,11 +105,11 @@ class Engine:
 
     def masked(self, inputs: NDArray[Any], mask: Mask) -> Floats:
         parts = self._in_chunks(len(mask), lambda at: self.networks.masked(inputs[at], mask[at]))
-        return _join(parts, self._width)
+        return self._predictions(parts)
 
-    @property
-    def _width(self) -> int:
-        return len(self.manifest.target.classes) or 2
+    def _predictions(self, parts: list[Floats]) -> Floats:
+        joined = _join(parts, len(self.manifest.target.classes) or 2)
+        return joined if self._is_regression else np.maximum(joined, _LEAST_PROBABILITY)
 
     def _in_chunks(self, count: int, run: Callable[[slice], Any]) -> list[Any]:
         size = self.networks.chunk_rows
@@ -132,7 +133,7 @@ class Engine:
             mask[np.arange(len(mask)), features[pairs]] = False
             return self.networks.masked(inputs[rows[pairs]], mask)
 
-        lessened = _join(self._in_chunks(len(rows), without), self._width)
+        lessened = self._predictions(self._in_chunks(len(rows), without))
         watched = np.zeros_like(rows) if self._is_regression else masked.argmax(1)[rows]
         falls = np.zeros(selected.shape)
         falls[rows, features] = masked[rows, watched] - lessened[np.arange(len(rows)), watched]
@@ -151,7 +152,7 @@ class Engine:
             gap = (full[:, 0] - masked[:, 0]) / masked[:, 1]
             nats = (ratio**2 + gap**2 - 1) / 2 - np.log(ratio)
         else:
-            nats = (full * np.log((full + _TINY) / (masked + _TINY))).sum(1)
+            nats = (full * np.log(full / masked)).sum(1)
         divergence: Floats = np.maximum(nats, 0)
         return divergence
 
@@ -167,5 +168,5 @@ def _join(parts: list[Floats], width: int) -> Floats:
     return np.concatenate(parts, dtype=np.float64) if parts else np.empty((0, width))
 
 
-def _open_networks(manifest: Manifest, files: Mapping[str, bytes]) -> Networks:
+def _open_networks(manifest: Manifest, files: Mapping[str, bytes], threads: int) -> Networks:
     return TableNetworks(manifest, files)

@@ -1,26 +1,22 @@
 """A trained model in this process."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import numpy as np
-
-from invase_service import bundle as bundles
 from invase_service.bundle import Bundle
+from invase_service.cores import usable_cores
 from invase_service.engine import Engine, Options
-from invase_service.errors import BundleError, printable
 from invase_service.explanation import (
     Explanation,
     Prediction,
     explanation_from_json,
     prediction_from_json,
 )
+from invase_service.loading import load_model, warm_engine
 
 Frame = TypeVar("Frame")
-log = logging.getLogger("invase")
 
 
 class Explainer:
@@ -30,9 +26,9 @@ class Explainer:
     worker needs no access to the model's folder.
     """
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, engine: Engine | None = None) -> None:
         self._bundle = bundle
-        self._engine = warm_engine(bundle)
+        self._engine = engine or warm_engine(bundle, usable_cores())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], version: str | int | None = None) -> Self:
@@ -40,24 +36,7 @@ class Explainer:
 
         `path` may also be one version's own folder. Raises `BundleError` if none can be used.
         """
-        folder = Path(path)
-        if version is not None:
-            return cls(bundles.read_bundle(folder / str(version)))
-        if (folder / bundles.MANIFEST).exists():
-            return cls(bundles.read_bundle(folder))
-        refusals = []
-        for candidate in bundles.versions(folder):
-            try:
-                explainer = cls(bundles.read_bundle(folder / candidate))
-            except BundleError as error:
-                refusals.append(error)
-                continue
-            for refusal in refusals:
-                log.warning("%s Using version %s instead.", refusal, candidate)
-            return explainer
-        if refusals:
-            raise refusals[0]
-        raise BundleError(f"{folder} holds no model. Name a folder that `invase train` wrote.")
+        return cls(*load_model(Path(path) if version is None else Path(path, str(version))))
 
     @property
     def name(self) -> str:
@@ -128,18 +107,3 @@ class Explainer:
 
     def __repr__(self) -> str:
         return f"Explainer({self.name!r}, version={self.version!r})"
-
-
-def warm_engine(bundle: Bundle) -> Engine:
-    """An engine that has answered once, so that a bundle that cannot run is refused up front."""
-    try:
-        engine = Engine(bundle.manifest, bundle.files)
-        answers = engine.explain(engine.batch(engine.networks.example), Options())
-        answers.to_json()
-        if not all(np.isfinite(a).all() for a in (answers.probabilities, answers.divergence)):
-            raise ValueError("its networks give values that are not finite")
-    # onnxruntime's errors share no base class but this one.
-    except Exception as error:
-        place, cause = f"{bundle.name}/{bundle.version}", printable(str(error), 200)
-        raise BundleError(f"{place} cannot be run: {cause}") from error
-    return engine

@@ -13,7 +13,7 @@ class Scores(Record):
     log_loss: float
     """Mean negative log-likelihood, in nats; for regression, of the standardised target."""
     auroc: float | None = None
-    """Area under the ROC curve; with more classes, the mean of each against the rest."""
+    """Area under the ROC curve; with more classes, each against the rest, weighted by size."""
     accuracy: float | None = None
     """The share of right labels; for an explained model, the share that agree with it."""
     r2: float | None = None

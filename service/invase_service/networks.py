@@ -23,7 +23,7 @@ class Encoded:
 
 
 class Networks(Protocol):
-    """A model's networks. Predictions are class probabilities, or a standardised mean and spread."""
+    """Predictions are class probabilities, or a standardised mean and spread."""
 
     input_names: list[str]
     """The keys of an instance."""

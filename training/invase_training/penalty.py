@@ -54,7 +54,8 @@ def search(
         elif plateau:
             break
     if plateau:
-        return *min(plateau, key=lambda pair: _objective(pair[1], prices[0])), curve
+        # On it, features go only if they are worth next to nothing.
+        return *min(plateau, key=lambda pair: _objective(pair[1], prices[0] / 4)), curve
 
     selector, point = min(faithful, key=lambda pair: pair[1].features_per_row)
     if point.penalty < prices[-1]:

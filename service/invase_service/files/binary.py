@@ -73,11 +73,10 @@ def _parquet_chunks(path: Path) -> Iterator[Chunk]:
 
 
 def _values(column: Any) -> Values:
-    values: Values
     if pa.types.is_floating(column.type) or (
         pa.types.is_integer(column.type) and not column.null_count
     ):
-        values = column.to_numpy(zero_copy_only=False)
+        values: Values = column.to_numpy(zero_copy_only=False)
     elif pa.types.is_timestamp(column.type):
         values = column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist()
     else:

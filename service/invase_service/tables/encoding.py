@@ -86,7 +86,7 @@ class OrderedReader:
             return self._number_from_text(value, batch)
         if isinstance(value, cells.BOOLEAN_TYPES) or not isinstance(value, cells.NUMBER_TYPES):
             raise Unreadable("is not a number")
-        if abs(value) <= sys.float_info.max:
+        if -sys.float_info.max <= value <= sys.float_info.max:
             return float(value)
         if isinstance(value, float) and not batch.strict and str(value) in self.gaps:
             return math.nan  # --numeric made infinity a gap.
@@ -120,7 +120,10 @@ class OrderedEncoder:
         self.far[[0, -2]] = True
 
     def encode(self, values: Values, batch: Batch, faults: dict[int, str]) -> Values:
-        places = self.edges.searchsorted(self.reader.read(values, batch, faults))
+        return self.bin(self.reader.read(values, batch, faults), batch)
+
+    def bin(self, numbers: NDArray[np.float64], batch: Batch) -> NDArray[np.int64]:
+        places = self.edges.searchsorted(numbers)
         for row in self.far[places].nonzero()[0].tolist():
             message = "Far outside the range seen in training; taken as the nearest end of it."
             batch.warnings[row].append(warning(self.feature.name, "out_of_range", message))
@@ -171,6 +174,8 @@ class CategoryEncoder:
     def _code(self, value: Any, batch: Batch) -> int:
         if _is_missing(value, batch):
             return MISSING
+        if batch.max_text and isinstance(value, str) and len(value) > batch.max_text:
+            raise Unreadable(f"is longer than the limit of {batch.max_text:,} characters")
         text = cells.category_text(value)
         if self.feature.kind == "boolean":
             text = {"1": "true", "0": "false"}.get(text, text)

@@ -39,15 +39,15 @@ def findings(metrics: Metrics, evidence: float, alone: Mapping[str, float]) -> l
     elif fidelity.served > LOST_SHARE * fidelity.nothing:
         add(
             "poor_fidelity",
-            f"The selections lose {min(1, fidelity.served / fidelity.nothing):.0%} of what the full "
-            "model knows. A lower --penalty or a higher --max-features would keep more.",
+            f"The selections lose {min(1, fidelity.served / fidelity.nothing):.0%} of what the "
+            "full model knows. A lower --penalty or a higher --max-features would keep more.",
         )
     for name, strength in alone.items():
         if strength >= GIVEAWAY_SCORE:
             add(
                 "giveaway",
-                f"{quote(name)} alone nearly gives the answer away (it scores {strength:.3f}). If it "
-                "is not known when the prediction is made, leave it out with --drop.",
+                f"{quote(name)} alone nearly gives the answer away (it scores {strength:.3f}). "
+                "If it is not known when the prediction is made, leave it out with --drop.",
             )
     if metrics.stability < MIN_STABILITY:
         add(

@@ -29,7 +29,7 @@ def _classification(targets: Tensor, chances: Tensor, log_loss: float) -> Scores
     pairs = [(float(stated[rows].mean()), float(observed[rows].mean())) for rows in bins]
     return Scores(
         log_loss=log_loss,
-        auroc=float(np.mean(areas)) if areas else None,
+        auroc=float(np.average(areas, weights=labels.bincount()[present])) if areas else None,
         accuracy=float((chances.argmax(1) == labels).float().mean()),
         calibration=pairs,
         calibration_error=_mean_gap(pairs),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from invase_training.descent import Descent
+from invase_training.descent import Descent, random_masks
 from invase_training.outcomes import Outcome
 from invase_training.tables.embedding import Embedding
 from invase_training.tables.networks import ColumnNetwork, gated_network
@@ -37,6 +37,11 @@ def imitate(
     for _ in descent:
         rows = torch.randint(len(codes), (BATCH,))
         descent.step(outcome.cross_entropy(targets[rows], network(codes[rows], masks(rows))).mean())
+
+
+def random_hiding(features: int) -> Callable[[Tensor], Tensor]:
+    """Masks that know nothing of the row carry no code, and teach every subset."""
+    return lambda rows: random_masks(len(rows), features)
 
 
 def blended_rows(problem: Problem, used: Tensor, codes: Tensor, count: int) -> Tensor:

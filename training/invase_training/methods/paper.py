@@ -44,7 +44,7 @@ def train_joint(problem: Problem, settings: Settings) -> Trained:
 
 
 def train_l2x(problem: Problem, settings: Settings) -> Trained:
-    """The predictor sees the greatest of k relaxed one-hot draws, so gradients reach the selector."""
+    """The mask is the greatest of k relaxed one-hot draws, so gradients reach the selector."""
     selector, predictor, baseline = _networks(problem)
     k = min(settings.max_features or 1, len(problem.columns))
     networks = nn.ModuleList([selector, predictor, baseline])

@@ -73,6 +73,6 @@ class SparseModel:
             torch.autograd.backward(mean)
             return mean
 
-        optimizer.step(loss)  # type: ignore[no-untyped-call]
+        optimizer.step(loss)
         self.weights = weights.detach()
         return targets - outcome.distribution(self.prior + design @ self.weights)

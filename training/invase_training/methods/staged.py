@@ -8,8 +8,7 @@ from torch import Tensor
 
 from invase_service.manifest import CurvePoint
 from invase_training import penalty as penalties
-from invase_training.descent import random_masks
-from invase_training.methods.imitation import blended_rows, imitate, student
+from invase_training.methods.imitation import blended_rows, imitate, random_hiding, student
 from invase_training.methods.selector import Game, RoundSelector, fit_selector
 from invase_training.methods.teacher import Teacher
 from invase_training.methods.trained import Trained
@@ -44,8 +43,7 @@ def train_staged(problem: Problem, settings: Settings) -> Trained:
 
     say("Training the predictor")
     predictor = copy.deepcopy(baseline)
-    # Masks that know nothing of the row carry no code, and leave it valid for any subset.
-    hide = lambda rows: random_masks(len(rows), len(used))  # noqa: E731
+    hide = random_hiding(len(used))
     imitate(predictor, outcome, lessons, taught, hide, problem.steps(1500))
     baseline.freeze()
     predictor.freeze()

@@ -16,7 +16,7 @@ MAX_CLASSES = 30
 
 
 class Trees:
-    """LightGBM on the codes, stopped early on `held_out`. Called, it gives outputs less the prior."""
+    """LightGBM on the codes, stopped early on `held_out`. Gives outputs less the prior."""
 
     def __init__(self, problem: Problem, fitted: Tensor, held_out: Tensor) -> None:
         self.problem = problem

@@ -160,9 +160,8 @@ class _Trial:
             remedy += ", or --numeric to read them as missing." if self.kind == "number" else "."
         else:
             return False
-        raise InvaseError(
-            f"Column {quote(self.name)}, {where(value)}: {quote(value)} {self.spoilt[value]}.{remedy}"
-        )
+        place = f"Column {quote(self.name)}, {where(value)}"
+        raise InvaseError(f"{place}: {quote(value)} {self.spoilt[value]}.{remedy}")
 
     def reading(self, values: list[Any]) -> Reading:
         spoilt = [cells.tidy(str(value)) for value in self.spoilt]

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from invase_service.batch import Batch, Values
-from invase_service.errors import InvalidInput, InvaseError, printable, quote
+from invase_service.errors import InvaseError, printable
 from invase_service.manifest import Feature, Target
 from invase_service.summary import describe
-from invase_service.tables.encoding import TableEncoder, code_count
+from invase_service.tables.encoding import OrderedEncoder, TableEncoder, code_count
 from invase_service.tables.spelling import Unreadable
 from invase_training.outcomes import Classes, Gaussian
 from invase_training.progress import say
 from invase_training.settings import Settings
-from invase_training.split import check_enough, split
+from invase_training.split import split
 from invase_training.tables.columns import Forced, read_column, reason_to_leave_out
 from invase_training.tables.embedding import Column
 from invase_training.tables.features import bin_centres, make_feature
@@ -49,7 +49,6 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     rows = np.flatnonzero(labels.present)
     if skipped := len(labels.present) - len(rows):
         say(f"Skipped {skipped:,} row(s) with no target.")
-    check_enough(len(rows), "rows with a target")
     fitted, audited = split(labels.values.argmax(1), settings.seed)
     target, targets = _distributions(labels, fitted)
 
@@ -92,13 +91,11 @@ def _feature(
     feature = make_feature(name, reading, np.asarray(fitted))
     remark = f" ({reading.remark})" if reading.remark else ""
     say(f"  {printable(name):28} {describe(feature)}{remark}")
-    try:
-        cleaned = values if reading.numbers is None else reading.numbers
-        return feature, torch.from_numpy(TableEncoder([feature]).encode(Batch([cleaned]))[:, 0])
-    except InvalidInput as error:
-        fault = error.faults[0]
-        place = table.where(rows[int(fault.path[1])])
-        raise InvaseError(f"Column {quote(name)}, {place}: {fault.detail}.") from None
+    if reading.numbers is None:
+        codes = TableEncoder([feature]).encode(Batch([values]))[:, 0]
+    else:
+        codes = OrderedEncoder(feature).bin(reading.numbers, Batch([]))
+    return feature, torch.from_numpy(codes)
 
 
 def _column(feature: Feature, codes: Tensor) -> Column:

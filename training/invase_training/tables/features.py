@@ -37,7 +37,8 @@ def bin_centres(feature: Feature) -> NDArray[np.float64]:
         return np.arange(len(edges) + 1.0)
     inner = edges[:-1] / 2 + edges[1:] / 2
     first, last = edges[0] + (edges[0] - inner[0]), edges[-1] + (edges[-1] - inner[-1])
-    return np.nan_to_num(np.array([first, *inner, last]))
+    centres: NDArray[np.float64] = np.nan_to_num(np.array([first, *inner, last]))
+    return centres
 
 
 def _edges(numbers: NDArray[np.float64]) -> list[float]:

@@ -44,8 +44,6 @@ def build_dataset(
     option = "--predictions" if outputs else "--target"
     outputs = outputs or _listed(request.target)
     table = load_table(data, outputs, options)
-    for note in table.notes:
-        say(note)
 
     outputs = list(dict.fromkeys(table.column(name, option) for name in outputs))
     dropped = [table.column(name, "--drop") for name in _listed(request.drop)]
@@ -64,6 +62,9 @@ def build_dataset(
     else:
         imitates = option == "--predictions"
         labels = read_target(table, outputs[0], request.task, imitates, forced.get(outputs[0]))
+    check_enough(int(labels.present.sum()), "rows with a target")
+    for note in table.notes:
+        say(note)
     classes = labels.target.classes
     task = f"classification, {len(classes)} classes" if classes else "regression"
     say(

@@ -14,7 +14,7 @@ from invase_training.audit.measure import Trial
 from invase_training.descent import random_masks
 from invase_training.export import export
 from invase_training.finish import finish
-from invase_training.methods.imitation import blended_rows, imitate, student
+from invase_training.methods.imitation import blended_rows, imitate, random_hiding, student
 from invase_training.methods.paper import train_joint, train_l2x
 from invase_training.methods.staged import train_staged
 from invase_training.methods.trained import Trained
@@ -69,7 +69,7 @@ def make_trial(dataset: Dataset, baseline: ColumnNetwork) -> Trial:
     with torch.no_grad():
         taught = problem.outcome.distribution(torch.cat([baseline(c) for c in lessons.split(8192)]))
     evaluator = student(problem, used)
-    hide = lambda rows: random_masks(len(rows), len(used))  # noqa: E731
+    hide = random_hiding(len(used))
     imitate(evaluator, problem.outcome, lessons, taught, hide, problem.steps(1000))
 
     @torch.no_grad()

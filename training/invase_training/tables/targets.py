@@ -1,6 +1,5 @@
 """What is to be predicted: labels, a number, or another model's outputs."""
 
-import os.path
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -67,7 +66,7 @@ def read_probabilities(
         if numbers is None or (numbers < 0).any() or (numbers > 1).any():
             raise InvaseError(f"{quote(name)} must hold probabilities, from 0 to 1.")
     chances = np.stack([column for column in columns if column is not None], 1)
-    present = ~np.isnan(chances).any(1)
+    present = ~np.isnan(chances.sum(1))
     # Allows for probabilities that were saved with two decimals.
     wrong = np.flatnonzero(present & (abs(chances.sum(1) - 1) > 0.01 + 0.005 * len(names)))
     if len(wrong):
@@ -77,7 +76,7 @@ def read_probabilities(
         )
     _check_count(names[0], len(names))
     target = Target(
-        name=os.path.commonprefix(list(names)).strip("_ .-") or "prediction",
+        name="predictions",
         task="classification",
         classes=list(classes or names),
         imitates_model=True,

@@ -1,0 +1,281 @@
+"""Calling a running service."""
+
+import asyncio
+import base64
+import json
+import random
+import time
+from collections.abc import Generator, Mapping, Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from email.utils import parsedate_to_datetime
+from typing import Any, Self
+
+import httpx
+import numpy as np
+
+from invase_service.errors import InvaseError, printable
+from invase_service.explanation import (
+    Explanation,
+    Prediction,
+    explanation_from_json,
+    prediction_from_json,
+)
+from invase_service.tables.spelling import is_null
+
+RETRIED = {429, 502, 503, 504}
+MAX_WAIT = 30.0
+
+# Yields a request's path and body, or seconds to sleep, and is sent the outcome. So the two
+# clients share all their logic, and differ only in how they wait.
+Exchange = Generator[tuple[str, bytes] | float, Any, list[Any]]
+
+
+class ServiceError(InvaseError):
+    """The service refused a call or, if `status` is None, could not be reached.
+
+    `problem` is its problem detail. Pointers there count from the first instance of the call.
+    """
+
+    def __init__(self, message: str, status: int | None = None, problem: Any = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.problem: dict[str, Any] = problem or {}
+
+
+class _Calls:
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        model: str | None = None,
+        *,
+        api_key: str | None = None,
+        timeout: float = 30.0,
+        retries: int = 3,
+        batch_size: int = 1000,
+    ) -> None:
+        """`model` is the one that calls use unless they name another.
+
+        Each request may take `timeout` seconds, and is tried `retries` more times if the service
+        is busy or out of reach. Large inputs go in batches of `batch_size`, all to one version.
+        """
+        if batch_size < 1 or retries < 0:
+            raise ValueError("batch_size must be 1 or more, and retries 0 or more")
+        self._model, self._retries, self._batch_size = model, retries, batch_size
+        headers = {"Content-Type": "application/json"}
+        if api_key:
+            headers["Authorization"] = f"Bearer {api_key}"
+        self._connect(base_url=url, headers=headers, timeout=timeout)
+
+    def _connect(self, **options: Any) -> None:
+        raise NotImplementedError
+
+    def _batches(self, path: str, key: str, instances: Any, **fields: Any) -> Exchange:
+        rows, size = _rows(instances), self._batch_size
+        fields["model"] = fields["model"] or self._model
+        results: list[Any] = []
+        while (start := len(results)) < len(rows):
+            batch = rows[start : start + size]
+            body = json.dumps(fields | {"instances": batch}, default=_plain).encode()
+            for attempt in range(self._retries + 1):
+                outcome = yield path, body
+                reached = isinstance(outcome, httpx.Response)
+                if attempt == self._retries or (reached and outcome.status_code not in RETRIED):
+                    break
+                if (wait := _wait(outcome, attempt)) > MAX_WAIT:
+                    break
+                yield wait
+            if not reached:
+                raise ServiceError(f"The service could not be reached: {outcome!r}") from outcome
+            if outcome.status_code == 413 and len(batch) > 1:
+                size = (len(batch) + 1) // 2
+            elif outcome.status_code != 200:
+                raise _refusal(outcome, start)
+            else:
+                reply = outcome.json()
+                fields |= {"model": reply["model"], "version": reply["version"]}
+                results += reply[key]
+        return results
+
+
+class Client(_Calls):
+    """A service's models, with the methods of `Explainer`. Close it, or use it in `with`."""
+
+    def explain(
+        self,
+        instances: Any,
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        threshold: float = 0.5,
+        max_features: int | None = None,
+        contributions: bool = False,
+    ) -> Sequence[Explanation]:
+        """As `Explainer.explain`. Raises `ServiceError`."""
+        fields = {
+            "threshold": threshold,
+            "max_features": max_features,
+            "contributions": contributions,
+        }
+        calls = self._batches(
+            "/explain", "explanations", instances, model=model, version=version, **fields
+        )
+        return list(map(explanation_from_json, self._drive(calls)))
+
+    def predict(
+        self,
+        instances: Any,
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        keep: Sequence[str] | None = None,
+    ) -> Sequence[Prediction]:
+        """As `Explainer.predict`. Raises `ServiceError`."""
+        calls = self._batches(
+            "/predict", "predictions", instances, model=model, version=version, keep=keep
+        )
+        return list(map(prediction_from_json, self._drive(calls)))
+
+    def close(self) -> None:
+        """Close the connections."""
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connect(self, **options: Any) -> None:
+        self._http = httpx.Client(**options)
+
+    def _drive(self, exchange: Exchange) -> Any:
+        outcome: Any = None
+        while True:
+            try:
+                step = exchange.send(outcome)
+                if isinstance(step, tuple):
+                    outcome = self._http.post(step[0], content=step[1])
+                else:
+                    time.sleep(step)
+            except httpx.TransportError as error:
+                outcome = error
+            except StopIteration as end:
+                return end.value
+
+
+class AsyncClient(_Calls):
+    """`Client`, for asyncio. Close it, or use it in `async with`."""
+
+    async def explain(
+        self,
+        instances: Any,
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        threshold: float = 0.5,
+        max_features: int | None = None,
+        contributions: bool = False,
+    ) -> Sequence[Explanation]:
+        """As `Explainer.explain`. Raises `ServiceError`."""
+        fields = {
+            "threshold": threshold,
+            "max_features": max_features,
+            "contributions": contributions,
+        }
+        calls = self._batches(
+            "/explain", "explanations", instances, model=model, version=version, **fields
+        )
+        return list(map(explanation_from_json, await self._drive(calls)))
+
+    async def predict(
+        self,
+        instances: Any,
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        keep: Sequence[str] | None = None,
+    ) -> Sequence[Prediction]:
+        """As `Explainer.predict`. Raises `ServiceError`."""
+        calls = self._batches(
+            "/predict", "predictions", instances, model=model, version=version, keep=keep
+        )
+        return list(map(prediction_from_json, await self._drive(calls)))
+
+    async def aclose(self) -> None:
+        """Close the connections."""
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _connect(self, **options: Any) -> None:
+        self._http = httpx.AsyncClient(**options)
+
+    async def _drive(self, exchange: Exchange) -> Any:
+        outcome: Any = None
+        while True:
+            try:
+                step = exchange.send(outcome)
+                if isinstance(step, tuple):
+                    outcome = await self._http.post(step[0], content=step[1])
+                else:
+                    await asyncio.sleep(step)
+            except httpx.TransportError as error:
+                outcome = error
+            except StopIteration as end:
+                return end.value
+
+
+def _rows(instances: Any) -> list[Any]:
+    if not hasattr(instances, "columns"):
+        return [instances] if isinstance(instances, Mapping) else list(instances)
+    names = [str(label) for label in instances.columns]
+    columns = [
+        [None if is_null(v) else v for v in instances[c].to_list()] for c in instances.columns
+    ]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _plain(value: Any) -> Any:
+    """A value that `json` does not know, as one that it does."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, date | np.datetime64 | Decimal):
+        return str(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"A {type(value).__name__} cannot be sent as a value.")
+
+
+def _wait(outcome: httpx.Response | Exception, attempt: int) -> float:
+    """At least what Retry-After asks, with jitter so that callers do not all come back at once."""
+    backoff = min(0.2 * 2.0**attempt, 5) * random.uniform(0.5, 1)
+    asked = outcome.headers.get("Retry-After", "") if isinstance(outcome, httpx.Response) else ""
+    if asked.isdecimal():
+        return int(asked) + backoff
+    try:
+        return max(0, (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()) + backoff
+    except (ValueError, TypeError):
+        return backoff
+
+
+def _refusal(response: httpx.Response, start: int) -> ServiceError:
+    status = response.status_code
+    if "problem+json" not in response.headers.get("Content-Type", ""):
+        return ServiceError(f"{status}: {printable(response.text, 200)}", status)
+    problem = response.json()
+    for fault in problem.get("errors", []):
+        parts = fault["pointer"].split("/")
+        if parts[1:2] == ["instances"] and len(parts) > 2:
+            fault["pointer"] = "/".join(["", "instances", str(int(parts[2]) + start), *parts[3:]])
+    if faults := problem.get("errors"):
+        problem["detail"] = "; ".join(f"{f['pointer']}: {f['detail']}" for f in faults[:3])
+    return ServiceError(f"{status}: {problem.get('detail')}", status, problem)

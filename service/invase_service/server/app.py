@@ -1,0 +1,73 @@
+"""Putting the application together."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import metadata
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
+from prometheus_client.multiprocess import mark_process_dead
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+from invase_service.errors import InvalidInput
+from invase_service.server import kserve, open_inference, openapi, routes
+from invase_service.server.gateway import Gateway
+from invase_service.server.monitoring import SHARED_FOLDER
+from invase_service.server.problems import render
+from invase_service.server.service import Service
+
+DESCRIPTION = (
+    "For each instance, the few features that decide it, their selection probabilities, and the "
+    "prediction made from those features alone."
+)
+
+
+def create_app(service: Service) -> FastAPI:
+    """`service` has loaded its models already, so the first request is as quick as any."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        chores = [
+            asyncio.create_task(chore()) for chore in (service.watch_models, service.flush_metrics)
+        ]
+        yield
+        for chore in chores:
+            chore.cancel()
+        service.monitor.flush()
+        if SHARED_FOLDER in os.environ:
+            mark_process_dead(os.getpid())
+
+    app: FastAPI = FastAPIOffline(
+        title="invase-service",
+        version=metadata.version("invase-service"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs-assets",
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    for module in (routes, open_inference, kserve):
+        app.include_router(module.router)
+    app.openapi = lambda: openapi.document(app, service)  # type: ignore[method-assign]
+    for kind in (HTTPException, InvalidInput):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Gateway, service=service)
+    if origins := [o.strip() for o in service.settings.cors_origins.split(",") if o.strip()]:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "Content-Type", "X-Request-ID"],
+            expose_headers=["Retry-After", "X-Request-ID"],
+        )
+    return app
+
+
+async def _refuse(request: Request, error: Any) -> Response:
+    return render(request.scope, error)

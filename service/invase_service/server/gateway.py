@@ -1,0 +1,123 @@
+"""In front of every route: the key, the limits, and the request's id, log and metrics."""
+
+import asyncio
+import hashlib
+import hmac
+import os
+import re
+import time
+from typing import Any
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from invase_service.server.logs import describe_error, log
+from invase_service.server.problems import Refusal, render, route_path
+from invase_service.server.service import Service
+
+PROBES = {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"}
+# These reveal no model. Anything that is not listed needs the key.
+OPEN_PAGES = {"/", "/docs", "/openapi.json"}
+OPEN_FOLDERS = ("/static/", "/docs-assets/")
+_REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
+
+
+class Gateway:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self.app, self.monitor, self.settings = app, service.monitor, service.settings
+        key = self.settings.api_key
+        self.key_digest = _digest(key.get_secret_value().strip().encode()) if key else None
+        self.in_flight = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        start, status = time.perf_counter(), 0
+        path, headers = route_path(scope), dict(scope["headers"])
+        request_id = headers.get(b"x-request-id", b"")
+        if not _REQUEST_ID.fullmatch(request_id):
+            request_id = os.urandom(8).hex().encode()
+        logged: dict[str, Any] = {"request_id": request_id.decode()}
+        scope["logged"] = logged
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            await send(message)
+
+        try:
+            self._check_key(path, headers)
+            if scope["method"] == "POST":
+                await self._admit(scope, headers, receive, send_with_id)
+            else:
+                await self.app(scope, receive, send_with_id)
+        except Refusal as refusal:
+            await render(scope, refusal)(scope, receive, send_with_id)
+        except Exception as error:
+            log("error", "request_failed", **logged, **describe_error(error))
+            if not status:
+                failure = Refusal(500, "The service failed. Its log has this X-Request-ID.")
+                await render(scope, failure)(scope, receive, send_with_id)
+        seconds = time.perf_counter() - start
+        route = getattr(scope.get("route"), "path", "other")
+        self.monitor.request(route, status, seconds)
+        if path not in PROBES or status != 200:
+            fields = {"method": scope["method"], "route": route, "status": status}
+            log("info", "request", **logged, **fields, ms=round(seconds * 1000, 2))
+
+    def _check_key(self, path: str, headers: dict[bytes, bytes]) -> None:
+        if (
+            not self.key_digest
+            or path in PROBES
+            or path in OPEN_PAGES
+            or path.startswith(OPEN_FOLDERS)
+        ):
+            return
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer" or not hmac.compare_digest(
+            _digest(key.strip()), self.key_digest
+        ):
+            raise Refusal(401, "Send the service's key as 'Authorization: Bearer <key>'.")
+
+    async def _admit(
+        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send
+    ) -> None:
+        self._check_size(int(headers.get(b"content-length", 0)))
+        if self.in_flight >= self.settings.max_in_flight:
+            raise Refusal(503, "The service is at capacity. Try again shortly.")
+        self.in_flight += 1
+        try:
+            # Small requests run to their end without yielding. Let all that have arrived be
+            # counted first, or an overload would pile up unseen in the sockets.
+            await asyncio.sleep(0)
+            scope["body"] = await self._read_body(receive)
+            await self.app(scope, receive, send)
+        finally:
+            self.in_flight -= 1
+
+    async def _read_body(self, receive: Receive) -> bytes:
+        parts, size = [], 0
+        try:
+            async with asyncio.timeout(self.settings.body_timeout):
+                while True:
+                    message = await receive()
+                    if message["type"] == "http.disconnect":
+                        raise Refusal(400, "The connection closed before the body ended.")
+                    parts.append(message.get("body", b""))
+                    size += len(parts[-1])
+                    self._check_size(size)
+                    if not message.get("more_body"):
+                        return b"".join(parts)
+        except TimeoutError:
+            raise Refusal(408, "The body did not arrive in time.") from None
+
+    def _check_size(self, size: int) -> None:
+        if size > (limit := self.settings.max_body_bytes):
+            raise Refusal(413, f"The body is over the limit of {limit:,} bytes. Split the batch.")
+
+
+def _digest(key: bytes) -> bytes:
+    # Digests have one length, so comparing them does not reveal the key's.
+    return hashlib.sha256(key).digest()

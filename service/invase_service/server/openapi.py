@@ -1,0 +1,108 @@
+"""The OpenAPI document: FastAPI's, with the request bodies, the errors and live examples added."""
+
+import copy
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from invase_service.server import schemas
+from invase_service.server.gateway import PROBES
+from invase_service.server.kserve import KServeRequest
+from invase_service.server.open_inference import InferRequest
+from invase_service.server.problems import PROBLEM_JSON
+from invase_service.server.service import Service
+
+_REFERENCE = "#/components/schemas/{model}"
+_BODIES: dict[str, type[BaseModel]] = {
+    "/explain": schemas.ExplainRequest,
+    "/predict": schemas.PredictRequest,
+    ":explain": KServeRequest,
+    ":predict": KServeRequest,
+    "/infer": InferRequest,
+}
+
+
+class ProtocolError(schemas.Strict):
+    """An error on the KServe and Open Inference routes."""
+
+    error: str
+    """The cause, and the remedy."""
+
+
+def document(app: FastAPI, service: Service) -> dict[str, Any]:
+    """Made anew each time, since the examples come from a model that is being served."""
+    spec = copy.deepcopy(
+        get_openapi(
+            title=app.title, version=app.version, description=app.description, routes=app.routes
+        )
+    )
+    shapes: list[type[BaseModel]] = [
+        *dict.fromkeys(_BODIES.values()),
+        schemas.Problem,
+        ProtocolError,
+    ]
+    _, extra = models_json_schema([(s, "validation") for s in shapes], ref_template=_REFERENCE)
+    components = spec["components"]
+    components["schemas"] |= extra["$defs"]
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+    if service.settings.api_key:
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+
+    parameters, bodies = _examples(service)
+    for path, operations in spec["paths"].items():
+        for method, operation in operations.items():
+            operation["responses"].pop("422", None)
+            operation["responses"] |= _error_responses(path)
+            if service.settings.api_key and path not in PROBES:
+                operation["security"] = [{"key": []}]
+            for parameter in operation.get("parameters", []):
+                if parameter["in"] == "path":
+                    parameter["example"] = parameters[parameter["name"]]
+            if method == "post":
+                shape = next(shape for ending, shape in _BODIES.items() if path.endswith(ending))
+                content = {"schema": _reference(shape), "example": bodies[shape]}
+                operation["requestBody"] = {
+                    "required": True,
+                    "content": {"application/json": content},
+                }
+    return spec
+
+
+def _reference(shape: type[BaseModel]) -> dict[str, str]:
+    return {"$ref": _REFERENCE.format(model=shape.__name__)}
+
+
+def _error_responses(path: str) -> dict[str, Any]:
+    if path.startswith(("/v1", "/v2")):
+        content = {"application/json": {"schema": _reference(ProtocolError)}}
+    else:
+        content = {PROBLEM_JSON: {"schema": _reference(schemas.Problem)}}
+    return {
+        "4XX": {"description": "Bad input, no such model, a limit or the key.", "content": content},
+        "503": {"description": "At capacity or not ready. See Retry-After.", "content": content},
+    }
+
+
+def _examples(service: Service) -> tuple[dict[str, str], dict[type[BaseModel], Any]]:
+    """Path parameters and bodies. Behind a key they are generic, since this document is open."""
+    models = service.registry.models
+    served = models.get(service.settings.default_model or "") or next(iter(models.values()), None)
+    name, version, instance = "my-model", "1", {"age": 39, "job": "teacher"}
+    if served and not service.settings.api_key:
+        name, version, instance = served.name, served.version, served.engine.networks.example
+    datatypes = {str: "BYTES", bool: "BOOL"}
+    tensors = [
+        {"name": key, "shape": [1], "datatype": datatypes.get(type(value), "FP64"), "data": [value]}
+        for key, value in instance.items()
+    ]
+    own = {"model": name, "instances": [instance]}
+    return {"name": name, "version": version}, {
+        schemas.ExplainRequest: own,
+        schemas.PredictRequest: own,
+        KServeRequest: {"instances": [instance]},
+        InferRequest: {"inputs": tensors},
+    }

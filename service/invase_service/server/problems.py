@@ -1,0 +1,60 @@
+"""Errors as replies: RFC 9457 problem details, or the standard protocols' own shape."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import Scope
+
+from invase_service.errors import Fault, InvalidInput, printable
+
+PROBLEM_JSON = "application/problem+json"
+
+
+class Refusal(HTTPException):
+    """A request that is turned away, with the status that says why."""
+
+    def __init__(self, status: int, detail: str, faults: Sequence[Fault] = ()) -> None:
+        headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
+        super().__init__(status, detail, headers)
+        self.faults = faults
+
+
+def json_response(
+    content: Any,
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+    media_type: str = "application/json",
+) -> Response:
+    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(body, status, headers, media_type)
+
+
+def route_path(scope: Scope) -> str:
+    path: str = scope["path"].removeprefix(scope.get("root_path", ""))
+    return path
+
+
+def render(scope: Scope, error: HTTPException | InvalidInput) -> Response:
+    if isinstance(error, InvalidInput):
+        error = Refusal(422, str(error), error.faults)
+    status = error.status_code
+    if route_path(scope).startswith(("/v1/", "/v2")):
+        return json_response(
+            {"error": error.detail}, 400 if status == 422 else status, error.headers
+        )
+    problem: dict[str, Any] = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": error.detail,
+    }
+    if isinstance(error, Refusal) and error.faults:
+        problem["errors"] = [
+            {"pointer": printable(fault.pointer, 300), "detail": fault.detail}
+            for fault in error.faults
+        ]
+    return json_response(problem, status, error.headers, PROBLEM_JSON)

@@ -1,0 +1,59 @@
+"""The service's settings. Each is a flag of `invase serve` and a variable, `INVASE_<NAME>`."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from invase_service.cores import usable_cores
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="INVASE_", env_ignore_empty=True, use_attribute_docstrings=True, frozen=True
+    )
+
+    path: Path | None = None
+    """A folder of models, or one model. Without it, the demo is served."""
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: int = Field(default=8000, ge=0, le=65535)
+    """The port to listen on."""
+    workers: int = Field(default=1, ge=1, le=256)
+    """Processes. A table model uses one core in each."""
+    default_model: str | None = None
+    """The model of requests that name none. Without it, the only model present at start-up."""
+    api_key: SecretStr | None = None
+    """The bearer token that callers must send. Prefer the variable: flags show in `ps`."""
+    cors_origins: str = ""
+    """Origins that browsers may call from, separated by commas."""
+    root_path: str = ""
+    """The prefix that a proxy strips, so that /docs can find its files."""
+    max_body_bytes: int = Field(default=16 << 20, ge=1)
+    """The largest request body."""
+    max_instances: int = Field(default=10_000, ge=1)
+    """The most rows in a request."""
+    max_images: int = Field(default=32, ge=1)
+    """The most pictures in a request."""
+    max_text_length: int = Field(default=1000, ge=1)
+    """The most characters in a category that the model does not know."""
+    max_in_flight: int = Field(default=128, ge=1)
+    """The most requests that a worker holds at once. Batches and pictures get a quarter each."""
+    body_timeout: float = Field(default=30, gt=0)
+    """Seconds to wait for the whole of a request's body."""
+    reload_interval: float = Field(default=2, gt=0)
+    """Seconds between looks at the models' folder."""
+    cached_versions: int = Field(default=4, ge=1)
+    """How many older versions a worker keeps in memory, across all models."""
+    threads: int | None = Field(default=None, ge=1)
+    """Threads for one picture. Without it, the container's cores divided among the workers."""
+    keep_alive: int = Field(default=75, ge=1)
+    """Seconds that an idle connection stays open. Keep it above the proxy's, or the two race."""
+    drain_seconds: int = Field(default=0, ge=0)
+    """Seconds to go on taking requests after SIGTERM, while a load balancer catches up."""
+    shutdown_timeout: int = Field(default=20, ge=1)
+    """Seconds that requests in flight then get to finish."""
+
+    @property
+    def threads_per_worker(self) -> int:
+        return self.threads or max(1, usable_cores() // self.workers)
