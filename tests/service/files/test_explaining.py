@@ -1,0 +1,80 @@
+import csv
+import json
+from dataclasses import asdict
+
+import pandas as pd
+import pytest
+
+from invase_service.cli import main
+from invase_service.files import source
+from tests.support import DEMO, random_penguins
+
+ROWS = random_penguins(50)
+FRAME = pd.DataFrame(ROWS).assign(ring=[f"{i:03}" for i in range(50)])
+WRITERS = {
+    "in.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "in.TSV": lambda frame, path: frame.to_csv(path, index=False, sep="\t", encoding="utf-16"),
+    "in.txt": lambda frame, path: (
+        frame.rename(columns=str.upper)
+        .rename(columns={"RING": "ring"})
+        .to_csv(path, index=False, sep=";", decimal=",")
+    ),
+    "in.parquet": lambda frame, path: frame.to_parquet(path),
+    "in.xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=0),
+    "in.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+}
+
+
+def explain(data, *options):
+    return main(["explain", str(DEMO), str(data), *map(str, options)])
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_CELLS", 70)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_explainers_answers_in_order(tmp_path, capfd, demo, name):
+    WRITERS[name](FRAME, tmp_path / name)
+    assert explain(tmp_path / name) == 0
+    lines = [json.loads(line) for line in capfd.readouterr().out.splitlines()]
+    assert [line.pop("ring") for line in lines] == list(FRAME.ring)
+    absent = {"contributions": None, "boxes": None}
+    assert [line | absent for line in lines] == [asdict(e) for e in demo.explain(ROWS)]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)]
+)
+def test_flat_outputs(tmp_path, demo, name, read):
+    FRAME.assign(number=range(50)).to_parquet(tmp_path / "in.parquet")
+    assert explain(tmp_path / "in.parquet", "--out", tmp_path / name, "--contributions") == 0
+    written, expected = read(tmp_path / name), demo.explain(ROWS, contributions=True)
+    assert list(written.number) == list(range(50))
+    assert list(written.masked_label) == [e.masked_prediction.label for e in expected]
+    assert list(map(json.loads, written.contributions)) == [e.contributions for e in expected]
+
+
+def test_a_bad_row_is_named_and_the_earlier_output_survives(tmp_path, capfd):
+    spoilt = FRAME.astype({"body_mass_g": object})
+    spoilt.loc[41, "body_mass_g"] = "heavy"
+    spoilt.to_csv(tmp_path / "in.csv", index=False)
+    (tmp_path / "out.csv").write_text("earlier")
+    assert explain(tmp_path / "in.csv", "--out", tmp_path / "out.csv") == 1
+    assert "line 43, column 'body_mass_g': 'heavy' is not a number" in capfd.readouterr().err
+    assert (tmp_path / "out.csv").read_text() == "earlier"
+    assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "out.csv"}
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    FRAME[:3].assign(**{"=x": ["=1+1", "@SUM(A1)", "-5"]}).to_csv(tmp_path / "in.csv", index=False)
+    assert explain(tmp_path / "in.csv", "--out", tmp_path / "out.csv") == 0
+    with (tmp_path / "out.csv").open() as file:
+        assert [row["'=x"] for row in csv.DictReader(file)] == ["'=1+1", "'@SUM(A1)", "-5"]
+
+
+def test_the_input_is_never_overwritten(tmp_path, capfd):
+    FRAME.to_csv(tmp_path / "in.csv", index=False)
+    assert explain(tmp_path / "in.csv", "--out", tmp_path / "in.csv") == 1
+    assert "replace the input" in capfd.readouterr().err

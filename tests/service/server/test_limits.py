@@ -1,0 +1,92 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import PENGUIN, serving, wait_for
+
+BODY = json.dumps({"instances": [PENGUIN]}).encode()
+HEAD = f"POST /explain HTTP/1.1\r\nHost: test\r\nContent-Length: {len(BODY)}\r\n\r\n".encode()
+
+
+@pytest.fixture(scope="module")
+def tight():
+    limits = ["--max-instances", 20, "--max-text-length", 30, "--max-in-flight", 4]
+    with serving(*limits, "--body-timeout", 2, INVASE_MAX_BODY_BYTES="10000") as server:
+        yield server
+
+
+def begin_request(server):
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    connection.sendall(HEAD + BODY[:10])
+    return connection
+
+
+def status_of(connection):
+    with connection:
+        return int(connection.recv(12)[9:])
+
+
+def test_body_size(tight):
+    assert tight.post("/explain", content=BODY.ljust(10_000)).status_code == 200
+    assert tight.post("/explain", content=BODY.ljust(10_001)).status_code == 413
+
+
+def test_body_size_when_chunked(tight):
+    assert tight.post("/explain", content=iter([BODY[:9], BODY[9:]])).status_code == 200
+    assert tight.post("/explain", content=iter([BODY, *[b" " * 4000] * 3])).status_code == 413
+
+
+def test_instances(tight):
+    assert tight.explain(*[PENGUIN] * 20).status_code == 200
+    assert tight.explain(*[PENGUIN] * 21).status_code == 413
+    tensor = {"name": "rows", "shape": [10**9, 6], "datatype": "FP32", "data": []}
+    assert tight.post("/v2/models/penguins/infer", json={"inputs": [tensor]}).status_code == 413
+
+
+def test_nesting(tight):
+    reply = tight.post("/explain", content='{"instances": ' + "[" * 4000 + "]" * 4000 + "}")
+    assert (reply.status_code, "nested" in reply.text) == (422, True)
+
+
+def test_text_length(tight):
+    assert tight.explain(PENGUIN | {"island": "x" * 30}).status_code == 200
+    assert tight.explain(PENGUIN | {"island": "x" * 31}).status_code == 422
+
+
+def test_a_body_that_stalls_gives_up_its_place(tight):
+    assert status_of(begin_request(tight)) == 408
+
+
+def test_work_in_flight(tight):
+    held = [begin_request(tight) for _ in range(4)]
+    refusal = wait_for(lambda: (reply := tight.explain(PENGUIN)).status_code == 503 and reply)
+    assert refusal.headers["retry-after"] == "1"
+    assert tight.get("/health/ready").status_code == 200
+    for connection in held:
+        connection.sendall(BODY[10:])
+        assert status_of(connection) == 200
+    assert tight.explain(PENGUIN).status_code == 200
+
+
+def test_ten_times_its_capacity_is_shed_and_it_recovers():
+    batch = json.dumps({"instances": [PENGUIN] * 1500})
+    with serving("--max-in-flight", 4) as server, ThreadPoolExecutor(40) as pool:
+        replies = [pool.submit(server.post, "/explain", content=batch) for _ in range(120)]
+        assert server.get("/health/live").status_code == 200
+        assert {reply.result().status_code for reply in replies} == {200, 503}
+        assert server.post("/explain", content=batch).status_code == 200
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_finishes_requests_in_flight_within_a_limit(workers):
+    with serving("--workers", workers, "--shutdown-timeout", 3) as server:
+        finishing, stuck = begin_request(server), begin_request(server)
+        server.explain(PENGUIN).raise_for_status()
+        server.process.terminate()
+        wait_for(lambda: "Shutting down" in server.log())
+        finishing.sendall(BODY[10:])
+        assert status_of(finishing) == 200
+        server.process.wait(15)
+        stuck.close()

@@ -1,0 +1,64 @@
+import asyncio
+
+import pandas as pd
+import polars as pl
+import pytest
+
+from invase_service import AsyncClient, Client, ServiceError
+from invase_service import client as client_module
+from tests.service.server.test_limits import begin_request
+from tests.support import PENGUIN, free_port, random_penguins, serving, wait_for
+
+ROWS = random_penguins(25)
+
+
+@pytest.mark.parametrize("make", [list, pd.DataFrame, pl.DataFrame])
+def test_in_batches_it_returns_what_the_explainer_does(server, demo, make):
+    with Client(server.url, "penguins", batch_size=7) as client:
+        assert client.explain(make(ROWS), contributions=True) == demo.explain(
+            ROWS, contributions=True
+        )
+        assert client.predict(make(ROWS), keep=["sex"]) == demo.predict(ROWS, keep=["sex"])
+
+
+def test_the_async_twin(server, demo):
+    async def call():
+        async with AsyncClient(server.url, batch_size=7) as client:
+            return await client.explain(ROWS, max_features=1), await client.predict(ROWS)
+
+    assert asyncio.run(call()) == (demo.explain(ROWS, max_features=1), demo.predict(ROWS))
+
+
+def test_a_refusal_carries_the_problem_and_points_into_the_whole_input(server):
+    with Client(server.url, batch_size=7) as client, pytest.raises(ServiceError) as raised:
+        client.explain([*ROWS, PENGUIN | {"body_mass_g": "heavy"}])
+    assert raised.value.status == 422
+    assert raised.value.problem["errors"][0]["pointer"] == "/instances/25/body_mass_g"
+    assert "'heavy' is not a number" in str(raised.value)
+
+
+def test_retries_are_bounded(monkeypatch):
+    waits = []
+    monkeypatch.setattr(client_module.time, "sleep", waits.append)
+    with Client(f"http://127.0.0.1:{free_port()}", retries=2) as client:
+        with pytest.raises(ServiceError, match="could not be reached"):
+            client.explain(ROWS)
+        assert len(waits) == 2
+
+
+def test_it_waits_as_told_and_shrinks_batches_that_are_too_large(demo, monkeypatch):
+    limits = ["--max-in-flight", 1, "--max-instances", 4]
+    with serving(*limits) as server, Client(server.url) as client:
+        held, waits = begin_request(server), []
+        wait_for(lambda: server.explain(PENGUIN).status_code == 503)
+
+        def free_the_server(seconds):
+            waits.append(seconds)
+            held.close()
+            monkeypatch.undo()
+            wait_for(lambda: server.explain(PENGUIN).is_success)
+
+        monkeypatch.setattr(client_module.time, "sleep", free_the_server)
+        assert client.explain(ROWS) == demo.explain(ROWS)
+        assert len(waits) == 1
+        assert waits[0] >= 1
