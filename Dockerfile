@@ -1,0 +1,40 @@
+# Any Debian-like image with Python 3.11 or later will do as BASE.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY service service
+COPY training training
+COPY models/penguins models/penguins
+RUN python3 -m venv /opt/invase \
+    && /opt/invase/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM build AS build-train
+RUN /opt/invase/bin/pip install --no-cache-dir --constraint constraints.txt '.[images]'
+
+FROM ${BASE} AS runtime
+RUN useradd --uid 10001 --create-home invase
+# numpy does no matrix work here, and would start a thread for each of the host's cores.
+ENV PATH=/opt/invase/bin:$PATH ORT_DISABLE_TELEMETRY=1 OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
+
+FROM runtime AS train
+# LightGBM needs OpenMP.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build-train /opt/invase /opt/invase
+# Compose runs this as the folder's owner, who has neither a name nor a home in the image.
+ENV HOME=/tmp USER=invase
+USER 10001
+WORKDIR /project
+ENTRYPOINT ["invase", "train"]
+
+FROM runtime AS serve
+COPY --from=build /opt/invase /opt/invase
+ENV INVASE_HOST=0.0.0.0 INVASE_PORT=8000
+USER 10001
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
+    CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['INVASE_PORT'])); c.request('GET', '/health/ready'); raise SystemExit(c.getresponse().status != 200)"]
+ENTRYPOINT ["invase"]
+CMD ["serve"]
