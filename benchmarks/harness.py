@@ -3,13 +3,18 @@
 import argparse
 import json
 import re
+import subprocess
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 ROOT = Path(__file__).parent.parent
+INVASE = Path(sys.executable).parent / "invase"
 TABLES = {
     "adult": ("adult.csv", "income", {"skipinitialspace": True, "na_values": "?"}),
     "bank": ("bank.csv", "y", {"sep": ";"}),
@@ -82,3 +87,18 @@ def write_table(page, name, header, rows):
     start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
     before, rest = path.read_text().split(start)
     path.write_text(before + start + table + "\n" + rest[rest.index(end) :])
+
+
+def measure_command(*arguments):
+    """The time and peak memory of an `invase` command."""
+    start = time.perf_counter()
+    with subprocess.Popen([INVASE, *map(str, arguments)]) as process:
+        peak, watched = 0, psutil.Process(process.pid)
+        # The operating system's own peak would count this process's memory, from before the exec.
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, watched.memory_info().rss)
+            time.sleep(0.02)
+    if process.returncode:
+        raise SystemExit(f"invase {arguments[0]} failed")
+    return {"seconds": time.perf_counter() - start, "megabytes": peak / 1e6}

@@ -1,5 +1,7 @@
 """Real processes and small data for the tests."""
 
+import base64
+import io
 import json
 import os
 import socket
@@ -13,8 +15,10 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from invase_service.bundle import sha256
+from invase_service.images.pictures import boxes
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "models/penguins"
@@ -71,9 +75,9 @@ class Server(httpx.Client):
 
 
 @contextmanager
-def serving(*arguments, **variables):
+def serving(*arguments, port=None, **variables):
     """`invase serve` in a process of its own."""
-    port = free_port()
+    port = port or free_port()
     command = [BIN / "invase", "serve", *map(str, arguments), "--port", str(port)]
     with (
         tempfile.NamedTemporaryFile() as log,
@@ -122,3 +126,18 @@ def replace_file(version, name, content):
     (version / name).write_bytes(content)
     files = json.loads((version / "manifest.json").read_text())["files"]
     edit_manifest(version, files=files | {name: sha256(content)})
+
+
+def spotted(colour, rng, size=(64, 64)):
+    """Grey noise with one coloured patch, and that patch's centre."""
+    grey = rng.integers(90, 160, (size[1], size[0]), dtype=np.uint8)
+    picture = Image.fromarray(grey).convert("RGB")
+    left, top, right, bottom = box = boxes(size, 8)[rng.integers(64)]
+    picture.paste(colour, box)
+    return picture, ((left + right) // 2, (top + bottom) // 2)
+
+
+def encoded(picture, form="PNG", **options):
+    file = io.BytesIO()
+    picture.save(file, form, **options)
+    return base64.b64encode(file.getvalue()).decode()

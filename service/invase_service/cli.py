@@ -4,8 +4,8 @@ import argparse
 import io
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from invase_service.engine import Options
-from invase_service.errors import InvaseError
+from invase_service.errors import InvaseError, needs_extra
 from invase_service.loading import load_model
 from invase_service.server.settings import Settings
 from invase_service.summary import summarise
@@ -54,17 +54,6 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--date-order", choices=["day-first", "month-first"], help="of dates like 01/02/2024")
 
 
-@contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise InvaseError(
-            f"This needs the '{extra}' extra ({error.name} is not installed). "
-            f"In the project's folder, run: pip install '.[{extra}]'"
-        ) from None
-
-
 def _add_serve(commands: Any) -> None:
     epilog = "Each option is also a variable: --max-body-bytes is INVASE_MAX_BODY_BYTES."
     parser = commands.add_parser("serve", help="serve models over HTTP", epilog=epilog)
@@ -92,30 +81,46 @@ def _serve(arguments: argparse.Namespace) -> None:
 
 
 def _add_explain(commands: Any) -> None:
-    parser = commands.add_parser("explain", help="explain every row of a file")
+    parser = commands.add_parser(
+        "explain", help="explain every row of a file, or picture in a folder"
+    )
     parser.set_defaults(run=_explain)
     add = parser.add_argument
     add("model", type=Path, metavar="models/NAME", help="a model, or one version")
-    add("data", type=Path, metavar="DATA", help="a CSV, TSV, Parquet, xlsx or JSON Lines file")
+    add("data", type=Path, metavar="DATA", help="a table file, or a folder of pictures")
     add("--out", type=Path, metavar="FILE", help=".jsonl, .csv or .parquet; default: stdout")
     add("--threshold", type=float, default=0.5, help="select above this probability; default: 0.5")
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--contributions", action="store_true", help="add each selected feature's effect")
+    add("--overlays", type=Path, metavar="FOLDER", help="for pictures: draw the selected patches")
     add_file_options(parser)
 
 
 def _explain(arguments: argparse.Namespace) -> None:
     with needs_extra("files"):
         from invase_service.files.explaining import explain_table
+        from invase_service.files.reading import open_table
         from invase_service.files.source import ReadOptions
         from invase_service.files.writing import write
+        from invase_service.images.folders import explain_pictures
     data, out = arguments.data, arguments.out
     if out and out.resolve() == data.resolve():
         raise InvaseError("--out would replace the input. Name another file.")
     options = Options(arguments.threshold, arguments.max_features, arguments.contributions)
     reading = ReadOptions(**{name: getattr(arguments, name) for name in vars(ReadOptions())})
     engine = load_model(arguments.model)[1]
-    write(explain_table(engine, data, options, reading), out)
+    if engine.manifest.image:
+        write(explain_pictures(engine, data, options, arguments.overlays), out)
+    elif arguments.overlays:
+        raise InvaseError("--overlays is for image models, and this one takes tables.")
+    else:
+        source = open_table(data, engine.names, reading)
+        write(
+            explain_table(source, engine.names, partial(engine.explain, options=options), reading),
+            out,
+        )
+        for note in source.notes:
+            print(note, file=sys.stderr)
 
 
 def _add_inspect(commands: Any) -> None:

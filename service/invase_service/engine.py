@@ -11,6 +11,7 @@ from invase_service import batch as batches
 from invase_service.answers import Answers, predictions_to_json
 from invase_service.batch import Batch, warning
 from invase_service.errors import Fault, InvalidInput, quote, suggest
+from invase_service.images.networks import ImageNetworks
 from invase_service.manifest import Manifest
 from invase_service.networks import Floats, Mask, Networks
 from invase_service.tables.networks import TableNetworks
@@ -169,4 +170,6 @@ def _join(parts: list[Floats], width: int) -> Floats:
 
 
 def _open_networks(manifest: Manifest, files: Mapping[str, bytes], threads: int) -> Networks:
+    if manifest.image:
+        return ImageNetworks(manifest.image, files, threads)
     return TableNetworks(manifest, files)

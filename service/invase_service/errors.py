@@ -1,7 +1,8 @@
 """Errors whose message is meant for the user, and the means to quote their text safely."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 MAX_FAULTS = 20
@@ -61,3 +62,14 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(name[:200].casefold(), folded, n=1)
     return f" Did you mean {quote(folded[nearest[0]])}?" if nearest else ""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InvaseError(
+            f"This needs the '{extra}' extra ({error.name} is not installed). "
+            f"In the project's folder, run: pip install '.[{extra}]'"
+        ) from None

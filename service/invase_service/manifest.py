@@ -93,6 +93,8 @@ class ImageLayout(Record):
     """Patches along each side."""
     patch_pixels: int = Field(gt=0)
     """The side that each patch is resized to."""
+    width: int = Field(gt=0)
+    """The length of the backbone's vectors."""
     backbone: str
 
 

@@ -9,12 +9,12 @@ from typing import Any, Literal
 import torch
 
 from invase_service import Explainer
-from invase_service.errors import InvaseError
+from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.source import ReadOptions
 from invase_service.manifest import Method
 from invase_training.finish import warn_of_changes
 from invase_training.publish import check_writable, earlier_features
-from invase_training.settings import Device, Settings, Task, check_choice
+from invase_training.settings import BACKBONE, Device, Settings, Task, check_choice
 from invase_training.tables.request import TableRequest, build_dataset
 from invase_training.tables.run import train_table
 
@@ -34,6 +34,7 @@ def train(
     max_features: int | None = None,
     seed: int = 0,
     device: Device = "auto",
+    backbone: str | os.PathLike[str] = BACKBONE,
     effort: float = 1.0,
     encoding: str | None = None,
     separator: str | None = None,
@@ -48,6 +49,8 @@ def train(
     columns that hold its outputs, or its `predict` or `predict_proba`, which is called once with
     the frame, less the columns in `drop`.
 
+    `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
+
     The other arguments are the options of `invase train`. Progress goes to stderr. A mistake in
     the data or the arguments raises `InvaseError`, and nothing is written.
     """
@@ -61,6 +64,16 @@ def train(
         raise InvaseError("--decimal is '.' or ',', and --date-order is day-first or month-first.")
     folder = Path(out)
     check_writable(folder)
+    if isinstance(data, str | os.PathLike) and Path(data).is_dir():
+        if target or predictions or drop or categorical or numeric or task == "regression":
+            raise InvaseError(
+                f"{data} is a folder of pictures, whose sub-folders name the classes. "
+                "Leave out the options that are for tables."
+            )
+        with needs_extra("images"):
+            from invase_training.images.run import train_images
+        with _reproducible(seed):
+            return Explainer.load(train_images(Path(data), str(backbone), settings, folder))
     earlier = earlier_features(folder)
     request = TableRequest(target, predictions, task, drop, categorical, numeric)
     options = ReadOptions(encoding, separator, decimal, header_row, date_order)

@@ -5,17 +5,18 @@ import shlex
 from pathlib import Path
 from typing import Any, get_args
 
-from invase_service.cli import add_file_options, needs_extra
+from invase_service.cli import add_file_options
+from invase_service.errors import needs_extra
 from invase_service.manifest import Method
 from invase_service.summary import summarise
-from invase_training.settings import Device, Task
+from invase_training.settings import BACKBONE, Device, Task
 
 
 def add_command(commands: Any) -> None:
-    parser = commands.add_parser("train", help="train a model on a table")
+    parser = commands.add_parser("train", help="train a model on a table, or on pictures")
     parser.set_defaults(run=run)
     add = parser.add_argument
-    add("data", metavar="DATA", help="a CSV, TSV, Parquet, xlsx or JSON Lines file")
+    add("data", metavar="DATA", help="a table file, or a folder with a sub-folder for each class")
     add("--out", required=True, metavar="models/NAME", help="the model's folder")
     add("--target", metavar="COLUMN", help="the column to predict")
     columns = {"action": "append", "default": [], "metavar": "COLUMN"}
@@ -29,6 +30,7 @@ def add_command(commands: Any) -> None:
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--device", choices=get_args(Device), default="auto", help="for pictures; default: auto")
+    add("--backbone", default=BACKBONE, help="for pictures: a DINOv2 model's name or folder")
     add("--effort", type=float, default=1.0, help="scales training's steps; 0.2 for a first look")
     add_file_options(parser)
 

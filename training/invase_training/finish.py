@@ -4,22 +4,25 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from invase_service.bundle import REPORT
+from invase_service.cores import usable_cores
 from invase_service.engine import Engine
 from invase_service.errors import quote
 from invase_service.manifest import Manifest
 from invase_training.audit.measure import Trial, audit
 from invase_training.progress import say
 from invase_training.publish import publish
+from invase_training.report.page import render_report
 
 LIBRARIES = ["invase-service", "torch", "onnx", "onnxruntime", "lightgbm", "numpy"]
 
 
 def finish(out: Path, manifest: Manifest, files: dict[str, bytes], trial: Trial) -> Path:
     say("Auditing")
-    metrics = audit(Engine(manifest, files), trial)
+    metrics = audit(Engine(manifest, files, usable_cores()), trial)
     libraries = {name: metadata.version(name) for name in LIBRARIES}
     manifest = manifest.model_copy(update={"metrics": metrics, "libraries": libraries})
-    return publish(out, manifest, files)
+    return publish(out, manifest, files | {REPORT: render_report(manifest, metrics)})
 
 
 def warn_of_changes(earlier: Sequence[str], names: Sequence[str]) -> None:

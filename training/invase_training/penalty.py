@@ -44,7 +44,7 @@ def search(
         selector = copy.deepcopy(selector)
         tried.append((selector, fit(selector, price)))
     curve = [point for _, point in tried]
-    limit = min(point.divergence for point in curve) + TOLERANCE * unit
+    limit = _divergence_limit(curve, unit)
     faithful = [pair for pair in tried if pair[1].divergence <= limit]
     plateau: list[tuple[Selector, CurvePoint]] = []
     for dear, cheap in pairwise(reversed(faithful)):
@@ -65,6 +65,15 @@ def search(
         if halfway.divergence <= limit and halfway.features_per_row < point.features_per_row:
             return between, halfway, curve
     return selector, point, curve
+
+
+def sparsest_faithful(curve: list[CurvePoint], unit: float) -> CurvePoint:
+    faithful = [point for point in curve if point.divergence <= _divergence_limit(curve, unit)]
+    return min(faithful, key=lambda point: point.features_per_row)
+
+
+def _divergence_limit(curve: list[CurvePoint], unit: float) -> float:
+    return min(point.divergence for point in curve) + TOLERANCE * unit
 
 
 def _objective(point: CurvePoint, price: float) -> float:

@@ -7,6 +7,8 @@ from typing import Literal, get_args
 from invase_service.errors import InvaseError, quote
 from invase_service.manifest import Method
 
+BACKBONE = "facebook/dinov2-small"
+
 Task = Literal["auto", "classification", "regression"]
 Device = Literal["auto", "cpu", "cuda"]
 

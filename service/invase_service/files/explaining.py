@@ -1,45 +1,29 @@
-"""`invase explain`: a whole file through a model, in constant memory and in order."""
+"""A whole table through a model, a chunk at a time and in order."""
 
-import sys
-from collections.abc import Iterator
-from pathlib import Path
-
-from tqdm import tqdm
+from collections.abc import Callable, Iterator, Sequence
 
 from invase_service.answers import Answers
 from invase_service.batch import Batch, Values, match_columns
-from invase_service.engine import Engine, Options
 from invase_service.errors import InvalidInput, InvaseError, quote
-from invase_service.files.reading import open_table
-from invase_service.files.source import ReadOptions, spelling_of
+from invase_service.files.source import ReadOptions, Source, spelling_of
 
 
 def explain_table(
-    engine: Engine, data: Path, options: Options, reading: ReadOptions
+    source: Source, names: Sequence[str], explain: Callable[[Batch], Answers], reading: ReadOptions
 ) -> Iterator[tuple[dict[str, Values], Answers]]:
-    """Every column that is not a feature is carried along."""
-    source = open_table(data, engine.names, reading)
+    """Every column that is not one of the features, `names`, is carried along."""
     found: list[str] = []
-    with tqdm(
-        desc="Explaining", unit=" rows", mininterval=0.2 if sys.stderr.isatty() else 15
-    ) as bar:
-        for chunk in source.chunks:
-            try:
-                if not found:
-                    found = match_columns(engine.names, list(chunk.columns))
-                    carried = [name for name in chunk.columns if name not in set(found)]
-                    spelling = spelling_of(chunk, source.separator, reading)
-                batch = Batch([chunk.columns[name] for name in found], spelling=spelling)
-                answers = engine.explain(batch, options)
-            except InvalidInput as error:
-                fault = error.faults[0]
-                if fault.path[0] != "instances":
-                    raise InvaseError(f"{data}: {fault.detail}, which the model needs.") from None
-                place = f"{source.place} {chunk.places[int(fault.path[1])]}"
-                raise InvaseError(
-                    f"{data}, {place}, column {quote(fault.path[2])}: {fault.detail}."
-                ) from None
-            yield {name: chunk.columns[name] for name in carried}, answers
-            bar.update(len(batch))
-    for note in source.notes:
-        print(note, file=sys.stderr)
+    for chunk in source.chunks:
+        try:
+            if not found:
+                found = match_columns(names, list(chunk.columns))
+                carried = [name for name in chunk.columns if name not in found]
+                spelling = spelling_of(chunk, source.separator, reading)
+            answers = explain(Batch([chunk.columns[name] for name in found], spelling=spelling))
+        except InvalidInput as error:
+            path, detail = error.faults[0]
+            if path[0] != "instances":
+                raise InvaseError(f"In the file, {detail}, which the model needs.") from None
+            place = f"{source.place} {chunk.places[int(path[1])]}"
+            raise InvaseError(f"On {place}, column {quote(path[2])}: {detail}.") from None
+        yield {name: chunk.columns[name] for name in carried}, answers

@@ -2,10 +2,11 @@
 
 import codecs
 import csv
+import io
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import charset_normalizer
 from pydantic_core import from_json
@@ -14,11 +15,14 @@ from invase_service.errors import InvaseError, quote
 from invase_service.files import grid
 from invase_service.files.source import CHUNK_CELLS, Chunk, ReadOptions, Source, chunk_rows
 
+File = Path | bytes
+"""A file on disk, or its content."""
+
 SEPARATORS = [",", ";", "\t", "|"]
 _SAMPLE_BYTES = 8 << 20
 
 
-def read_delimited(path: Path, wanted: Sequence[str], options: ReadOptions) -> Source:
+def read_delimited(path: File, wanted: Sequence[str], options: ReadOptions) -> Source:
     encoding = _encoding(path, options)
     readings = []
     for separator in [_separator(options.separator)] if options.separator else SEPARATORS:
@@ -41,6 +45,10 @@ def read_json_lines(path: Path, wanted: Sequence[str], options: ReadOptions) -> 
     return Source(_json_chunks(path, _encoding(path, options), notes), "line", notes=notes)
 
 
+def _open(path: File) -> IO[bytes]:
+    return io.BytesIO(path) if isinstance(path, bytes) else path.open("rb")
+
+
 def _separator(given: str) -> str:
     separator = "\t" if given in ("\\t", "tab") else given
     if len(separator) != 1 or separator in '"\r\n':
@@ -48,10 +56,10 @@ def _separator(given: str) -> str:
     return separator
 
 
-def _encoding(path: Path, options: ReadOptions) -> str:
+def _encoding(path: File, options: ReadOptions) -> str:
     name = options.encoding
     if name is None:
-        with path.open("rb") as file:
+        with _open(path) as file:
             sample = file.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:
             # An even offset beside a line end splits no character in any of these encodings.
@@ -60,7 +68,7 @@ def _encoding(path: Path, options: ReadOptions) -> str:
             sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
         ).best()
         if best is None:
-            raise InvaseError(f"{path} is not UTF-8, UTF-16 or Windows-1252. Give its --encoding.")
+            raise InvaseError("The file is not UTF-8, UTF-16 or Windows-1252. Give its --encoding.")
         name = best.encoding
     try:
         "".encode(name)
@@ -70,16 +78,16 @@ def _encoding(path: Path, options: ReadOptions) -> str:
     return "utf-8-sig" if name == "utf-8" else name
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
+def _lines(path: File, encoding: str) -> Iterator[str]:
     try:
-        with path.open(encoding=encoding, newline="") as file:
+        with io.TextIOWrapper(_open(path), encoding, newline="") as file:
             yield from file
     except UnicodeError:
         name = encoding.removesuffix("-sig")
-        raise InvaseError(f"{path} is not {name} throughout. Give its --encoding.") from None
+        raise InvaseError(f"The file is not {name} throughout. Give its --encoding.") from None
 
 
-def _rows(path: Path, encoding: str, separator: str, strict: bool) -> Iterator[grid.Row]:
+def _rows(path: File, encoding: str, separator: str, strict: bool) -> Iterator[grid.Row]:
     lines = _lines(path, encoding)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1

@@ -14,6 +14,7 @@ import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
+from tqdm import tqdm
 
 from invase_service.answers import Answers
 from invase_service.batch import Values
@@ -29,6 +30,7 @@ _FORMULA = re.compile(r"\s*(?![+-]?[0-9.,]+([eE][+-]?[0-9]+)?\Z)[=+\-@]|[\t\r]")
 
 def write(parts: Parts, out: Path | None) -> None:
     """`out` appears whole or not at all. Without it, JSON Lines go to stdout."""
+    parts = _with_progress(parts)
     if out is None:
         _write_json_lines(parts, sys.stdout.buffer)
         sys.stdout.buffer.flush()
@@ -50,6 +52,13 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _with_progress(parts: Parts) -> Parts:
+    with tqdm(desc="Explained", unit="", mininterval=0.2 if sys.stderr.isatty() else 15) as bar:
+        for carried, answers in parts:
+            yield carried, answers
+            bar.update(len(answers.divergence))
 
 
 def _write_json_lines(parts: Parts, file: IO[bytes]) -> None:

@@ -12,9 +12,10 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client.multiprocess import mark_process_dead
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
+from starlette.staticfiles import StaticFiles
 
 from invase_service.errors import InvalidInput
-from invase_service.server import kserve, open_inference, openapi, routes
+from invase_service.server import explorer, kserve, open_inference, openapi, routes
 from invase_service.server.gateway import Gateway
 from invase_service.server.monitoring import SHARED_FOLDER
 from invase_service.server.problems import render
@@ -52,8 +53,9 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for module in (routes, open_inference, kserve):
+    for module in (routes, explorer, open_inference, kserve):
         app.include_router(module.router)
+    app.mount("/static", StaticFiles(directory=explorer.STATIC))
     app.openapi = lambda: openapi.document(app, service)  # type: ignore[method-assign]
     for kind in (HTTPException, InvalidInput):
         app.add_exception_handler(kind, _refuse)

@@ -207,8 +207,7 @@ def _reply(served: Served, body: InferRequest, answers: Answers) -> Response:
             output["data"] = array.ravel()
         outputs.append(output)
     reply: dict[str, Any] = {"model_name": served.name, "model_version": served.version}
-    # The protocol makes the id optional, but KServe's client fails on a reply without one.
-    reply |= {"id": body.id or "", "outputs": outputs}
+    reply |= {"outputs": outputs} | ({} if body.id is None else {"id": body.id})
     if codes := {warning["code"] for row in answers.warnings.values() for warning in row}:
         reply["parameters"] = {"warnings": ",".join(sorted(codes))}
     if not binary:

@@ -1,6 +1,8 @@
 """The OpenAPI document: FastAPI's, with the request bodies, the errors and live examples added."""
 
 import copy
+import csv
+import io
 from typing import Any
 
 from fastapi import FastAPI
@@ -16,13 +18,12 @@ from invase_service.server.problems import PROBLEM_JSON
 from invase_service.server.service import Service
 
 _REFERENCE = "#/components/schemas/{model}"
-_BODIES: dict[str, type[BaseModel]] = {
-    "/explain": schemas.ExplainRequest,
-    "/predict": schemas.PredictRequest,
-    ":explain": KServeRequest,
-    ":predict": KServeRequest,
-    "/infer": InferRequest,
-}
+_BODIES: list[type[BaseModel]] = [
+    schemas.ExplainRequest,
+    schemas.PredictRequest,
+    KServeRequest,
+    InferRequest,
+]
 
 
 class ProtocolError(schemas.Strict):
@@ -40,7 +41,7 @@ def document(app: FastAPI, service: Service) -> dict[str, Any]:
         )
     )
     shapes: list[type[BaseModel]] = [
-        *dict.fromkeys(_BODIES.values()),
+        *_BODIES,
         schemas.Problem,
         ProtocolError,
     ]
@@ -63,12 +64,8 @@ def document(app: FastAPI, service: Service) -> dict[str, Any]:
                 if parameter["in"] == "path":
                     parameter["example"] = parameters[parameter["name"]]
             if method == "post":
-                shape = next(shape for ending, shape in _BODIES.items() if path.endswith(ending))
-                content = {"schema": _reference(shape), "example": bodies[shape]}
-                operation["requestBody"] = {
-                    "required": True,
-                    "content": {"application/json": content},
-                }
+                content = next(body for ending, body in bodies.items() if path.endswith(ending))
+                operation["requestBody"] = {"required": True, "content": content}
     return spec
 
 
@@ -87,10 +84,12 @@ def _error_responses(path: str) -> dict[str, Any]:
     }
 
 
-def _examples(service: Service) -> tuple[dict[str, str], dict[type[BaseModel], Any]]:
-    """Path parameters and bodies. Behind a key they are generic, since this document is open."""
+def _examples(service: Service) -> tuple[dict[str, str], dict[str, Any]]:
+    """Path parameters, and bodies by path ending. Behind a key they are generic."""
     models = service.registry.models
-    served = models.get(service.settings.default_model or "") or next(iter(models.values()), None)
+    # A table's example is the easier to read and edit.
+    by_ease = sorted(models.values(), key=lambda model: model.engine.manifest.image is not None)
+    served = models.get(service.settings.default_model or "") or next(iter(by_ease), None)
     name, version, instance = "my-model", "1", {"age": 39, "job": "teacher"}
     if served and not service.settings.api_key:
         name, version, instance = served.name, served.version, served.engine.networks.example
@@ -99,10 +98,18 @@ def _examples(service: Service) -> tuple[dict[str, str], dict[type[BaseModel], A
         {"name": key, "shape": [1], "datatype": datatypes.get(type(value), "FP64"), "data": [value]}
         for key, value in instance.items()
     ]
+    table = io.StringIO()
+    csv.writer(table).writerows([instance, instance.values()])
+
+    def body(shape: type[BaseModel], example: Any) -> dict[str, Any]:
+        return {"application/json": {"schema": _reference(shape), "example": example}}
+
     own = {"model": name, "instances": [instance]}
     return {"name": name, "version": version}, {
-        schemas.ExplainRequest: own,
-        schemas.PredictRequest: own,
-        KServeRequest: {"instances": [instance]},
-        InferRequest: {"inputs": tensors},
+        "/explain": body(schemas.ExplainRequest, own),
+        "/predict": body(schemas.PredictRequest, own),
+        ":explain": body(KServeRequest, {"instances": [instance]}),
+        ":predict": body(KServeRequest, {"instances": [instance]}),
+        "/infer": body(InferRequest, {"inputs": tensors}),
+        "/explain-csv": {"text/csv": {"schema": {"type": "string"}, "example": table.getvalue()}},
     }

@@ -32,7 +32,7 @@ async def explain(request: Request) -> Response:
 
     def work() -> Response:
         answers = service.explain(served, served.engine.batch(body.instances), body.options)
-        return _reply(served, explanations=answers.to_json())
+        return reply(served, explanations=answers.to_json())
 
     return await service.run(served, len(body.instances), work)
 
@@ -48,7 +48,7 @@ async def predict(request: Request) -> Response:
         batch = served.engine.batch(body.instances)
         predictions = service.predict(served, batch, body.keep)
         warnings = [batch.warnings.get(row, []) for row in range(len(batch))]
-        return _reply(served, predictions=predictions, warnings=warnings)
+        return reply(served, predictions=predictions, warnings=warnings)
 
     return await service.run(served, len(body.instances), work)
 
@@ -121,7 +121,7 @@ async def metrics(request: Request) -> Response:
     return Response(monitor.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _reply(served: Served, **fields: Any) -> Response:
+def reply(served: Served, **fields: Any) -> Response:
     return json_response({"model": served.name, "version": served.version, **fields})
 
 

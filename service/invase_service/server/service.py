@@ -57,7 +57,7 @@ class Service:
             lambda name: self.monitor.load_failures.labels(name).inc(),
         )
         places = max(1, settings.max_in_flight // 4)
-        self._batches, self._pictures = Lane("batches", places), Lane("pictures", places)
+        self.batches, self.pictures = Lane("batches", places), Lane("pictures", places)
         self.disk = Lane("reads of models", places)
 
     def refresh(self) -> None:
@@ -88,7 +88,7 @@ class Service:
         """Whatever the content type says, since `curl -d` and tritonclient do not say JSON."""
         if len(content) <= INLINE_BYTES:
             return _parse(content, shape)
-        return await self._batches.run(lambda: _parse(content, shape))
+        return await self.batches.run(lambda: _parse(content, shape))
 
     async def model(self, request: Request, name: str | None, version: str | int | None) -> Served:
         name = self.settings.default_model if name is None else name
@@ -103,15 +103,21 @@ class Service:
         request.scope["logged"].update(model=served.name, version=served.version)
         return served
 
-    async def run(self, served: Served, rows: int, work: Callable[[], Result]) -> Result:
-        is_image = served.engine.manifest.image is not None
-        limit = self.settings.max_images if is_image else self.settings.max_instances
+    def check_count(self, served: Served, rows: int) -> None:
+        limit = (
+            self.settings.max_images
+            if served.engine.manifest.image
+            else self.settings.max_instances
+        )
         if rows > limit:
-            detail = f"There are {rows:,} instances, and the limit is {limit:,}. Split the batch."
+            detail = f"There are more instances than the limit of {limit:,}. Split the batch."
             raise Refusal(413, detail, [Fault(("instances",), detail)])
+
+    async def run(self, served: Served, rows: int, work: Callable[[], Result]) -> Result:
+        self.check_count(served, rows)
         if rows * served.engine.networks.cost <= INLINE_MICROSECONDS:
             return work()
-        return await (self._pictures if is_image else self._batches).run(work)
+        return await (self.pictures if served.engine.manifest.image else self.batches).run(work)
 
     def explain(self, served: Served, batch: Batch, options: Options) -> Answers:
         batch.max_text = self.settings.max_text_length

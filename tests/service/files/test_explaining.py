@@ -62,7 +62,7 @@ def test_a_bad_row_is_named_and_the_earlier_output_survives(tmp_path, capfd):
     spoilt.to_csv(tmp_path / "in.csv", index=False)
     (tmp_path / "out.csv").write_text("earlier")
     assert explain(tmp_path / "in.csv", "--out", tmp_path / "out.csv") == 1
-    assert "line 43, column 'body_mass_g': 'heavy' is not a number" in capfd.readouterr().err
+    assert "On line 43, column 'body_mass_g': 'heavy' is not a number" in capfd.readouterr().err
     assert (tmp_path / "out.csv").read_text() == "earlier"
     assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "out.csv"}
 

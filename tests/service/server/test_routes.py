@@ -140,9 +140,11 @@ def test_every_example_in_the_openapi_document_succeeds(server):
     for path, operations in server.get("/openapi.json").json()["paths"].items():
         for method, operation in operations.items():
             values = {p["name"]: p.get("example") for p in operation.get("parameters", [])}
-            body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
-            reply = server.request(method, path.format(**values), json=body.get("example"))
-            assert reply.status_code == 200 or path.endswith("/report"), path
+            bodies = operation.get("requestBody", {}).get("content", {})
+            example = next((body["example"] for body in bodies.values()), "")
+            content = example if isinstance(example, str) else json.dumps(example)
+            reply = server.request(method, path.format(**values), content=content)
+            assert reply.status_code == 200, path
 
 
 def test_every_field_in_the_openapi_document_is_described(server):

@@ -33,7 +33,7 @@ class Trial:
     evaluate: Callable[[Tensor], Tensor]
     """The evaluator's output for these rows, given a mask."""
     redraw: Callable[[Mask], NDArray[Any]]
-    """These rows, with the values outside a mask taken from other rows."""
+    """These rows, or the first of them, with the values outside a mask taken from other rows."""
     fixed_ranking: Tensor | None = None
     """Scores whose greatest make the global selection; by default, the selection rates."""
 
@@ -77,7 +77,7 @@ def audit(engine: Engine, trial: Trial) -> Metrics:
             nothing=divergence(trial.prior),
         ),
         divergence_90=float(np.quantile(answers.divergence, 0.9)),
-        stability=float((again == answers.selected).all(1).mean()),
+        stability=float((again == answers.selected[: len(again)]).all(1).mean()),
         features_per_row=float(sizes.double().mean()),
         selection_sizes=(sizes.bincount().double() / len(sizes)).tolist(),
         selection_rates=dict(zip(engine.names, rates.tolist(), strict=True)),

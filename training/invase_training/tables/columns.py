@@ -71,8 +71,8 @@ def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) 
         count = len(distinct)
     else:
         count = len(reading.categories)
-    if count == 0:
-        return "it has no values"
+    if present < 3 and not (present and forced):
+        return f"it has only {present} value(s)" if present else "it has no values"
     if count == 1 and not reading.missing:
         return "it is constant"
     if forced is None and reading.kind == "number" and count == present > FEW_VALUES:

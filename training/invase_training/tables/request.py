@@ -71,8 +71,19 @@ def build_dataset(
         f"{len(table.places):,} rows. Task: {task}"
         + " (--task overrules it)" * (request.task == "auto")
     )
+    _list_classes(labels)
     ignored = dict.fromkeys(dropped, "--drop") | dict.fromkeys(outputs, "it is the target")
     return prepare(table, labels, Roles(ignored, forced, earlier_order), settings)
+
+
+def _list_classes(labels: Labels) -> None:
+    """A mistyped label makes a class of its own, which would otherwise pass unseen."""
+    counts = list(zip(labels.target.classes, labels.values.sum(0).round(), strict=False))
+    if 0 < len(counts) <= 10:
+        say("Classes: " + ", ".join(f"{quote(label)} ({count:,.0f})" for label, count in counts))
+    for label, count in counts:
+        if count < 3:
+            say(f"Warning: the class {quote(label)} has only {count:.0f} row(s). Is it a typo?")
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

@@ -1,0 +1,128 @@
+"""Regression, an existing model, speed in process, and scale. Writes to docs/benchmarks.md."""
+
+import timeit
+from functools import partial
+
+import lightgbm
+import numpy as np
+from sklearn.metrics import r2_score
+
+import synthetic
+from harness import (
+    LIGHTGBM,
+    argument_parser,
+    load_table,
+    measure_command,
+    run_jobs,
+    selections,
+    write_table,
+)
+from invase_service import Explainer
+from invase_training import train
+
+
+def housing(data, folder):
+    frame, values, test, truth = load_table(data, "housing")
+    explanations = train(frame.assign(value=values), target="value", out=folder).explain(test)
+    said, spread = np.array(
+        [(e.masked_prediction.value, e.masked_prediction.std) for e in explanations]
+    ).T
+    return {
+        "masked": r2_score(truth, said),
+        "lightgbm": lightgbm.LGBMRegressor(**LIGHTGBM).fit(frame, values).score(test, truth),
+        "coverage": np.mean(abs(truth - said) <= 1.645 * spread),
+        "size": np.mean([len(e.selected_features) for e in explanations]),
+    }
+
+
+def switching_regression(folder):
+    fitted, test = (synthetic.generate("regression", 10_000, 11, seed) for seed in (1, 2))
+    explainer = train(fitted.frame.assign(y=fitted.labels), target="y", out=folder)
+    return synthetic.discovery_rates(
+        selections(explainer, explainer.explain(test.frame)), test.relevant
+    )
+
+
+def adult_model(data):
+    frame, labels, test, _ = load_table(data, "adult")
+    return lightgbm.LGBMClassifier(**LIGHTGBM).fit(frame, labels), frame, test
+
+
+def existing_model(data, folder):
+    model, frame, test = adult_model(data)
+    explanations = train(frame, predictions=model.predict_proba, out=folder).explain(test)
+    return np.mean(model.predict(test) == [e.masked_prediction.label for e in explanations])
+
+
+def speed(data, folder):
+    """Microseconds a row, the best of five, on one thread."""
+    model, _, test = adult_model(data)
+    explainer = Explainer.load(folder.parent / "existing")
+    raw = test.astype(dict.fromkeys(test.select_dtypes("category"), "str"))
+    calls = {
+        "explain": (lambda: explainer.explain(raw), len(raw)),
+        "explain_frame": (lambda: explainer.explain_frame(raw), len(raw)),
+        "shap": (lambda: model.predict(test[:1000], pred_contrib=True, num_threads=1), 1000),
+    }
+    # timeit would turn the garbage collector off, and a user's program has it on.
+    return {
+        name: 1e6 * min(timeit.repeat(call, "import gc; gc.enable()", number=1)) / rows
+        for name, (call, rows) in calls.items()
+    }
+
+
+def scale(rows, folder):
+    sample = synthetic.generate("categorical_switch", rows, 11, seed=1)
+    data, model = folder / "data.csv", folder / "model"
+    sample.frame.round(5).assign(y=sample.labels).to_csv(data, index=False)
+    del sample
+    result = {
+        "train": measure_command("train", data, "--target", "y", "--out", model),
+        "explain": measure_command("explain", model, data, "--out", folder / "out.parquet"),
+    }
+    data.unlink()
+    (folder / "out.parquet").unlink()
+    return result
+
+
+def report(results):
+    house, times = results["housing"], results["speed"]
+    rows = [
+        [
+            "housing: masked R²",
+            f"{house['masked']:.3f} on {house['size']:.1f} of 9 features; "
+            f"LightGBM {house['lightgbm']:.3f}",
+        ],
+        ["housing: rows inside the 90% interval", f"{house['coverage']:.1%}"],
+        [
+            "Regression that switches on a category: TPR/FDR",
+            "{:.1f}/{:.1f}".format(*results["switching"]),
+        ],
+        ["LightGBM on adult, explained: masked label agrees", f"{results['existing']:.1%}"],
+    ]
+    for call in ("explain", "explain_frame"):
+        figure = f"{times[call]:.1f} µs a row, "
+        figure += f"{times['shap'] / times[call]:.0f} times faster than TreeSHAP"
+        rows.append([f"That model through `Explainer.{call}`", figure])
+    for step in ("train", "explain"):
+        small, large = results["scale-100000"][step], results["scale-1000000"][step]
+        figure = (
+            f"{small['seconds']:.0f} s, then {large['seconds']:.0f} s "
+            f"({large['seconds'] / small['seconds']:.1f} times); "
+            f"{small['megabytes']:.0f} MB, then {large['megabytes']:.0f} MB"
+        )
+        rows.append([f"`invase {step}`, 100,000 then 1,000,000 rows", figure])
+    write_table("benchmarks.md", "tables", ["Check", "Result"], rows)
+
+
+if __name__ == "__main__":
+    arguments = argument_parser(__doc__).parse_args()
+    jobs = {
+        "housing": partial(housing, arguments.data),
+        "switching": switching_regression,
+        "existing": partial(existing_model, arguments.data),
+        "speed": partial(speed, arguments.data),
+    } | {f"scale-{rows}": partial(scale, rows) for rows in (100_000, 1_000_000)}
+    results = run_jobs(jobs, arguments)
+    if not arguments.only:
+        report(results)

@@ -1,0 +1,1 @@
+"""Training on folders of pictures. Needs the `images` extra."""

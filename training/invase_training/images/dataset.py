@@ -1,0 +1,92 @@
+"""A folder of pictures, a sub-folder for each class, read and split."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invase_service.errors import InvaseError, printable, quote
+from invase_service.images import pictures
+from invase_service.images.folders import list_files
+from invase_service.manifest import ImageLayout
+from invase_training.progress import say, track
+from invase_training.split import check_enough, split
+from invase_training.tables.targets import MAX_CLASSES
+
+MAX_PICTURES = 20_000
+_PARTS = {"train", "test", "val", "valid", "validation"}
+
+
+@dataclass
+class Pictures:
+    patches: Tensor
+    """[pictures, patches, side, side, 3], bytes."""
+    targets: Tensor
+
+
+@dataclass
+class Listing:
+    classes: list[str]
+    fitted: list[tuple[Path, int]]
+    audited: list[tuple[Path, int]]
+    """From `test/`, if there is one."""
+
+
+def list_folder(folder: Path) -> Listing:
+    """Quick: no picture is opened."""
+    parts = {p.name.casefold(): p for p in folder.iterdir() if p.is_dir()}
+    roots = {"train": folder}
+    if "train" in parts:
+        roots = {name: path for name, path in parts.items() if name in _PARTS}
+    files, strays = list_files(folder)
+    labelled: dict[bool, list[tuple[Path, str]]] = {False: [], True: []}
+    for path in files:
+        part = next((name for name, root in roots.items() if path.is_relative_to(root)), None)
+        inner = path.relative_to(roots[part]).parts if part else ()
+        if len(inner) > 1:
+            labelled[part == "test"].append((path, inner[0]))
+        else:
+            strays.append(path)
+    classes = sorted({label for _, label in labelled[False]})
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InvaseError(
+            f"{folder} has pictures of {len(classes)} class(es). Training needs a sub-folder of "
+            f"JPEG, PNG or WebP files for each of 2 to {MAX_CLASSES} classes."
+        )
+    if unknown := {label for _, label in labelled[True]} - set(classes):
+        raise InvaseError(f"The class {quote(min(unknown))} is in test/ but not in train/.")
+    if len(files) > MAX_PICTURES:
+        raise InvaseError(f"There are {len(files):,} pictures, and the limit is {MAX_PICTURES:,}.")
+    check_enough(len(labelled[False]), "pictures")
+    for stray in strays:
+        say(f"Skipped {printable(str(stray), 200)}: not a picture in a class's folder.")
+    numbered = ([(path, classes.index(c)) for path, c in labelled[k]] for k in (False, True))
+    return Listing(classes, *numbered)
+
+
+def read_pictures(listing: Listing, layout: ImageLayout, seed: int) -> tuple[Pictures, Pictures]:
+    """Those to fit on and those to audit on, each in random order."""
+    files = listing.fitted + listing.audited
+    side = layout.patch_pixels
+    patches = np.empty((len(files), layout.grid**2, side, side, 3), dtype=np.uint8)
+    readable = np.ones(len(files), dtype=bool)
+    for index, (path, _) in enumerate(track(files, "Reading pictures")):
+        try:
+            picture = pictures.upright_rgb(pictures.open_picture(path, layout))
+            patches[index] = pictures.cut(picture, layout)
+        except pictures.BadPicture as error:
+            say(f"Skipped {printable(str(path), 200)}: {error}.")
+            readable[index] = False
+    labels = np.array([label for _, label in files])
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(readable))
+    fitted, audited = rows[rows < len(listing.fitted)], rows[rows >= len(listing.fitted)]
+    check_enough(len(fitted), "readable pictures")
+    if len(set(labels[fitted])) < 2:
+        raise InvaseError("Only one class has readable pictures. Training needs two or more.")
+    if len(audited) < 5:
+        fitted, audited = (rows[part] for part in split(labels[rows], seed))
+    one_hot = torch.eye(len(listing.classes))[labels]
+    first, second = (Pictures(torch.from_numpy(patches[r]), one_hot[r]) for r in (fitted, audited))
+    return first, second

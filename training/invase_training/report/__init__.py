@@ -1,0 +1,1 @@
+"""`report.html`: the audit as one self-contained page."""
