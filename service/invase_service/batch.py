@@ -29,8 +29,8 @@ class Batch:
     columns: Sequence[Values]
     strict: bool = False
     """Rows have a null of their own, so there NaN and mistyped values are faults, not gaps."""
-    spelling: Spelling | None = None
-    """A file's own decimal mark and date order, which overrule the training file's."""
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    """A file's own decimal marks and date orders, which overrule the training file's."""
     max_text: int | None = None
     """The most characters in a category that is not known."""
     warnings: Warnings = field(default_factory=lambda: defaultdict(list))

@@ -116,7 +116,9 @@ def _explain(arguments: argparse.Namespace) -> None:
     else:
         source = open_table(data, engine.names, reading)
         write(
-            explain_table(source, engine.names, partial(engine.explain, options=options), reading),
+            explain_table(
+                source, engine.manifest.features, partial(engine.explain, options=options), reading
+            ),
             out,
         )
         for note in source.notes:

@@ -6,9 +6,9 @@ import json
 import random
 import time
 from collections.abc import Generator, Mapping, Sequence
-from datetime import UTC, date, datetime
-from decimal import Decimal
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Any, Self
 
 import httpx
@@ -244,15 +244,15 @@ def _plain(value: Any) -> Any:
     """A value that `json` does not know, as one that it does."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if isinstance(value, date | np.datetime64 | Decimal):
-        return str(value)
+    if isinstance(value, Path):
+        value = value.read_bytes()
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    if isinstance(value, np.generic | np.ndarray):
+    if isinstance(value, np.number | np.bool_ | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
-    raise TypeError(f"A {type(value).__name__} cannot be sent as a value.")
+    return str(value)
 
 
 def _wait(outcome: httpx.Response | Exception, attempt: int) -> float:

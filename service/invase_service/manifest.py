@@ -39,7 +39,7 @@ class FeatureInfo(Record):
 
 class Feature(FeatureInfo):
     example: Label | None = None
-    """A typical value: the median, or the commonest category."""
+    """A typical value: the median or commonest category, within the commonest class."""
     edges: list[float] = []
     """Where the bins of a number or a date meet."""
     spelling: Spelling = Spelling()

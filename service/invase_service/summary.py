@@ -1,8 +1,9 @@
 """A model in a few lines of text, for `invase train` and `invase inspect`."""
 
 import textwrap
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+import numpy as np
 
 from invase_service.bundle import read_manifest
 from invase_service.errors import printable, quote
@@ -60,9 +61,9 @@ def describe(feature: FeatureInfo) -> str:
         )
     elif feature.kind == "date" and feature.range:
         first, last = (
-            datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=s) for s in feature.range
+            np.datetime64(int(seconds), "s").astype("datetime64[D]") for seconds in feature.range
         )
-        text = f"date, {first.date()} to {last.date()}"
+        text = f"date, {first} to {last}"
     elif feature.range:
         text = "number, {:.6g} to {:.6g}".format(*feature.range)
     return text + "; some missing" * feature.has_missing

@@ -5,21 +5,39 @@ from collections.abc import Callable, Iterator, Sequence
 from invase_service.answers import Answers
 from invase_service.batch import Batch, Values, match_columns
 from invase_service.errors import InvalidInput, InvaseError, quote
-from invase_service.files.source import ReadOptions, Source, spelling_of
+from invase_service.files.source import ReadOptions, Source, spellings_of
+from invase_service.manifest import Feature
 
 
 def explain_table(
-    source: Source, names: Sequence[str], explain: Callable[[Batch], Answers], reading: ReadOptions
+    source: Source,
+    features: Sequence[Feature],
+    explain: Callable[[Batch], Answers],
+    reading: ReadOptions,
 ) -> Iterator[tuple[dict[str, Values], Answers]]:
-    """Every column that is not one of the features, `names`, is carried along."""
+    """Every column that is not a feature is carried along."""
+    names = [feature.name for feature in features]
+    trained = {feature.name: feature.spelling for feature in features}
+    ordered = [feature.name for feature in features if feature.categories is None]
     found: list[str] = []
+    lost: list[str] = []
     for chunk in source.chunks:
         try:
             if not found:
                 found = match_columns(names, list(chunk.columns))
                 carried = [name for name in chunk.columns if name not in found]
-                spelling = spelling_of(chunk, source.separator, reading)
-            answers = explain(Batch([chunk.columns[name] for name in found], spelling=spelling))
+                first = {
+                    name: chunk.columns[column] for name, column in zip(names, found, strict=True)
+                }
+                spellings = spellings_of(
+                    {n: first[n] for n in ordered}, source.separator, reading, trained
+                )
+            elif late := sorted(chunk.columns.keys() - {*found, *carried, *lost}):
+                lost += late
+                source.notes += [
+                    f"{quote(key)} first appears too late to be carried along." for key in late
+                ]
+            answers = explain(Batch([chunk.columns[name] for name in found], spellings=spellings))
         except InvalidInput as error:
             path, detail = error.faults[0]
             if path[0] != "instances":

@@ -53,7 +53,7 @@ def find_header(sample: Sequence[Row], wanted: Sequence[str], line: int | None) 
     else:
         index = next((i for i, (number, _) in enumerate(sample) if number == line), -1)
         if index < 0:
-            raise InvaseError(f"--header-row {line} is an empty row, or too far down the file.")
+            return Header(-1, (-1,))
     return Header(index, (likeness(index)[1], width > 1, count / len(sample), width))
 
 
@@ -63,6 +63,8 @@ def chunks_of(
     """Empty rows, repeats of the header and a last row of totals are skipped, with a note."""
     if not sample:
         raise InvaseError("The file is empty.")
+    if header.index < 0:
+        raise InvaseError("--header-row names an empty row, or one too far down the file.")
     line, header_cells = sample[header.index]
     body = sample[header.index + 1 :]
     if header.index:

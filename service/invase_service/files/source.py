@@ -1,6 +1,6 @@
 """What every reader takes and gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -50,17 +50,53 @@ def chunk_rows(columns: int) -> int:
     return CHUNK_CELLS // max(columns, 1)
 
 
-def spelling_of(chunk: Chunk, separator: str | None, options: ReadOptions) -> Spelling:
-    """A table's decimal mark and date order, from the options or else from its first rows."""
-    rows = max(1, _SAMPLED_CELLS // max(len(chunk.columns), 1))
-    texts = [v for column in chunk.columns.values() for v in column[:rows] if isinstance(v, str)]
-    decimal = options.decimal or cells.decimal_mark(texts)
-    if not decimal and separator != ";" and not any(map(_has_comma_number, texts)):
-        decimal = "."
-    day_first = options.date_order == "day-first" if options.date_order else None
-    if day_first is None:
-        day_first = cells.day_comes_first(texts)
-    return Spelling(decimal=decimal, day_first=day_first)
+def spellings_of(
+    columns: Mapping[str, Values],
+    separator: str | None,
+    options: ReadOptions,
+    trained: Mapping[str, Spelling] | None = None,
+) -> dict[str, Spelling]:
+    """Each column's decimal mark and date order. None has an ambiguous cell refused.
+
+    An option comes first, then what the column's own first rows show, then what all the other
+    columns agree on, then how the `trained` model's file was spelt.
+    """
+    rows = _SAMPLED_CELLS // max(len(columns), 1)
+    texts = {n: [v for v in values[:rows] if isinstance(v, str)] for n, values in columns.items()}
+    marks = {name: cells.decimal_mark(column) for name, column in texts.items()}
+    orders = {name: cells.day_comes_first(column) for name, column in texts.items()}
+    all_marks, all_orders = set(marks.values()) - {None}, set(orders.values()) - {None}
+    spellings = {}
+    for name, column in texts.items():
+        before = trained.get(name) if trained else None
+        decimal = (
+            options.decimal or marks[name] or _likely_mark(column, all_marks, separator, before)
+        )
+        choices = [options.date_order == "day-first" if options.date_order else None, orders[name]]
+        choices += [*all_orders] if len(all_orders) == 1 else []
+        choices += [before.day_first] if before and not all_orders else []
+        day_first = next((choice for choice in choices if choice is not None), None)
+        spellings[name] = Spelling(decimal=decimal, day_first=day_first)
+    return spellings
+
+
+def _likely_mark(
+    texts: list[str],
+    others: set[cells.DecimalMark | None],
+    separator: str | None,
+    before: Spelling | None,
+) -> cells.DecimalMark | None:
+    """For a column that does not say. Semicolons hint at a decimal comma, and commas at a point."""
+    if len(others) > 1:
+        return None
+    if others:
+        # Outside a semicolon file, a column of 1,2 and 2,3 may be lists, and prove nothing.
+        return "." if "." in others else "," if separator == ";" else None
+    if before:
+        return (
+            None if separator == {".": ";", ",": ","}.get(before.decimal or "") else before.decimal
+        )
+    return None if separator == ";" or any(map(_has_comma_number, texts)) else "."
 
 
 def _has_comma_number(text: str) -> bool:

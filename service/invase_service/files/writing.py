@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import sys
 import uuid
@@ -125,9 +126,15 @@ def _cells(values: Values) -> list[Any]:
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        return _text(value)
     if isinstance(value, str):
         return "'" + value if _FORMULA.match(value) else value
     return None if is_null(value) else value
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
 
 
 def _arrow_type(values: Values) -> Any:
@@ -137,5 +144,5 @@ def _arrow_type(values: Values) -> Any:
 
 def _arrow(values: Values, kind: Any) -> Any:
     if kind == pa.string():
-        values = [None if is_null(value) else str(value) for value in _listed(values)]
+        values = [None if is_null(value) else _text(value) for value in _listed(values)]
     return pa.array(values, kind)

@@ -54,7 +54,9 @@ async def explain_csv(request: Request, name: Name) -> Response:
         names, reading = served.engine.names, ReadOptions()
         try:
             source = read_delimited(request.scope["body"], names, reading)
-            for _, answers in explain_table(source, names, explain, reading):
+            for _, answers in explain_table(
+                source, served.engine.manifest.features, explain, reading
+            ):
                 explanations.extend(answers.to_json())
         except InvaseError as error:
             raise Refusal(422, str(error)) from None

@@ -3,6 +3,7 @@
 import copy
 import csv
 import io
+from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
@@ -33,25 +34,25 @@ class ProtocolError(schemas.Strict):
     """The cause, and the remedy."""
 
 
+@cache
+def _skeleton(app: FastAPI) -> dict[str, Any]:
+    """The part that never changes, and is slow to make."""
+    spec = get_openapi(
+        title=app.title, version=app.version, description=app.description, routes=app.routes
+    )
+    shapes: list[type[BaseModel]] = [*_BODIES, schemas.Problem, ProtocolError]
+    _, extra = models_json_schema([(s, "validation") for s in shapes], ref_template=_REFERENCE)
+    spec["components"]["schemas"] |= extra["$defs"]
+    for unused in ("HTTPValidationError", "ValidationError"):
+        spec["components"]["schemas"].pop(unused, None)
+    return spec
+
+
 def document(app: FastAPI, service: Service) -> dict[str, Any]:
     """Made anew each time, since the examples come from a model that is being served."""
-    spec = copy.deepcopy(
-        get_openapi(
-            title=app.title, version=app.version, description=app.description, routes=app.routes
-        )
-    )
-    shapes: list[type[BaseModel]] = [
-        *_BODIES,
-        schemas.Problem,
-        ProtocolError,
-    ]
-    _, extra = models_json_schema([(s, "validation") for s in shapes], ref_template=_REFERENCE)
-    components = spec["components"]
-    components["schemas"] |= extra["$defs"]
-    for unused in ("HTTPValidationError", "ValidationError"):
-        components["schemas"].pop(unused, None)
+    spec = copy.deepcopy(_skeleton(app))
     if service.settings.api_key:
-        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
 
     parameters, bodies = _examples(service)
     for path, operations in spec["paths"].items():

@@ -5,7 +5,6 @@ Hiding is not a code: it is the mask that the predictor takes beside them.
 """
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,14 +43,15 @@ def plain_numbers(values: Values, decimal: str | None) -> NDArray[np.float64] | 
 class OrderedReader:
     """Reads a column of numbers or dates as floats, NaN where missing."""
 
-    def __init__(self, kind: str, spelling: Spelling) -> None:
+    def __init__(self, name: str, kind: str, spelling: Spelling) -> None:
+        self.name = name
         self.is_date, self.spelling = kind == "date", spelling
         self.gaps = {"", *map(cells.fold, spelling.missing)}
 
     def read(self, values: Values, batch: Batch, faults: dict[int, str]) -> NDArray[np.float64]:
         numbers = None
         if not self.is_date:
-            numbers = plain_numbers(values, (batch.spelling or self.spelling).decimal)
+            numbers = plain_numbers(values, self._spelling(batch).decimal)
         if numbers is None:
             numbers = np.full(len(values), np.nan)
         finite = np.isfinite(numbers)
@@ -81,22 +81,25 @@ class OrderedReader:
             if folded in self.gaps or (not batch.strict and folded in cells.NUMBER_GAPS):
                 return math.nan
         if self.is_date:
-            return cells.read_date(value, (batch.spelling or self.spelling).day_first)
+            return cells.read_date(value, self._spelling(batch).day_first)
         if isinstance(value, str):
             return self._number_from_text(value, batch)
         if isinstance(value, cells.BOOLEAN_TYPES) or not isinstance(value, cells.NUMBER_TYPES):
             raise Unreadable("is not a number")
-        if -sys.float_info.max <= value <= sys.float_info.max:
+        if value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value):
             return float(value)
         if isinstance(value, float) and not batch.strict and str(value) in self.gaps:
             return math.nan  # --numeric made infinity a gap.
         raise Unreadable("is not a finite number")
 
+    def _spelling(self, batch: Batch) -> Spelling:
+        return batch.spellings.get(self.name, self.spelling)
+
     def _number_from_text(self, text: str, batch: Batch) -> float:
         try:
-            number, unit = cells.read_number(text, (batch.spelling or self.spelling).decimal)
+            number, unit = cells.read_number(text, self._spelling(batch).decimal)
         except Unreadable:
-            if batch.spelling:
+            if self.name in batch.spellings:
                 raise
             # A point is always understood, whatever the training file used.
             number, unit = cells.read_number(text, ".")
@@ -108,7 +111,7 @@ class OrderedReader:
 class OrderedEncoder:
     def __init__(self, feature: Feature) -> None:
         self.feature = feature
-        self.reader = OrderedReader(feature.kind, feature.spelling)
+        self.reader = OrderedReader(feature.name, feature.kind, feature.spelling)
         # One search finds the bin, values far outside the range, and NaN, which sorts last.
         low, high = feature.range or (0.0, 0.0)
         margin = high / 2 - low / 2 or abs(high)
@@ -140,7 +143,7 @@ class CategoryEncoder:
         self.codes |= {text: code for code, text in enumerate(categories, FIRST_VALUE)}
         self.folded = {cells.fold(text): self.codes[text] for text in feature.spelling.missing}
         if not feature.spelling.case_sensitive:
-            self.folded |= {text.casefold(): self.codes[text] for text in categories}
+            self.folded |= {cells.loose_category(text): self.codes[text] for text in categories}
         self.only_words = all(text[:1].isalpha() for text in categories)
         self.only_words &= not {"true", "false"} & set(categories)
 
@@ -179,7 +182,7 @@ class CategoryEncoder:
         text = cells.category_text(value)
         if self.feature.kind == "boolean":
             text = {"1": "true", "0": "false"}.get(text, text)
-        code = self.codes.get(text, self.folded.get(text.casefold()))
+        code = self.codes.get(text, self.folded.get(cells.loose_category(text)))
         if code is not None:
             return code
         if not batch.strict and text.casefold() in cells.GAPS:

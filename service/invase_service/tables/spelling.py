@@ -21,6 +21,7 @@ GAPS = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 NUMBER_GAPS = GAPS | {"none", "nat", "-", "--", "\u2013", "\u2014", ".", "missing", "n.a."}
 
 _PLAIN = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
+_WHOLE = re.compile(r"(-?[1-9][0-9]*|0)\.0*")
 _AMOUNT = re.compile(
     r"(?P<open>\()?(?P<sign>[+-])?(?P<currency>[$€£¥₹] ?)?(?P<inner_sign>-)?"
     r"(?P<digits>[.,]?[0-9]([0-9.,' \u2019]*[0-9])?\.?)(?P<power>[eE][+-]?[0-9]{1,3})?"
@@ -29,7 +30,7 @@ _AMOUNT = re.compile(
 _DIGITS = {
     mark: re.compile(
         rf"([0-9]*|[1-9][0-9]{{0,2}}([{group}' \u2019][0-9]{{3}})+"
-        rf"|[1-9][0-9]?(,[0-9]{{2}})+{group}[0-9]{{3}})"
+        rf"|[1-9][0-9]?({group}[0-9]{{2}})+{group}[0-9]{{3}})"
         rf"(\{mark}[0-9]*)?"
     )
     for mark, group in [(".", ","), (",", r"\.")]
@@ -66,7 +67,7 @@ def is_null(value: Any) -> bool:
     """None, NaN, or a frame library's own null."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return True
-    return isinstance(value, float | np.floating | np.datetime64) and bool(value != value)
+    return isinstance(value, float | Decimal | np.floating | np.datetime64) and bool(value != value)
 
 
 def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
@@ -141,16 +142,30 @@ def _parse_date(text: str, day_first: bool | None) -> datetime | None:
     elif not _MONTH_NAME.fullmatch(text):
         return None
     try:
-        if not match:
-            return dateutil.parser.parse(text, default=datetime(1970, 1, 1))
-        midnight = datetime(int(year), int(month), int(day))
-        time = (match[5] or "")[1:].strip()
+        if match:
+            text = f"{date(int(year), int(month), int(day))} {(match[5] or '')[1:].strip()}".strip()
         try:
-            return datetime.fromisoformat(f"{midnight.date()} {time}".strip())
+            moment = datetime.fromisoformat(text)
         except ValueError:
-            return dateutil.parser.parse(f"{midnight.date()} {time}")
-    except (ValueError, OverflowError):
+            # dateutil would read GMT+2 as POSIX does, as two hours behind.
+            text = re.sub(r"(GMT|UTC)(?=[+-])", "", text)
+            moment = dateutil.parser.parse(text, default=datetime(1970, 1, 1), tzinfos=_zone)
+        moment.utcoffset()
+    except (ValueError, ArithmeticError):
         return None
+    return moment
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    """A name such as CST has several meanings, and dateutil would ask the machine which."""
+    if name and offset is None:
+        raise ValueError(name)
+    return offset
+
+
+def has_short_year(text: str) -> bool:
+    match = _YEAR_LAST.fullmatch(text.strip())
+    return bool(match and len(match[4]) == 2)
 
 
 def category_text(value: Any) -> str:
@@ -162,11 +177,17 @@ def category_text(value: Any) -> str:
     if isinstance(value, NUMBER_TYPES):
         if (isinstance(value, int) and value.bit_length() > 1000) or not math.isfinite(value):
             raise Unreadable("is not a finite number")
-        value = str(value)
-    elif not isinstance(value, str):
+        number = Decimal(str(value))
+        return str(int(number)) if number == int(number) else repr(float(number))
+    if not isinstance(value, str):
         raise Unreadable("is not text, a number or a boolean")
     text = tidy(value)
-    if len(text) < _LONGEST and _PLAIN.fullmatch(text):
-        number = Decimal(text)
-        return str(int(number)) if number == number.to_integral_value() else repr(float(number))
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def loose_category(text: str) -> str:
+    """What categories share that differ only in letter case, or as 2.5 and 2.50 do."""
+    is_number = len(text) < 18 and _PLAIN.fullmatch(text)
+    return repr(float(text)) if is_number and abs(float(text)) < 2**53 else text.casefold()

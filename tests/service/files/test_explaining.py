@@ -5,9 +5,10 @@ from dataclasses import asdict
 import pandas as pd
 import pytest
 
+from invase_service import Explainer
 from invase_service.cli import main
 from invase_service.files import source
-from tests.support import DEMO, random_penguins
+from tests.support import DEMO, FIXTURES, random_penguins
 
 ROWS = random_penguins(50)
 FRAME = pd.DataFrame(ROWS).assign(ring=[f"{i:03}" for i in range(50)])
@@ -78,3 +79,14 @@ def test_the_input_is_never_overwritten(tmp_path, capfd):
     FRAME.to_csv(tmp_path / "in.csv", index=False)
     assert explain(tmp_path / "in.csv", "--out", tmp_path / "in.csv") == 1
     assert "replace the input" in capfd.readouterr().err
+
+
+def test_carried_columns_have_no_say_in_how_features_are_read(tmp_path, capfd):
+    model = FIXTURES / "format-1/classification"  # Its training file put the day first.
+    (tmp_path / "in.csv").write_text(
+        'size,since,kind,member,tags,exported\n2.125,02/09/2024,a,true,"1,2",12/31/2024\n'
+    )
+    assert main(["explain", str(model), str(tmp_path / "in.csv")]) == 0
+    row = {"size": 2.125, "since": "2024-09-02", "kind": "a", "member": True}
+    [expected] = Explainer.load(model).predict(row)
+    assert json.loads(capfd.readouterr().out)["full_prediction"] == asdict(expected)

@@ -36,7 +36,9 @@ def test_numbers(text, decimal, expected):
     assert read_number(text, decimal) == expected
 
 
-@pytest.mark.parametrize("text", ["1_2", "1,2,3", "12,34", "1e999", "inf", "3+", "1-2", ""])
+@pytest.mark.parametrize(
+    "text", ["1_2", "1,2,3", "12,34", "1e999", "inf", "3+", "1-2", "", "12,34.567,8"]
+)
 def test_what_is_not_a_number(text):
     with pytest.raises(Unreadable):
         read_number(text, ".")
@@ -62,11 +64,18 @@ def test_any_text_is_read_or_refused(text):
     [
         *["2024-01-31", "2024/1/31", "31/01/2024", "1/31/24", "31.01.2024", "31 Jan 2024"],
         *["January 31, 2024", "31-JAN-24", "2024-01-31T01:00:00+01:00", "1/31/2024 12:00 AM"],
+        *["2024-01-31 02:00 UTC+02:00", "Wed Jan 31 2024 02:00:00 GMT+0200"],
         date(2024, 1, 31),
     ],
 )
 def test_dates(value):
     assert read_date(value, None) == datetime(2024, 1, 31, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize("time", ["10:00 +25:00", "10:00 EST", "1:" + "9" * 40])
+def test_a_time_that_is_impossible_or_depends_on_the_machine_is_refused(time):
+    with pytest.raises(Unreadable):
+        read_date(f"31 Jan 2024 {time}", None)
 
 
 def test_what_has_two_readings_is_not_guessed_at():

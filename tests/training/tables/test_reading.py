@@ -1,5 +1,7 @@
 """Files as people save them give the networks exactly what the clean file does."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,3 +138,58 @@ def test_numeric_makes_spoilt_cells_missing_and_says_so(tmp_path, capsys):
     )
     assert dataset.features[0].has_missing
     assert "1 unreadable cell(s) taken as missing" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("labels", "in_a_frame", "in_a_csv"),
+    [
+        ([0.0, 1.0], [0, 1], [0, 1]),
+        ([False, True], [False, True], [False, True]),
+        (["1", "2"], ["1", "2"], [1, 2]),
+        (["01", "02"], ["01", "02"], ["01", "02"]),
+        (["10%", "5%"], ["10%", "5%"], ["10%", "5%"]),
+    ],
+)
+def test_labels_keep_their_type(tmp_path, labels, in_a_frame, in_a_csv):
+    frame = FRAME.assign(y=labels * 45)
+    assert repr(read(frame).target.classes) == repr(in_a_frame)
+    assert repr(read(tmp_path / "a.csv", frame.to_csv(index=False)).target.classes) == repr(
+        in_a_csv
+    )
+
+
+def test_each_column_has_its_own_decimal_mark_or_is_refused(tmp_path):
+    lists = ["1,2", "2,3"] * 30
+    plain = pd.DataFrame({"x": [1.5, None, 2.25] * 20, "q": lists, "y": [0, 1] * 30})
+    assert read(tmp_path / "a.csv", plain.to_csv(index=False)).features[0].range == (1.5, 2.25)
+    with pytest.raises(InvaseError, match=r"'1\.022'.*--decimal"):
+        read(tmp_path / "a.csv", plain.assign(x=[1.022, 8.978] * 30).to_csv(index=False))
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "categories"),
+    [
+        (["1.1", "1.10", "2.0", "2"], {"categorical": ["x"]}, ["2", "1.1", "1.10"]),
+        (["TRUE", "FALSE", "NA", ""], {}, ["false", "true"]),
+        ([2**64, 2**64 + 1], {}, [str(2**64), str(2**64 + 1)]),
+    ],
+)
+def test_categories_stay_apart(tmp_path, values, options, categories):
+    dataset = read(tmp_path / "a.csv", two_columns(values * 30), request=options)
+    assert dataset.features[0].categories == categories
+
+
+@pytest.mark.parametrize("odd", [["unknown"] * 30, ["5 M", "10 M"]])
+def test_words_or_another_unit_among_numbers_are_pointed_at(tmp_path, odd):
+    with pytest.raises(InvaseError, match=f"line 42: '{odd[0]}'.*--numeric"):
+        read(tmp_path / "a.csv", two_columns([*range(500, 540), *odd]))
+
+
+def test_database_exports(tmp_path):
+    frame = FRAME.assign(
+        until=["9999-12-31 23:59:59.9999999", "2024-01-01", "2024-05-01"] * 30,
+        price=[Decimal("NaN"), Decimal("1.5"), Decimal(2)] * 30,
+    )
+    assert read(frame).features[-1].range == (1.5, 2)
+    FRAME.set_axis(np.arange(90) ** 2).to_parquet(tmp_path / "a.parquet")
+    assert "__index_level_0__" in read(tmp_path / "a.parquet").left_out

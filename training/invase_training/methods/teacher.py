@@ -31,41 +31,20 @@ class Teacher:
 
     def __init__(self, problem: Problem) -> None:
         self.outcome, self.prior = problem.outcome, problem.prior
-        rows = torch.arange(problem.rows)
+        self.problem, rows = problem, torch.arange(problem.rows)
         if problem.rows <= ENSEMBLE_ROWS:
-            folds = [rows % FOLDS == fold for fold in range(FOLDS)]
+            self.folds = [rows % FOLDS == fold for fold in range(FOLDS)]
         else:
-            folds = [rows < problem.rows // 10]
-        self.problem, self.folds = problem, folds
-        first = rows[~folds[0]], rows[folds[0]]
-        smooth = SmoothNetwork(problem, *first, switching=True)
-        switching = True
-        if smooth.regions.cuts:
-            # Curves that the additive model misses can pass for switches.
-            smooth = min(smooth, SmoothNetwork(problem, *first, switching=False), key=self._loss)
-            switching = bool(smooth.regions.cuts)
-        kinds: list[Kind] = [partial(SmoothNetwork, switching=switching)]
-        self.members: list[list[Member]] = [[smooth]]
-        if problem.outcome.width <= trees.MAX_CLASSES:
-            kinds.append(trees.Trees)
-            self.members.append([trees.Trees(problem, *first)])
-        if problem.rows < RELIABLE_ROWS:
-            kinds.append(SparseModel)
-            self.members.append([SparseModel(problem, *first)])
-        self._blend()
-        if problem.rows >= RELIABLE_ROWS and self.weights.any():
-            useful = (self.weights[:, 0].amax(1) > MIN_SHARE * self.weights[:, 0, 0].sum()).tolist()
-            kinds, self.members = (
-                list(compress(kinds, useful)),
-                list(compress(self.members, useful)),
-            )
-        for fold in track(folds[1:], "Cross-validating") if len(folds) > 1 else []:
+            self.folds = [rows < problem.rows // 10]
+        first, *others = [(rows[~fold], rows[fold]) for fold in self.folds]
+        kinds = self._try_kinds(*first)
+        for fitted, held_out in track(others, "Cross-validating") if others else []:
             for kind, members in zip(kinds, self.members, strict=True):
-                members.append(kind(problem, rows[~fold], rows[fold]))
+                members.append(kind(problem, fitted, held_out))
         losses = self._blend()
         if problem.rows < RELIABLE_ROWS:
             # The flexible members lean a little on every column, which clutters selections.
-            # They stay only if they are better by a standard error.
+            # They stay only if they beat the sparse ones, the last kind, by a standard error.
             everyone, self.members = self.members, self.members[-1:]
             if _is_positive(self._blend() - losses, errors=1):
                 self.members = everyone
@@ -82,6 +61,27 @@ class Teacher:
     def columns(self) -> set[int]:
         """The columns that some member reads."""
         return {column for kind in self.members for member in kind for column in member.columns()}
+
+    def _try_kinds(self, fitted: Tensor, held_out: Tensor) -> list[Kind]:
+        """Train each kind's first member, and return the kinds that are worth more."""
+        problem, switching = self.problem, True
+        smooth = SmoothNetwork(problem, fitted, held_out, switching)
+        if smooth.regions.cuts:
+            # Curves that the additive model misses can pass for switches.
+            smooth = min(smooth, SmoothNetwork(problem, fitted, held_out, False), key=self._loss)
+            switching = bool(smooth.regions.cuts)
+        others: list[Kind] = [trees.Trees] if problem.outcome.width <= trees.MAX_CLASSES else []
+        if problem.rows < RELIABLE_ROWS:
+            others.append(SparseModel)
+        kinds: list[Kind] = [partial(SmoothNetwork, switching=switching), *others]
+        self.members: list[list[Member]] = [[smooth]]
+        self.members += [[kind(problem, fitted, held_out)] for kind in others]
+        self._blend()
+        if problem.rows < RELIABLE_ROWS or not self.weights.any():
+            return kinds
+        useful = (self.weights[:, 0].amax(1) > MIN_SHARE * self.weights[:, 0, 0].sum()).tolist()
+        self.members = list(compress(self.members, useful))
+        return list(compress(kinds, useful))
 
     def _loss(self, member: Member) -> float:
         output = self.prior + member(self.problem.codes[self.folds[0]])

@@ -10,6 +10,7 @@ from torch import Tensor
 from invase_service.batch import Batch, Values
 from invase_service.errors import InvaseError, printable
 from invase_service.manifest import Feature, Target
+from invase_service.networks import Mask
 from invase_service.summary import describe
 from invase_service.tables.encoding import OrderedEncoder, TableEncoder, code_count
 from invase_service.tables.spelling import Unreadable
@@ -19,7 +20,7 @@ from invase_training.settings import Settings
 from invase_training.split import split
 from invase_training.tables.columns import Forced, read_column, reason_to_leave_out
 from invase_training.tables.embedding import Column
-from invase_training.tables.features import bin_centres, make_feature
+from invase_training.tables.features import bin_centres, make_feature, typical_value
 from invase_training.tables.problem import Problem
 from invase_training.tables.raw import RawTable
 from invase_training.tables.targets import Labels
@@ -52,11 +53,15 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     fitted, audited = split(labels.values.argmax(1), settings.seed)
     target, targets = _distributions(labels, fitted)
 
+    # An example made of all classes' medians would lie between them, and be like no real row.
+    groups = labels.values.argmax(1)
+    typical = groups == np.bincount(groups).argmax()
+
     rank = {name: index for index, name in enumerate(roles.earlier_order)}
     features, codes, left_out = [], [], dict(roles.ignored)
     for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
         if name not in left_out:
-            outcome = _feature(table, name, rows, fitted, roles.forced.get(name))
+            outcome = _feature(table, name, rows, fitted, typical, roles.forced.get(name))
             if isinstance(outcome, str):
                 left_out[name] = outcome
             else:
@@ -76,14 +81,16 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
 
 
 def _feature(
-    table: RawTable, name: str, rows: Values, fitted: Values, forced: Forced
+    table: RawTable, name: str, rows: Values, fitted: Values, typical: Mask, forced: Forced
 ) -> tuple[Feature, Tensor] | str:
     """A column's feature and codes, or the reason to leave it out."""
     values = table.values(name)
     if len(rows) < len(values):
         values = values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
     try:
-        reading = read_column(name, values, table.spelling, forced, lambda i: table.where(rows[i]))
+        reading = read_column(
+            name, values, table.spellings[name], forced, lambda i: table.where(rows[i])
+        )
     except Unreadable as error:
         return f"a value {error}"
     if reason := reason_to_leave_out(name, reading, len(rows), forced):
@@ -95,7 +102,8 @@ def _feature(
         codes = TableEncoder([feature]).encode(Batch([values]))[:, 0]
     else:
         codes = OrderedEncoder(feature).bin(reading.numbers, Batch([]))
-    return feature, torch.from_numpy(codes)
+    example = typical_value(feature, reading, codes, typical)
+    return feature.model_copy(update={"example": example}), torch.from_numpy(codes)
 
 
 def _column(feature: Feature, codes: Tensor) -> Column:

@@ -1,12 +1,11 @@
 """From a column's reading to its entry in the manifest."""
 
-from datetime import UTC, datetime, timedelta
-
 import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.manifest import Feature, Label
-from invase_training.tables.columns import Reading
+from invase_service.tables.encoding import FIRST_VALUE
+from invase_training.tables.ordered import Reading
 
 QUANTILE_BINS = 256
 EVEN_BINS = 32
@@ -18,14 +17,12 @@ def make_feature(name: str, reading: Reading, fitted: NDArray[np.intp]) -> Featu
     common["has_missing"] = reading.missing > 0
     if reading.numbers is None:
         categories = sorted(reading.categories, key=lambda c: (-reading.categories[c], c))
-        example = categories[0] == "true" if reading.kind == "boolean" else categories[0]
-        return Feature.model_validate(common | {"categories": categories, "example": example})
+        return Feature.model_validate(common | {"categories": categories})
     present = reading.numbers[~np.isnan(reading.numbers)]
     return Feature.model_validate(
         common
         | {
             "range": (present.min(), present.max()),
-            "example": _typical(present, reading.kind),
             "edges": _edges(reading.numbers[fitted]),
         }
     )
@@ -58,10 +55,22 @@ def _edges(numbers: NDArray[np.float64]) -> list[float]:
     return edges
 
 
-def _typical(present: NDArray[np.float64], kind: str) -> Label:
+def typical_value(
+    feature: Feature, reading: Reading, codes: NDArray[np.int64], among: NDArray[np.bool_]
+) -> Label:
+    """The commonest category or the median, `among` some rows if any of those has a value."""
+    present = codes >= FIRST_VALUE
+    rows = present & among if (present & among).any() else present
+    if reading.numbers is None:
+        category = (feature.categories or [])[int(np.bincount(codes[rows]).argmax()) - FIRST_VALUE]
+        return category == "true" if feature.kind == "boolean" else category
+    return _rounded_median(reading.numbers[rows], feature.kind)
+
+
+def _rounded_median(present: NDArray[np.float64], kind: str) -> Label:
     median = float(np.median(present / 2)) * 2
     if kind == "date":
-        return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=median)).date().isoformat()
+        return str(np.datetime64(int(median), "s").astype("datetime64[D]"))
     if (present % 1 == 0).all() and abs(median) < 2**53:
         return round(median)
     rounded = float(f"{median:.4g}")

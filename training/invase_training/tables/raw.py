@@ -12,7 +12,7 @@ import numpy as np
 from invase_service.batch import Values, match_columns, series_values
 from invase_service.errors import InvalidInput, InvaseError, quote, suggest
 from invase_service.files.reading import open_table
-from invase_service.files.source import Chunk, ReadOptions, chunk_rows, spelling_of
+from invase_service.files.source import ReadOptions, chunk_rows, spellings_of
 from invase_service.manifest import Spelling
 
 
@@ -21,15 +21,17 @@ class RawTable:
     parts: dict[str, list[Values]]
     places: Values
     place: str
-    spelling: Spelling
+    spellings: dict[str, Spelling]
     notes: list[str]
+    is_typed: bool = True
+    """Whether text is known to be text. In a CSV, numbers are text too."""
 
     @classmethod
     def of(cls, columns: dict[str, Values], options: ReadOptions | None = None) -> Self:
         places = range(1, max(map(len, columns.values()), default=0) + 1)
-        spelling = spelling_of(Chunk(columns, places), None, options or ReadOptions())
+        spellings = spellings_of(columns, None, options or ReadOptions())
         return cls(
-            {name: [values] for name, values in columns.items()}, places, "row", spelling, []
+            {name: [values] for name, values in columns.items()}, places, "row", spellings, []
         )
 
     def values(self, name: str) -> Values:
@@ -60,16 +62,18 @@ def load_table(data: Any, wanted: Sequence[str], options: ReadOptions) -> RawTab
     source = open_table(Path(data), wanted, options)
     parts: dict[str, list[Values]] = {}
     places: list[Values] = []
-    spelling = Spelling()
+    spellings: dict[str, Spelling] = {}
     for chunk in source.chunks:
-        if not places:
-            spelling = spelling_of(chunk, source.separator, options)
+        if chunk.columns.keys() - spellings.keys():
+            spellings = spellings_of(chunk.columns, source.separator, options) | spellings
         for name, values in chunk.columns.items():
             if name not in parts:
                 parts[name] = [[None] * len(earlier) for earlier in places]
             parts[name].append(_compact(values))
         places.append(np.array(chunk.places, dtype=np.int64))
-    return RawTable(parts, np.concatenate(places), source.place, spelling, source.notes)
+    return RawTable(
+        parts, np.concatenate(places), source.place, spellings, source.notes, not source.separator
+    )
 
 
 def _from_frame(frame: Any, options: ReadOptions) -> RawTable:

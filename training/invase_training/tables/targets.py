@@ -1,5 +1,6 @@
 """What is to be predicted: labels, a number, or another model's outputs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,8 +13,9 @@ from invase_service.manifest import Label, Target
 from invase_service.tables.encoding import FIRST_VALUE, CategoryEncoder
 from invase_service.tables.spelling import Unreadable, category_text
 from invase_training.settings import Task
-from invase_training.tables.columns import Forced, Reading, read_column
+from invase_training.tables.columns import Forced, read_column
 from invase_training.tables.features import make_feature
+from invase_training.tables.ordered import Reading
 from invase_training.tables.raw import RawTable
 
 MAX_CLASSES = 200
@@ -53,6 +55,8 @@ def read_target(
     if task == "regression" or (task == "auto" and not few):
         target = Target(name=name, task="regression", imitates_model=imitates)
         return Labels(target, present, numbers[:, None])
+    if _are_names(values, reading, table.is_typed):
+        return _named_classes(name, values, _read(table, name, values, "categorical"), imitates)
     classes: list[Label] = [int(n) if n % 1 == 0 else n for n in distinct.tolist()]
     return _one_hot(name, classes, present, index, imitates)
 
@@ -96,9 +100,18 @@ def as_label(value: object) -> Label:
 
 def _read(table: RawTable, name: str, values: Values, forced: Forced = None) -> Reading:
     try:
-        return read_column(name, values, table.spelling, forced, table.where)
+        return read_column(name, values, table.spellings[name], forced, table.where)
     except Unreadable as error:
         raise InvaseError(f"{quote(name)} cannot be predicted: a value {error}.") from None
+
+
+def _are_names(values: Values, reading: Reading, is_typed: bool) -> bool:
+    """Whether labels that look like numbers are text all the same, as 007, 10% and 2⁶⁴ are."""
+    texts = {value.strip() for value in values if isinstance(value, str)} - {""}
+    has_digits = [text for text in texts if text[0].isdigit()]
+    is_padded = any(re.fullmatch(r"0\d+", text) for text in has_digits)
+    is_vast = reading.numbers is not None and np.nanmax(abs(reading.numbers)) >= 2**53
+    return bool(reading.spelling.unit or is_vast or is_padded or (is_typed and has_digits))
 
 
 def _named_classes(name: str, values: Values, reading: Reading, imitates: bool) -> Labels:

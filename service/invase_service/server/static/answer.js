@@ -9,7 +9,7 @@ const FAR = 0.3;
 
 export function showAnswer(model, explanation, own) {
   const count = own ? own.used.size : explanation.selected_features.length;
-  byId("masked-title").textContent = own ? `From your ${count}` : `From the ${count} selected`;
+  byId("masked-title").textContent = own ? `From your ${count}` : `From ${count} selected`;
   const order = Object.entries(explanation.full_prediction.probabilities ?? {}).sort((a, b) => b[1] - a[1]);
   const classes = order.slice(0, CLASSES_SHOWN).map(([label]) => label);
   byId("masked").replaceChildren(...prediction(own?.prediction ?? explanation.masked_prediction, classes));

@@ -58,5 +58,5 @@ function draw(explanations, notes) {
 function describe(rows, total) {
   const size = `${rows.length} of the rows (${percent(rows.length / total)})`;
   const [[label, count]] = tally(rows.map((e) => e.masked_prediction.label));
-  return label === undefined ? size : `${size}: ${percent(count / rows.length)} ${label}`;
+  return label === undefined ? size : `${size}: ${percent(count / rows.length)} predicted ${label}`;
 }
