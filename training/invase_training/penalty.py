@@ -44,7 +44,7 @@ def search(
         selector = copy.deepcopy(selector)
         tried.append((selector, fit(selector, price)))
     curve = [point for _, point in tried]
-    limit = _divergence_limit(curve, unit)
+    limit = min(point.divergence for point in curve) + TOLERANCE * unit
     faithful = [pair for pair in tried if pair[1].divergence <= limit]
     plateau: list[tuple[Selector, CurvePoint]] = []
     for dear, cheap in pairwise(reversed(faithful)):
@@ -67,13 +67,12 @@ def search(
     return selector, point, curve
 
 
-def sparsest_faithful(curve: list[CurvePoint], unit: float) -> CurvePoint:
-    faithful = [point for point in curve if point.divergence <= _divergence_limit(curve, unit)]
-    return min(faithful, key=lambda point: point.features_per_row)
+def best_value(curve: list[CurvePoint], unit: float) -> CurvePoint:
+    """For pictures, where each further patch goes on helping a little, and no point is the best.
 
-
-def _divergence_limit(curve: list[CurvePoint], unit: float) -> float:
-    return min(point.divergence for point in curve) + TOLERANCE * unit
+    It stops where a patch no longer adds half of the tolerance.
+    """
+    return min(curve, key=lambda point: _objective(point, TOLERANCE / 2 * unit))
 
 
 def _objective(point: CurvePoint, price: float) -> float:

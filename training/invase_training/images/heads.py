@@ -1,5 +1,8 @@
 """The small networks on top of the backbone's features."""
 
+import math
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
@@ -36,8 +39,8 @@ class Head(nn.Module):
         width = standardise.mean.shape[-1]
         self.attend, self.summary = nn.Linear(width, 1), nn.Linear(width, len(prior))
         self.vote = nn.Linear(width, len(prior))
-        # A few patches warrant less confidence than many.
-        self.confidence = nn.Parameter(torch.zeros(2))
+        # A few patches warrant less confidence than many, and faint scores are mostly noise.
+        self.confidence = nn.Parameter(torch.zeros(3))
         for layer in (self.attend, self.summary, self.vote):
             layer.weight.data.mul_(0.1)
 
@@ -47,8 +50,10 @@ class Head(nn.Module):
         weights = (self.attend(vectors[:, 1:])[..., 0] + 1e4 * (visible - 1)).softmax(1)
         pooled = (weights[:, None] @ vectors[:, 1:])[:, 0]
         size = visible.sum(1, keepdim=True)
-        scale = (self.confidence[0] + self.confidence[1] * (size + 1).log()).exp()
         scores: Tensor = self.summary(vectors[:, 0]) + self.vote(pooled)
+        strength = scores.amax(1, keepdim=True) - scores.mean(1, keepdim=True)
+        base, by_size, by_strength = self.confidence
+        scale = (base + by_size * (size + 1).log() + 3 * by_strength * strength.tanh()).exp()
         return self.prior + size.clamp(max=1) * scale * scores
 
     @torch.no_grad()
@@ -57,43 +62,58 @@ class Head(nn.Module):
             [self(f, m) for f, m in zip(features.split(256), masks.split(256), strict=True)]
         )
 
-    def fit(self, features: Tensor, masks: Tensor, targets: Tensor, steps: int) -> None:
-        outcome, weights = Classes(len(self.prior)), [self.summary.weight, self.vote.weight]
+    def contributions(self, features: Tensor) -> Tensor:
+        """What each patch of a whole picture adds to the likeliest class's lead over the others."""
+        patches = self.standardise(features)[:, 1:]
+        votes = self.vote(patches)
+        likeliest = self(features).argmax(1)[:, None, None].expand(-1, votes.shape[1], 1)
+        lead: Tensor = votes.gather(2, likeliest)[..., 0] - votes.mean(2)
+        return lead * self.attend(patches)[..., 0].softmax(1)
+
+    def fit(
+        self, features: Tensor, masks: Tensor, targets: Tensor, ridge: float, steps: int
+    ) -> Self:
+        outcome = Classes(len(self.prior))
         descent = Descent(self.parameters(), steps, 4e-3, decay=0.1)
         for _ in descent:
             rows = torch.randint(len(features), (64,))
             loss = outcome.cross_entropy(targets[rows], self(features[rows], masks[rows])).mean()
-            # The summary is dearer: with few pictures it is the easier of the two to memorise with.
-            price = (30 * weights[0].square().sum() + 10 * weights[1].square().sum()) / len(
-                features
-            )
-            descent.step(loss + price)
+            # The summary is dearer, so that the patches carry the evidence wherever they can.
+            size = 3 * self.summary.weight.square().sum() + self.vote.weight.square().sum()
+            descent.step(loss + ridge * size)
+        return self
 
 
 class PatchSelector(nn.Module):
     """Gives each patch a worth, and selects down the ranking while a patch repays the penalty.
+
+    The ranking is by what a patch adds to the baseline's own answer. Ranking by what persuades the
+    predictor would pick grass to say "dog", since the selector knows the answer already.
 
     The divergence left by a set of patches is modelled as information / (1 + their worth)². Under
     that model this is the exact minimiser of INVASE's objective, so trying a penalty costs nothing,
     whereas each sample for a policy gradient would cost a run of the backbone.
     """
 
-    def __init__(self, standardise: Standardise, information: float, budget: int | None) -> None:
+    def __init__(self, baseline: Head, information: float, budget: int | None) -> None:
         super().__init__()
-        self.standardise, self.information, self.budget = standardise, information, budget
-        width = standardise.mean.shape[-1]
-        self.score = nn.Sequential(
-            nn.Dropout(0.2), nn.Linear(width, 32), nn.GELU(), nn.Linear(32, 1)
-        )
+        self.baseline, self.information, self.budget = baseline, information, budget
+        self.scale, self.power = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))
         self.penalty = 1.0
 
-    def worth(self, features: Tensor) -> Tensor:
-        scores: Tensor = self.score(self.standardise(features)[:, 1:])[..., 0]
-        return (5 * ((scores - 2) / 5).tanh()).exp()
+    def evidence(self, features: Tensor) -> Tensor:
+        """Contributions, favoured where their neighbours have some too: things span patches."""
+        own = self.baseline.contributions(features).clamp_min(0)
+        side = math.isqrt(int(own.shape[1]))
+        around = nn.functional.avg_pool2d(own.reshape(-1, 1, side, side), 3, stride=1, padding=1)
+        return (own * around.flatten(1)).sqrt()
+
+    def worth(self, evidence: Tensor) -> Tensor:
+        return self.scale.exp() * (evidence + 1e-12) ** (0.5 + self.power.sigmoid())
 
     def gains(self, features: Tensor) -> Tensor:
         """In nats: what each patch adds to those that are worth more."""
-        worth = self.worth(features)
+        worth = self.worth(self.evidence(features))
         better = (worth[:, None, :] > worth[:, :, None]).float()
         before = 1 + (better * worth[:, None, :]).sum(2)
         gains = self.information * (before**-2 - (before + worth) ** -2)
@@ -103,12 +123,9 @@ class PatchSelector(nn.Module):
         gains = self.gains(features)
         return gains / (gains + self.penalty)
 
-    def fit(self, features: Tensor, rows: Tensor, masks: Tensor, left: Tensor, steps: int) -> None:
-        """Mask i, on the picture rows[i], left the share left[i] of its information unexplained."""
-        self.train()
-        descent = Descent(self.parameters(), steps, 2e-3, decay=0.3)
+    def fit(self, evidence: Tensor, masks: Tensor, left: Tensor) -> None:
+        """From trials: each mask left the share `left` of its picture's information unexplained."""
+        descent = Descent([self.scale, self.power], 150, 0.2)
         for _ in descent:
-            trials = torch.randint(len(rows), (64,))
-            total = (self.worth(features[rows[trials]]) * masks[trials]).sum(1)
-            descent.step(nn.functional.binary_cross_entropy((1 + total) ** -2, left[trials]))
-        self.eval()
+            total = (self.worth(evidence) * masks).sum(1)
+            descent.step(((1 + total) ** -2 - left).square().mean())

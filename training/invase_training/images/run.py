@@ -26,9 +26,12 @@ from invase_training.settings import Settings
 
 PATCHES = GRID**2
 # How many masked pictures each stage runs the backbone on.
-PREDICTOR_MASKS, SELECTOR_MASKS, EVALUATOR_MASKS = 5000, 3000, 2500
+PREDICTOR_MASKS, EVALUATOR_MASKS = 7000, 2500
+BASELINE_RIDGE = 0.03
+# A head on masked pictures takes the one of these that does best on held-out ones.
+RIDGES = (0.002, 0.02, 0.2)
 # The penalties tried are those that give these mean sizes.
-SIZES = (16, 11, 8, 6, 4, 3, 2, 1.5)
+SIZES = (14, 10, 7, 5, 3.5, 2.5, 1.75, 1.25)
 
 
 def train_images(folder: Path, backbone_name: str, settings: Settings, out: Path) -> Path:
@@ -66,7 +69,7 @@ def train_images(folder: Path, backbone_name: str, settings: Settings, out: Path
 
 
 class Stages:
-    """Making one trains the baseline. The first sixth of the pictures only choose the penalty."""
+    """Making one trains the baseline. The first sixth of the pictures are only for choosing on."""
 
     def __init__(self, backbone: Backbone, pictures: Pictures, settings: Settings) -> None:
         self.backbone, self.patches, self.settings = backbone, pictures.patches, settings
@@ -80,32 +83,27 @@ class Stages:
         )
         self.standardise = Standardise(self.whole)
         self.baseline = Head(self.standardise, self.prior)
-        self.baseline.fit(self.whole, everything, pictures.targets, self._scaled(800))
+        self.baseline.fit(
+            self.whole, everything, pictures.targets, BASELINE_RIDGE, self._scaled(600)
+        )
         self.full = self.outcome.distribution(self.baseline.outputs(self.whole, everything))
         self.information = self.outcome.divergence(self.full, self.prior)
+        self.selector = PatchSelector(
+            self.baseline, float(self.information.mean()), settings.max_features
+        )
+        self.evidence = self._each(self.selector.evidence, torch.arange(count))
+        # A head must do well both on telling patches and on arbitrary ones.
+        keys = torch.cat([self.evidence[self.held_out], torch.rand(len(self.held_out), PATCHES)])
+        rows, masks = self.held_out.repeat(2), keys.argsort(1, descending=True).argsort(1) < 5
+        self.checks = rows, masks, backbone.features(self.patches, rows, masks)
 
     def selector_and_predictor(self) -> tuple[PatchSelector, Head, list[CurvePoint]]:
         rows, masks = self._random_masks(PREDICTOR_MASKS)
         predictor, features = self._head_on_masks(rows, masks, "Teaching the predictor")
-        left = self._left(predictor, features, rows, masks)
-        del features
-        information = float(self.information.mean())
-        selector = PatchSelector(self.standardise, information, self.settings.max_features)
-        selector.fit(self.whole, rows, masks, left, self._scaled(600))
-
-        # Random masks show which patches help at all. Those drawn from the selector tell the good
-        # from the best. The predictor learns nothing from these, so cannot collude with it.
-        more_rows = self._draw_rows(SELECTOR_MASKS)
-        worth = self._each(selector.worth, torch.arange(len(self.whole)))[more_rows]
-        order = (worth / torch.empty_like(worth).exponential_()).argsort(1, descending=True)
-        more_masks = order.argsort(1) < torch.randint(1, 5, (len(more_rows), 1))
-        features = self.backbone.features(
-            self.patches, more_rows, more_masks, "Teaching the selector"
-        )
-        left = torch.cat([left, self._left(predictor, features, more_rows, more_masks)])
-        rows, masks = torch.cat([rows, more_rows]), torch.cat([masks, more_masks])
-        selector.fit(self.whole, rows, masks, left, self._scaled(1000))
-        return selector, predictor, self._set_penalty(selector, predictor)
+        divergence = self.outcome.divergence(self.full[rows], predictor.outputs(features, masks))
+        left = (divergence / self.information[rows].clamp_min(1e-3)).clamp(0, 1)
+        self.selector.fit(self.evidence[rows], masks, left)
+        return self.selector, predictor, self._set_penalty(self.selector, predictor)
 
     def trial(self, audited: Pictures) -> Trial:
         """Trains the evaluator, on masks of its own."""
@@ -144,12 +142,9 @@ class Stages:
     def _scaled(self, usual: int) -> int:
         return int(usual * self.settings.effort * max(1, len(self.patches) / 2000) ** 0.5)
 
-    def _draw_rows(self, usual: int) -> Tensor:
-        return self.rows[torch.arange(max(self._scaled(usual), 20)) % len(self.rows)]
-
     def _random_masks(self, usual: int) -> tuple[Tensor, Tensor]:
         """Mostly small, as selections are. Half are clustered around a point, as selections are."""
-        rows = self._draw_rows(usual)
+        rows = self.rows[torch.arange(max(self._scaled(usual), 20)) % len(self.rows)]
         sizes = torch.randint(1, 11, (len(rows), 1))
         sizes[::16] = torch.randint(11, 40, sizes[::16].shape)
         places = torch.cartesian_prod(torch.arange(GRID), torch.arange(GRID)) + 0.5
@@ -161,18 +156,24 @@ class Stages:
         features = self.backbone.features(self.patches, rows, masks, title)
         # Whole pictures come free, and keep the head sound for large masks.
         whole = self.rows[: len(rows) // 10]
-        head = Head(self.standardise, self.prior)
-        head.fit(
-            torch.cat([features, self.whole[whole]]),
+        seen = torch.cat([features, self.whole[whole]])
+        shown, rows = (
             torch.cat([masks, masks.new_ones(len(whole), PATCHES)]),
-            self.full[torch.cat([rows, whole])],
-            self._scaled(1200),
+            torch.cat([rows, whole]),
         )
-        return head, features
+        heads = [
+            Head(self.standardise, self.prior).fit(
+                seen, shown, self.full[rows], ridge, self._scaled(1000)
+            )
+            for ridge in RIDGES
+        ]
+        return min(heads, key=self._held_out_loss), features
 
-    def _left(self, predictor: Head, features: Tensor, rows: Tensor, masks: Tensor) -> Tensor:
-        divergence = self.outcome.divergence(self.full[rows], predictor.outputs(features, masks))
-        return (divergence / self.information[rows].clamp_min(1e-3)).clamp(0, 1)
+    def _held_out_loss(self, head: Head) -> float:
+        rows, masks, features = self.checks
+        return float(
+            self.outcome.cross_entropy(self.full[rows], head.outputs(features, masks)).mean()
+        )
 
     @torch.no_grad()
     def _each(self, function: Any, rows: Tensor) -> Tensor:
@@ -195,7 +196,7 @@ class Stages:
                 CurvePoint(penalty=price, features_per_row=size, divergence=max(divergence, 0))
             )
         unit = penalties.information_unit(selector.information, len(self.patches))
-        selector.penalty = penalties.sparsest_faithful(curve, unit).penalty
+        selector.penalty = penalties.best_value(curve, unit).penalty
         return curve
 
 
