@@ -1,7 +1,9 @@
 """A trained model in this process."""
 
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -79,7 +81,8 @@ class Explainer:
         """
         options = Options(threshold, max_features, contributions)
         answers = self._engine.explain(self._engine.batch(instances), options)
-        return list(map(explanation_from_json, answers.to_json()))
+        with _collector_paused():
+            return list(map(explanation_from_json, answers.to_json()))
 
     def explain_frame(
         self,
@@ -107,3 +110,15 @@ class Explainer:
 
     def __repr__(self) -> str:
         return f"Explainer({self.name!r}, version={self.version!r})"
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Explanations hold no cycles, and looking for some would double the time to make them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

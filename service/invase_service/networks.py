@@ -50,8 +50,7 @@ class Session:
         options.intra_op_num_threads = threads
         options.inter_op_num_threads = 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # The arena would keep the memory of the largest batch that it ever saw.
-        options.enable_cpu_mem_arena = False
+        # It would keep a plan for every batch size that it ever saw.
         options.enable_mem_pattern = False
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
