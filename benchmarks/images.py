@@ -38,6 +38,21 @@ def photographs(data, folder):
     return cost | explainer.metrics
 
 
+def sparser(data, folder):
+    """The test pictures at the next penalty up on the model's curve, by way of `threshold`."""
+    bundle, engine = load_model(folder.parent / "photographs/model")
+    chosen = bundle.manifest.settings.penalty
+    dearer = min(point.penalty for point in bundle.manifest.curve if point.penalty > chosen)
+    paths = sorted(data.glob("cats_and_dogs/test/*/*"))
+    rows = [{"image": path} for path in paths]
+    answers = Explainer(bundle, engine).explain(rows, threshold=dearer / (dearer + chosen))
+    right = [
+        e.masked_prediction.label == p.parent.name for e, p in zip(answers, paths, strict=True)
+    ]
+    size = np.mean([len(e.boxes) for e in answers])
+    return {"accuracy": np.mean(right), "size": size, "threshold": dearer / (dearer + chosen)}
+
+
 def drawings(folder):
     drawn.write_folder(folder / "pictures", 200, seed=1)
     boxes = drawn.write_folder(folder / "fresh", 100, seed=2)
@@ -86,9 +101,16 @@ def report(results):
                 *by_evaluator
             ),
         ],
-        ["Their stability", f"{pets['stability']:.2f}"],
         [
-            "Training on them",
+            "The same model at its next penalty, with `threshold` {threshold:.2f}".format(
+                **results["sparser"]
+            ),
+            f"{results['sparser']['accuracy']:.1%} on "
+            f"{results['sparser']['size'] / 64:.1%} of the area",
+        ],
+        ["Stability of the selected patches", f"{pets['stability']:.2f}"],
+        [
+            "Training on the photographs",
             f"{pets['seconds'] / 60:.0f} minutes, {pets['megabytes'] / 1000:.1f} GB",
         ],
         [
@@ -110,6 +132,7 @@ if __name__ == "__main__":
     jobs = {
         "drawings": drawings,
         "photographs": partial(photographs, arguments.data),
+        "sparser": partial(sparser, arguments.data),
         "occlusion": partial(occlusion, arguments.data),
     }
     results = run_jobs(jobs, arguments)

@@ -24,7 +24,7 @@ from invase_training import train
 
 HERE = Path(__file__).parent
 PORT = 8731
-SECONDS = 8
+SECONDS = 6
 INFER = "/v2/models/adult/infer"
 
 

@@ -1,5 +1,8 @@
 """A batch's explanations as arrays, and the shapes in which they leave: JSON or flat columns."""
 
+# A keyword makes each call of zip much slower, and it is called for every row.
+# ruff: noqa: B905
+
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -30,7 +33,7 @@ class Answers:
         explanations = [
             {
                 "selected_features": selected,
-                "selection_probabilities": dict(zip(names, probabilities, strict=False)),
+                "selection_probabilities": dict(zip(names, probabilities)),
                 "masked_prediction": masked,
                 "full_prediction": full,
                 "divergence": divergence,
@@ -104,7 +107,7 @@ def predictions_to_json(target: Target, predictions: Floats) -> list[dict[str, A
     labels = target.classes
     keys = [label_text(label) for label in labels]
     return [
-        {"label": labels[best], "probabilities": dict(zip(keys, row, strict=False))}
+        {"label": labels[best], "probabilities": dict(zip(keys, row))}
         for best, row in zip(predictions.argmax(1).tolist(), predictions.tolist(), strict=True)
     ]
 

@@ -166,6 +166,8 @@ class Engine:
 
 
 def _join(parts: list[Floats], width: int) -> Floats:
+    if len(parts) == 1:
+        return parts[0].astype(np.float64)
     return np.concatenate(parts, dtype=np.float64) if parts else np.empty((0, width))
 
 

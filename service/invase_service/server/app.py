@@ -20,6 +20,7 @@ from invase_service.server.gateway import Gateway
 from invase_service.server.monitoring import SHARED_FOLDER
 from invase_service.server.problems import render
 from invase_service.server.service import Service
+from invase_service.server.shortcut import Shortcut
 
 DESCRIPTION = (
     "For each instance, the few features that decide it, their selection probabilities, and the "
@@ -59,6 +60,7 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = lambda: openapi.document(app, service)  # type: ignore[method-assign]
     for kind in (HTTPException, InvalidInput):
         app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Shortcut)
     app.add_middleware(Gateway, service=service)
     if origins := [o.strip() for o in service.settings.cors_origins.split(",") if o.strip()]:
         app.add_middleware(

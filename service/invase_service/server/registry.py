@@ -17,7 +17,7 @@ from invase_service.server.problems import Refusal
 Stamp = tuple[tuple[str, int, int, int], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Served:
     """One version, checked and warm."""
 

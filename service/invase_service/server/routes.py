@@ -15,7 +15,7 @@ from invase_service.errors import BundleError, quote
 from invase_service.server import schemas
 from invase_service.server.problems import Refusal, json_response
 from invase_service.server.registry import Served
-from invase_service.server.service import service_of
+from invase_service.server.service import is_small, service_of
 
 router = APIRouter()
 Name = Annotated[str, Path(description="The model's name.")]
@@ -29,12 +29,15 @@ async def explain(request: Request) -> Response:
     service = service_of(request)
     body = await service.parse(request.scope["body"], schemas.ExplainRequest)
     served = await service.model(request, body.model, body.version)
+    rows, options = body.instances, body.options
+    if is_small(served, len(rows)):
+        service.check_count(served, len(rows))
+        return reply(served, explanations=await service.pool.explain(served, rows, options))
 
     def work() -> Response:
-        answers = service.explain(served, served.engine.batch(body.instances), body.options)
-        return reply(served, explanations=answers.to_json())
+        return reply(served, explanations=service.explain_rows(served, rows, options))
 
-    return await service.run(served, len(body.instances), work)
+    return await service.run(served, len(rows), work)
 
 
 @router.post("/predict", response_model=schemas.PredictReply, tags=["Explaining"])

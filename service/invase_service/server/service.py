@@ -15,6 +15,7 @@ from invase_service.engine import Options
 from invase_service.errors import Fault, InvalidInput, printable
 from invase_service.server.logs import describe_error, log
 from invase_service.server.monitoring import Monitor
+from invase_service.server.pooling import Pool
 from invase_service.server.problems import Refusal
 from invase_service.server.registry import Registry, Served
 from invase_service.server.settings import Settings
@@ -58,6 +59,7 @@ class Service:
         )
         places = max(1, settings.max_in_flight // 4)
         self.batches, self.pictures = Lane("batches", places), Lane("pictures", places)
+        self.pool = Pool(self.explain_rows)
         self.disk = Lane("reads of models", places)
 
     def refresh(self) -> None:
@@ -115,7 +117,7 @@ class Service:
 
     async def run(self, served: Served, rows: int, work: Callable[[], Result]) -> Result:
         self.check_count(served, rows)
-        if rows * served.engine.networks.cost <= INLINE_MICROSECONDS:
+        if is_small(served, rows):
             return work()
         return await (self.pictures if served.engine.manifest.image else self.batches).run(work)
 
@@ -125,11 +127,18 @@ class Service:
         self.monitor.explained(served.name, answers)
         return answers
 
+    def explain_rows(self, served: Served, rows: list[Any], options: Options) -> list[Any]:
+        return self.explain(served, served.engine.batch(rows), options).to_json()
+
     def predict(self, served: Served, batch: Batch, keep: list[str] | None) -> list[dict[str, Any]]:
         batch.max_text = self.settings.max_text_length
         predictions = served.engine.predict(batch, keep)
         self.monitor.answered(served.name, "predict", len(batch), batch.warnings)
         return predictions
+
+
+def is_small(served: Served, rows: int) -> bool:
+    return rows * served.engine.networks.cost <= INLINE_MICROSECONDS
 
 
 def service_of(request: Request) -> Service:
