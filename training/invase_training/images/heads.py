@@ -53,7 +53,7 @@ class Head(nn.Module):
         scores: Tensor = self.summary(vectors[:, 0]) + self.vote(pooled)
         strength = scores.amax(1, keepdim=True) - scores.mean(1, keepdim=True)
         base, by_size, by_strength = self.confidence
-        scale = (base + by_size * (size + 1).log() + 3 * by_strength * strength.tanh()).exp()
+        scale: Tensor = (base + by_size * (size + 1).log() + 3 * by_strength * strength.tanh()).exp()
         return self.prior + size.clamp(max=1) * scale * scores
 
     @torch.no_grad()
@@ -68,7 +68,8 @@ class Head(nn.Module):
         votes = self.vote(patches)
         likeliest = self(features).argmax(1)[:, None, None].expand(-1, votes.shape[1], 1)
         lead: Tensor = votes.gather(2, likeliest)[..., 0] - votes.mean(2)
-        return lead * self.attend(patches)[..., 0].softmax(1)
+        weights: Tensor = self.attend(patches)[..., 0].softmax(1)
+        return lead * weights
 
     def fit(
         self, features: Tensor, masks: Tensor, targets: Tensor, ridge: float, steps: int

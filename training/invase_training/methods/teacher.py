@@ -29,6 +29,9 @@ MIN_SHARE = 0.15
 class Teacher:
     """Cross-validated networks and boosted trees, blended by their out-of-fold predictions."""
 
+    members: list[list[Member]]
+    """For each kind, one member for each fold."""
+
     def __init__(self, problem: Problem) -> None:
         self.outcome, self.prior = problem.outcome, problem.prior
         self.problem, rows = problem, torch.arange(problem.rows)
@@ -74,7 +77,7 @@ class Teacher:
         if problem.rows < RELIABLE_ROWS:
             others.append(SparseModel)
         kinds: list[Kind] = [partial(SmoothNetwork, switching=switching), *others]
-        self.members: list[list[Member]] = [[smooth]]
+        self.members = [[smooth]]
         self.members += [[kind(problem, fitted, held_out)] for kind in others]
         self._blend()
         if problem.rows < RELIABLE_ROWS or not self.weights.any():
