@@ -53,7 +53,9 @@ class Head(nn.Module):
         scores: Tensor = self.summary(vectors[:, 0]) + self.vote(pooled)
         strength = scores.amax(1, keepdim=True) - scores.mean(1, keepdim=True)
         base, by_size, by_strength = self.confidence
-        scale: Tensor = (base + by_size * (size + 1).log() + 3 * by_strength * strength.tanh()).exp()
+        scale: Tensor = (
+            base + by_size * (size + 1).log() + 3 * by_strength * strength.tanh()
+        ).exp()
         return self.prior + size.clamp(max=1) * scale * scores
 
     @torch.no_grad()
