@@ -1,11 +1,11 @@
 """The published methods: INVASE's joint loop (Yoon et al., 2019) and L2X (Chen et al., 2018)."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from invase_training.descent import Descent
 from invase_training.methods.trained import Trained
 from invase_training.progress import track
 from invase_training.settings import Settings
@@ -14,16 +14,19 @@ from invase_training.tables.networks import ColumnNetwork
 from invase_training.tables.problem import Problem
 
 # The INVASE authors' settings. Their price is for the mean of a row's selection probabilities.
-STEPS, BATCH, RATE, WEIGHT_PRICE, SELECTION_PRICE = 10_000, 1000, 1e-4, 1e-3, 0.1
-L2X_TEMPERATURE = 0.1
+STEPS, BATCH, RATE, SELECTION_PRICE = 10_000, 1000, 1e-4, 0.1
+# Both papers charge this much for each squared weight.
+WEIGHT_PRICE = 1e-3
+L2X_STEPS, L2X_BATCH, L2X_RATE, L2X_TEMPERATURE = 2000, 500, 1e-3, 0.1
+
+Networks = tuple[ColumnNetwork, ColumnNetwork, ColumnNetwork]
 
 
 def train_joint(problem: Problem, settings: Settings) -> Trained:
     """All three networks learn from each batch, the selector by REINFORCE."""
-    selector, predictor, baseline = _networks(problem)
+    selector, predictor, baseline = networks = _networks(problem, nn.SELU)
     penalty = settings.penalty or SELECTION_PRICE / len(problem.columns)
-    networks = nn.ModuleList([selector, predictor, baseline])
-    optimizer = torch.optim.Adam(networks.parameters(), RATE, weight_decay=WEIGHT_PRICE, fused=True)
+    optimizer = _adam(networks, RATE)
     steps = int(problem.effort * min(STEPS, max(2000, 2 * problem.rows)))
     for _ in track(range(steps), "Training all three networks"):
         rows = torch.randint(problem.rows, (min(BATCH, problem.rows),))
@@ -38,25 +41,26 @@ def train_joint(problem: Problem, settings: Settings) -> Trained:
         optimizer.zero_grad()
         torch.autograd.backward((predictor_loss + baseline_loss + selector_loss).mean())
         optimizer.step()
-    for network in (selector, predictor, baseline):
+    for network in networks:
         network.freeze()
     return Trained(nn.Sequential(selector, nn.Sigmoid()), predictor, baseline, penalty)
 
 
 def train_l2x(problem: Problem, settings: Settings) -> Trained:
     """The mask is the greatest of k relaxed one-hot draws, so gradients reach the selector."""
-    selector, predictor, baseline = _networks(problem)
+    selector, predictor, baseline = networks = _networks(problem, nn.ReLU)
     k = min(settings.max_features or 1, len(problem.columns))
-    networks = nn.ModuleList([selector, predictor, baseline])
-    descent = Descent(networks.parameters(), problem.steps(2000), 3e-3, decay=0.1)
-    for _ in track(descent, "Training all three networks"):
-        rows = torch.randint(problem.rows, (min(256, problem.rows),))
+    optimizer = _adam(networks, L2X_RATE)
+    for _ in track(range(problem.steps(L2X_STEPS)), "Training all three networks"):
+        rows = torch.randint(problem.rows, (min(L2X_BATCH, problem.rows),))
         codes, targets = problem.codes[rows], problem.targets[rows]
         logits = selector(codes)[:, None].expand(-1, k, -1)
         mask = nn.functional.gumbel_softmax(logits, tau=L2X_TEMPERATURE).amax(1)
         outputs = torch.stack([predictor(codes, mask), baseline(codes)])
-        descent.step(problem.outcome.cross_entropy(targets, outputs).mean())
-    for network in (selector, predictor, baseline):
+        optimizer.zero_grad()
+        torch.autograd.backward(problem.outcome.cross_entropy(targets, outputs).sum(0).mean())
+        optimizer.step()
+    for network in networks:
         network.freeze()
     return Trained(nn.Sequential(selector, TopK(k)), predictor, baseline, 0.0)
 
@@ -74,14 +78,31 @@ class TopK(nn.Module):
         return (scores - top[:, -1:] + 1e-4 * (scores > top[:, -1:])).sigmoid()
 
 
-def _networks(problem: Problem) -> tuple[ColumnNetwork, ColumnNetwork, ColumnNetwork]:
+def _adam(networks: Networks, rate: float) -> torch.optim.Adam:
+    parameters = [parameter for network in networks for parameter in network.parameters()]
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": 2 * WEIGHT_PRICE},
+        {"params": [p for p in parameters if p.ndim == 1]},
+    ]
+    return torch.optim.Adam(groups, rate, fused=True)
+
+
+def _linear(inputs: int, outputs: int) -> nn.Linear:
+    """Started as in Keras, which both papers used."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _networks(problem: Problem, activation: type[nn.Module]) -> Networks:
     def network(width: int, outputs: int, is_selector: bool) -> ColumnNetwork:
         embedding = PlainEmbedding(problem.columns)
         layers: list[nn.Module] = []
         for inputs, size in pairwise([len(problem.columns) * embedding.channels, width, width]):
-            layers += [nn.Linear(inputs, size), nn.SELU()]
+            layers += [_linear(inputs, size), activation()]
             layers += [] if is_selector else [nn.BatchNorm1d(size)]
-        return ColumnNetwork(embedding, nn.Sequential(*layers, nn.Linear(width, outputs)))
+        return ColumnNetwork(embedding, nn.Sequential(*layers, _linear(width, outputs)))
 
     width = problem.outcome.width
     return (

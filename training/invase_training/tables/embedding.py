@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from invase_service.tables.encoding import FIRST_VALUE, MISSING
 
 COARSE_KNOTS = 16
+# Faint, so that a price on weights makes it dear for a predictor to read a code from the mask.
+VISIBLE_MARK = 0.1
 
 
 @dataclass(frozen=True)
@@ -134,8 +136,9 @@ class PlainEmbedding(Lookup):
             if column.centres is not None:
                 table[FIRST_VALUE:] = 0
                 table[:, 1] = column.scales()[2]
-            table[:, 0] = 1
-            table[MISSING, 0] = -1 if column.counts[MISSING] else 1
+            table[:, 0] = VISIBLE_MARK
+            if column.counts[MISSING]:
+                table[MISSING, 0] = -1
             tables.append(table)
         sizes = torch.tensor([len(table) for table in tables])
         super().__init__(torch.arange(len(columns)), sizes.cumsum(0) - sizes, torch.cat(tables))
