@@ -12,8 +12,8 @@ Selector = TypeVar("Selector")
 
 # How much of the information a sparser selection may give up.
 TOLERANCE = 0.03
-# Sizes this close, a doubling of the penalty apart, make a plateau.
-PLATEAU = 0.05
+# Sizes this close, a doubling of the penalty apart, make a plateau. A flat one is looked for first.
+PLATEAUS = 0.01, 0.05
 
 
 def information_unit(information: float, rows: int) -> float:
@@ -46,16 +46,10 @@ def search(
     curve = [point for _, point in tried]
     limit = min(point.divergence for point in curve) + TOLERANCE * unit
     faithful = [pair for pair in tried if pair[1].divergence <= limit]
-    plateau: list[tuple[Selector, CurvePoint]] = []
-    for dear, cheap in pairwise(reversed(faithful)):
-        sizes = cheap[1].features_per_row, dear[1].features_per_row
-        if abs(sizes[0] - sizes[1]) <= PLATEAU * sizes[0]:
-            plateau += [dear, cheap]
-        elif plateau:
-            break
-    if plateau:
-        # On it, features go only if they are worth next to nothing.
-        return *min(plateau, key=lambda pair: _objective(pair[1], prices[0] / 4)), curve
+    for closeness in PLATEAUS:
+        if plateau := _plateau(faithful, closeness):
+            # On it, features go only if they are worth next to nothing.
+            return *min(plateau, key=lambda pair: _objective(pair[1], prices[0] / 4)), curve
 
     selector, point = min(faithful, key=lambda pair: pair[1].features_per_row)
     if point.penalty < prices[-1]:
@@ -73,6 +67,20 @@ def best_value(curve: list[CurvePoint], unit: float) -> CurvePoint:
     It stops where a patch no longer adds half of the tolerance.
     """
     return min(curve, key=lambda point: _objective(point, TOLERANCE / 2 * unit))
+
+
+def _plateau(
+    tried: list[tuple[Selector, CurvePoint]], closeness: float
+) -> list[tuple[Selector, CurvePoint]]:
+    """The dearest run of neighbours whose sizes are close."""
+    plateau: list[tuple[Selector, CurvePoint]] = []
+    for dear, cheap in pairwise(reversed(tried)):
+        sizes = cheap[1].features_per_row, dear[1].features_per_row
+        if abs(sizes[0] - sizes[1]) <= closeness * sizes[0]:
+            plateau += [dear, cheap]
+        elif plateau:
+            break
+    return plateau
 
 
 def _objective(point: CurvePoint, price: float) -> float:

@@ -1,4 +1,4 @@
-"""Small screened networks: the half of the teacher that is good at smooth rules and products."""
+"""Small screened networks: the part of the teacher that is good at smooth rules and products."""
 
 import copy
 import math
@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from invase_training.descent import Descent, draw
-from invase_training.methods.shortlist import shortlist
 from invase_training.methods.switches import Regions
 from invase_training.tables.embedding import Embedding
 from invase_training.tables.networks import GatedBody
@@ -35,17 +34,39 @@ class RegionNetwork(nn.Module):
         return output
 
 
-class SmoothNetwork:
-    """Screened, then kept at its best on `held_out`. Called, it gives outputs less the prior."""
+def screen(problem: Problem, regions: Regions, candidates: Tensor, rows: Tensor) -> Tensor:
+    """Which stochastic gates (Yamada et al., 2020) stay open at a price: [regions, all columns]."""
+    region_of_row = regions(problem.codes)
+    network = RegionNetwork(problem, candidates, regions.count, steps=0)
+    openness = nn.Parameter(torch.full((regions.count, len(candidates)), 0.5))
+    # What a useless column gains by chance falls as a region's rows grow.
+    prices = 0.25 * region_of_row[rows].bincount(minlength=regions.count).sqrt() / len(rows)
+    descent = Descent([*network.parameters(), openness], problem.steps(500), 2e-2, 0.1)
+    for done in descent:
+        batch = draw(rows, 384)
+        centres = openness[region_of_row[batch]]
+        gates = (centres + GATE_NOISE * torch.randn_like(centres)).clamp(0, 1)
+        output = network(problem.codes[batch], region_of_row[batch], gates)
+        loss = problem.outcome.cross_entropy(problem.targets[batch], output).mean()
+        cost = prices @ torch.special.ndtr(openness / GATE_NOISE).sum(1)
+        descent.step(loss + min(1, max(0, 4 * done - 0.5)) * cost)
+    is_open = torch.zeros(regions.count, len(problem.columns), dtype=torch.bool)
+    is_open[:, candidates] = (openness > 0) | (openness == openness.max())
+    return is_open
 
-    def __init__(self, problem: Problem, fitted: Tensor, held_out: Tensor, switching: bool) -> None:
-        self.problem, self.prior = problem, problem.prior
-        candidates = shortlist(problem, fitted)
-        self.regions = Regions(problem, fitted, candidates if switching else candidates[:0])
-        self.region_of_row = self.regions(problem.codes)
-        gates = self._screen(candidates, fitted)
-        self.gates = gates[:, gates.any(0)].float()
-        self.used = candidates[gates.any(0)]
+
+class SmoothNetwork:
+    """Reads what `gates` leave open, and is kept at its best on `held_out`.
+
+    Called, it gives outputs less the prior.
+    """
+
+    def __init__(
+        self, problem: Problem, regions: Regions, gates: Tensor, fitted: Tensor, held_out: Tensor
+    ) -> None:
+        self.problem, self.prior, self.regions = problem, problem.prior, regions
+        self.used = problem.all_columns[gates.any(0)]
+        self.gates = gates[:, self.used].float()
         self.network = self._fit(fitted, held_out)
 
     @torch.no_grad()
@@ -57,27 +78,7 @@ class SmoothNetwork:
         return torch.cat(outputs) - self.prior
 
     def columns(self) -> list[int]:
-        return [*self.used.tolist(), *(switch.column for _, switch in self.regions.cuts)]
-
-    def _loss(self, network: RegionNetwork, rows: Tensor, gates: Tensor) -> Tensor:
-        output = network(self.problem.codes[rows], self.region_of_row[rows], gates)
-        return self.problem.outcome.cross_entropy(self.problem.targets[rows], output).mean()
-
-    def _screen(self, candidates: Tensor, fitted: Tensor) -> Tensor:
-        """Which stochastic gates (Yamada et al., 2020) stay open at a price: [regions, columns]."""
-        network = RegionNetwork(self.problem, candidates, self.regions.count, steps=0)
-        openness = nn.Parameter(torch.full((self.regions.count, len(candidates)), 0.5))
-        # What a useless column gains by chance falls as a region's rows grow.
-        sizes = self.region_of_row[fitted].bincount(minlength=self.regions.count)
-        prices = 0.25 * sizes.sqrt() / len(fitted)
-        descent = Descent([*network.parameters(), openness], self.problem.steps(400), 2e-2, 0.1)
-        for done in descent:
-            rows = draw(fitted, 384)
-            centres = openness[self.region_of_row[rows]]
-            gates = (centres + GATE_NOISE * torch.randn_like(centres)).clamp(0, 1)
-            cost = prices @ torch.special.ndtr(openness / GATE_NOISE).sum(1)
-            descent.step(self._loss(network, rows, gates) + min(1, max(0, 4 * done - 0.5)) * cost)
-        return (openness > 0) | (openness == openness.max())
+        return [*self.used.tolist(), *self.regions.columns()]
 
     def _fit(self, fitted: Tensor, held_out: Tensor) -> RegionNetwork:
         network = RegionNetwork(self.problem, self.used, self.regions.count, steps=2)
@@ -87,8 +88,12 @@ class SmoothNetwork:
         ]
         descent = Descent(groups, self.problem.steps(450), 1.5e-2, decay=0.3)
 
+        problem, region_of_row = self.problem, self.regions(self.problem.codes)
+
         def loss(rows: Tensor) -> Tensor:
-            return self._loss(network, rows, self.gates[self.region_of_row[rows]])
+            region = region_of_row[rows]
+            output = network(problem.codes[rows], region, self.gates[region])
+            return problem.outcome.cross_entropy(problem.targets[rows], output).mean()
 
         best_loss, best = math.inf, copy.deepcopy(network.state_dict())
         for step, _ in enumerate(descent):

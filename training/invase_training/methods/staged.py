@@ -20,6 +20,7 @@ from invase_training.tables.problem import Problem
 
 LESSON_ROWS = 60_000
 SELECTOR_ROWS = 5000
+SCORING_ROWS = 3000
 # Up to this many columns all are kept, so that any of them can be tried with `keep`.
 NARROW = 32
 MAX_USED = 128
@@ -49,7 +50,10 @@ def train_staged(problem: Problem, settings: Settings) -> Trained:
     predictor.freeze()
 
     game = Game(predictor, outcome, lessons[held_out : max(problem.rows, SELECTOR_ROWS)])
-    selector, penalty, curve = _search(problem, settings, game, baseline, problem.codes[:held_out])
+    unseen = problem.codes[:held_out]
+    # Scoring needs no labels, so mixtures can make up for too few rows.
+    unseen = torch.cat([unseen, blended_rows(problem, used, unseen, SCORING_ROWS - held_out)])
+    selector, penalty, curve = _search(problem, settings, game, baseline, unseen)
 
     # The selector's own masks are now safe to learn from: they follow from the visible values.
     with torch.no_grad():

@@ -1,7 +1,8 @@
 """Finding where the rule changes: a threshold, or a set of categories, that switches other effects.
 
 This is model-based partitioning (Zeileis, Hothorn and Hornik, 2008). Fit an additive model, then
-ask of every cut of every column whether the other columns' effects differ on its two sides.
+ask of every cut of every column whether the other columns' effects differ on its two sides. A
+likely cut is kept if a stepwise regression on each side is cheaper than one on both.
 """
 
 import math
@@ -10,16 +11,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from invase_training.methods.shapes import SHAPES, column_shapes, target_directions
-from invase_training.outcomes import Gaussian
+from invase_training.methods.shapes import SHAPES, column_shapes
+from invase_training.methods.terms import MAX_ROWS, Stepwise, Terms
 from invase_training.tables.problem import Problem
 
 MAX_REGIONS = 8
-MAX_COLUMNS = 24
-MAX_ROWS = 20_000
-MIN_REGION_ROWS = 100
+MIN_REGION_ROWS = 30
+MAX_TRIED = 3
 # A squared z-score under this is taken for chance.
-CHANCE = 6.0
+CHANCE = 4.0
+# The share of a straight line that its best step explains, for a normal column.
+GRADUAL = 2 / math.pi
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,10 @@ class Switch:
 
 
 class Regions:
-    """The table cut at its switches, strongest first. Called, it gives each row's region."""
+    """The table cut at its switches. Called, it gives each row's region."""
 
-    def __init__(self, problem: Problem, rows: Tensor, candidates: Tensor) -> None:
-        self.cuts: list[tuple[int, Switch]] = []
-        rows, columns = rows[:MAX_ROWS], candidates[:MAX_COLUMNS].tolist()
-        best = [_best_switch(problem, rows, columns)]
-        while self.count < MAX_REGIONS:
-            found = [(region, switch) for region, switch in enumerate(best) if switch]
-            if not found:
-                break
-            region, switch = max(found, key=lambda pair: pair[1].evidence)
-            self.cuts.append((region, switch))
-            regions = self(problem.codes[rows])
-            best[region] = _best_switch(problem, rows[regions == region], columns)
-            best.append(_best_switch(problem, rows[regions == len(self.cuts)], columns))
+    def __init__(self, cuts: list[tuple[int, Switch]]) -> None:
+        self.cuts = cuts
 
     @property
     def count(self) -> int:
@@ -57,30 +48,82 @@ class Regions:
             regions[(regions == old) & switch.side[codes[:, switch.column]]] = new
         return regions
 
+    def split(self, codes: Tensor, rows: Tensor) -> list[Tensor]:
+        """Those of `rows` that lie in each region."""
+        regions = self(codes[rows])
+        return [rows[regions == region] for region in range(self.count)]
 
-def _best_switch(problem: Problem, rows: Tensor, columns: list[int]) -> Switch | None:
-    if len(rows) < 2 * MIN_REGION_ROWS or len(columns) < 2:
+    def columns(self) -> list[int]:
+        return [switch.column for _, switch in self.cuts]
+
+
+def find_regions(terms: Terms) -> Regions:
+    """Strongest switch first."""
+    regions, codes = Regions([]), terms.problem.codes
+
+    def best_in(region: int) -> Switch | None:
+        return _best_switch(terms, (regions(codes) == region).nonzero()[:MAX_ROWS, 0])
+
+    best = {0: best_in(0)}
+    while regions.count < MAX_REGIONS:
+        found = [(region, switch) for region, switch in best.items() if switch]
+        if not found:
+            break
+        region, switch = max(found, key=lambda pair: pair[1].evidence)
+        regions.cuts.append((region, switch))
+        best |= {changed: best_in(changed) for changed in (region, len(regions.cuts))}
+    return regions
+
+
+def _best_switch(terms: Terms, rows: Tensor) -> Switch | None:
+    if len(rows) < 2 * MIN_REGION_ROWS or len(terms.columns) < 2:
         return None
+    cuts = sorted(_likely_cuts(terms, rows), key=lambda cut: -cut.evidence)[:MAX_TRIED]
+    cuts = [cut for cut in cuts if cut.evidence > max(CHANCE, cuts[0].evidence / 3)]
+    if not cuts:
+        return None
+    # The price of naming a column and a place in it.
+    whole = Stepwise(terms, rows).cost - 2 * math.log(len(rows) * len(terms.problem.columns))
+    best = max((_settled(terms, rows, cut, whole) for cut in cuts), key=lambda s: s.evidence)
+    return best if best.evidence > 0 else None
+
+
+def _settled(terms: Terms, rows: Tensor, cut: Switch, cost_uncut: float) -> Switch:
+    """The cut moved to where its two sides' regressions part best, and the cost that it saves."""
+    problem = terms.problem
+    codes = problem.codes[rows, cut.column]
+    stays, leaves = (Stepwise(terms, rows[cut.side[codes] == side]) for side in (False, True))
+    gains = torch.zeros(len(cut.side)).index_add_(
+        0, codes, stays.deviances(rows) - leaves.deviances(rows)
+    )
+    if problem.columns[cut.column].centres is None:
+        order = gains.argsort()
+    else:
+        order = torch.arange(len(gains))
+    _, side = _peak(-gains[order].cumsum(0), order, codes)
+    moved = float(gains[side].sum() - gains[cut.side].sum())
+    return Switch(cost_uncut - stays.cost - leaves.cost + moved, cut.column, side)
+
+
+def _likely_cuts(terms: Terms, rows: Tensor) -> list[Switch]:
+    """Each column's best cut, by a score test."""
+    problem, columns = terms.problem, terms.columns.tolist()
     codes = problem.codes[rows]
     shapes = torch.stack([column_shapes(problem.columns[c], codes[:, c]) for c in columns], 1)
     first, second = torch.triu_indices(len(columns), len(columns), 1)
     effects = torch.cat([shapes.flatten(1), shapes[:, first, 0] * shapes[:, second, 0]], 1)
     single = torch.arange(len(columns)).repeat_interleave(SHAPES)
     first, second = torch.cat([single, first]), torch.cat([single, second])
-    linear = isinstance(problem.outcome, Gaussian)
-    directions = target_directions(problem, rows)[:4]
-    residuals = [_residual(shapes.flatten(1), direction, linear) for direction in directions]
+    residuals = Stepwise(terms, rows, products=False).residuals[:4]
+    residuals = residuals / residuals.std(1, keepdim=True).clamp_min(1e-6)
     scores = torch.cat([residual[:, None] * effects for residual in residuals], 1)
     squares = scores.square()
-    switches = []
+    cuts = []
     for index, column in enumerate(columns):
         others = ((first != index) & (second != index)).repeat(len(residuals))
         slope = shapes[:, index, 0]
-        switches.append(
-            _best_cut(problem, column, codes[:, column], scores, squares, others, slope)
-        )
-    best = max(switches, key=lambda switch: switch.evidence)
-    return best if best.evidence > 4 * math.log(len(rows) * len(columns)) else None
+        cuts.append(_best_cut(problem, column, codes[:, column], scores, squares, others, slope))
+    return cuts
 
 
 def _best_cut(
@@ -107,29 +150,22 @@ def _best_cut(
         # A product such as x1·x2 changes an effect too, but gradually. That is no switch.
         order = torch.arange(size)
         slopes = torch.zeros(size).index_add_(0, codes, slope) / counts.clamp_min(1)
-        gradual = _excess(slopes @ sums, slopes.square() @ spreads)
+        gradual = GRADUAL * _excess(slopes @ sums, slopes.square() @ spreads)
     below, below_spread = sums[order].cumsum(0), spreads[order].cumsum(0)
     evidence = _excess(below, below_spread * (1 - below_spread / spreads.sum(0))) - gradual
-    rows_below = counts[order].cumsum(0)
+    peak, side = _peak(evidence, order, codes)
+    return Switch(peak, column, side)
+
+
+def _peak(evidence: Tensor, order: Tensor, codes: Tensor) -> tuple[float, Tensor]:
+    """`evidence` is for a cut after each code of `order`. Gives the best, and the codes past it."""
+    rows_below = codes.bincount(minlength=len(order))[order].cumsum(0)
     too_small = rows_below.minimum(len(codes) - rows_below) < MIN_REGION_ROWS
-    evidence[too_small] = -math.inf
-    side = torch.zeros(size, dtype=torch.bool)
+    evidence = evidence.masked_fill(too_small, -math.inf)
+    side = torch.zeros(len(order), dtype=torch.bool)
     side[order[int(evidence.argmax()) + 1 :]] = True
-    return Switch(float(evidence.max()), column, side)
+    return float(evidence.max()), side
 
 
 def _excess(total: Tensor, variance: Tensor) -> Tensor:
     return (total.square() / variance.clamp_min(1e-3) - CHANCE).clamp_min(0).sum(-1)
-
-
-def _residual(shapes: Tensor, target: Tensor, linear: bool) -> Tensor:
-    """Of a ridge regression, linear or logistic, by Newton's method."""
-    design = torch.nn.functional.pad(shapes, (0, 1), value=1.0).double()
-    weights = torch.zeros(design.shape[1], dtype=torch.double)
-    for _ in range(1 if linear else 5):
-        fit = design @ weights if linear else (design @ weights).sigmoid()
-        curvature = torch.ones_like(fit) if linear else fit * (1 - fit)
-        hessian = (design.T * curvature) @ design + 2 * torch.eye(len(weights))
-        weights += torch.linalg.solve(hessian, design.T @ (target - fit) - 2 * weights)
-    residual = target - (design @ weights if linear else (design @ weights).sigmoid())
-    return (residual / residual.std().clamp_min(1e-6)).float()

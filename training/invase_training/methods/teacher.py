@@ -1,54 +1,57 @@
 """The strongest model of the labels that training can find. The served networks imitate it."""
 
-from collections.abc import Callable
-from functools import partial
 from itertools import compress
 
 import torch
 from torch import Tensor
 
 from invase_training.descent import Descent
-from invase_training.methods import trees
-from invase_training.methods.smooth import SmoothNetwork
-from invase_training.methods.sparse import SparseModel
+from invase_training.methods.members import Fold, Kind, Member
+from invase_training.methods.smooth import screen
+from invase_training.methods.switches import find_regions
+from invase_training.methods.terms import Terms
+from invase_training.methods.trees import MAX_CLASSES
 from invase_training.outcomes import Gaussian
 from invase_training.progress import track
 from invase_training.tables.problem import Problem
 
-Member = SmoothNetwork | trees.Trees | SparseModel
-Kind = Callable[[Problem, Tensor, Tensor], Member]
-
 FOLDS = 5
 # Past this many rows one member is about as good as an average of five.
 ENSEMBLE_ROWS = 50_000
-# From this many rows on, the first fold is enough to tell which kinds of member are worth training.
+# From this many rows on, one screening serves all folds, and the first fold is enough to tell which
+# kinds of member are worth training.
 RELIABLE_ROWS = 5000
 MIN_SHARE = 0.15
+SPARSE_KINDS: list[Kind] = [Fold.sparse_network, Fold.sparse_model]
 
 
 class Teacher:
-    """Cross-validated networks and boosted trees, blended by their out-of-fold predictions."""
+    """Cross-validated networks, trees and regressions, blended by out-of-fold predictions."""
 
     members: list[list[Member]]
     """For each kind, one member for each fold."""
 
     def __init__(self, problem: Problem) -> None:
-        self.outcome, self.prior = problem.outcome, problem.prior
-        self.problem, rows = problem, torch.arange(problem.rows)
-        if problem.rows <= ENSEMBLE_ROWS:
-            self.folds = [rows % FOLDS == fold for fold in range(FOLDS)]
-        else:
-            self.folds = [rows < problem.rows // 10]
-        first, *others = [(rows[~fold], rows[fold]) for fold in self.folds]
-        kinds = self._try_kinds(*first)
-        for fitted, held_out in track(others, "Cross-validating") if others else []:
+        self.problem, self.outcome, self.prior = problem, problem.outcome, problem.prior
+        self.folds, kinds = _folds(problem), _kinds(problem)
+        first, *others = self.folds
+        self.members = [[kind(first)] for kind in kinds]
+        if problem.rows >= RELIABLE_ROWS:
+            self._blend()
+            shares = self.weights[:, 0].amax(1)
+            useful = (shares >= MIN_SHARE * self.weights[:, 0, 0].sum()).tolist()
+            kinds, self.members = (
+                list(compress(kinds, useful)),
+                list(compress(self.members, useful)),
+            )
+        for fold in track(others, "Cross-validating") if others else []:
             for kind, members in zip(kinds, self.members, strict=True):
-                members.append(kind(problem, fitted, held_out))
+                members.append(kind(fold))
         losses = self._blend()
         if problem.rows < RELIABLE_ROWS:
             # The flexible members lean a little on every column, which clutters selections.
-            # They stay only if they beat the sparse ones, the last kind, by a standard error.
-            everyone, self.members = self.members, self.members[-1:]
+            # They stay only if they beat the sparse ones by a standard error.
+            everyone, self.members = self.members, self.members[-len(SPARSE_KINDS) :]
             if _is_positive(self._blend() - losses, errors=1):
                 self.members = everyone
                 self._blend()
@@ -65,37 +68,12 @@ class Teacher:
         """The columns that some member reads."""
         return {column for kind in self.members for member in kind for column in member.columns()}
 
-    def _try_kinds(self, fitted: Tensor, held_out: Tensor) -> list[Kind]:
-        """Train each kind's first member, and return the kinds that are worth more."""
-        problem, switching = self.problem, True
-        smooth = SmoothNetwork(problem, fitted, held_out, switching)
-        if smooth.regions.cuts:
-            # Curves that the additive model misses can pass for switches.
-            smooth = min(smooth, SmoothNetwork(problem, fitted, held_out, False), key=self._loss)
-            switching = bool(smooth.regions.cuts)
-        others: list[Kind] = [trees.Trees] if problem.outcome.width <= trees.MAX_CLASSES else []
-        if problem.rows < RELIABLE_ROWS:
-            others.append(SparseModel)
-        kinds: list[Kind] = [partial(SmoothNetwork, switching=switching), *others]
-        self.members = [[smooth]]
-        self.members += [[kind(problem, fitted, held_out)] for kind in others]
-        self._blend()
-        if problem.rows < RELIABLE_ROWS or not self.weights.any():
-            return kinds
-        useful = (self.weights[:, 0].amax(1) > MIN_SHARE * self.weights[:, 0, 0].sum()).tolist()
-        self.members = list(compress(self.members, useful))
-        return list(compress(kinds, useful))
-
-    def _loss(self, member: Member) -> float:
-        output = self.prior + member(self.problem.codes[self.folds[0]])
-        return float(self.outcome.cross_entropy(self.problem.targets[self.folds[0]], output).mean())
-
     def _blend(self) -> Tensor:
         """Fit weights, which also calibrates, and return each row's out-of-fold loss.
 
         All weights are zero if the blend does not beat guessing.
         """
-        folds = self.folds[: len(self.members[0])]
+        folds = [fold.held_out for fold in self.folds[: len(self.members[0])]]
         targets = torch.cat([self.problem.targets[fold] for fold in folds])
         outputs = torch.stack(
             [
@@ -124,6 +102,26 @@ class Teacher:
         self.weights = weights.detach() * beats_guessing
         self.shift = shift.detach() * beats_guessing
         return losses().detach() if beats_guessing else guessing
+
+
+def _folds(problem: Problem) -> list[Fold]:
+    rows = torch.arange(problem.rows)
+    terms = Terms(problem, rows)
+    regions = find_regions(terms)
+    reliable = problem.rows >= RELIABLE_ROWS
+    screened = screen(problem, regions, terms.candidates, rows) if reliable else None
+    if problem.rows <= ENSEMBLE_ROWS:
+        held_out = [rows % FOLDS == fold for fold in range(FOLDS)]
+    else:
+        held_out = [rows % 10 == 0]
+    return [Fold(problem, regions, rows[~held], rows[held], screened) for held in held_out]
+
+
+def _kinds(problem: Problem) -> list[Kind]:
+    kinds: list[Kind] = [Fold.screened_network]
+    if problem.outcome.width <= MAX_CLASSES:
+        kinds += [Fold.trees, Fold.random_trees] if problem.rows <= ENSEMBLE_ROWS else [Fold.trees]
+    return kinds + (SPARSE_KINDS if problem.rows < RELIABLE_ROWS else [Fold.sparse_model])
 
 
 def _is_positive(values: Tensor, errors: float) -> bool:

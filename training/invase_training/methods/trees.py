@@ -1,4 +1,4 @@
-"""Boosted trees: the half of the teacher that is good at ragged, real-world columns."""
+"""Boosted trees: the part of the teacher that is good at ragged, real-world columns."""
 
 from typing import Any
 
@@ -16,9 +16,14 @@ MAX_CLASSES = 30
 
 
 class Trees:
-    """LightGBM on the codes, stopped early on `held_out`. Gives outputs less the prior."""
+    """LightGBM on the codes, stopped early on `held_out`. Gives outputs less the prior.
 
-    def __init__(self, problem: Problem, fitted: Tensor, held_out: Tensor) -> None:
+    `random_cuts` make smoother curves, but miss a threshold that must be exact.
+    """
+
+    def __init__(
+        self, problem: Problem, fitted: Tensor, held_out: Tensor, random_cuts: bool
+    ) -> None:
         self.problem = problem
         self.prior = problem.prior
         self.ordered = np.array([column.centres is not None for column in problem.columns])
@@ -30,6 +35,7 @@ class Trees:
             "min_data_in_leaf": int(np.clip(len(fitted) // 25, 3, 20)),
             "min_data_per_group": 20,
             "feature_fraction": 0.7,
+            "extra_trees": random_cuts,
             "lambda_l2": 1.0,
             "max_bin": 511,
             "seed": int(torch.randint(2**30, ())),
