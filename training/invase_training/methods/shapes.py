@@ -35,12 +35,12 @@ def shape_table(column: Column) -> Tensor:
 
 
 def fine_shape_table(column: Column) -> Tensor:
-    """Those shapes, then curves of the raw value and a step at each quantile; or more categories."""
+    """Those shapes, then curves of the raw value and steps at quantiles; or more categories."""
     codes = torch.arange(len(column.counts))[:, None]
     if column.centres is None:
         more = (codes == column.counts.argsort(descending=True, stable=True)[SHAPES:STEPS]).float()
     else:
-        score, _, value = column.scales()
+        _, _, value = column.scales()
         below = column.counts[FIRST_VALUE:].cumsum(0)
         cuts = torch.searchsorted(below, below[-1] * torch.arange(1, STEPS) / STEPS).unique()
         curves = [

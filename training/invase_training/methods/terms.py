@@ -13,7 +13,9 @@ from invase_training.tables.problem import Problem
 MAX_COLUMNS = 24
 MAX_TERMS = 20
 MAX_ROWS = 12_000
+# Keeps the weights finite where a term separates the classes.
 RIDGE = 0.3
+# Deviance that a term must save beyond what chance would.
 CAUTION = 1.0
 
 
