@@ -13,10 +13,11 @@ from invase_training import train
 from judge import Judge, top
 
 SEEDS = [0, 1, 2]
-ROWS = 10_000
+ROWS, FEW_ROWS = 10_000, 500
 REAL = ["adult", "bank", "telco", "credit"]
 PAPER = [(name, dimensions) for dimensions in (11, 100) for name in synthetic.PAPER]
 VARIANTS = [(name, 11) for name in synthetic.VARIANTS]
+SMALL = synthetic.PAPER + synthetic.VARIANTS
 # As the L2X paper gives it the answer, so do we: the mean number of relevant features.
 L2X_K = dict(zip(synthetic.PAPER, [2, 4, 4, 4, 4, 5], strict=True))
 # TPR/FDR as reprinted by Peng et al. (UAI 2023), in the order of PAPER.
@@ -55,8 +56,9 @@ def measure(folder, frame, labels, test_frame, test_labels, **options):
     }
 
 
-def synthetic_job(name, dimensions, method, seed, folder, shuffle=False):
-    fitted, test = (synthetic.generate(name, ROWS, dimensions, s, layout_seed=7) for s in (1, 2))
+def synthetic_job(name, dimensions, method, seed, folder, shuffle=False, rows=ROWS):
+    fitted = synthetic.generate(name, rows, dimensions, seed=1, layout_seed=7)
+    test = synthetic.generate(name, ROWS, dimensions, seed=2, layout_seed=7)
     if shuffle:
         np.random.default_rng(seed).shuffle(fitted.labels)
     k = L2X_K[name] if method == "l2x" else None
@@ -97,6 +99,10 @@ def all_jobs(data):
         for name, dimensions in PAPER + VARIANTS:
             jobs[f"{name}-{dimensions}-{seed}"] = partial(
                 synthetic_job, name, dimensions, "staged", seed
+            )
+        for name in SMALL:
+            jobs[f"few-{name}-{seed}"] = partial(
+                synthetic_job, name, 11, "staged", seed, rows=FEW_ROWS
             )
         jobs[f"shuffled-{seed}"] = partial(synthetic_job, "syn5", 11, "staged", seed, shuffle=True)
     for name in REAL:
@@ -146,6 +152,7 @@ def report(results, work):
         rows.append([name.title(), dimensions, *ours(f"{name}-{dimensions}"), *rivals, *published])
     write("paper", ["Set", "Dims", *header, "`joint`", "`l2x`", *PUBLISHED], rows)
     write("variants", ["Set", *header], [[f"`{n}`", *ours(f"{n}-{d}")] for n, d in VARIANTS])
+    write("few", ["Set", *header], [[f"`{name}`", *ours(f"few-{name}")] for name in SMALL])
 
     rows = []
     for name in REAL:

@@ -36,6 +36,20 @@ def test_a_switching_rule_is_recovered_from_a_wide_table(tmp_path):
     assert len(screened) > 20
 
 
+def test_a_few_hundred_rows_are_enough_to_place_a_strong_switch(tmp_path):
+    rng = np.random.default_rng(5)
+    frame = pd.DataFrame(rng.normal(size=(1400, 4)), columns=["a", "b", "noise", "more_noise"])
+    frame["hours"] = rng.uniform(0, 100, len(frame))
+    busy = frame.hours > 68
+    frame["y"] = np.where(busy, 4 * frame.a, -4 * frame.b) > rng.logistic(size=len(frame))
+    explainer = train(frame[:400], target="y", out=tmp_path, effort=0.5)
+    right = [
+        set(explanation.selected_features) == {"hours", "a" if is_busy else "b"}
+        for explanation, is_busy in zip(explainer.explain(frame[400:]), busy[400:], strict=True)
+    ]
+    assert np.mean(right) > 0.9
+
+
 def test_regression_switching_on_a_category_in_any_units(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(2500, 3)), columns=["a", "b", "noise"])
@@ -91,6 +105,12 @@ def test_the_published_methods_find_the_signal_and_warn_of_a_callers_mask(
     assert [warning["code"] for warning in batch.warnings[0]] == ["untrained_mask"]
 
 
+def test_l2x_finds_two_columns_that_tell_nothing_apart(tmp_path):
+    sample = synthetic.generate("syn1", 3000, 6, seed=4)
+    explainer = train_on(sample, tmp_path, method="l2x", max_features=2, effort=0.3)
+    assert rates(explainer, sample)[0] > 90
+
+
 def test_an_existing_models_probabilities_are_imitated(tmp_path):
     frame = simple_frame(500).drop(columns="y")
     chance = 1 / (1 + np.exp(-2 * frame.signal))
@@ -107,6 +127,7 @@ def test_an_existing_models_probabilities_are_imitated(tmp_path):
         ({1: (9, 0.010), 2: (7, 0.02), 4: (5, 0.03), 5.66: (4, 0.06), 8: (3, 0.2)}, 4),
         ({1: (9, 0.010), 2: (7, 0.02), 4: (5, 0.03), 5.66: (4, 0.035), 8: (3, 0.2)}, 5.66),
         ({1: (6, 0.010), 2: (4, 0.01), 4: (3.9, 0.012), 8: (3, 0.03)}, 2),
+        ({1: (4, 0.010), 2: (3.99, 0.01), 4: (3.9, 0.01), 8: (3.8, 0.01)}, 2),
     ],
 )
 def test_the_penalty_is_the_sparsest_faithful_one_unless_there_is_a_plateau(points, chosen):
