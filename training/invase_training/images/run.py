@@ -47,7 +47,7 @@ def train_images(folder: Path, backbone_name: str, settings: Settings, out: Path
     say(f"{len(fitted.patches):,} pictures of {len(listing.classes)} classes, on {device}")
 
     stages = Stages(backbone, fitted, settings)
-    selector, predictor, curve = stages.selector_and_predictor()
+    predictor, curve = stages.fit()
     trial = stages.trial(audited)
     say("Exporting to ONNX")
     manifest = Manifest(
@@ -57,13 +57,13 @@ def train_images(folder: Path, backbone_name: str, settings: Settings, out: Path
         curve=curve,
         settings=TrainedWith(
             method="staged",
-            penalty=selector.penalty,
+            penalty=stages.selector.penalty,
             max_features=settings.max_features,
             seed=settings.seed,
             rows=len(fitted.patches),
         ),
     )
-    files = stages.export(selector, predictor)
+    files = stages.export(predictor)
     del stages, fitted
     return finish(out, manifest, files, trial)
 
@@ -97,13 +97,14 @@ class Stages:
         rows, masks = self.held_out.repeat(2), keys.argsort(1, descending=True).argsort(1) < 5
         self.checks = rows, masks, backbone.features(self.patches, rows, masks)
 
-    def selector_and_predictor(self) -> tuple[PatchSelector, Head, list[CurvePoint]]:
+    def fit(self) -> tuple[Head, list[CurvePoint]]:
+        """Trains the predictor, which it returns, then the selector against it."""
         rows, masks = self._random_masks(PREDICTOR_MASKS)
         predictor, features = self._head_on_masks(rows, masks, "Teaching the predictor")
         divergence = self.outcome.divergence(self.full[rows], predictor.outputs(features, masks))
         left = (divergence / self.information[rows].clamp_min(1e-3)).clamp(0, 1)
         self.selector.fit(self.evidence[rows], masks, left)
-        return self.selector, predictor, self._set_penalty(self.selector, predictor)
+        return predictor, self._set_penalty(predictor)
 
     def trial(self, audited: Pictures) -> Trial:
         """Trains the evaluator, on masks of its own."""
@@ -128,13 +129,13 @@ class Stages:
             patches.numpy(), audited.targets, self.outcome, self.prior, evaluate, redraw, centrality
         )
 
-    def export(self, selector: PatchSelector, predictor: Head) -> dict[str, bytes]:
+    def export(self, predictor: Head) -> dict[str, bytes]:
         whole = {"features": self.whole[:256].float()}
         mask = (torch.rand(len(whole["features"]), PATCHES) < 0.1).float()
         some = {"patches": self.patches[:4, :5], "places": torch.arange(5).repeat(4, 1)}
         return {
             "backbone.onnx": export("backbone", self.backbone.cpu(), some, free_axes=2),
-            "selector.onnx": export("selector", selector, whole),
+            "selector.onnx": export("selector", self.selector, whole),
             "predictor.onnx": export("predictor", Probabilities(predictor), whole | {"mask": mask}),
             "baseline.onnx": export("baseline", Probabilities(self.baseline), whole),
         }
@@ -179,8 +180,8 @@ class Stages:
     def _each(self, function: Any, rows: Tensor) -> Tensor:
         return torch.cat([function(self.whole[part]) for part in rows.split(256)])
 
-    def _set_penalty(self, selector: PatchSelector, predictor: Head) -> list[CurvePoint]:
-        rows = self.held_out
+    def _set_penalty(self, predictor: Head) -> list[CurvePoint]:
+        rows, selector = self.held_out, self.selector
         gains = self._each(selector.gains, rows)
         ranked = gains.flatten().sort(descending=True).values.clamp_min(1e-12)
         prices = sorted({float(ranked[int(size * len(rows))]) for size in SIZES})
