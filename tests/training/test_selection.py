@@ -50,6 +50,16 @@ def test_a_few_hundred_rows_are_enough_to_place_a_strong_switch(tmp_path):
     assert np.mean(right) > 0.9
 
 
+def test_a_column_of_many_useless_categories_is_not_taken_for_a_switch(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2000, 3)), columns=["a", "noise", "more_noise"])
+    frame["branch"] = [f"b{number}" for number in rng.integers(300, size=len(frame))]
+    frame["y"] = 1.2 * frame.a - 3 > rng.logistic(size=len(frame))
+    chosen = train(frame, target="y", out=tmp_path, effort=0.3).metrics["selection_rates"]
+    assert chosen["a"] > 0.9
+    assert chosen["branch"] < 0.05
+
+
 def test_regression_switching_on_a_category_in_any_units(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(2500, 3)), columns=["a", "b", "noise"])

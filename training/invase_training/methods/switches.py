@@ -22,6 +22,8 @@ MAX_TRIED = 3
 CHANCE = 4.0
 # The share of a straight line that its best step explains, for a normal column.
 GRADUAL = 2 / math.pi
+# One bit, as deviance. A category can go to either side, so enough of them would sort any labels.
+CATEGORY_PRICE = 2 * math.log(2)
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,7 @@ def _best_switch(terms: Terms, rows: Tensor) -> Switch | None:
     cuts = [cut for cut in cuts if cut.evidence > max(CHANCE, cuts[0].evidence / 3)]
     if not cuts:
         return None
-    # The price of naming a column and a place in it.
-    whole = Stepwise(terms, rows).cost - 2 * math.log(len(rows) * len(terms.problem.columns))
+    whole = Stepwise(terms, rows).cost
     best = max((_settled(terms, rows, cut, whole) for cut in cuts), key=lambda s: s.evidence)
     return best if best.evidence > 0 else None
 
@@ -102,7 +103,16 @@ def _settled(terms: Terms, rows: Tensor, cut: Switch, cost_uncut: float) -> Swit
         order = torch.arange(len(gains))
     _, side = _peak(-gains[order].cumsum(0), order, codes)
     moved = float(gains[side].sum() - gains[cut.side].sum())
-    return Switch(cost_uncut - stays.cost - leaves.cost + moved, cut.column, side)
+    cost = stays.cost + leaves.cost - moved + _price(problem, cut.column, codes)
+    return Switch(cost_uncut - cost, cut.column, side)
+
+
+def _price(problem: Problem, column: int, codes: Tensor) -> float:
+    """The deviance that the best of all possible cuts would save by chance."""
+    place = 2 * math.log(len(codes))
+    if problem.columns[column].centres is None:
+        place = max(place, CATEGORY_PRICE * len(codes.unique()))
+    return place + 2 * math.log(len(problem.columns))
 
 
 def _likely_cuts(terms: Terms, rows: Tensor) -> list[Switch]:
@@ -145,14 +155,15 @@ def _best_cut(
         # Line the categories up along the direction in which their effects differ most.
         weight = counts.clamp_min(1).sqrt()[:, None]
         leading = torch.svd_lowrank(sums / spreads.sum(0).sqrt() / weight, q=1, niter=6)[0]
-        order, gradual = (leading / weight)[:, 0].argsort(), torch.tensor(0.0)
+        order = (leading / weight)[:, 0].argsort()
+        handicap = CATEGORY_PRICE * (counts > 0).sum()
     else:
         # A product such as x1·x2 changes an effect too, but gradually. That is no switch.
         order = torch.arange(size)
         slopes = torch.zeros(size).index_add_(0, codes, slope) / counts.clamp_min(1)
-        gradual = GRADUAL * _excess(slopes @ sums, slopes.square() @ spreads)
+        handicap = GRADUAL * _excess(slopes @ sums, slopes.square() @ spreads)
     below, below_spread = sums[order].cumsum(0), spreads[order].cumsum(0)
-    evidence = _excess(below, below_spread * (1 - below_spread / spreads.sum(0))) - gradual
+    evidence = _excess(below, below_spread * (1 - below_spread / spreads.sum(0))) - handicap
     peak, side = _peak(evidence, order, codes)
     return Switch(peak, column, side)
 
