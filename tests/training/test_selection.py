@@ -82,6 +82,15 @@ def test_regression_switching_on_a_category_in_any_units(tmp_path):
     assert 0.83 < explainer.metrics["masked"]["coverage_90"] < 0.97
 
 
+def test_a_target_without_noise_gets_short_selections(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(500, 8)), columns=list("abcdefgh"))
+    frame["y"] = np.select([frame.a < -0.5, frame.a < 0.6], [frame.b, frame.c**2], -2 * frame.d)
+    metrics = train(frame, target="y", out=tmp_path).metrics
+    assert metrics["features_per_row"] == pytest.approx(2, abs=0.3)
+    assert metrics["masked"]["r2"] > 0.9
+    assert metrics["findings"] == []
+
+
 def test_shuffled_labels_select_nothing_and_say_so(tmp_path):
     frame = simple_frame(600)
     frame["y"] = np.random.default_rng(1).permutation(frame.y)

@@ -14,6 +14,8 @@ from torch import Tensor
 
 # In units of the target's own spread. The floor keeps divergences finite on noiseless targets.
 LOG_STD_RANGE = (-4.0, 4.0)
+# In the same units. No feature is selected for an effect much finer than this.
+RESOLUTION = 0.1
 
 
 class Outcome(ABC):
@@ -33,6 +35,10 @@ class Outcome(ABC):
     @abstractmethod
     def prior(self, targets: Tensor) -> Tensor:
         """The best output that ignores every feature."""
+
+    def coarsened(self, output: Tensor) -> Tensor:
+        """`output` without the detail that is too fine to be worth a feature."""
+        return output
 
     def divergence(self, target: Tensor, output: Tensor) -> Tensor:
         """KL(target || output) per row."""
@@ -81,3 +87,8 @@ class Gaussian(Outcome):
 
     def prior(self, targets: Tensor) -> Tensor:
         return self.output_for(torch.stack([targets[:, 0].mean(), targets[:, 0].std()]))
+
+    def coarsened(self, output: Tensor) -> Tensor:
+        # Beside the tiny spread of a noiseless target, any ripple in a network would count.
+        spread = (self.distribution(output)[..., 1].square() + RESOLUTION**2).sqrt()
+        return torch.stack([output[..., 0], spread.log()], -1)

@@ -65,6 +65,7 @@ class Game:
         flips = nn.functional.one_hot(flipped, mask.shape[1])
         masks = torch.cat([mask[:, None], (mask[:, None] - flips).abs()], 1)
         output = self.predictor.from_vectors(self.predictor.embedding(codes)[:, None], masks)
+        output = self.outcome.coarsened(output)
         had = mask.gather(1, flipped).bool()[..., None]
         more = torch.where(had, output[:, :1], output[:, 1:])
         less = torch.where(had, output[:, 1:], output[:, :1])

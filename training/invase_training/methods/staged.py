@@ -12,6 +12,7 @@ from invase_training.methods.imitation import blended_rows, imitate, random_hidi
 from invase_training.methods.selector import Game, RoundSelector, fit_selector
 from invase_training.methods.teacher import Teacher
 from invase_training.methods.trained import Trained
+from invase_training.outcomes import Gaussian
 from invase_training.progress import say
 from invase_training.settings import Settings
 from invase_training.tables.embedding import Embedding
@@ -40,7 +41,9 @@ def train_staged(problem: Problem, settings: Settings) -> Trained:
 
     say("Training the baseline")
     baseline = student(problem, used)
-    imitate(baseline, outcome, lessons, taught, lambda _: None, problem.steps(700))
+    # A number can be known far more finely than a probability, and that takes longer to learn.
+    steps = problem.steps(2000 if isinstance(outcome, Gaussian) else 700)
+    imitate(baseline, outcome, lessons, taught, lambda _: None, steps)
 
     say("Training the predictor")
     predictor = copy.deepcopy(baseline)
@@ -90,7 +93,7 @@ def _search(
     """Train one selector along rising penalties, and keep it as it was at the best."""
     outcome, used = problem.outcome, baseline.used
     with torch.no_grad():
-        full = outcome.distribution(baseline(held_out))
+        full = outcome.distribution(outcome.coarsened(baseline(held_out)))
     information = float(outcome.divergence(full, problem.prior).mean())
     unit = penalties.information_unit(information, problem.rows)
     prices = penalties.candidates(unit, len(used))
@@ -100,7 +103,8 @@ def _search(
         fit_selector(selector, game, price, steps * (3 if budget else 1), budget=budget)
         with torch.no_grad():
             mask = (selector(held_out) > 0.5).float()
-            divergence = float(outcome.divergence(full, game.predictor(held_out, mask)).mean())
+            masked = outcome.coarsened(game.predictor(held_out, mask))
+            divergence = float(outcome.divergence(full, masked).mean())
         size = float(mask.sum(1).mean())
         return CurvePoint(penalty=price, features_per_row=size, divergence=max(divergence, 0))
 
