@@ -50,7 +50,6 @@ def test_it_waits_as_told_and_shrinks_batches_that_are_too_large(demo, monkeypat
     limits = ["--max-in-flight", 1, "--max-instances", 4]
     with serving(*limits) as server, Client(server.url) as client:
         held, waits = begin_request(server), []
-        wait_for(lambda: server.explain(PENGUIN).status_code == 503)
 
         def free_the_server(seconds):
             waits.append(seconds)

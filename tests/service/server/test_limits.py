@@ -7,19 +7,26 @@ import pytest
 from tests.support import PENGUIN, serving, wait_for
 
 BODY = json.dumps({"instances": [PENGUIN]}).encode()
-HEAD = f"POST /explain HTTP/1.1\r\nHost: test\r\nContent-Length: {len(BODY)}\r\n\r\n".encode()
+HEAD = (
+    "POST /explain HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\n"
+    f"Content-Length: {len(BODY)}\r\n\r\n"
+).encode()
+CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 @pytest.fixture(scope="module")
 def tight():
-    limits = ["--max-instances", 20, "--max-text-length", 30, "--max-in-flight", 4]
+    limits = ["--max-instances", 20, "--max-text-length", 30, "--max-in-flight", 1]
     with serving(*limits, "--body-timeout", 2, INVASE_MAX_BODY_BYTES="10000") as server:
         yield server
 
 
 def begin_request(server):
+    """A request that holds a place: the server asks for a body only once it has admitted it."""
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-    connection.sendall(HEAD + BODY[:10])
+    connection.sendall(HEAD)
+    assert connection.recv(len(CONTINUE)) == CONTINUE
+    connection.sendall(BODY[:10])
     return connection
 
 
@@ -57,17 +64,19 @@ def test_text_length(tight):
 
 def test_a_body_that_stalls_gives_up_its_place(tight):
     assert status_of(begin_request(tight)) == 408
-
-
-def test_work_in_flight(tight):
-    held = [begin_request(tight) for _ in range(4)]
-    refusal = wait_for(lambda: (reply := tight.explain(PENGUIN)).status_code == 503 and reply)
-    assert refusal.headers["retry-after"] == "1"
-    assert tight.get("/health/ready").status_code == 200
-    for connection in held:
-        connection.sendall(BODY[10:])
-        assert status_of(connection) == 200
     assert tight.explain(PENGUIN).status_code == 200
+
+
+def test_work_in_flight():
+    with serving("--max-in-flight", 4) as server:
+        held = [begin_request(server) for _ in range(4)]
+        refusal = server.explain(PENGUIN)
+        assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
+        assert server.get("/health/ready").status_code == 200
+        for connection in held:
+            connection.sendall(BODY[10:])
+            assert status_of(connection) == 200
+        assert server.explain(PENGUIN).status_code == 200
 
 
 def test_ten_times_its_capacity_is_shed_and_it_recovers():
@@ -83,7 +92,6 @@ def test_ten_times_its_capacity_is_shed_and_it_recovers():
 def test_sigterm_finishes_requests_in_flight_within_a_limit(workers):
     with serving("--workers", workers, "--shutdown-timeout", 3) as server:
         finishing, stuck = begin_request(server), begin_request(server)
-        server.explain(PENGUIN).raise_for_status()
         server.process.terminate()
         wait_for(lambda: "Shutting down" in server.log())
         finishing.sendall(BODY[10:])

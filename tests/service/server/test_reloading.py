@@ -65,7 +65,7 @@ def test_a_damaged_version_is_logged_and_counted_while_the_last_good_one_serves(
         shutil.copy(DEMO / "1/selector.onnx", models / "penguins/2")
         wait_for(lambda: version(server) == "2")
         assert version(server, version="1") == "1"
-        assert server.metric("invase_model_version") == 2
+        wait_for(lambda: server.metric("invase_model_version") == 2)
 
 
 def test_a_new_model_does_not_change_the_default(models):
