@@ -17,6 +17,7 @@ from invase_training.publish import check_writable, earlier_features
 from invase_training.settings import BACKBONE, Device, Settings, Task, check_choice
 from invase_training.tables.request import TableRequest, build_dataset
 from invase_training.tables.run import train_table
+from invase_training.threads import torch_threads
 
 
 def train(
@@ -87,14 +88,9 @@ def train(
 def _reproducible(seed: int) -> Iterator[None]:
     """The one place that seeds. The caller's random state and thread count are put back.
 
-    Table networks are so small that a second thread gains little, and with one the result does
-    not depend on how many cores there are.
+    All networks but the image backbone are so small that a second thread gains little, and stalls
+    them when its core is busy. With one, their result does not depend on how many cores there are.
     """
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch_threads(1):
         torch.manual_seed(seed)
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
+        yield

@@ -4,9 +4,11 @@ import torch
 import transformers
 from torch import Tensor, nn
 
+from invase_service.cores import usable_cores
 from invase_service.errors import InvaseError, printable
 from invase_service.manifest import ImageLayout
 from invase_training.progress import track
+from invase_training.threads import torch_threads
 
 GRID = 8
 # Each patch is this many of the transformer's tokens along a side.
@@ -83,6 +85,7 @@ class Backbone(nn.Module):
         for group in track(groups, title) if title else groups:
             places = masks[group].nonzero()[:, 1].view(len(group), -1)
             visible = patches[rows[group, None], places]
-            seen = self(visible.to(self.mean.device), places.to(self.mean.device))
+            with torch_threads(usable_cores()):
+                seen = self(visible.to(self.mean.device), places.to(self.mean.device))
             features[group[:, None], nn.functional.pad(places + 1, (1, 0))] = seen.half().cpu()
         return features

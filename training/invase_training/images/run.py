@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from invase_service.cores import usable_cores
 from invase_service.errors import InvaseError
 from invase_service.images.pictures import patch_names
 from invase_service.manifest import CurvePoint, Feature, Manifest, Target, TrainedWith
@@ -41,7 +40,6 @@ def train_images(folder: Path, backbone_name: str, settings: Settings, out: Path
         raise InvaseError("--device cuda: torch finds no GPU. Use --device cpu.")
     device = "cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu"
     listing = list_folder(folder)
-    torch.set_num_threads(usable_cores())
     backbone = Backbone(backbone_name).to(device)
     fitted, audited = read_pictures(listing, backbone.layout, settings.seed)
     say(f"{len(fitted.patches):,} pictures of {len(listing.classes)} classes, on {device}")
