@@ -82,10 +82,11 @@ class Backbone(nn.Module):
             .nonzero()[:, 0]
             .split(max(1, _TOKENS_AT_ONCE // (TOKENS**2 * size)))
         ]
+        cores = usable_cores()
         for group in track(groups, title) if title else groups:
             places = masks[group].nonzero()[:, 1].view(len(group), -1)
             visible = patches[rows[group, None], places]
-            with torch_threads(usable_cores()):
+            with torch_threads(cores):
                 seen = self(visible.to(self.mean.device), places.to(self.mean.device))
             features[group[:, None], nn.functional.pad(places + 1, (1, 0))] = seen.half().cpu()
         return features
