@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 import drawn
 from harness import ROOT, argument_parser, measure_command, run_jobs, write_table
 from invase_service import Explainer
-from invase_service.images.folders import overlay
+from invase_service.inputs.images.folders import overlay
 from invase_service.loading import load_model
 
 

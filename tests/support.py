@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from invase_service.bundle import sha256
-from invase_service.images.pictures import boxes
+from invase_service.bundle.folder import sha256
+from invase_service.inputs.images.pictures import boxes
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "models/penguins"

@@ -10,8 +10,8 @@ import pytest
 import invase_service
 import invase_training
 from invase_service import Explainer
+from invase_service.bundle.manifest import FORMAT_VERSION
 from invase_service.cli import main
-from invase_service.manifest import FORMAT_VERSION
 from invase_service.server.settings import Settings
 from tests.support import FIXTURES, edit_manifest, serving
 

@@ -6,9 +6,9 @@ import os
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from invase_service.client import AsyncClient, Client, ServiceError
+from invase_service.core.results import ClassPrediction, Explanation, Notice, ValuePrediction
 from invase_service.errors import BundleError, InvalidInput, InvaseError
 from invase_service.explainer import Explainer
-from invase_service.explanation import ClassPrediction, Explanation, Notice, ValuePrediction
 
 __all__ = [
     "AsyncClient",

@@ -12,11 +12,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from invase_service.engine import Options
+from invase_service.bundle.summary import summarise
+from invase_service.core.engine import Options
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.loading import load_model
 from invase_service.server.settings import Settings
-from invase_service.summary import summarise
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,7 +67,7 @@ def _add_serve(commands: Any) -> None:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
-    from invase_service.server.run import serve
+    from invase_service.server.launch import serve
 
     given = {k: v for k, v in vars(arguments).items() if k != "run" and v is not None}
     try:
@@ -98,11 +98,11 @@ def _add_explain(commands: Any) -> None:
 
 def _explain(arguments: argparse.Namespace) -> None:
     with needs_extra("files"):
-        from invase_service.files.explaining import explain_table
         from invase_service.files.reading import open_table
         from invase_service.files.source import ReadOptions
+        from invase_service.files.streaming import explain_table
         from invase_service.files.writing import write
-        from invase_service.images.folders import explain_pictures
+        from invase_service.inputs.images.folders import explain_pictures
     data, out = arguments.data, arguments.out
     if out and out.resolve() == data.resolve():
         raise InvaseError("--out would replace the input. Name another file.")

@@ -14,14 +14,14 @@ from typing import Any, Self
 import httpx
 import numpy as np
 
-from invase_service.errors import InvaseError, printable
-from invase_service.explanation import (
+from invase_service.core.cells import is_null
+from invase_service.core.results import (
     Explanation,
     Prediction,
     explanation_from_json,
     prediction_from_json,
 )
-from invase_service.tables.spelling import is_null
+from invase_service.errors import InvaseError, printable
 
 RETRIED = {429, 502, 503, 504}
 MAX_WAIT = 30.0

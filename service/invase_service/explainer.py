@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from invase_service.bundle import Bundle
-from invase_service.cores import usable_cores
-from invase_service.engine import Engine, Options
-from invase_service.explanation import (
+from invase_service.bundle.folder import Bundle
+from invase_service.core.cpus import usable_cores
+from invase_service.core.engine import Engine, Options
+from invase_service.core.results import (
     Explanation,
     Prediction,
     explanation_from_json,

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from invase_service import bundle as bundles
-from invase_service.bundle import Bundle
-from invase_service.cores import usable_cores
-from invase_service.engine import Engine, Options
+from invase_service.bundle import folder as bundles
+from invase_service.bundle.folder import Bundle
+from invase_service.core.cpus import usable_cores
+from invase_service.core.engine import Engine, Options
 from invase_service.errors import BundleError, printable
 
 log = logging.getLogger("invase")

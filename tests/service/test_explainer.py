@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from invase_service import BundleError, Explainer, InvalidInput
-from invase_service.cores import usable_cores
+from invase_service.core.cpus import usable_cores
 from tests.support import DEMO, PENGUIN, edit_manifest, random_penguins, replace_file, run
 
 ROWS = random_penguins(60)
@@ -109,7 +109,7 @@ def test_the_highest_version_that_loads_is_the_default(models):
 
 def test_serving_imports_neither_torch_nor_a_table_reader():
     code = (
-        "import sys; from invase_service import cli; import invase_service.server.run;"
+        "import sys; from invase_service import cli; import invase_service.server.launch;"
         f"cli.main(['inspect', {str(DEMO)!r}]);"
         "assert not {'torch', 'pandas', 'pyarrow'} & set(sys.modules)"
     )

@@ -9,15 +9,15 @@ from typing import Any, Literal
 import torch
 
 from invase_service import Explainer
+from invase_service.bundle.manifest import Method
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.source import ReadOptions
-from invase_service.manifest import Method
-from invase_training.finish import warn_of_changes
-from invase_training.publish import check_writable, earlier_features
-from invase_training.settings import BACKBONE, Device, Settings, Task, check_choice
-from invase_training.tables.request import TableRequest, build_dataset
-from invase_training.tables.run import train_table
-from invase_training.threads import torch_threads
+from invase_training.bundle.publish import check_writable, earlier_features
+from invase_training.core.settings import BACKBONE, Device, Settings, Task, check_choice
+from invase_training.core.threads import torch_threads
+from invase_training.pipeline import warn_of_changes
+from invase_training.tables.reading.request import TableRequest, build_dataset
+from invase_training.tables.table_training import train_table
 
 
 def train(
@@ -72,7 +72,7 @@ def train(
                 "Leave out the options that are for tables."
             )
         with needs_extra("images"):
-            from invase_training.images.run import train_images
+            from invase_training.images.image_training import train_images
         with _reproducible(seed):
             return Explainer.load(train_images(Path(data), str(backbone), settings, folder))
     earlier = earlier_features(folder)

@@ -5,11 +5,11 @@ import shlex
 from pathlib import Path
 from typing import Any, get_args
 
+from invase_service.bundle.manifest import Method
+from invase_service.bundle.summary import summarise
 from invase_service.cli import add_file_options
 from invase_service.errors import needs_extra
-from invase_service.manifest import Method
-from invase_service.summary import summarise
-from invase_training.settings import BACKBONE, Device, Task
+from invase_training.core.settings import BACKBONE, Device, Task
 
 
 def add_command(commands: Any) -> None:

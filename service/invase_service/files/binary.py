@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from invase_service.batch import Values
+from invase_service.core.batch import Values
 from invase_service.errors import InvaseError, printable, quote
 from invase_service.files import grid
 from invase_service.files.source import Chunk, ReadOptions, Source, chunk_rows

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from invase_service.core.cells import fold, tidy
 from invase_service.errors import InvaseError, quote
 from invase_service.files.source import Chunk, chunk_rows
-from invase_service.tables.spelling import fold, tidy
 
 Row = tuple[int, Sequence[Any]]
 """A line number and its cells."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from invase_service.errors import InvaseError
-from invase_service.files import binary, text
+from invase_service.files import binary, plain_text
 from invase_service.files.source import ReadOptions, Source
 
 _READERS = {
@@ -12,8 +12,8 @@ _READERS = {
     ".pq": binary.read_parquet,
     ".xlsx": binary.read_workbook,
     ".xlsm": binary.read_workbook,
-    ".jsonl": text.read_json_lines,
-    ".ndjson": text.read_json_lines,
+    ".jsonl": plain_text.read_json_lines,
+    ".ndjson": plain_text.read_json_lines,
 }
 _UNREAD = {".xls", ".ods", ".json", ".gz", ".bz2", ".zip", ".feather", ".pkl"}
 
@@ -27,4 +27,4 @@ def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sourc
         raise InvaseError(
             f"{suffix} files are not read. Use CSV, TSV, Parquet, xlsx or JSON Lines."
         )
-    return _READERS.get(suffix, text.read_delimited)(path, wanted, options)
+    return _READERS.get(suffix, plain_text.read_delimited)(path, wanted, options)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from invase_service.batch import Values
+from invase_service.bundle.manifest import Spelling
+from invase_service.core import cells
+from invase_service.core.batch import Values
 from invase_service.errors import InvaseError
-from invase_service.manifest import Spelling
-from invase_service.tables import spelling as cells
 
 MAX_COLUMNS = 5000
 CHUNK_CELLS = 200_000

@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from invase_service.answers import Answers
-from invase_service.batch import Values
+from invase_service.core.answers import Answers
+from invase_service.core.batch import Values
+from invase_service.core.cells import is_null
 from invase_service.errors import InvaseError
-from invase_service.tables.spelling import is_null
 
 Parts = Iterable[tuple[dict[str, Values], Answers]]
 """For each chunk: the input's columns that are carried along, and its answers."""

@@ -15,12 +15,13 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.staticfiles import StaticFiles
 
 from invase_service.errors import InvalidInput
-from invase_service.server import explorer, kserve, open_inference, openapi, routes
-from invase_service.server.gateway import Gateway
-from invase_service.server.monitoring import SHARED_FOLDER
+from invase_service.server import openapi
+from invase_service.server.middleware.gateway import Gateway
+from invase_service.server.middleware.shortcut import Shortcut
 from invase_service.server.problems import render
+from invase_service.server.prometheus import SHARED_FOLDER
+from invase_service.server.protocols import kserve, native, open_inference, page
 from invase_service.server.service import Service
-from invase_service.server.shortcut import Shortcut
 
 DESCRIPTION = (
     "For each instance, the few features that decide it, their selection probabilities, and the "
@@ -54,9 +55,9 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for module in (routes, explorer, open_inference, kserve):
+    for module in (native, page, open_inference, kserve):
         app.include_router(module.router)
-    app.mount("/static", StaticFiles(directory=explorer.STATIC))
+    app.mount("/static", StaticFiles(directory=page.STATIC))
     app.openapi = lambda: openapi.document(app, service)  # type: ignore[method-assign]
     for kind in (HTTPException, InvalidInput):
         app.add_exception_handler(kind, _refuse)

@@ -11,11 +11,11 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from invase_service.server import schemas
-from invase_service.server.gateway import PROBES
-from invase_service.server.kserve import KServeRequest
-from invase_service.server.open_inference import InferRequest
+from invase_service.server.middleware.gateway import PROBES
 from invase_service.server.problems import PROBLEM_JSON
+from invase_service.server.protocols import schemas
+from invase_service.server.protocols.kserve import KServeRequest
+from invase_service.server.protocols.open_inference import InferRequest
 from invase_service.server.service import Service
 
 _REFERENCE = "#/components/schemas/{model}"

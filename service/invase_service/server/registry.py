@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from invase_service import bundle as bundles
-from invase_service.engine import Engine
+from invase_service.bundle import folder as bundles
+from invase_service.core.engine import Engine
 from invase_service.errors import BundleError, quote, suggest
 from invase_service.loading import warm_engine
 from invase_service.server.logs import log

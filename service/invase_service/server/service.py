@@ -9,14 +9,14 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 from starlette.requests import Request
 
-from invase_service.answers import Answers
-from invase_service.batch import Batch
-from invase_service.engine import Options
+from invase_service.core.answers import Answers
+from invase_service.core.batch import Batch
+from invase_service.core.engine import Options
 from invase_service.errors import Fault, InvalidInput, printable
 from invase_service.server.logs import describe_error, log
-from invase_service.server.monitoring import Monitor
 from invase_service.server.pooling import Pool
 from invase_service.server.problems import Refusal
+from invase_service.server.prometheus import Monitor
 from invase_service.server.registry import Registry, Served
 from invase_service.server.settings import Settings
 

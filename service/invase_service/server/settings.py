@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from invase_service.cores import usable_cores
+from invase_service.core.cpus import usable_cores
 
 
 class Settings(BaseSettings):

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from invase_service.bundle.audit import Finding, Metrics
 from invase_service.errors import quote
-from invase_service.metrics import Finding, Metrics
 
 GIVEAWAY_SCORE = 0.95
 MIN_STABILITY = 0.85

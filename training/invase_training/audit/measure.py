@@ -10,13 +10,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from invase_service.engine import Engine, Options
-from invase_service.manifest import label_text
-from invase_service.metrics import FeatureSet, Fidelity, Metrics
-from invase_service.networks import Floats, Mask
+from invase_service.bundle.audit import FeatureSet, Fidelity, Metrics
+from invase_service.bundle.manifest import label_text
+from invase_service.core.engine import Engine, Options
+from invase_service.core.networks import Floats, Mask
 from invase_training.audit.findings import findings
 from invase_training.audit.scores import score
-from invase_training.outcomes import Gaussian, Outcome
+from invase_training.core.outcomes import Gaussian, Outcome
 
 LISTED = 10
 

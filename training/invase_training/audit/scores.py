@@ -5,8 +5,8 @@ import torch
 from sklearn.metrics import r2_score, roc_auc_score
 from torch import Tensor
 
-from invase_service.metrics import Scores
-from invase_training.outcomes import Gaussian, Outcome
+from invase_service.bundle.audit import Scores
+from invase_training.core.outcomes import Gaussian, Outcome
 
 BINS = 10
 

@@ -4,11 +4,11 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from invase_service.cores import usable_cores
+from invase_service.bundle.manifest import ImageLayout
+from invase_service.core.cpus import usable_cores
 from invase_service.errors import InvaseError, printable
-from invase_service.manifest import ImageLayout
-from invase_training.progress import track
-from invase_training.threads import torch_threads
+from invase_training.core.progress import track
+from invase_training.core.threads import torch_threads
 
 GRID = 8
 # Each patch is this many of the transformer's tokens along a side.

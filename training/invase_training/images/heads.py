@@ -6,8 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from invase_training.descent import Descent
-from invase_training.outcomes import Classes
+from invase_training.core.descent import Descent
+from invase_training.core.outcomes import Classes
 
 
 class Standardise(nn.Module):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from invase_training.outcomes import Outcome
-from invase_training.tables.embedding import Column
+from invase_training.core.outcomes import Outcome
+from invase_training.tables.layers.embedding import Column
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What a trained model is on disk and in memory. docs/bundle.md describes the format."""

@@ -1,0 +1,123 @@
+"""`manifest.json`: everything about a model but its weights. docs/bundle.md describes it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from invase_service.bundle.audit import Metrics, Record
+
+FORMAT_VERSION = 1
+
+Label = bool | int | float | str
+Method = Literal["staged", "joint", "l2x"]
+
+
+class Spelling(Record):
+    """How the training file wrote a column's values. Text in a request is read the same way."""
+
+    decimal: Literal[".", ","] | None = "."
+    day_first: bool | None = None
+    unit: str = ""
+    missing: list[str] = []
+    case_sensitive: bool = False
+
+
+class FeatureInfo(Record):
+    """One of the user's columns, or one patch of a picture."""
+
+    name: str
+    """The key of this feature in instances and explanations."""
+    kind: Literal["number", "date", "category", "boolean", "patch"]
+    """What values it takes."""
+    categories: list[str] | None = None
+    """The categories seen in training, commonest first."""
+    range: tuple[float, float] | None = None
+    """The least and greatest value seen in training; for a date, in Unix seconds."""
+    has_missing: bool = False
+    """Whether training saw it missing."""
+
+
+class Feature(FeatureInfo):
+    example: Label | None = None
+    """A typical value: the median or commonest category, within the commonest class."""
+    edges: list[float] = []
+    """Where the bins of a number or a date meet."""
+    spelling: Spelling = Spelling()
+
+
+class Target(Record):
+    """What the model predicts."""
+
+    name: str
+    """The column that it learnt from."""
+    task: Literal["classification", "regression"]
+    """Whether predictions are classes or values."""
+    classes: list[Label] = []
+    """The labels, in the order of the networks' outputs."""
+    centre: float = 0.0
+    """For regression, the value that the networks' 0 stands for."""
+    scale: float = 1.0
+    """For regression, the size of the networks' unit."""
+    imitates_model: bool = False
+    """Whether it learnt from another model's predictions, and so stands in for that model."""
+
+
+class TrainedWith(Record):
+    """The settings of the training run."""
+
+    method: Method
+    """How the networks were trained."""
+    penalty: float
+    """The price of a selected feature, in nats."""
+    max_features: int | None
+    """The most features that an explanation may hold, if there is a limit."""
+    seed: int
+    """The random seed."""
+    rows: int
+    """How many rows it was fitted and chosen on."""
+
+
+class CurvePoint(Record):
+    """One penalty that was tried, scored on rows that its selector was not fitted on."""
+
+    penalty: float
+    """Nats per selected feature."""
+    features_per_row: float
+    """The mean size of a selection."""
+    divergence: float
+    """The mean KL from the full to the masked prediction."""
+
+
+class ImageLayout(Record):
+    grid: int = Field(gt=0)
+    """Patches along each side."""
+    patch_pixels: int = Field(gt=0)
+    """The side that each patch is resized to."""
+    width: int = Field(gt=0)
+    """The length of the backbone's vectors."""
+    backbone: str
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    features: list[Feature] = Field(min_length=1)
+    left_out: dict[str, str] = {}
+    """Columns that requests may hold and that are ignored, each with its reason."""
+    image: ImageLayout | None = None
+    target: Target
+    settings: TrainedWith
+    curve: list[CurvePoint] = []
+    metrics: Metrics | None = None
+    """None only while training, before the audit."""
+    libraries: dict[str, str] = {}
+    files: dict[str, str] = {}
+    """The SHA-256 of every other file in the bundle."""
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+
+def label_text(label: Label) -> str:
+    """A label as a key of `probabilities`."""
+    return str(label).lower() if isinstance(label, bool) else str(label)

@@ -1,0 +1,84 @@
+"""A model in a few lines of text, for `invase train` and `invase inspect`."""
+
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+from invase_service.bundle.audit import Metrics
+from invase_service.bundle.folder import read_manifest
+from invase_service.bundle.manifest import FeatureInfo, Manifest
+from invase_service.errors import printable, quote
+
+
+def summarise(folder: Path, with_features: bool = False) -> str:
+    manifest, _ = read_manifest(folder)
+    target, settings, metrics = manifest.target, manifest.settings, manifest.metrics
+    lines = [
+        f"{folder}: {target.task} of {quote(target.name)}, {settings.method}, "
+        f"penalty {settings.penalty:.2g}, seed {settings.seed}"
+    ]
+    if target.imitates_model:
+        lines.append("It stands in for another model, and is scored against that model's outputs.")
+    if metrics:
+        lines += ["", f"On {metrics.rows:,} held-out rows:", f"  {'':20}{'masked':>8}{'full':>8}"]
+        for title, masked, full in score_rows(manifest, metrics):
+            lines.append(f"  {title:20}{masked:8.3f}{full:8.3f}")
+        lines += _selections(manifest, metrics)
+        for finding in metrics.findings:
+            lines += ["", textwrap.fill(f"Warning: {finding.message}", 100)]
+    if with_features and metrics:
+        lines += ["", f"  {'feature':28} {'selected':>8}  values"]
+        for feature in manifest.features:
+            rate = metrics.selection_rates[feature.name]
+            lines.append(f"  {printable(feature.name):28} {rate:8.0%}  {describe(feature)}")
+        for name, reason in manifest.left_out.items():
+            lines.append(f"  {printable(name):28} {'':8}  left out: {reason}")
+    return "\n".join(lines)
+
+
+def score_rows(manifest: Manifest, metrics: Metrics) -> list[tuple[str, float, float]]:
+    """The title, masked value and full value of each score that applies."""
+    titles = {
+        "auroc": "AUROC",
+        "accuracy": "agreement" if manifest.target.imitates_model else "accuracy",
+        "r2": "R²",
+        "coverage_90": "90% interval covers",
+        "log_loss": "log loss",
+        "calibration_error": "calibration error",
+    }
+    rows = [(t, getattr(metrics.masked, k), getattr(metrics.full, k)) for k, t in titles.items()]
+    return [row for row in rows if row[1] is not None]
+
+
+def describe(feature: FeatureInfo) -> str:
+    """What values a feature took in training."""
+    text: str = feature.kind
+    if feature.kind == "category" and feature.categories:
+        shown = ", ".join(printable(category, 20) for category in feature.categories[:3])
+        text = f"{len(feature.categories):,} categories: {shown}" + ", …" * (
+            len(feature.categories) > 3
+        )
+    elif feature.kind == "date" and feature.range:
+        first, last = (
+            np.datetime64(int(seconds), "s").astype("datetime64[D]") for seconds in feature.range
+        )
+        text = f"date, {first} to {last}"
+    elif feature.range:
+        text = "number, {:.6g} to {:.6g}".format(*feature.range)
+    return text + "; some missing" * feature.has_missing
+
+
+def _selections(manifest: Manifest, metrics: Metrics) -> list[str]:
+    sizes = [size for size, share in enumerate(metrics.selection_sizes) if share]
+    rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
+    most = ", ".join(f"{printable(name, 24)} {rate:.0%}" for name, rate in rates[:5] if rate)
+    fidelity = metrics.fidelity
+    return [
+        f"  {'features per row':20}{metrics.features_per_row:8.1f}{len(manifest.features):8}"
+        f"   (from {sizes[0]} to {sizes[-1]})",
+        f"  {'stability':20}{metrics.stability:8.3f}",
+        f"  Most selected: {most or 'none'}",
+        f"  Divergence by a separate evaluator: {fidelity.selected:.4f} "
+        f"(a global selection {fidelity.fixed:.4f}, a random one {fidelity.random:.4f})",
+    ]

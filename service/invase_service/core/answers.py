@@ -1,0 +1,116 @@
+"""A batch's explanations as arrays, and the shapes in which they leave: JSON or flat columns."""
+
+# A keyword makes each call of zip much slower, and it is called for every row.
+# ruff: noqa: B905
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import orjson
+
+from invase_service.bundle.manifest import Manifest, Target, label_text
+from invase_service.core.batch import Values, Warnings
+from invase_service.core.networks import Floats, Mask
+
+
+@dataclass
+class Answers:
+    manifest: Manifest
+    probabilities: Floats
+    selected: Mask
+    masked: Floats
+    full: Floats
+    divergence: Floats
+    contributions: Floats | None
+    boxes: Callable[[int, int], list[int]] | None = None
+    warnings: Warnings = field(default_factory=lambda: defaultdict(list))
+
+    def to_json(self) -> list[dict[str, Any]]:
+        names, target = self.manifest.feature_names, self.manifest.target
+        explanations = [
+            {
+                "selected_features": selected,
+                "selection_probabilities": dict(zip(names, probabilities)),
+                "masked_prediction": masked,
+                "full_prediction": full,
+                "divergence": divergence,
+                "warnings": self.warnings.get(row, []),
+            }
+            for row, (selected, probabilities, masked, full, divergence) in enumerate(
+                zip(
+                    self._ranked(np.array(names, dtype=object)),
+                    self.probabilities.tolist(),
+                    predictions_to_json(target, self.masked),
+                    predictions_to_json(target, self.full),
+                    self.divergence.tolist(),
+                    strict=True,
+                )
+            )
+        ]
+        for key, values in self._extras().items():
+            for explanation, value in zip(explanations, values, strict=True):
+                explanation[key] = value
+        return explanations
+
+    def to_columns(self) -> dict[str, Values]:
+        """One flat column for each number. Lists and objects are JSON text."""
+        names, target = self.manifest.feature_names, self.manifest.target
+        selections = self._ranked(np.array(names, dtype=object))
+        columns: dict[str, Values] = {"selected_features": _as_text(selections)}
+        for prefix, predictions in [("masked", self.masked), ("full", self.full)]:
+            if target.task == "regression":
+                columns |= {
+                    f"{prefix}_value": predictions[:, 0],
+                    f"{prefix}_std": predictions[:, 1],
+                }
+                continue
+            columns[f"{prefix}_label"] = np.array(target.classes)[predictions.argmax(1)]
+            for label, column in zip(target.classes, predictions.T, strict=True):
+                columns[f"{prefix}_probability:{label_text(label)}"] = column
+        columns["divergence"] = self.divergence
+        columns["warnings"] = _as_text([self.warnings.get(r, []) for r in range(len(selections))])
+        columns |= {key: _as_text(values) for key, values in self._extras().items()}
+        for name, column in zip(names, self.probabilities.T, strict=True):
+            columns[f"selection_probability:{name}"] = column
+        return columns
+
+    def _ranked(self, items: Any) -> list[list[Any]]:
+        """For each row, the items of its selected features, most probable first."""
+        order = np.argsort(np.where(self.selected, -self.probabilities, 1), axis=1, kind="stable")
+        sizes = self.selected.sum(1).tolist()
+        ranked = items[order[:, : max(sizes, default=0)]].tolist()
+        return [row[:size] for row, size in zip(ranked, sizes, strict=True)]
+
+    def _extras(self) -> dict[str, list[dict[str, Any]]]:
+        falls = self.contributions
+        readers: dict[str, Callable[[int, int], Any]] = {}
+        if falls is not None:
+            readers["contributions"] = lambda row, feature: falls.item(row, feature)
+        if self.boxes:
+            readers["boxes"] = self.boxes
+        if not readers:
+            return {}
+        names = self.manifest.feature_names
+        selections = list(enumerate(self._ranked(np.arange(len(names)))))
+        return {
+            key: [{names[f]: read(row, f) for f in features} for row, features in selections]
+            for key, read in readers.items()
+        }
+
+
+def predictions_to_json(target: Target, predictions: Floats) -> list[dict[str, Any]]:
+    if target.task == "regression":
+        return [{"value": value, "std": std} for value, std in predictions.tolist()]
+    labels = target.classes
+    keys = [label_text(label) for label in labels]
+    return [
+        {"label": labels[best], "probabilities": dict(zip(keys, row))}
+        for best, row in zip(predictions.argmax(1).tolist(), predictions.tolist(), strict=True)
+    ]
+
+
+def _as_text(values: list[Any]) -> Values:
+    return np.array([orjson.dumps(value).decode() for value in values], dtype=object)

@@ -1,0 +1,61 @@
+"""Folders of pictures: listing them, explaining them, and drawing the answers on them."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from invase_service.core.answers import Answers
+from invase_service.core.batch import Batch, Values
+from invase_service.core.engine import Engine, Options
+from invase_service.errors import InvalidInput, InvaseError, printable
+from invase_service.files.writing import whole_file
+from invase_service.inputs.images import pictures
+
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"}
+
+
+def list_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The pictures under a folder, in order of name, and the stray files."""
+    found: tuple[list[Path], list[Path]] = [], []
+    for path in sorted(folder.rglob("*")):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file():
+            found[is_hidden or path.suffix.lower() not in SUFFIXES].append(path)
+    return found
+
+
+def explain_pictures(
+    engine: Engine, data: Path, options: Options, overlays: Path | None
+) -> Iterator[tuple[dict[str, Values], Answers]]:
+    """`data` is a folder or one picture. Each answer carries its file's name."""
+    folder = data if data.is_dir() else data.parent
+    paths, strays = list_files(data) if data.is_dir() else ([data], [])
+    if not paths:
+        raise InvaseError(f"{data} holds no JPEG, PNG or WebP file.")
+    for stray in strays:
+        print(f"Skipped {printable(str(stray), 200)}: not a picture.", file=sys.stderr)
+    for path in paths:
+        try:
+            answers = engine.explain(Batch([[path]]), options)
+        except InvalidInput as error:
+            raise InvaseError(f"{printable(str(path), 200)}: {error.faults[0].detail}.") from None
+        name = path.relative_to(folder)
+        if overlays and engine.manifest.image:
+            picture = pictures.upright_rgb(pictures.open_picture(path, engine.manifest.image))
+            with whole_file(overlays / f"{name}.png") as file:
+                overlay(picture, list(answers.to_json()[0]["boxes"].values())).save(file, "PNG")
+        yield {"file": [name.as_posix().encode(errors="replace").decode()]}, answers
+
+
+def overlay(picture: Image.Image, boxes: list[list[int]]) -> Image.Image:
+    """The picture dimmed, but for the selected patches."""
+    drawn = picture.point(lambda value: value * 2 // 5)
+    pen = ImageDraw.Draw(drawn)
+    for left, top, right, bottom in boxes:
+        drawn.paste(picture.crop((left, top, right, bottom)), (left, top))
+        pen.rectangle(
+            (left, top, right - 1, bottom - 1), None, "gold", max(1, min(picture.size) // 200)
+        )
+    return drawn

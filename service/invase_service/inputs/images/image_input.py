@@ -1,0 +1,60 @@
+"""An image model's networks: three small heads on one shared vision transformer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import ImageLayout
+from invase_service.core.batch import Batch
+from invase_service.core.networks import Encoded, Floats, Mask, Session
+from invase_service.errors import Fault, InvalidInput
+from invase_service.inputs.images import pictures
+
+
+class ImageNetworks:
+    input_names = ["image"]
+    chunk_rows = 1
+    cost = 100_000
+
+    def __init__(self, layout: ImageLayout, files: Mapping[str, bytes], threads: int) -> None:
+        self.layout = layout
+        self.example = {"image": pictures.example_picture()}
+        self._backbone = Session(files["backbone.onnx"], threads)
+        self._selector = Session(files["selector.onnx"])
+        self._predictor = Session(files["predictor.onnx"])
+        self._baseline = Session(files["baseline.onnx"])
+
+    def encode(self, batch: Batch) -> Encoded:
+        layout, values = self.layout, batch.columns[0]
+        side = layout.patch_pixels
+        patches = np.empty((len(values), layout.grid**2, side, side, 3), dtype=np.uint8)
+        boxes = []
+        try:
+            # Every header is checked before any picture is decoded.
+            for row in range(len(values)):
+                pictures.open_picture(values[row], layout)
+            for row in range(len(values)):
+                picture = pictures.upright_rgb(pictures.open_picture(values[row], layout))
+                patches[row] = pictures.cut(picture, layout)
+                boxes.append(pictures.boxes(picture.size, layout.grid))
+        except pictures.BadPicture as error:
+            raise InvalidInput([Fault(("instances", row, "image"), str(error))]) from None
+        return Encoded(patches, lambda row, patch: list(boxes[row][patch]))
+
+    def look(self, inputs: NDArray[Any]) -> tuple[Floats, Floats]:
+        features = self._features(inputs[0], np.arange(inputs.shape[1]))
+        return self._selector(features), self._baseline(features)
+
+    def masked(self, inputs: NDArray[Any], mask: Mask) -> Floats:
+        features = self._features(inputs[0], mask[0].nonzero()[0])
+        return self._predictor(features, mask.astype(np.float32))
+
+    def _features(self, patches: NDArray[Any], places: NDArray[np.intp]) -> Floats:
+        """[1, 1 + patches, width]. Hidden patches never reach the backbone, and stay zero."""
+        features = np.zeros((1, 1 + len(patches), self.layout.width), dtype=np.float32)
+        if len(places):
+            seen = self._backbone(patches[None, places], places[None].astype(np.int64))
+            features[:, [0, *(places + 1)]] = seen
+        return features

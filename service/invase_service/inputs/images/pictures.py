@@ -1,0 +1,107 @@
+"""Pictures as people have them, cut into patches. Training and serving both come through here."""
+
+import base64
+import io
+import os
+import warnings
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from invase_service.bundle.manifest import ImageLayout
+
+FORMATS = ["JPEG", "PNG", "WEBP"]
+MAX_PIXELS = 50_000_000
+
+
+class BadPicture(ValueError):
+    """Says what is wrong, as a sentence about "the image"."""
+
+
+def open_picture(value: Any, layout: ImageLayout) -> Image.Image:
+    """From base64, a file's bytes or a `Path`. Only the header is read, so this is quick.
+
+    Text is never taken for a path or a URL.
+    """
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            picture = Image.open(io.BytesIO(_content(value)), formats=FORMATS)
+    except BadPicture:
+        raise
+    except Image.DecompressionBombError:
+        raise BadPicture(f"the image is over the limit of {MAX_PIXELS:,} pixels") from None
+    except (OSError, ValueError, SyntaxError):
+        raise BadPicture("the image is not a JPEG, PNG or WebP file") from None
+    width, height = picture.size
+    if width * height > MAX_PIXELS:
+        raise BadPicture(f"the image is {width}×{height}, over the limit of {MAX_PIXELS:,} pixels")
+    if min(width, height) < layout.grid:
+        raise BadPicture(f"the image is {width}×{height}; each side needs {layout.grid} pixels")
+    return picture
+
+
+def upright_rgb(picture: Image.Image) -> Image.Image:
+    """Decodes it. Every step treats each pixel alone, and transparency shows as white."""
+    try:
+        picture.load()
+        ImageOps.exif_transpose(picture, in_place=True)
+    # Pillow's decoders and its EXIF parser raise many kinds of error on damaged files.
+    except Exception:
+        raise BadPicture("the image is damaged or cut short") from None
+    if picture.mode.startswith("I"):
+        # Pillow's own conversion clips 16-bit values instead of scaling them.
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if not picture.has_transparency_data:
+        return picture if picture.mode == "RGB" else picture.convert("RGB")
+    white = Image.new("RGBA", picture.size, "white")
+    return Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
+
+
+def boxes(size: tuple[int, int], grid: int) -> list[tuple[int, int, int, int]]:
+    """Left, top, right and bottom of each patch, row by row. They tile the picture exactly."""
+    across, down = ([side * step // grid for step in range(grid + 1)] for side in size)
+    return [(x0, y0, x1, y1) for y0, y1 in pairwise(down) for x0, x1 in pairwise(across)]
+
+
+def cut(picture: Image.Image, layout: ImageLayout) -> NDArray[np.uint8]:
+    """[patches, side, side, 3]. Each is cropped and then resized, so no neighbour bleeds in."""
+    side = (layout.patch_pixels, layout.patch_pixels)
+    crops = (picture.crop(box) for box in boxes(picture.size, layout.grid))
+    return np.stack([np.asarray(crop.resize(side, Image.Resampling.BICUBIC)) for crop in crops])
+
+
+def patch_names(grid: int) -> list[str]:
+    return [f"r{row}c{column}" for row in range(grid) for column in range(grid)]
+
+
+def example_picture() -> str:
+    """A gradient, as base64."""
+    ramp = Image.linear_gradient("L").resize((32, 32))
+    file = io.BytesIO()
+    Image.merge("RGB", [ramp, ramp.rotate(90), ramp.rotate(180)]).save(file, "PNG")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _content(value: Any) -> bytes:
+    if isinstance(value, os.PathLike):
+        try:
+            return Path(value).read_bytes()
+        except OSError as error:
+            raise BadPicture(f"the image cannot be read: {error.strerror}") from None
+    if isinstance(value, bytes):
+        return value
+    if not isinstance(value, str):
+        raise BadPicture("the image must be base64 text")
+    if value.startswith(("http:", "https:", "file:")):
+        raise BadPicture("the image must be base64; URLs are not fetched")
+    text = value.partition(",")[2] if value.startswith("data:") else value
+    text = "".join(text.split())
+    try:
+        return base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
+    except ValueError:
+        raise BadPicture("the image is not valid base64") from None

@@ -1,0 +1,229 @@
+"""Raw values to integer codes. Training and serving both come through here, so cannot drift.
+
+A code is MISSING, UNSEEN, or FIRST_VALUE plus the index of a category or of a number's bin.
+Hiding is not a code: it is the mask that the predictor takes beside them.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import Feature, Spelling
+from invase_service.core import cells
+from invase_service.core.batch import Batch, Values, warning
+from invase_service.core.cells import Unreadable
+from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
+
+MISSING, UNSEEN, FIRST_VALUE = 0, 1, 2
+
+
+def code_count(feature: Feature) -> int:
+    values = len(feature.edges) + 1 if feature.categories is None else len(feature.categories)
+    return FIRST_VALUE + values
+
+
+def plain_numbers(values: Values, decimal: str | None) -> NDArray[np.float64] | None:
+    """The whole column at once, if nothing in it needs a closer look."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        return values.astype(np.float64)
+    types = set(map(type, values))
+    # float() would read 1_2 as twelve.
+    is_text = types == {str} and decimal == "." and "_" not in "".join(values)
+    if is_text or types <= {int, float, type(None)}:
+        try:
+            return np.array(values, dtype=np.float64)
+        except (ValueError, OverflowError):
+            pass
+    return None
+
+
+class OrderedReader:
+    """Reads a column of numbers or dates as floats, NaN where missing."""
+
+    def __init__(self, name: str, kind: str, spelling: Spelling) -> None:
+        self.name = name
+        self.is_date, self.spelling = kind == "date", spelling
+        self.gaps = {"", *map(cells.fold, spelling.missing)}
+
+    def read(self, values: Values, batch: Batch, faults: dict[int, str]) -> NDArray[np.float64]:
+        numbers = None
+        if not self.is_date:
+            numbers = plain_numbers(values, self._spelling(batch).decimal)
+        if numbers is None:
+            numbers = np.full(len(values), np.nan)
+        finite = np.isfinite(numbers)
+        if finite.all():
+            return numbers
+        seen: dict[str, float] = {}
+        for row in np.flatnonzero(~finite).tolist():
+            value = values[row]
+            try:
+                if type(value) is not str:
+                    numbers[row] = self.read_one(value, batch)
+                elif (number := seen.get(value)) is None:
+                    numbers[row] = seen[value] = self.read_one(value, batch)
+                else:
+                    numbers[row] = number
+            except Unreadable as error:
+                faults[row] = f"{quote(value)} {error}"
+                if len(faults) >= MAX_FAULTS:
+                    break
+        return numbers
+
+    def read_one(self, value: Any, batch: Batch) -> float:
+        if _is_missing(value, batch):
+            return math.nan
+        if isinstance(value, str):
+            folded = cells.fold(value)
+            if folded in self.gaps or (not batch.strict and folded in cells.NUMBER_GAPS):
+                return math.nan
+        if self.is_date:
+            return cells.read_date(value, self._spelling(batch).day_first)
+        if isinstance(value, str):
+            return self._number_from_text(value, batch)
+        if isinstance(value, cells.BOOLEAN_TYPES) or not isinstance(value, cells.NUMBER_TYPES):
+            raise Unreadable("is not a number")
+        if value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value):
+            return float(value)
+        if isinstance(value, float) and not batch.strict and str(value) in self.gaps:
+            return math.nan  # --numeric made infinity a gap.
+        raise Unreadable("is not a finite number")
+
+    def _spelling(self, batch: Batch) -> Spelling:
+        return batch.spellings.get(self.name, self.spelling)
+
+    def _number_from_text(self, text: str, batch: Batch) -> float:
+        try:
+            number, unit = cells.read_number(text, self._spelling(batch).decimal)
+        except Unreadable:
+            if self.name in batch.spellings:
+                raise
+            # A point is always understood, whatever the training file used.
+            number, unit = cells.read_number(text, ".")
+        if unit and unit != self.spelling.unit:
+            raise Unreadable("has a unit that the column did not have in training")
+        return number
+
+
+class OrderedEncoder:
+    def __init__(self, feature: Feature) -> None:
+        self.feature = feature
+        self.reader = OrderedReader(feature.name, feature.kind, feature.spelling)
+        # One search finds the bin, values far outside the range, and NaN, which sorts last.
+        low, high = feature.range or (0.0, 0.0)
+        margin = high / 2 - low / 2 or abs(high)
+        far_below = math.nextafter(low - margin, -math.inf)
+        self.edges = np.array([far_below, *feature.edges, high + margin, math.inf])
+        last = FIRST_VALUE + len(feature.edges)
+        self.codes = np.array([FIRST_VALUE, *range(FIRST_VALUE, last + 1), last, MISSING])
+        self.far = np.zeros(len(self.codes), dtype=bool)
+        self.far[[0, -2]] = True
+
+    def encode(self, values: Values, batch: Batch, faults: dict[int, str]) -> Values:
+        return self.bin(self.reader.read(values, batch, faults), batch)
+
+    def bin(self, numbers: NDArray[np.float64], batch: Batch) -> NDArray[np.int64]:
+        places = self.edges.searchsorted(numbers)
+        for row in self.far[places].nonzero()[0].tolist():
+            message = "Far outside the range seen in training; taken as the nearest end of it."
+            batch.warnings[row].append(warning(self.feature.name, "out_of_range", message))
+        codes: NDArray[np.int64] = self.codes[places]
+        return codes
+
+
+class CategoryEncoder:
+    def __init__(self, feature: Feature) -> None:
+        self.feature = feature
+        categories = feature.categories or []
+        self.codes: dict[Any, int] = {None: MISSING, "": MISSING}
+        self.codes |= dict.fromkeys(feature.spelling.missing, MISSING)
+        self.codes |= {text: code for code, text in enumerate(categories, FIRST_VALUE)}
+        self.folded = {cells.fold(text): self.codes[text] for text in feature.spelling.missing}
+        if not feature.spelling.case_sensitive:
+            self.folded |= {cells.loose_category(text): self.codes[text] for text in categories}
+        self.only_words = all(text[:1].isalpha() for text in categories)
+        self.only_words &= not {"true", "false"} & set(categories)
+
+    def encode(self, values: Values, batch: Batch, faults: dict[int, str]) -> Values:
+        if isinstance(values, np.ndarray):
+            values = values.tolist()
+        try:
+            codes: list[Any] = list(map(self.codes.get, values))
+        except TypeError:
+            codes = [None] * len(values)
+        if None not in codes:
+            return codes
+        seen: dict[tuple[type, Any], int] = {}
+        for row, value in enumerate(values):
+            if codes[row] is not None:
+                continue
+            try:
+                if type(value) not in (str, int, float, bool):
+                    codes[row] = self._code(value, batch)
+                elif (code := seen.get((type(value), value))) is None:
+                    codes[row] = seen[type(value), value] = self._code(value, batch)
+                else:
+                    codes[row] = code
+            except Unreadable as error:
+                codes[row], faults[row] = MISSING, f"{quote(value)} {error}"
+            if codes[row] == UNSEEN:
+                message = f"{quote(value)} was not seen in training; taken as a typical category."
+                batch.warnings[row].append(warning(self.feature.name, "unseen_category", message))
+        return codes
+
+    def _code(self, value: Any, batch: Batch) -> int:
+        if _is_missing(value, batch):
+            return MISSING
+        if batch.max_text and isinstance(value, str) and len(value) > batch.max_text:
+            raise Unreadable(f"is longer than the limit of {batch.max_text:,} characters")
+        text = cells.category_text(value)
+        if self.feature.kind == "boolean":
+            text = {"1": "true", "0": "false"}.get(text, text)
+        code = self.codes.get(text, self.folded.get(cells.loose_category(text)))
+        if code is not None:
+            return code
+        if not batch.strict and text.casefold() in cells.GAPS:
+            return MISSING
+        if self.feature.kind == "boolean" and text not in ("true", "false"):
+            raise Unreadable("is not true or false")
+        if batch.strict and self.only_words and not isinstance(value, str):
+            raise Unreadable("is not text, as this feature's categories are")
+        return UNSEEN
+
+
+class TableEncoder:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.features = features
+        self.columns = [
+            OrderedEncoder(feature) if feature.categories is None else CategoryEncoder(feature)
+            for feature in features
+        ]
+        self.never_missing = np.array([not feature.has_missing for feature in features])
+
+    def encode(self, batch: Batch) -> NDArray[np.int64]:
+        """[rows, features]. Warnings are added to the batch."""
+        codes = np.empty((len(batch), len(self.columns)), dtype=np.int64)
+        faults: list[Fault] = []
+        for index, (column, values) in enumerate(zip(self.columns, batch.columns, strict=True)):
+            details: dict[int, str] = {}
+            codes[:, index] = column.encode(values, batch, details)
+            if details:
+                name = column.feature.name
+                faults += [Fault(("instances", row, name), text) for row, text in details.items()]
+        if faults:
+            raise InvalidInput(sorted(faults, key=lambda fault: int(fault.path[1])))
+        if not codes.all():
+            message = "Missing here, but never in training; taken as a typical value."
+            for row, index in np.argwhere((codes == MISSING) & self.never_missing).tolist():
+                name = self.features[index].name
+                batch.warnings[row].append(warning(name, "unexpected_missing", message))
+        return codes
+
+
+def _is_missing(value: Any, batch: Batch) -> bool:
+    if batch.strict and isinstance(value, float | np.floating) and math.isnan(value):
+        raise Unreadable("is not a finite number; send null for a missing value")
+    return cells.is_null(value)

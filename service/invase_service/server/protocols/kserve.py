@@ -1,0 +1,76 @@
+"""KServe's v1 protocol."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import ConfigDict, Field
+
+from invase_service.core.batch import Batch
+from invase_service.errors import Fault, InvalidInput
+from invase_service.server.problems import json_response
+from invase_service.server.protocols.native import Name
+from invase_service.server.protocols.schemas import Choices
+from invase_service.server.registry import Served
+from invase_service.server.service import service_of
+
+router = APIRouter(prefix="/v1/models", tags=["KServe v1"])
+
+
+class KServeRequest(Choices):
+    """Instances for KServe's v1 protocol. The other fields apply to `:explain`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    instances: list[Any] = Field(min_length=1)
+    """Objects as for `/explain`, or arrays of values in the model's order."""
+
+
+@router.get("")
+async def v1_list_models(request: Request) -> Response:
+    """`{"models": [name, ...]}`"""
+    return json_response({"models": list(service_of(request).registry.models)})
+
+
+@router.post("/{name}:predict")
+async def v1_predict(request: Request, name: Name) -> Response:
+    """`{"predictions": [...]}`: the full predictions."""
+    service = service_of(request)
+    served = await service.model(request, name, None)
+    body = await service.parse(request.scope["body"], KServeRequest)
+
+    def work() -> Response:
+        return json_response({"predictions": service.predict(served, _batch(served, body), None)})
+
+    return await service.run(served, len(body.instances), work)
+
+
+@router.post("/{name}:explain")
+async def v1_explain(request: Request, name: Name) -> Response:
+    """`{"predictions": [...], "explanations": [...]}`, the latter as from `/explain`."""
+    service = service_of(request)
+    served = await service.model(request, name, None)
+    body = await service.parse(request.scope["body"], KServeRequest)
+
+    def work() -> Response:
+        explanations = service.explain(served, _batch(served, body), body.options).to_json()
+        predictions = [explanation["full_prediction"] for explanation in explanations]
+        return json_response({"predictions": predictions, "explanations": explanations})
+
+    return await service.run(served, len(body.instances), work)
+
+
+@router.get("/{name}")
+async def v1_model_ready(request: Request, name: Name) -> Response:
+    """`{"name": ..., "ready": true}`, or 404."""
+    served = await service_of(request).model(request, name, None)
+    return json_response({"name": served.name, "ready": True})
+
+
+def _batch(served: Served, body: KServeRequest) -> Batch:
+    names = served.engine.networks.input_names
+    for index, row in enumerate(body.instances):
+        if isinstance(row, list) and len(row) != len(names):
+            detail = f"has {len(row)} values, and the model takes {len(names)}"
+            raise InvalidInput([Fault(("instances", index), detail)])
+    rows = [dict(zip(names, r, strict=True)) if isinstance(r, list) else r for r in body.instances]
+    return served.engine.batch(rows)

@@ -1,0 +1,139 @@
+"""The service's own routes.
+
+The POST routes parse their own bodies and serialise their own replies, which is several times
+quicker than leaving it to FastAPI. `openapi.py` describes their bodies.
+"""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from invase_service.bundle import folder as bundles
+from invase_service.errors import BundleError, quote
+from invase_service.server.problems import Refusal, json_response
+from invase_service.server.protocols import schemas
+from invase_service.server.registry import Served
+from invase_service.server.service import is_small, service_of
+
+router = APIRouter()
+Name = Annotated[str, Path(description="The model's name.")]
+Version = Annotated[str | None, Query(description="The default is the highest that loads.")]
+REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+@router.post("/explain", response_model=schemas.ExplainReply, tags=["Explaining"])
+async def explain(request: Request) -> Response:
+    """For each instance: the few features that decide it, and the prediction from those alone."""
+    service = service_of(request)
+    body = await service.parse(request.scope["body"], schemas.ExplainRequest)
+    served = await service.model(request, body.model, body.version)
+    rows, options = body.instances, body.options
+    if is_small(served, len(rows)):
+        service.check_count(served, len(rows))
+        return reply(served, explanations=await service.pool.explain(served, rows, options))
+
+    def work() -> Response:
+        return reply(served, explanations=service.explain_rows(served, rows, options))
+
+    return await service.run(served, len(rows), work)
+
+
+@router.post("/predict", response_model=schemas.PredictReply, tags=["Explaining"])
+async def predict(request: Request) -> Response:
+    """The full prediction or, with `keep`, that from chosen features: a way to check an answer."""
+    service = service_of(request)
+    body = await service.parse(request.scope["body"], schemas.PredictRequest)
+    served = await service.model(request, body.model, body.version)
+
+    def work() -> Response:
+        batch = served.engine.batch(body.instances)
+        predictions = service.predict(served, batch, body.keep)
+        warnings = [batch.warnings.get(row, []) for row in range(len(batch))]
+        return reply(served, predictions=predictions, warnings=warnings)
+
+    return await service.run(served, len(body.instances), work)
+
+
+@router.get("/models", tags=["Models"])
+async def list_models(request: Request) -> schemas.ModelList:
+    """The models that are being served."""
+    service = service_of(request)
+    entries = [schemas.ModelEntry(**_entry(served)) for served in service.registry.models.values()]
+    return schemas.ModelList(models=entries, default_model=service.settings.default_model)
+
+
+@router.get("/models/{name}", tags=["Models"])
+async def describe_model(
+    request: Request, name: Name, version: Version = None
+) -> schemas.ModelDetails:
+    """A model's features, audit and versions, and an instance to try."""
+    service = service_of(request)
+    served = await service.model(request, name, version)
+    manifest = served.engine.manifest
+    digests = await service.disk.run(lambda: service.registry.digests(name))
+    return schemas.ModelDetails(
+        **_entry(served),
+        features=list(manifest.features),
+        left_out=manifest.left_out,
+        settings=manifest.settings,
+        curve=manifest.curve,
+        metrics=manifest.metrics,
+        versions=[schemas.VersionEntry(version=v, digest=d) for v, d in digests.items()],
+        example=served.engine.networks.example,
+    )
+
+
+@router.get("/models/{name}/report", response_class=HTMLResponse, tags=["Models"])
+async def model_report(request: Request, name: Name, version: Version = None) -> Response:
+    """The audit as a page, for whoever signs the model off."""
+    service = service_of(request)
+    served = await service.model(request, name, version)
+    manifest, which = served.engine.manifest, f"Version {served.version} of {quote(name)}"
+    if bundles.REPORT not in manifest.files:
+        raise Refusal(404, f"{which} was written without a report. Train it again to get one.")
+    try:
+        page = await service.disk.run(
+            lambda: bundles.read_file(served.folder, manifest, bundles.REPORT)
+        )
+    except BundleError:
+        raise Refusal(404, f"{which} has lost its report since it was loaded.") from None
+    return HTMLResponse(page, headers={"Content-Security-Policy": REPORT_POLICY})
+
+
+@router.get("/health/live", tags=["Operations"])
+async def live() -> schemas.Health:
+    """Whether the process answers."""
+    return schemas.Health(status="ok")
+
+
+@router.get("/health/ready", tags=["Operations"])
+async def ready(request: Request) -> schemas.Health:
+    """Whether a model is loaded and warm. If none is, 503."""
+    if not service_of(request).registry.models:
+        raise Refusal(503, "No model is loaded.")
+    return schemas.Health(status="ok")
+
+
+@router.get("/metrics", response_class=PlainTextResponse, tags=["Operations"])
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics, summed over all workers."""
+    monitor = service_of(request).monitor
+    monitor.flush()
+    return Response(monitor.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def reply(served: Served, **fields: Any) -> Response:
+    return json_response({"model": served.name, "version": served.version, **fields})
+
+
+def _entry(served: Served) -> dict[str, Any]:
+    manifest = served.engine.manifest
+    kind = "image" if manifest.image else "table"
+    return {
+        "name": served.name,
+        "version": served.version,
+        "input": kind,
+        "target": manifest.target,
+    }

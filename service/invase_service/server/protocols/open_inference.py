@@ -1,0 +1,217 @@
+"""The Open Inference Protocol (v2) over REST."""
+
+from importlib import metadata
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+from fastapi import APIRouter, Path, Request, Response
+from numpy.typing import NDArray
+from pydantic import Field
+
+from invase_service.bundle.manifest import Manifest
+from invase_service.core.answers import Answers
+from invase_service.core.batch import Batch, from_columns
+from invase_service.core.engine import Options
+from invase_service.errors import Fault, InvalidInput, quote
+from invase_service.server.problems import Refusal, json_response
+from invase_service.server.protocols.native import Name
+from invase_service.server.protocols.schemas import Choices
+from invase_service.server.protocols.tensors import DTYPES, InputTensor, Lenient, read_tensors
+from invase_service.server.registry import Served
+from invase_service.server.service import service_of
+
+router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
+Version = Annotated[str, Path(description="The model's version.")]
+HEADER_LENGTH = "Inference-Header-Content-Length"
+
+
+class InferParameters(Choices, Lenient):
+    """The options of `/explain`, and how to send the outputs."""
+
+    binary_data_output: bool = False
+    """Send outputs as binary, unless one says otherwise."""
+
+
+class WantedOutput(Lenient):
+    """An output to send."""
+
+    name: str
+    """selected, selection_probabilities, masked_prediction, full_prediction or divergence."""
+    parameters: dict[str, Any] | None = None
+    """`binary_data` says whether to send it as binary."""
+
+
+class InferRequest(Lenient):
+    """Tensors to explain."""
+
+    id: str | None = Field(None, max_length=1000)
+    """Sent back with the reply."""
+    parameters: InferParameters | None = None
+    """Options."""
+    inputs: list[InputTensor] = Field(min_length=1, max_length=5000, fail_fast=True)
+    """One tensor for each feature, or one matrix with the features in the model's order."""
+    outputs: Annotated[list[WantedOutput], Field(max_length=10, fail_fast=True)] | None = None
+    """The default is all."""
+
+
+@router.get("")
+async def v2_server_metadata() -> Response:
+    """The server's name, version and extensions."""
+    version = metadata.version("invase-service")
+    return json_response(
+        {"name": "invase", "version": version, "extensions": ["binary_tensor_data"]}
+    )
+
+
+@router.get("/health/live")
+async def v2_live() -> Response:
+    """`{"live": true}`"""
+    return json_response({"live": True})
+
+
+@router.get("/health/ready")
+async def v2_ready(request: Request) -> Response:
+    """`{"ready": ...}`. The protocol says false with a 4xx status."""
+    ready = bool(service_of(request).registry.models)
+    return json_response({"ready": ready}, 200 if ready else 400)
+
+
+@router.post("/models/{name}/infer")
+async def v2_infer(request: Request, name: Name) -> Response:
+    """Explanations as tensors. The reply's `parameters.warnings` lists any warnings' codes."""
+    return await _infer(request, name, None)
+
+
+@router.post("/models/{name}/versions/{version}/infer")
+async def v2_infer_version(request: Request, name: Name, version: Version) -> Response:
+    """As `infer`, with one version."""
+    return await _infer(request, name, version)
+
+
+@router.get("/models/{name}")
+async def v2_model_metadata(request: Request, name: Name) -> Response:
+    """The tensors that a model takes and gives."""
+    return await _metadata(request, name, None)
+
+
+@router.get("/models/{name}/versions/{version}")
+async def v2_version_metadata(request: Request, name: Name, version: Version) -> Response:
+    """The tensors that one version takes and gives."""
+    return await _metadata(request, name, version)
+
+
+@router.get("/models/{name}/ready")
+async def v2_model_ready(request: Request, name: Name) -> Response:
+    """`{"name": ..., "ready": true}`, or 404."""
+    await service_of(request).model(request, name, None)
+    return json_response({"name": name, "ready": True})
+
+
+@router.get("/models/{name}/versions/{version}/ready")
+async def v2_version_ready(request: Request, name: Name, version: Version) -> Response:
+    """`{"name": ..., "ready": true}`, or 404."""
+    await service_of(request).model(request, name, version)
+    return json_response({"name": name, "ready": True})
+
+
+async def _metadata(request: Request, name: str, version: str | None) -> Response:
+    service = service_of(request)
+    engine = (await service.model(request, name, version)).engine
+    kinds = {feature.name: feature.kind for feature in engine.manifest.features}
+    datatypes = {"number": "FP64", "boolean": "BOOL"}
+    inputs = [
+        {"name": key, "datatype": datatypes.get(kinds.get(key, ""), "BYTES"), "shape": [-1]}
+        for key in engine.networks.input_names
+    ]
+    outputs = [
+        {"name": key, "datatype": datatype, "shape": [-1, *width]}
+        for key, (datatype, width) in _output_types(engine.manifest).items()
+    ]
+    versions = list(service.registry.versions(name))
+    about = {"name": name, "versions": versions, "platform": "onnxruntime_onnx"}
+    return json_response(about | {"inputs": inputs, "outputs": outputs})
+
+
+async def _infer(request: Request, name: str, version: str | None) -> Response:
+    service, content = service_of(request), request.scope["body"]
+    served = await service.model(request, name, version)
+    length = request.headers.get(HEADER_LENGTH, str(len(content)))
+    if not length.isdecimal() or len(length) > 12 or int(length) > len(content):
+        raise Refusal(400, f"{HEADER_LENGTH} must be a number of bytes within the body.")
+    body = await service.parse(content[: int(length)], InferRequest)
+
+    def work() -> Response:
+        batch = _batch(served, body.inputs, content[int(length) :])
+        options = body.parameters.options if body.parameters else Options()
+        return _reply(served, body, service.explain(served, batch, options))
+
+    return await service.run(served, max(tensor.shape[0] for tensor in body.inputs), work)
+
+
+def _batch(served: Served, tensors: list[InputTensor], binary: bytes) -> Batch:
+    engine, first = served.engine, tensors[0]
+    names = engine.networks.input_names
+    is_matrix = len(tensors) == 1 and first.shape[1:] == [len(names)]
+    for index, tensor in enumerate(tensors):
+        if not is_matrix and (
+            tensor.shape[0] != first.shape[0] or tensor.shape[1:] not in ([], [1])
+        ):
+            detail = f"must be [n] or [n, 1] with one n for all, or one matrix [n, {len(names)}]"
+            raise InvalidInput([Fault(("inputs", index, "shape"), detail)])
+    values = read_tensors(tensors, binary)
+    if is_matrix:
+        return Batch([values[0][column :: len(names)] for column in range(len(names))])
+    return from_columns([t.name for t in tensors], values.__getitem__, names, engine.known_keys)
+
+
+def _output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
+    features, classes = len(manifest.features), len(manifest.target.classes)
+    # A target's own units may not fit in 32 bits.
+    prediction = ("FP32", [classes]) if classes else ("FP64", [2])
+    return {
+        "selected": ("BOOL", [features]),
+        "selection_probabilities": ("FP32", [features]),
+        "masked_prediction": prediction,
+        "full_prediction": prediction,
+        "divergence": ("FP32", []),
+    }
+
+
+def _reply(served: Served, body: InferRequest, answers: Answers) -> Response:
+    types = _output_types(answers.manifest)
+    arrays: list[NDArray[Any]] = [
+        answers.selected,
+        answers.probabilities,
+        answers.masked,
+        answers.full,
+        answers.divergence,
+    ]
+    by_name = dict(zip(types, arrays, strict=True))
+    if answers.contributions is not None:
+        types["contributions"], by_name["contributions"] = ("FP64", []), answers.contributions
+    as_binary = bool(body.parameters and body.parameters.binary_data_output)
+    wanted = [(o.name, o.parameters or {}) for o in body.outputs or []] or [
+        (key, {}) for key in types
+    ]
+    outputs, binary = [], []
+    for index, (key, parameters) in enumerate(wanted):
+        if key not in types:
+            raise InvalidInput([Fault(("outputs", index), f"there is no output {quote(key)}")])
+        array = np.ascontiguousarray(by_name[key], DTYPES[types[key][0]])
+        output: dict[str, Any] = {"name": key, "datatype": types[key][0], "shape": array.shape}
+        if parameters.get("binary_data", as_binary):
+            binary.append(array.tobytes())
+            output["parameters"] = {"binary_data_size": array.nbytes}
+        else:
+            output["data"] = array.ravel()
+        outputs.append(output)
+    reply: dict[str, Any] = {"model_name": served.name, "model_version": served.version}
+    reply |= {"outputs": outputs} | ({} if body.id is None else {"id": body.id})
+    if codes := {warning["code"] for row in answers.warnings.values() for warning in row}:
+        reply["parameters"] = {"warnings": ",".join(sorted(codes))}
+    if not binary:
+        return json_response(reply)
+    header = orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+    headers = {HEADER_LENGTH: str(len(header))}
+    return Response(b"".join([header, *binary]), 200, headers, "application/octet-stream")

@@ -1,0 +1,65 @@
+"""The page at `/`, and the route that explains the CSV files that it is given."""
+
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse
+
+from invase_service.core.answers import Answers
+from invase_service.core.batch import Batch
+from invase_service.core.engine import Options
+from invase_service.errors import InvaseError
+from invase_service.files.plain_text import read_delimited
+from invase_service.files.source import ReadOptions
+from invase_service.files.streaming import explain_table
+from invase_service.server.problems import Refusal
+from invase_service.server.protocols import schemas
+from invase_service.server.protocols.native import Name, reply
+from invase_service.server.service import service_of
+
+STATIC = Path(__file__).parent.parent / "static"
+# Inline styles are for the report, which is shown in a frame that inherits this policy.
+POLICY = "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
+
+router = APIRouter()
+
+
+class CsvReply(schemas.ExplainReply):
+    """One explanation for each row."""
+
+    notes: list[str]
+    """How the file was read, and what in it was skipped."""
+
+
+@router.get("/", include_in_schema=False)
+async def page() -> Response:
+    return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY})
+
+
+@router.post("/models/{name}/explain-csv", response_model=CsvReply, tags=["Explaining"])
+async def explain_csv(request: Request, name: Name) -> Response:
+    """Explain each row of a CSV file, which is the body, read as `invase explain` reads it."""
+    service = service_of(request)
+    served = await service.model(request, name, None)
+    if served.engine.manifest.image:
+        raise Refusal(422, "An image model takes pictures, through /explain.")
+    explanations: list[dict[str, Any]] = []
+
+    def explain(batch: Batch) -> Answers:
+        service.check_count(served, len(explanations) + len(batch))
+        return service.explain(served, batch, Options())
+
+    def work() -> Response:
+        names, reading = served.engine.names, ReadOptions()
+        try:
+            source = read_delimited(request.scope["body"], names, reading)
+            for _, answers in explain_table(
+                source, served.engine.manifest.features, explain, reading
+            ):
+                explanations.extend(answers.to_json())
+        except InvaseError as error:
+            raise Refusal(422, str(error)) from None
+        return reply(served, explanations=explanations, notes=source.notes)
+
+    return await service.batches.run(work)

@@ -1,0 +1,85 @@
+"""The report's charts, as SVG data URLs. No user's text is drawn, so none needs a font."""
+
+import base64
+import io
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from invase_service.bundle.audit import Metrics
+from invase_service.bundle.manifest import Manifest
+
+BLUE, ORANGE, GREY = "#1f63b5", "#c2570c", "#777777"
+
+
+def curve(manifest: Manifest) -> str:
+    figure, axes = _figure("Mean number selected", "Divergence from the full prediction, nats")
+    points = manifest.curve
+    axes.plot(
+        [p.features_per_row for p in points],
+        [p.divergence for p in points],
+        "o-",
+        color=BLUE,
+        label="Penalties tried",
+    )
+    chosen = min(points, key=lambda point: abs(point.penalty - manifest.settings.penalty))
+    axes.plot(
+        chosen.features_per_row,
+        chosen.divergence,
+        "o",
+        color=ORANGE,
+        markersize=14,
+        fillstyle="none",
+        markeredgewidth=2.5,
+        label="Chosen",
+    )
+    axes.set_ylim(0, 1.15 * max(1e-4, *(point.divergence for point in points)))
+    axes.legend(frameon=False)
+    return _data_url(figure)
+
+
+def sizes(metrics: Metrics) -> str:
+    figure, axes = _figure("Number selected", "Share of those held out")
+    axes.bar(range(len(metrics.selection_sizes)), metrics.selection_sizes, color=BLUE)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return _data_url(figure)
+
+
+def patches(metrics: Metrics, grid: int) -> str:
+    figure, axes = _figure("Column", "Row")
+    rates = np.reshape(list(metrics.selection_rates.values()), (grid, grid))
+    figure.colorbar(
+        axes.imshow(rates, cmap="Blues", vmin=0), format=PercentFormatter(1, decimals=0)
+    )
+    return _data_url(figure)
+
+
+def calibration(manifest: Manifest, metrics: Metrics) -> str:
+    if manifest.target.task == "regression":
+        figure, axes = _figure("Width of the predicted interval", "Share of values inside it")
+    else:
+        figure, axes = _figure("Stated probability", "Observed frequency")
+    axes.plot([0, 1], [0, 1], ":", color=GREY, label="Perfect")
+    axes.plot(*np.transpose(metrics.full.calibration), "s--", color=ORANGE, label="Full")
+    axes.plot(*np.transpose(metrics.masked.calibration), "o-", color=BLUE, label="Masked")
+    axes.legend(frameon=False)
+    return _data_url(figure)
+
+
+def _figure(across: str, up: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(6, 3.5), layout="constrained")
+    axes = figure.add_subplot(xlabel=across, ylabel=up)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _data_url(figure: Figure) -> str:
+    file = io.BytesIO()
+    # With no date and no random ids, the same seed gives the same bundle, byte for byte.
+    with matplotlib.rc_context({"svg.hashsalt": "invase"}):
+        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,47 @@
+"""The report, made from the manifest alone, so that it can hold no training row or picture."""
+
+from importlib import resources
+
+import jinja2
+
+from invase_service.bundle.audit import Metrics
+from invase_service.bundle.manifest import Manifest
+from invase_service.bundle.summary import describe, score_rows
+from invase_training.audit.report import charts
+
+_HEADLINES = {
+    "weak_model": "Do not rely on this model.",
+    "leak": "Do not rely on these explanations.",
+}
+
+
+def render_report(manifest: Manifest, metrics: Metrics) -> bytes:
+    source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
+        source
+    )
+    grave = [_HEADLINES[f.code] for f in metrics.findings if f.code in _HEADLINES]
+    if grave:
+        level, headline = "bad", grave[0]
+    elif metrics.findings:
+        level, headline = "doubt", "Usable, once you have weighed the cautions below."
+    else:
+        level, headline = "good", "The audit found nothing wrong."
+    rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
+    page = template.render(
+        manifest=manifest,
+        metrics=metrics,
+        level=level,
+        headline=headline,
+        kept=max(0, 1 - metrics.fidelity.served / max(metrics.fidelity.nothing, 1e-9)),
+        unit="picture" if manifest.image else "row",
+        parts="patches" if manifest.image else "features",
+        describe=describe,
+        scores=score_rows(manifest, metrics),
+        rates=[(name, rate) for name, rate in rates if rate],
+        curve=charts.curve(manifest) if manifest.curve else None,
+        sizes=charts.sizes(metrics),
+        patches=charts.patches(metrics, manifest.image.grid) if manifest.image else None,
+        calibration=charts.calibration(manifest, metrics),
+    )
+    return page.encode()

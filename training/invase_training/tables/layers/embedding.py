@@ -1,0 +1,145 @@
+"""One short vector for each code of each column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING
+
+COARSE_KNOTS = 16
+# Faint, so that a price on weights makes it dear for a predictor to read a code from the mask.
+VISIBLE_MARK = 0.1
+
+
+@dataclass(frozen=True)
+class Column:
+    """What the networks know of a column: how many rows had each code, and where its bins lie."""
+
+    counts: Tensor
+    centres: Tensor | None = None
+    """A value for each bin of an ordered column; None for categories."""
+
+    def scales(self) -> Tensor:
+        """Each code's normal score, rank and standard score; zero where it has no order."""
+        scales = torch.zeros(3, len(self.counts))
+        counts = self.counts[FIRST_VALUE:].double()
+        if self.centres is None or counts.sum() == 0:
+            return scales
+        shares = counts / counts.sum()
+        ranks = (shares.cumsum(0) - shares / 2).clamp(1e-4, 1 - 1e-4)
+        values = self.centres / self.centres.abs().max().clamp_min(1e-300)
+        for row, scale in enumerate([torch.special.ndtri(ranks), ranks, values]):
+            centred = scale - (shares * scale).sum()
+            spread = (shares * centred.square()).sum().sqrt().clamp_min(1e-12)
+            scales[row, FIRST_VALUE:] = (centred / spread).clamp(-5, 5)
+        return scales
+
+
+class Lookup(nn.Module):
+    """Codes [rows, all columns] to vectors [rows, used columns, channels], from a fixed table."""
+
+    used: Tensor
+    offsets: Tensor
+    vectors: Tensor
+
+    def __init__(self, used: Tensor, offsets: Tensor, vectors: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("used", used)
+        self.register_buffer("offsets", offsets)
+        self.register_buffer("vectors", vectors)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        return nn.functional.embedding(
+            codes.index_select(1, self.used) + self.offsets, self.vectors
+        )
+
+
+class Embedding(nn.Module):
+    """A `Lookup` whose table is learnt.
+
+    An ordered column gets a smooth scale and `steps` sigmoids that learn where a threshold lies
+    and how sharp it is. All are functions of rank, so units do not matter. With `detailed`, it
+    also gets a free curve, and a constant channel that tells a visible value from the zero vector
+    of a hidden one. Categories and missing values get free vectors. That of a code that no training
+    row had stays at zero, in the middle of the others.
+    """
+
+    def __init__(
+        self, columns: Sequence[Column], used: Tensor, steps: int, detailed: bool = False
+    ) -> None:
+        super().__init__()
+        columns = [columns[index] for index in used.tolist()]
+        sizes = torch.tensor([len(column.counts) for column in columns])
+        self.used, self.offsets = used, sizes.cumsum(0) - sizes
+        self.owner = torch.repeat_interleave(sizes)
+        self.scales = torch.cat([column.scales() for column in columns], 1)
+        is_value = torch.arange(len(self.owner)) - self.offsets[self.owner] >= FIRST_VALUE
+        has_order = torch.tensor([column.centres is not None for column in columns])
+        self.ordered = (is_value & has_order[self.owner]).float()
+        counts = torch.cat([column.counts for column in columns])
+        # A rare category's vector moves slowly, or it would memorise its few rows.
+        self.freedom = counts / (counts + 20) * (1 if detailed else 1 - self.ordered)
+
+        self.detailed = detailed
+        self.channels = 1 + steps + detailed
+        self.mix = nn.Parameter(torch.tensor([[1.0], [0.0], [0.0]]).repeat(1, len(columns)))
+        spaced = (torch.arange(steps)[:, None] + torch.rand(steps, len(columns))) / max(steps, 1)
+        self.location = nn.Parameter(3 * spaced - 1.5)
+        self.sharpness = nn.Parameter(torch.zeros(steps, len(columns)))
+        self.free = nn.Parameter(0.5 * torch.randn(1 + steps, len(counts)) * (1 - self.ordered))
+        self.curve = nn.Parameter(torch.zeros(1 + steps, len(columns) * (COARSE_KNOTS + 1)))
+        position = ((self.scales[0] + 3) / 6).clamp(0, 0.9999) * COARSE_KNOTS
+        self.knot = self.owner * (COARSE_KNOTS + 1) + position.long()
+        self.past_knot = position.frac()
+
+    def table(self) -> Tensor:
+        """[channels, codes]"""
+        smooth = (_take(self.mix, self.owner) * self.scales).sum(0, keepdim=True)
+        slope = _take((1 + 3 * self.sharpness).clamp(max=5).exp(), self.owner)
+        steps = 2 * torch.sigmoid(slope * (self.scales[0] - _take(self.location, self.owner))) - 1
+        ordered = torch.cat([smooth, steps])
+        if self.detailed:
+            left, right = _take(self.curve, self.knot), _take(self.curve, self.knot + 1)
+            ordered = ordered + torch.lerp(left, right, self.past_knot)
+        table = ordered * self.ordered + self.free * self.freedom
+        if self.detailed:
+            table = torch.cat([table, torch.ones(1, len(self.owner))])
+        return table
+
+    def forward(self, codes: Tensor) -> Tensor:
+        index = codes.index_select(1, self.used) + self.offsets
+        return _take(self.table(), index.flatten()).T.reshape(*index.shape, self.channels)
+
+    def frozen(self) -> Lookup:
+        return Lookup(self.used, self.offsets, self.table().detach().T.contiguous())
+
+
+def _take(table: Tensor, index: Tensor) -> Tensor:
+    # Of torch's ways to index, gather has by far the quickest backward pass on a CPU.
+    return table.gather(1, index.expand(len(table), -1))
+
+
+class PlainEmbedding(Lookup):
+    """The published methods' input, with nothing learnt: a value, and a mark that it is visible.
+
+    A number is its standard score. A category, or a gap, is a random point.
+    """
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        has_categories = any(column.centres is None for column in columns)
+        tables = []
+        for column in columns:
+            table = torch.randn(len(column.counts), 5 if has_categories else 2)
+            table *= column.counts[:, None] > 0
+            if column.centres is not None:
+                table[FIRST_VALUE:] = 0
+                table[:, 1] = column.scales()[2]
+            table[:, 0] = VISIBLE_MARK
+            if column.counts[MISSING]:
+                table[MISSING, 0] = -1
+            tables.append(table)
+        sizes = torch.tensor([len(table) for table in tables])
+        super().__init__(torch.arange(len(columns)), sizes.cumsum(0) - sizes, torch.cat(tables))
+        self.channels = self.vectors.shape[1]

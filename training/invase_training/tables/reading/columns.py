@@ -1,0 +1,133 @@
+"""Deciding what a column is: numbers, dates, categories, or something to leave out."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from invase_service.bundle.manifest import Spelling
+from invase_service.core import cells
+from invase_service.core.batch import Values
+from invase_service.core.cells import Unreadable
+from invase_service.errors import InvaseError, quote
+from invase_service.inputs.tables.encoding import plain_numbers
+from invase_training.tables.reading.ordered import FEW_VALUES, Reading, Trial
+
+MAX_CATEGORIES = 50_000
+Forced = Literal["categorical", "numeric"] | None
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index)$)|[a-z](Id|ID)$|^column 1$|^Unnamed: 0$")
+_CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
+
+
+def read_column(
+    name: str, values: Values, spelling: Spelling, forced: Forced, where: Callable[[int], str]
+) -> Reading:
+    """Raises where a few cells spoil a column of numbers or dates, rather than retype it."""
+    if forced != "categorical":
+        numbers = plain_numbers(values, spelling.decimal)
+        is_text = len(values) and isinstance(values[0], str)
+        if numbers is not None and not np.isinf(numbers).any():
+            missing = int(np.isnan(numbers).sum())
+            if not (missing and is_text) and not _blurs(values, numbers, forced):
+                return Reading("number", Spelling(), numbers, missing=missing)
+    cells_of = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    counts = _count(cells_of)
+    if forced != "categorical":
+        texts = [value for _, value in counts if isinstance(value, str)]
+        if spelling.day_first is None:
+            spelling = spelling.model_copy(update={"day_first": cells.day_comes_first(texts)})
+        if spelling.decimal is None:
+            spelling = spelling.model_copy(update={"decimal": cells.decimal_mark(texts)})
+        for kind in ("number", "date"):
+            if forced is None or kind == "number":
+                trial = Trial(name, kind, spelling, counts)
+                if trial.holds(forced == "numeric", lambda v: where(cells_of.index(v))):
+                    reading = trial.reading(cells_of)
+                    if not _blurs(cells_of, reading.numbers, forced):
+                        return reading
+    return _categories(counts, case_sensitive=forced == "categorical")
+
+
+def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) -> str | None:
+    if re.fullmatch(r"__index_level_\d+__", name) and not forced:
+        return "it is a pandas index"
+    present = rows - reading.missing
+    if reading.numbers is not None:
+        distinct = np.unique(reading.numbers[~np.isnan(reading.numbers)])
+        count = len(distinct)
+    else:
+        count = len(reading.categories)
+    if present < 3 and not (present and forced):
+        return f"it has only {present} value(s)" if present else "it has no values"
+    if count == 1 and not reading.missing:
+        return "it is constant"
+    if forced is None and reading.kind == "number" and count == present > FEW_VALUES:
+        counts_up = distinct[-1] / 2 - distinct[0] / 2 < 0.55 * count and not reading.missing
+        if (distinct % 1 == 0).all() and (counts_up or _ID_NAME.search(name)):
+            return "it looks like an id (--numeric keeps it)"
+    if forced is None and reading.numbers is None and count > FEW_VALUES:
+        singles = sum(seen == 1 for seen in reading.categories.values())
+        is_prose = sum(text.count(" ") for text in reading.categories) > 2 * count
+        # A code that is often absent, such as a cabin number, says something by its absence.
+        if singles > present / 2 and (is_prose or reading.missing < rows / 20):
+            return f"it looks like {'free text' if is_prose else 'an id'} (--categorical keeps it)"
+    if reading.numbers is None and count > MAX_CATEGORIES:
+        raise InvaseError(
+            f"{quote(name)} has {count:,} categories, and the limit is {MAX_CATEGORIES:,}. "
+            "Group them, or leave it out with --drop."
+        )
+    return None
+
+
+def _blurs(values: Values, numbers: Any, forced: Forced) -> bool:
+    """Whether floats would confuse most of the values, as they do long account numbers."""
+    if forced or not (abs(numbers) >= 2**53).any():
+        return False
+    return len(np.unique(numbers)) < 0.75 * len({str(value) for value in values})
+
+
+def _count(values: list[Any]) -> Counter[tuple[type, Any]]:
+    """With the type beside each value, since True equals 1. Nulls become None."""
+    try:
+        counts = Counter(zip(map(type, values), values, strict=True))
+    except TypeError:
+        raise Unreadable("is a list or an object") from None
+    for key in [key for key in counts if key[0] is not str and cells.is_null(key[1])]:
+        counts[str, ""] += counts.pop(key)
+    return counts
+
+
+def _categories(counts: Counter[tuple[type, Any]], case_sensitive: bool) -> Reading:
+    texts: Counter[str] = Counter()
+    for (_, value), count in counts.items():
+        texts[cells.category_text(value)] += count
+    gaps = {text for text in texts if text.casefold() in cells.GAPS}
+    # Among codes such as US and ZA, NA is Namibia or North America. Na and Nan are always names.
+    if any(_CODE.fullmatch(text) for text in texts.keys() - gaps):
+        gaps -= {"NA", "na"}
+    gaps -= {"Na", "Nan"}
+    missing = sum(texts.pop(text) for text in gaps)
+    categories: Counter[str] = Counter()
+    spelt: dict[str, str] = {}
+    for text, count in sorted(texts.items(), key=lambda item: (-item[1], item[0])):
+        categories[
+            spelt.setdefault(text if case_sensitive else cells.loose_category(text), text)
+        ] += count
+    remarks = [f"{quote(text)} is missing" for text in sorted(gaps - {""})]
+    if merged := len(texts) - len(categories):
+        remarks.append(f"{merged} merged by spelling; --categorical keeps them apart")
+    is_boolean = categories and categories.keys() <= {"true", "false"}
+    return Reading(
+        "boolean" if is_boolean else "category",
+        Spelling(
+            missing=sorted(gaps - {""}),
+            case_sensitive=case_sensitive
+            and len(set(map(cells.loose_category, texts))) < len(texts),
+        ),
+        categories=categories,
+        missing=missing,
+        remark=", ".join(remarks),
+    )

@@ -1,0 +1,126 @@
+"""A raw table made ready for training: features chosen, rows split and encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invase_service.bundle.manifest import Feature, Target
+from invase_service.bundle.summary import describe
+from invase_service.core.batch import Batch, Values
+from invase_service.core.cells import Unreadable
+from invase_service.core.networks import Mask
+from invase_service.errors import InvaseError, printable
+from invase_service.inputs.tables.encoding import OrderedEncoder, TableEncoder, code_count
+from invase_training.core.outcomes import Classes, Gaussian
+from invase_training.core.progress import say
+from invase_training.core.settings import Settings
+from invase_training.core.split import split
+from invase_training.tables.layers.embedding import Column
+from invase_training.tables.problem import Problem
+from invase_training.tables.reading.columns import Forced, read_column, reason_to_leave_out
+from invase_training.tables.reading.features import bin_centres, make_feature, typical_value
+from invase_training.tables.reading.raw import RawTable
+from invase_training.tables.reading.targets import Labels
+
+
+@dataclass
+class Roles:
+    """What the user said about columns, under the table's own names."""
+
+    ignored: dict[str, str]
+    """The target and dropped columns, each with its reason."""
+    forced: dict[str, Forced]
+    earlier_order: Sequence[str] = ()
+
+
+@dataclass
+class Dataset:
+    features: list[Feature]
+    left_out: dict[str, str]
+    target: Target
+    problem: Problem
+    audit_codes: Tensor
+    audit_targets: Tensor
+
+
+def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
+    rows = np.flatnonzero(labels.present)
+    if skipped := len(labels.present) - len(rows):
+        say(f"Skipped {skipped:,} row(s) with no target.")
+    fitted, audited = split(labels.values.argmax(1), settings.seed)
+    target, targets = _distributions(labels, fitted)
+
+    # An example made of all classes' medians would lie between them, and be like no real row.
+    groups = labels.values.argmax(1)
+    typical = groups == np.bincount(groups).argmax()
+
+    rank = {name: index for index, name in enumerate(roles.earlier_order)}
+    features, codes, left_out = [], [], dict(roles.ignored)
+    for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
+        if name not in left_out:
+            outcome = _feature(table, name, rows, fitted, typical, roles.forced.get(name))
+            if isinstance(outcome, str):
+                left_out[name] = outcome
+            else:
+                features.append(outcome[0])
+                codes.append(outcome[1])
+        if name in left_out:
+            say(f"  {printable(name):28} left out: {left_out[name]}")
+    if not features:
+        raise InvaseError("No column is left to learn from. --categorical or --numeric keeps one.")
+
+    encoded = torch.stack(codes, 1)
+    fitted_codes = encoded[fitted]
+    columns = [_column(feature, fitted_codes[:, i]) for i, feature in enumerate(features)]
+    outcome_kind = Gaussian() if target.task == "regression" else Classes(len(target.classes))
+    problem = Problem(fitted_codes, targets[fitted], columns, outcome_kind, settings.effort)
+    return Dataset(features, left_out, target, problem, encoded[audited], targets[audited])
+
+
+def _feature(
+    table: RawTable, name: str, rows: Values, fitted: Values, typical: Mask, forced: Forced
+) -> tuple[Feature, Tensor] | str:
+    """A column's feature and codes, or the reason to leave it out."""
+    values = table.values(name)
+    if len(rows) < len(values):
+        values = values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+    try:
+        reading = read_column(
+            name, values, table.spellings[name], forced, lambda i: table.where(rows[i])
+        )
+    except Unreadable as error:
+        return f"a value {error}"
+    if reason := reason_to_leave_out(name, reading, len(rows), forced):
+        return reason
+    feature = make_feature(name, reading, np.asarray(fitted))
+    remark = f" ({reading.remark})" if reading.remark else ""
+    say(f"  {printable(name):28} {describe(feature)}{remark}")
+    if reading.numbers is None:
+        codes = TableEncoder([feature]).encode(Batch([values]))[:, 0]
+    else:
+        codes = OrderedEncoder(feature).bin(reading.numbers, Batch([]))
+    example = typical_value(feature, reading, codes, typical)
+    return feature.model_copy(update={"example": example}), torch.from_numpy(codes)
+
+
+def _column(feature: Feature, codes: Tensor) -> Column:
+    counts = codes.bincount(minlength=code_count(feature)).float()
+    if feature.categories is not None:
+        return Column(counts)
+    return Column(counts, torch.from_numpy(bin_centres(feature)))
+
+
+def _distributions(labels: Labels, fitted: Values) -> tuple[Target, Tensor]:
+    if labels.target.task == "classification":
+        return labels.target, torch.from_numpy(labels.values).float()
+    numbers = labels.values[:, 0]
+    # Dividing first keeps the squares finite.
+    size = float(abs(numbers[fitted]).max()) or 1.0
+    centre = float((numbers[fitted] / size).mean()) * size
+    scale = float((numbers[fitted] / size).std()) * size or size
+    standardised = torch.from_numpy((numbers - centre) / scale).clamp(-1e4, 1e4).float()
+    target = labels.target.model_copy(update={"centre": centre, "scale": scale})
+    return target, torch.stack([standardised, torch.zeros_like(standardised)], 1)

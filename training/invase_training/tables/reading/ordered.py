@@ -1,0 +1,123 @@
+"""Trying a column as numbers or as dates, and stopping where a few cells spoil it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import Spelling
+from invase_service.core import cells
+from invase_service.core.batch import Batch
+from invase_service.core.cells import Ambiguous, Unreadable
+from invase_service.errors import InvaseError, quote
+from invase_service.inputs.tables.encoding import OrderedReader
+
+FEW_VALUES = 20
+
+
+@dataclass
+class Reading:
+    """A column's kind and its values, cleaned."""
+
+    kind: Literal["number", "date", "category", "boolean"]
+    spelling: Spelling
+    numbers: NDArray[np.float64] | None = None
+    """For numbers and dates; NaN where missing."""
+    categories: Counter[str] = field(default_factory=Counter)
+    missing: int = 0
+    remark: str = ""
+
+
+class Trial:
+    """An attempt to read a column as numbers, or as dates."""
+
+    def __init__(
+        self, name: str, kind: str, spelling: Spelling, counts: Counter[tuple[type, Any]]
+    ) -> None:
+        self.name, self.kind, self.spelling = name, kind, spelling
+        self.gaps: list[str] = []
+        self.spoilt: dict[Any, Unreadable] = {}
+        self.units: Counter[str] = Counter()
+        self.good_values = self.good_cells = self.bad_cells = 0
+        by_unit = defaultdict(list)
+        for (_, value), count in counts.items():
+            if isinstance(value, str) and cells.fold(value) in cells.NUMBER_GAPS:
+                self.gaps.append(cells.tidy(value))
+                continue
+            try:
+                unit = self._unit(value)
+            except Unreadable as error:
+                self.spoilt[value] = error
+                self.bad_cells += count
+                continue
+            self.good_values += 1
+            self.good_cells += count
+            self.units[unit] += count
+            by_unit[unit].append((value, count))
+        # $5 beside 500 is one scale, but 5 M beside 500 is not.
+        if len(self.units) > 1 and not any(unit[:1].isalpha() for unit in self.units):
+            del self.units[""]
+            by_unit.pop("", None)
+        self.unit = self.units.most_common(1)[0][0] if self.units else ""
+        for unit in by_unit.keys() - {self.unit}:
+            for value, count in by_unit[unit]:
+                self.spoilt[value] = Unreadable("is not in the same unit as the others")
+                self.good_cells, self.bad_cells = self.good_cells - count, self.bad_cells + count
+
+    def _unit(self, value: Any) -> str:
+        if self.kind == "date":
+            cells.read_date(value, self.spelling.day_first)
+        elif isinstance(value, str):
+            return cells.read_number(value, self.spelling.decimal)[1]
+        else:
+            OrderedReader(self.name, "number", self.spelling).read_one(value, Batch([]))
+        return ""
+
+    def holds(self, forced: bool, where: Callable[[Any], str]) -> bool:
+        ambiguous = [value for value, error in self.spoilt.items() if isinstance(error, Ambiguous)]
+        if not ambiguous and (forced or (self.good_cells and not self.bad_cells)):
+            return True
+        total = self.good_cells + self.bad_cells
+        tolerated = 0.2 * total if self.good_values > FEW_VALUES else max(2, 0.005 * total)
+        # Many numbers beside one or two words, however often those occur, are still numbers.
+        one_word = self.good_values > FEW_VALUES and len(self.spoilt) <= 2
+        if len(ambiguous) > len(self.spoilt) / 2 or (ambiguous and forced):
+            value, remedy = ambiguous[0], ""
+        elif one_word or (
+            self.good_values > 1 and self.bad_cells <= min(tolerated, self.good_cells / 2)
+        ):
+            value = next(iter(self.spoilt))
+            remedy = f" Mend the {self.bad_cells:,} such cell(s), or pass --categorical or --drop"
+            remedy += ", or --numeric to read them as missing." if self.kind == "number" else "."
+        else:
+            return False
+        place = f"Column {quote(self.name)}, {where(value)}"
+        raise InvaseError(f"{place}: {quote(value)} {self.spoilt[value]}.{remedy}")
+
+    def reading(self, values: list[Any]) -> Reading:
+        spoilt = [cells.tidy(str(value)) for value in self.spoilt]
+        spelling = Spelling(
+            decimal=(self.spelling.decimal or ".") if self.kind == "number" else ".",
+            day_first=self.spelling.day_first if self.kind == "date" else None,
+            unit=self.unit,
+            missing=sorted({*self.gaps, *spoilt} - {""}),
+        )
+        if spoilt:
+            values = [None if not cells.is_null(v) and v in self.spoilt else v for v in values]
+        batch = Batch([], spellings={self.name: self.spelling})
+        numbers = OrderedReader(self.name, self.kind, spelling).read(values, batch, {})
+        remarks = [f"{self.bad_cells:,} unreadable cell(s) taken as missing"] * bool(spoilt)
+        remarks += [f"in {quote(self.unit)}"] * bool(self.unit)
+        remarks += ["decimal comma"] * (spelling.decimal == ",")
+        if spelling.day_first is not None:
+            remarks.append("day first" if spelling.day_first else "month first")
+            if any(
+                isinstance(value, str) and cells.has_short_year(value) for value in values[:1000]
+            ):
+                remarks.append("year last, and its two digits taken as 1969 to 2068")
+        kind: Literal["number", "date"] = "date" if self.kind == "date" else "number"
+        missing = int(np.isnan(numbers).sum())
+        return Reading(kind, spelling, numbers, missing=missing, remark=", ".join(remarks))

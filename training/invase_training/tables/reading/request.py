@@ -1,0 +1,116 @@
+"""What the user asked of a table, checked against its columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from invase_service.errors import InvaseError, quote
+from invase_service.files.source import ReadOptions
+from invase_training.core.progress import say
+from invase_training.core.settings import Settings, Task
+from invase_training.core.split import check_enough
+from invase_training.tables.reading.columns import Forced
+from invase_training.tables.reading.dataset import Dataset, Roles, prepare
+from invase_training.tables.reading.raw import RawTable, load_table
+from invase_training.tables.reading.targets import Labels, as_label, read_probabilities, read_target
+
+
+@dataclass
+class TableRequest:
+    target: str | None = None
+    predictions: str | Sequence[str] | Callable[[Any], Any] | None = None
+    task: Task = "auto"
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+
+
+def build_dataset(
+    data: Any,
+    request: TableRequest,
+    options: ReadOptions,
+    settings: Settings,
+    earlier_order: Sequence[str] = (),
+) -> Dataset:
+    model = request.predictions if callable(request.predictions) else None
+    outputs = [] if callable(request.predictions) else _listed(request.predictions)
+    if (request.target is None) == (not outputs and model is None):
+        raise InvaseError(
+            "Give either --target, the column to predict, or --predictions, a model's outputs. "
+            "With --predictions, leave the true labels out with --drop."
+        )
+    option = "--predictions" if outputs else "--target"
+    outputs = outputs or _listed(request.target)
+    table = load_table(data, outputs, options)
+
+    outputs = list(dict.fromkeys(table.column(name, option) for name in outputs))
+    dropped = [table.column(name, "--drop") for name in _listed(request.drop)]
+    forced: dict[str, Forced] = {}
+    for name in _listed(request.categorical):
+        forced[table.column(name, "--categorical")] = "categorical"
+    for name in _listed(request.numeric):
+        if forced.setdefault(table.column(name, "--numeric"), "numeric") != "numeric":
+            raise InvaseError(f"{quote(name)} cannot be both --categorical and --numeric.")
+    check_enough(len(table.places), "rows")
+
+    if model:
+        labels = _ask(model, data, dropped, request.task)
+    elif len(outputs) > 1:
+        labels = read_probabilities(table, outputs)
+    else:
+        imitates = option == "--predictions"
+        labels = read_target(table, outputs[0], request.task, imitates, forced.get(outputs[0]))
+    check_enough(int(labels.present.sum()), "rows with a target")
+    for note in table.notes:
+        say(note)
+    classes = labels.target.classes
+    task = f"classification, {len(classes)} classes" if classes else "regression"
+    say(
+        f"{len(table.places):,} rows. Task: {task}"
+        + " (--task overrules it)" * (request.task == "auto")
+    )
+    _list_classes(labels)
+    ignored = dict.fromkeys(dropped, "--drop") | dict.fromkeys(outputs, "it is the target")
+    return prepare(table, labels, Roles(ignored, forced, earlier_order), settings)
+
+
+def _list_classes(labels: Labels) -> None:
+    """A mistyped label makes a class of its own, which would otherwise pass unseen."""
+    counts = list(zip(labels.target.classes, labels.values.sum(0).round(), strict=False))
+    if 0 < len(counts) <= 10:
+        say("Classes: " + ", ".join(f"{quote(label)} ({count:,.0f})" for label, count in counts))
+    for label, count in counts:
+        if count < 3:
+            say(f"Warning: the class {quote(label)} has only {count:.0f} row(s). Is it a typo?")
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    if names is None:
+        return []
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
+
+
+def _ask(model: Callable[[Any], Any], frame: Any, dropped: Sequence[str], task: Task) -> Labels:
+    """Labels from a model's `predict` or `predict_proba`."""
+    if not hasattr(frame, "columns"):
+        raise InvaseError("A model can only be called on a frame. Read the file into one first.")
+    answers = np.asarray(model(frame[[c for c in frame.columns if str(c) not in dropped]]))
+    if answers.ndim not in (1, 2) or len(answers) != len(frame):
+        raise InvaseError(f"The model gave shape {answers.shape} for {len(frame):,} rows.")
+    columns = answers.reshape(len(frame), -1).T
+    names = (
+        ["prediction"] if len(columns) == 1 else [f"prediction {i}" for i in range(len(columns))]
+    )
+    table = RawTable.of({name: c.tolist() for name, c in zip(names, columns, strict=True)})
+    classes = getattr(getattr(model, "__self__", None), "classes_", None)
+    if len(columns) == 1:
+        # A scikit-learn estimator says which it is, so its outputs need not be guessed at.
+        kind = getattr(model, "__self__", None)
+        if task == "auto" and hasattr(kind, "get_params") and model.__name__ == "predict":
+            task = "regression" if classes is None else "classification"
+        return read_target(table, names[0], task, imitates=True)
+    if classes is None or len(classes) != len(columns):
+        classes = range(len(columns))
+    return read_probabilities(table, names, [as_label(label) for label in classes])

@@ -1,0 +1,151 @@
+"""What is to be predicted: labels, a number, or another model's outputs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import Label, Target
+from invase_service.core.batch import Batch, Values
+from invase_service.core.cells import Unreadable, category_text
+from invase_service.errors import InvaseError, quote
+from invase_service.inputs.tables.encoding import FIRST_VALUE, CategoryEncoder
+from invase_training.core.settings import Task
+from invase_training.tables.reading.columns import Forced, read_column
+from invase_training.tables.reading.features import make_feature
+from invase_training.tables.reading.ordered import Reading
+from invase_training.tables.reading.raw import RawTable
+
+MAX_CLASSES = 200
+# Whole numbers with more distinct values than this are taken for a quantity.
+MAX_NUMBERED_CLASSES = 10
+
+
+@dataclass
+class Labels:
+    target: Target
+    present: NDArray[np.bool_]
+    """Which of the table's rows have a target."""
+    values: NDArray[np.floating]
+    """For those rows: class probabilities, or one column of numbers."""
+
+
+def read_target(
+    table: RawTable, name: str, task: Task, imitates: bool, forced: Forced = None
+) -> Labels:
+    values = table.values(name)
+    reading = _read(table, name, values, forced)
+    if reading.kind == "date":
+        raise InvaseError(f"{quote(name)} holds dates. Make it a number, such as a count of days.")
+    if reading.numbers is None:
+        if task == "regression":
+            raise InvaseError(f"{quote(name)} does not hold numbers, which regression needs.")
+        return _named_classes(name, values, reading, imitates)
+    present = ~np.isnan(reading.numbers)
+    numbers = reading.numbers[present]
+    distinct, index = np.unique(numbers, return_inverse=True)
+    _check_varies(name, distinct.tolist())
+    is_whole = bool((distinct % 1 == 0).all())
+    if imitates and task != "regression" and not is_whole and 0 <= distinct[0] <= distinct[-1] <= 1:
+        target = Target(name=name, task="classification", classes=[0, 1], imitates_model=True)
+        return Labels(target, present, np.stack([1 - numbers, numbers], 1))
+    few = len(distinct) <= (MAX_NUMBERED_CLASSES if is_whole else 2)
+    if task == "regression" or (task == "auto" and not few):
+        target = Target(name=name, task="regression", imitates_model=imitates)
+        return Labels(target, present, numbers[:, None])
+    if _are_names(values, reading, table.is_typed):
+        return _named_classes(name, values, _read(table, name, values, "categorical"), imitates)
+    classes: list[Label] = [int(n) if n % 1 == 0 else n for n in distinct.tolist()]
+    return _one_hot(name, classes, present, index, imitates)
+
+
+def read_probabilities(
+    table: RawTable, names: Sequence[str], classes: Sequence[Label] | None = None
+) -> Labels:
+    """One column for each class. Unless `classes` are given, the columns name them."""
+    columns = [_read(table, name, table.values(name)).numbers for name in names]
+    for name, numbers in zip(names, columns, strict=True):
+        if numbers is None or (numbers < 0).any() or (numbers > 1).any():
+            raise InvaseError(f"{quote(name)} must hold probabilities, from 0 to 1.")
+    chances = np.stack([column for column in columns if column is not None], 1)
+    present = ~np.isnan(chances.sum(1))
+    # Allows for probabilities that were saved with two decimals.
+    wrong = np.flatnonzero(present & (abs(chances.sum(1) - 1) > 0.01 + 0.005 * len(names)))
+    if len(wrong):
+        raise InvaseError(
+            f"The probabilities on {table.where(wrong[0])} add up to "
+            f"{chances[wrong[0]].sum():.3g}, not 1. Give a --predictions column for every class."
+        )
+    _check_count(names[0], len(names))
+    target = Target(
+        name="predictions",
+        task="classification",
+        classes=list(classes or names),
+        imitates_model=True,
+    )
+    return Labels(target, present, chances[present] / chances[present].sum(1, keepdims=True))
+
+
+def as_label(value: object) -> Label:
+    """A class of a Python model, in the type that JSON gives it."""
+    if isinstance(value, str):
+        return str(value)
+    text = category_text(value)
+    if text in ("true", "false"):
+        return text == "true"
+    return int(text) if text.lstrip("-").isdigit() else text
+
+
+def _read(table: RawTable, name: str, values: Values, forced: Forced = None) -> Reading:
+    try:
+        return read_column(name, values, table.spellings[name], forced, table.where)
+    except Unreadable as error:
+        raise InvaseError(f"{quote(name)} cannot be predicted: a value {error}.") from None
+
+
+def _are_names(values: Values, reading: Reading, is_typed: bool) -> bool:
+    """Whether labels that look like numbers are text all the same, as 007, 10% and 2⁶⁴ are."""
+    texts = {value.strip() for value in values if isinstance(value, str)} - {""}
+    has_digits = [text for text in texts if text[0].isdigit()]
+    is_padded = any(re.fullmatch(r"0\d+", text) for text in has_digits)
+    is_vast = reading.numbers is not None and np.nanmax(abs(reading.numbers)) >= 2**53
+    return bool(reading.spelling.unit or is_vast or is_padded or (is_typed and has_digits))
+
+
+def _named_classes(name: str, values: Values, reading: Reading, imitates: bool) -> Labels:
+    _check_varies(name, list(reading.categories))
+    _check_count(name, len(reading.categories))
+    texts = sorted(reading.categories)
+    feature = make_feature(name, reading, np.arange(0)).model_copy(update={"categories": texts})
+    codes = np.array(CategoryEncoder(feature).encode(values, Batch([]), {}))
+    classes: list[Label] = [text == "true" if reading.kind == "boolean" else text for text in texts]
+    present = codes >= FIRST_VALUE
+    return _one_hot(name, classes, present, codes[present] - FIRST_VALUE, imitates)
+
+
+def _one_hot(
+    name: str,
+    classes: list[Label],
+    present: NDArray[np.bool_],
+    index: NDArray[np.intp],
+    imitates: bool,
+) -> Labels:
+    _check_count(name, len(classes))
+    target = Target(name=name, task="classification", classes=classes, imitates_model=imitates)
+    return Labels(target, present, np.eye(len(classes), dtype=np.float32)[index])
+
+
+def _check_varies(name: str, distinct: Sequence[object]) -> None:
+    if len(distinct) < 2:
+        has = f"only one class, {quote(distinct[0])}" if distinct else "no values"
+        raise InvaseError(f"The target {quote(name)} has {has}. Training needs two or more.")
+
+
+def _check_count(name: str, classes: int) -> None:
+    if classes > MAX_CLASSES:
+        raise InvaseError(
+            f"The target {quote(name)} has {classes:,} classes, and the limit is {MAX_CLASSES}. "
+            "Group them or, if it is a quantity, use --task regression."
+        )

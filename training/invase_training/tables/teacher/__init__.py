@@ -1,0 +1,1 @@
+"""The model of the labels that the served networks learn to imitate."""

@@ -1,0 +1,67 @@
+"""Simple functions of columns and of the target, for the score tests that screen a table."""
+
+import torch
+from torch import Tensor
+
+from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING
+from invase_training.core.outcomes import Gaussian
+from invase_training.tables.layers.embedding import Column
+from invase_training.tables.problem import Problem
+
+SHAPES = 4
+STEPS = 16
+
+
+def target_directions(problem: Problem, rows: Tensor) -> Tensor:
+    """The target, or the probabilities of the commonest classes: [directions, rows]."""
+    targets = problem.targets[rows]
+    if isinstance(problem.outcome, Gaussian) or problem.outcome.width == 2:
+        targets = targets[:, :1]
+    else:
+        targets = targets[:, targets.sum(0).argsort(descending=True)[:8]]
+    return targets.T
+
+
+def shape_table(column: Column) -> Tensor:
+    """For each code: a slope, a bowl, a wave and a gap; or marks of the commonest categories."""
+    codes = torch.arange(len(column.counts))
+    if column.centres is None:
+        commonest = column.counts.argsort(descending=True, stable=True)
+        shapes = [codes == commonest[min(rank, len(commonest) - 1)] for rank in range(SHAPES)]
+    else:
+        score, rank, _ = column.scales()
+        shapes = [score, score.square(), (2.7 * rank).sin(), codes == MISSING]
+    return _standardised(column, torch.stack([shape.float() for shape in shapes], 1))
+
+
+def fine_shape_table(column: Column) -> Tensor:
+    """Those shapes, then curves of the raw value and steps at quantiles; or more categories."""
+    codes = torch.arange(len(column.counts))[:, None]
+    if column.centres is None:
+        more = (codes == column.counts.argsort(descending=True, stable=True)[SHAPES:STEPS]).float()
+    else:
+        _, _, value = column.scales()
+        below = column.counts[FIRST_VALUE:].cumsum(0)
+        cuts = torch.searchsorted(below, below[-1] * torch.arange(1, STEPS) / STEPS).unique()
+        curves = [
+            value,
+            value.square(),
+            value.abs(),
+            value.relu().square(),
+            (-value).relu().square(),
+        ]
+        more = torch.column_stack([*curves, codes > cuts + FIRST_VALUE])
+    return torch.cat([shape_table(column), _standardised(column, more)], 1)
+
+
+def column_shapes(column: Column, codes: Tensor) -> Tensor:
+    """The shapes of these rows, standardised among them."""
+    shapes = shape_table(column)[codes]
+    return (shapes - shapes.mean(0)) / shapes.std(0).clamp_min(1e-3)
+
+
+def _standardised(column: Column, table: Tensor) -> Tensor:
+    shares = column.counts / column.counts.sum()
+    centred = table - shares @ table
+    spread = (shares @ centred.square()).sqrt()
+    return torch.where(spread > 1e-4, centred / spread, 0)

@@ -1,0 +1,44 @@
+"""A quick first cut of a wide table: which columns move the target, alone or in a pair?"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from invase_training.tables.problem import Problem
+from invase_training.tables.teacher.shapes import SHAPES, column_shapes, target_directions
+
+FEWEST, MOST = 16, 96
+# Pairs cost rows × columns² to test, so a very wide table is tested on fewer rows.
+MAX_PRODUCTS = 2e11
+
+
+def shortlist(problem: Problem, rows: Tensor) -> Tensor:
+    """Columns that pass a Bonferroni-corrected score test, and the runners-up, best first.
+
+    A network that must find x1·x2 among a hundred columns seldom does. A test of every pair is
+    one matrix product, and does not miss it.
+    """
+    count = len(problem.columns)
+    if count <= FEWEST:
+        return problem.all_columns
+    directions = target_directions(problem, rows)
+    directions = (directions - directions.mean(1, True)) / directions.std(
+        1, keepdim=True
+    ).clamp_min(1e-6)
+    tests = count * SHAPES
+    limit = min(100_000, max(1000, int(MAX_PRODUCTS / tests**2 / len(directions))))
+    codes = problem.codes[rows[:limit]]
+    shapes = torch.cat([column_shapes(c, codes[:, i]) for i, c in enumerate(problem.columns)], 1)
+    squares = shapes.square()
+    evidence = torch.full((tests,), -math.inf)
+    for residual in directions[:, :limit]:
+        alone = (residual @ shapes).square() / (residual.square() @ squares + 1)
+        evidence = evidence.maximum(alone - 2 * math.log(tests))
+        for block in torch.arange(tests).split(1024):
+            weighted = shapes[:, block].T * residual
+            paired = (weighted @ shapes).square() / (weighted.square() @ squares + 1)
+            evidence[block] = evidence[block].maximum(paired.amax(1) - 4 * math.log(tests))
+    evidence = evidence.view(count, SHAPES).amax(1)
+    kept = min(max(int((evidence > 0).sum()), FEWEST), MOST)
+    return evidence.topk(kept).indices
