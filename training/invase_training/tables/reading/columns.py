@@ -13,9 +13,22 @@ from invase_service.core.batch import Values
 from invase_service.core.cells import Unreadable
 from invase_service.errors import InvaseError, quote
 from invase_service.inputs.tables.encoding import plain_numbers
-from invase_training.tables.reading.ordered import FEW_VALUES, Reading, Trial
+from invase_training.tables.reading.ordered import FEW_VALUES, OrderedAttempt, Reading
 
+# Each category has a place in the manifest and a vector in every network.
 MAX_CATEGORIES = 50_000
+# A column with fewer values than this has nothing to teach.
+MIN_VALUES = 3
+# Distinct whole numbers count up like an id if half their range is under this share of their count.
+# A half would be no gaps at all; the rest allows for deleted rows.
+ID_HALF_RANGE = 0.55
+# Values with more spaces than this, on average, are sentences and not names.
+PROSE_SPACES = 2
+# A code that is absent this often, as a cabin number is, says something by its absence.
+ABSENT_ONE_IN = 20
+# Vast numbers are read as names if, as floats, less than this share of them would stay distinct.
+MIN_DISTINCT_SHARE = 0.75
+
 Forced = Literal["categorical", "numeric"] | None
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index)$)|[a-z](Id|ID)$|^column 1$|^Unnamed: 0$")
@@ -43,9 +56,9 @@ def read_column(
             spelling = spelling.model_copy(update={"decimal": cells.decimal_mark(texts)})
         for kind in ("number", "date"):
             if forced is None or kind == "number":
-                trial = Trial(name, kind, spelling, counts)
-                if trial.holds(forced == "numeric", lambda v: where(cells_of.index(v))):
-                    reading = trial.reading(cells_of)
+                attempt = OrderedAttempt(name, kind, spelling, counts)
+                if attempt.holds(forced == "numeric", lambda v: where(cells_of.index(v))):
+                    reading = attempt.reading(cells_of)
                     if not _blurs(cells_of, reading.numbers, forced):
                         return reading
     return _categories(counts, case_sensitive=forced == "categorical")
@@ -60,19 +73,20 @@ def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) 
         count = len(distinct)
     else:
         count = len(reading.categories)
-    if present < 3 and not (present and forced):
+    if present < MIN_VALUES and not (present and forced):
         return f"it has only {present} value(s)" if present else "it has no values"
     if count == 1 and not reading.missing:
         return "it is constant"
     if forced is None and reading.kind == "number" and count == present > FEW_VALUES:
-        counts_up = distinct[-1] / 2 - distinct[0] / 2 < 0.55 * count and not reading.missing
+        counts_up = (
+            distinct[-1] / 2 - distinct[0] / 2 < ID_HALF_RANGE * count and not reading.missing
+        )
         if (distinct % 1 == 0).all() and (counts_up or _ID_NAME.search(name)):
             return "it looks like an id (--numeric keeps it)"
     if forced is None and reading.numbers is None and count > FEW_VALUES:
         singles = sum(seen == 1 for seen in reading.categories.values())
-        is_prose = sum(text.count(" ") for text in reading.categories) > 2 * count
-        # A code that is often absent, such as a cabin number, says something by its absence.
-        if singles > present / 2 and (is_prose or reading.missing < rows / 20):
+        is_prose = sum(text.count(" ") for text in reading.categories) > PROSE_SPACES * count
+        if singles > present / 2 and (is_prose or reading.missing < rows / ABSENT_ONE_IN):
             return f"it looks like {'free text' if is_prose else 'an id'} (--categorical keeps it)"
     if reading.numbers is None and count > MAX_CATEGORIES:
         raise InvaseError(
@@ -86,7 +100,7 @@ def _blurs(values: Values, numbers: Any, forced: Forced) -> bool:
     """Whether floats would confuse most of the values, as they do long account numbers."""
     if forced or not (abs(numbers) >= 2**53).any():
         return False
-    return len(np.unique(numbers)) < 0.75 * len({str(value) for value in values})
+    return len(np.unique(numbers)) < MIN_DISTINCT_SHARE * len({str(value) for value in values})
 
 
 def _count(values: list[Any]) -> Counter[tuple[type, Any]]:

@@ -25,6 +25,9 @@ from invase_training.tables.reading.features import bin_centres, make_feature, t
 from invase_training.tables.reading.raw import RawTable
 from invase_training.tables.reading.targets import Labels
 
+# In standard deviations. A wild target among the audit's rows must not overflow when squared.
+MAX_TARGET = 1e4
+
 
 @dataclass
 class Roles:
@@ -121,6 +124,8 @@ def _distributions(labels: Labels, fitted: Values) -> tuple[Target, Tensor]:
     size = float(abs(numbers[fitted]).max()) or 1.0
     centre = float((numbers[fitted] / size).mean()) * size
     scale = float((numbers[fitted] / size).std()) * size or size
-    standardised = torch.from_numpy((numbers - centre) / scale).clamp(-1e4, 1e4).float()
+    standardised = (
+        torch.from_numpy((numbers - centre) / scale).clamp(-MAX_TARGET, MAX_TARGET).float()
+    )
     target = labels.target.model_copy(update={"centre": centre, "scale": scale})
     return target, torch.stack([standardised, torch.zeros_like(standardised)], 1)

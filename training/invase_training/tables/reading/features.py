@@ -7,7 +7,9 @@ from invase_service.bundle.manifest import Feature, Label
 from invase_service.inputs.tables.encoding import FIRST_VALUE
 from invase_training.tables.reading.ordered import Reading
 
+# More bins place a threshold more exactly, and make the manifest and the networks larger.
 QUANTILE_BINS = 256
+# Evenly spaced cuts as well, or a long tail would fall into a single bin.
 EVEN_BINS = 32
 
 

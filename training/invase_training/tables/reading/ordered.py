@@ -15,7 +15,15 @@ from invase_service.core.cells import Ambiguous, Unreadable
 from invase_service.errors import InvaseError, quote
 from invase_service.inputs.tables.encoding import OrderedReader
 
+# Up to this many distinct values may well be categories, whatever they look like.
 FEW_VALUES = 20
+# A column is still one of numbers or dates, with cells to mend, if no more of it is unreadable than
+# this. Many distinct numbers are strong evidence. A few could be categories, so less is forgiven.
+SPOILT_SHARE, SPOILT_SHARE_IF_FEW, SPOILT_CELLS_IF_FEW = 0.2, 0.005, 2
+# Many numbers beside this many words, however often those occur, are still numbers.
+STRAY_WORDS = 2
+# Two-digit years only earn a remark, so the first rows are enough to look through.
+YEAR_SAMPLE = 1000
 
 
 @dataclass
@@ -31,7 +39,7 @@ class Reading:
     remark: str = ""
 
 
-class Trial:
+class OrderedAttempt:
     """An attempt to read a column as numbers, or as dates."""
 
     def __init__(
@@ -81,9 +89,11 @@ class Trial:
         if not ambiguous and (forced or (self.good_cells and not self.bad_cells)):
             return True
         total = self.good_cells + self.bad_cells
-        tolerated = 0.2 * total if self.good_values > FEW_VALUES else max(2, 0.005 * total)
-        # Many numbers beside one or two words, however often those occur, are still numbers.
-        one_word = self.good_values > FEW_VALUES and len(self.spoilt) <= 2
+        if self.good_values > FEW_VALUES:
+            tolerated = SPOILT_SHARE * total
+        else:
+            tolerated = max(SPOILT_CELLS_IF_FEW, SPOILT_SHARE_IF_FEW * total)
+        one_word = self.good_values > FEW_VALUES and len(self.spoilt) <= STRAY_WORDS
         if len(ambiguous) > len(self.spoilt) / 2 or (ambiguous and forced):
             value, remedy = ambiguous[0], ""
         elif one_word or (
@@ -115,7 +125,8 @@ class Trial:
         if spelling.day_first is not None:
             remarks.append("day first" if spelling.day_first else "month first")
             if any(
-                isinstance(value, str) and cells.has_short_year(value) for value in values[:1000]
+                isinstance(value, str) and cells.has_short_year(value)
+                for value in values[:YEAR_SAMPLE]
             ):
                 remarks.append("year last, and its two digits taken as 1969 to 2068")
         kind: Literal["number", "date"] = "date" if self.kind == "date" else "number"

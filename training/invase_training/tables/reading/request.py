@@ -16,6 +16,11 @@ from invase_training.tables.reading.dataset import Dataset, Roles, prepare
 from invase_training.tables.reading.raw import RawTable, load_table
 from invase_training.tables.reading.targets import Labels, as_label, read_probabilities, read_target
 
+# More classes than this do not fit on a line.
+MAX_LISTED_CLASSES = 10
+# A class with fewer rows than this may be a mistyped label.
+RARE_CLASS_ROWS = 3
+
 
 @dataclass
 class TableRequest:
@@ -79,10 +84,10 @@ def build_dataset(
 def _list_classes(labels: Labels) -> None:
     """A mistyped label makes a class of its own, which would otherwise pass unseen."""
     counts = list(zip(labels.target.classes, labels.values.sum(0).round(), strict=False))
-    if 0 < len(counts) <= 10:
+    if 0 < len(counts) <= MAX_LISTED_CLASSES:
         say("Classes: " + ", ".join(f"{quote(label)} ({count:,.0f})" for label, count in counts))
     for label, count in counts:
-        if count < 3:
+        if count < RARE_CLASS_ROWS:
             say(f"Warning: the class {quote(label)} has only {count:.0f} row(s). Is it a typo?")
 
 

@@ -18,9 +18,12 @@ from invase_training.tables.reading.features import make_feature
 from invase_training.tables.reading.ordered import Reading
 from invase_training.tables.reading.raw import RawTable
 
+# Every row holds a probability for each class, in training and in a reply.
 MAX_CLASSES = 200
 # Whole numbers with more distinct values than this are taken for a quantity.
 MAX_NUMBERED_CLASSES = 10
+# How far probabilities may add up from 1. Saving with two decimals moves each by up to ROUNDING.
+SUM_TOLERANCE, ROUNDING = 0.01, 0.005
 
 
 @dataclass
@@ -71,8 +74,9 @@ def read_probabilities(
             raise InvaseError(f"{quote(name)} must hold probabilities, from 0 to 1.")
     chances = np.stack([column for column in columns if column is not None], 1)
     present = ~np.isnan(chances.sum(1))
-    # Allows for probabilities that were saved with two decimals.
-    wrong = np.flatnonzero(present & (abs(chances.sum(1) - 1) > 0.01 + 0.005 * len(names)))
+    wrong = np.flatnonzero(
+        present & (abs(chances.sum(1) - 1) > SUM_TOLERANCE + ROUNDING * len(names))
+    )
     if len(wrong):
         raise InvaseError(
             f"The probabilities on {table.where(wrong[0])} add up to "
