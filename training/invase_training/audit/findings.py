@@ -5,13 +5,19 @@ from collections.abc import Mapping
 from invase_service.bundle.audit import Finding, Metrics
 from invase_service.errors import quote
 
+# One column that scores this well alone may be a copy of the target. Lower would accuse more
+# columns that are merely strong.
 GIVEAWAY_SCORE = 0.95
+# The share of rows whose selection must hold when hidden values change. It allows for close calls.
 MIN_STABILITY = 0.85
+# On fewer rows, an accuracy's standard error can pass five points.
 FEW_ROWS = 100
 # One-sided, at 5%.
 MIN_EVIDENCE = 1.65
+# In nats. Below this the model gives every row practically the same answer.
 MIN_INFORMATION = 1e-4
-# Shares of what all the features together tell about the target.
+# Shares of what all the features together tell about the target. Every selection loses some, and
+# the evaluator is imperfect, so lower shares would warn of sound models too.
 LEAKED_SHARE = 0.2
 LOST_SHARE = 0.25
 

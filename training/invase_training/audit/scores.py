@@ -8,7 +8,10 @@ from torch import Tensor
 from invase_service.bundle.audit import Scores
 from invase_training.core.outcomes import Gaussian, Outcome
 
+# Calibration is checked in tenths. For a number, the last of them is `coverage_90`.
 BINS = 10
+# A small audit has fewer bins, or their rates would be mostly noise.
+MIN_BIN_ROWS = 15
 
 
 def score(outcome: Outcome, targets: Tensor, predictions: Tensor) -> Scores:
@@ -25,7 +28,7 @@ def _classification(targets: Tensor, chances: Tensor, log_loss: float) -> Scores
     # With two classes, the second's probability is checked; with more, the likeliest class's.
     watched = torch.ones_like(labels) if chances.shape[1] == 2 else chances.argmax(1)
     stated, observed = (table.gather(1, watched[:, None])[:, 0] for table in (chances, targets))
-    bins = stated.argsort(stable=True).tensor_split(min(BINS, max(1, len(stated) // 15)))
+    bins = stated.argsort(stable=True).tensor_split(min(BINS, max(1, len(stated) // MIN_BIN_ROWS)))
     pairs = [(float(stated[rows].mean()), float(observed[rows].mean())) for rows in bins]
     return Scores(
         log_loss=log_loss,

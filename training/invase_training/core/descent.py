@@ -6,6 +6,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+# However low the effort, the schedule needs steps to rise and fall in.
+MIN_STEPS = 10
+# The rate rises for this share of the steps, while Adam's estimates are rough. It then falls
+# towards zero at SCHEDULE_END, just past the last step, so that the last step still moves.
+WARM_UP, SCHEDULE_END = 0.1, 1.01
+# Adam's usual 0.999 would remember the first gradients for the whole of a short training.
+BETAS = (0.9, 0.99)
+# One odd batch must not undo what has been learnt.
+MAX_GRADIENT_NORM = 1.0
+# A mask's keep rate is a uniform number to this power. Under 1, rates lean high: what a network
+# must learn best is the effect of hiding a few more features.
+KEEP_RATE_POWER = 0.6
+
 
 class Descent:
     """AdamW on a one-cycle schedule. Iterate for the share done; call `step` with each loss."""
@@ -13,9 +26,9 @@ class Descent:
     def __init__(
         self, parameters: Iterable[Any], steps: int, rate: float, decay: float = 0.0
     ) -> None:
-        self.steps = max(steps, 10)
+        self.steps = max(steps, MIN_STEPS)
         self.optimizer = torch.optim.AdamW(
-            parameters, lr=rate, betas=(0.9, 0.99), weight_decay=decay, fused=True
+            parameters, lr=rate, betas=BETAS, weight_decay=decay, fused=True
         )
         self.peaks = [group["lr"] for group in self.optimizer.param_groups]
         self.weights = [p for group in self.optimizer.param_groups for p in group["params"]]
@@ -26,7 +39,7 @@ class Descent:
     def __iter__(self) -> Iterator[float]:
         for step in range(self.steps):
             done = (step + 1) / self.steps
-            share = min(done / 0.1, (1.01 - done) / 0.9)
+            share = min(done / WARM_UP, (SCHEDULE_END - done) / (1 - WARM_UP))
             for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
                 group["lr"] = peak * share
             yield done
@@ -34,7 +47,7 @@ class Descent:
     def step(self, loss: Tensor) -> None:
         self.optimizer.zero_grad()
         torch.autograd.backward(loss)
-        torch.nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM, foreach=True)
         self.optimizer.step()
 
 
@@ -44,8 +57,5 @@ def draw(rows: Tensor, count: int) -> Tensor:
 
 
 def random_masks(rows: int, features: int) -> Tensor:
-    """Masks that know nothing of the rows, with a keep rate drawn anew for each.
-
-    Rates lean high: what a network must learn best is the effect of hiding a few more features.
-    """
-    return (torch.rand(rows, features) < torch.rand(rows, 1) ** 0.6).float()
+    """Masks that know nothing of the rows, with a keep rate drawn anew for each."""
+    return (torch.rand(rows, features) < torch.rand(rows, 1) ** KEEP_RATE_POWER).float()

@@ -16,6 +16,8 @@ from torch import Tensor
 LOG_STD_RANGE = (-4.0, 4.0)
 # In the same units. No feature is selected for an effect much finer than this.
 RESOLUTION = 0.1
+# Rows added to each class's count (Jeffreys' prior), so that a class with none stays possible.
+PSEUDO_COUNT = 0.5
 
 
 class Outcome(ABC):
@@ -61,7 +63,8 @@ class Classes(Outcome):
         return distribution.clamp_min(1e-9).log()
 
     def prior(self, targets: Tensor) -> Tensor:
-        return self.output_for((targets.sum(0) + 0.5) / (len(targets) + 0.5 * self.width))
+        counts = targets.sum(0) + PSEUDO_COUNT
+        return self.output_for(counts / (len(targets) + PSEUDO_COUNT * self.width))
 
 
 @dataclass

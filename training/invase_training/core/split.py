@@ -5,8 +5,13 @@ from numpy.typing import NDArray
 
 from invase_service.errors import InvaseError
 
+# Fewer rows cannot be shared between the teacher's folds and the audit.
 MIN_ROWS = 40
-MAX_AUDIT_ROWS = 20_000
+# Each row held out makes the audit surer and is lost to training. Under FEW_ROWS the audit needs
+# the larger share to say much.
+AUDIT_SHARE, SMALL_AUDIT_SHARE, FEW_ROWS = 0.15, 0.2, 2000
+# Fewer rows give no score worth stating. More take longer and hardly change one.
+MIN_AUDIT_ROWS, MAX_AUDIT_ROWS = 5, 20_000
 
 
 def check_enough(rows: int, noun: str) -> None:
@@ -21,12 +26,13 @@ def split(groups: NDArray[np.integer], seed: int) -> tuple[NDArray[np.intp], NDA
 
     Shares round down, so the rarest classes keep their rows for fitting.
     """
-    share = min(0.2 if len(groups) < 2000 else 0.15, MAX_AUDIT_ROWS / len(groups))
+    usual = SMALL_AUDIT_SHARE if len(groups) < FEW_ROWS else AUDIT_SHARE
+    share = min(usual, MAX_AUDIT_ROWS / len(groups))
     order = np.random.default_rng(seed).permutation(len(groups))
     audited = np.zeros(len(groups), dtype=bool)
     for group in np.unique(groups):
         members = np.flatnonzero(groups[order] == group)
         audited[members[: int(share * len(members))]] = True
-    if audited.sum() < 5:
+    if audited.sum() < MIN_AUDIT_ROWS:
         raise InvaseError("Too few rows in each class to hold any out. Group the classes.")
     return order[~audited], order[audited]

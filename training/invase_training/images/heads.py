@@ -9,13 +9,33 @@ from torch import Tensor, nn
 from invase_training.core.descent import Descent
 from invase_training.core.outcomes import Classes
 
+# Each picture gives many patches, so this many are enough for a mean and a spread.
+STATISTICS_PICTURES = 500
+# A head's weights start small, so that it begins near the prior with its attention spread evenly.
+START_SCALE = 0.1
+# Taken off a hidden patch's attention score. It is finite, so an empty mask gives no NaN.
+HIDDEN_HANDICAP = 1e4
+# Lets the confidence that depends on the scores' strength move further in a short training.
+STRENGTH_GAIN = 3
+# A head is nearly linear and often has few pictures, so batches are small and the decay is firm.
+HEAD_BATCH, HEAD_RATE, HEAD_DECAY = 64, 4e-3, 0.1
+# The summary's weights are dearer, so that the patches carry the evidence wherever they can.
+SUMMARY_PRICE = 3
+# The side of the square of patches that count as neighbours. A larger one blurs small things.
+NEIGHBOURHOOD = 3
+# Worth is evidence to a learnt power, between this and one more. It starts in proportion.
+MIN_POWER = 0.5
+# The selector has two weights, so a short, fast descent serves.
+SELECTOR_STEPS, SELECTOR_RATE = 150, 0.2
+
 
 class Standardise(nn.Module):
     """The summary vector and the patches' vectors, each by statistics of their own."""
 
     def __init__(self, features: Tensor) -> None:
         super().__init__()
-        summary, patches = features[:500, :1].float(), features[:500, 1:].float()
+        sample = features[:STATISTICS_PICTURES]
+        summary, patches = sample[:, :1].float(), sample[:, 1:].float()
 
         def statistic(name: str) -> Tensor:
             first, rest = (getattr(part, name)((0, 1), keepdim=True) for part in (summary, patches))
@@ -42,19 +62,19 @@ class Head(nn.Module):
         # A few patches warrant less confidence than many, and faint scores are mostly noise.
         self.confidence = nn.Parameter(torch.zeros(3))
         for layer in (self.attend, self.summary, self.vote):
-            layer.weight.data.mul_(0.1)
+            layer.weight.data.mul_(START_SCALE)
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         vectors = self.standardise(features)
         visible = torch.ones_like(vectors[:, 1:, 0]) if mask is None else mask.float()
-        weights = (self.attend(vectors[:, 1:])[..., 0] + 1e4 * (visible - 1)).softmax(1)
+        weights = (self.attend(vectors[:, 1:])[..., 0] + HIDDEN_HANDICAP * (visible - 1)).softmax(1)
         pooled = (weights[:, None] @ vectors[:, 1:])[:, 0]
         size = visible.sum(1, keepdim=True)
         scores: Tensor = self.summary(vectors[:, 0]) + self.vote(pooled)
         strength = scores.amax(1, keepdim=True) - scores.mean(1, keepdim=True)
         base, by_size, by_strength = self.confidence
         scale: Tensor = (
-            base + by_size * (size + 1).log() + 3 * by_strength * strength.tanh()
+            base + by_size * (size + 1).log() + STRENGTH_GAIN * by_strength * strength.tanh()
         ).exp()
         return self.prior + size.clamp(max=1) * scale * scores
 
@@ -77,12 +97,12 @@ class Head(nn.Module):
         self, features: Tensor, masks: Tensor, targets: Tensor, ridge: float, steps: int
     ) -> Self:
         outcome = Classes(len(self.prior))
-        descent = Descent(self.parameters(), steps, 4e-3, decay=0.1)
+        descent = Descent(self.parameters(), steps, HEAD_RATE, HEAD_DECAY)
         for _ in descent:
-            rows = torch.randint(len(features), (64,))
+            rows = torch.randint(len(features), (HEAD_BATCH,))
             loss = outcome.cross_entropy(targets[rows], self(features[rows], masks[rows])).mean()
-            # The summary is dearer, so that the patches carry the evidence wherever they can.
-            size = 3 * self.summary.weight.square().sum() + self.vote.weight.square().sum()
+            summary_size = self.summary.weight.square().sum()
+            size = SUMMARY_PRICE * summary_size + self.vote.weight.square().sum()
             descent.step(loss + ridge * size)
         return self
 
@@ -108,11 +128,12 @@ class PatchSelector(nn.Module):
         """Contributions, favoured where their neighbours have some too: things span patches."""
         own = self.baseline.contributions(features).clamp_min(0)
         side = math.isqrt(int(own.shape[1]))
-        around = nn.functional.avg_pool2d(own.reshape(-1, 1, side, side), 3, stride=1, padding=1)
+        grid = own.reshape(-1, 1, side, side)
+        around = nn.functional.avg_pool2d(grid, NEIGHBOURHOOD, stride=1, padding=NEIGHBOURHOOD // 2)
         return (own * around.flatten(1)).sqrt()
 
     def worth(self, evidence: Tensor) -> Tensor:
-        return self.scale.exp() * (evidence + 1e-12) ** (0.5 + self.power.sigmoid())
+        return self.scale.exp() * (evidence + 1e-12) ** (MIN_POWER + self.power.sigmoid())
 
     def gains(self, features: Tensor) -> Tensor:
         """In nats: what each patch adds to those that are worth more."""
@@ -128,7 +149,7 @@ class PatchSelector(nn.Module):
 
     def fit(self, evidence: Tensor, masks: Tensor, left: Tensor) -> None:
         """From trials: each mask left the share `left` of its picture's information unexplained."""
-        descent = Descent([self.scale, self.power], 150, 0.2)
+        descent = Descent([self.scale, self.power], SELECTOR_STEPS, SELECTOR_RATE)
         for _ in descent:
             total = (self.worth(evidence) * masks).sum(1)
             descent.step(((1 + total) ** -2 - left).square().mean())

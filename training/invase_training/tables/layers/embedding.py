@@ -8,9 +8,25 @@ from torch import Tensor, nn
 
 from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING
 
-COARSE_KNOTS = 16
+# In standard deviations. An outlier must not swamp a network's other inputs.
+MAX_SCALE = 5
+# A free curve has this many straight pieces, between normal scores of ±CURVE_REACH. More pieces
+# follow finer detail, with fewer rows to learn each from.
+COARSE_KNOTS, CURVE_REACH = 16, 3
+# Thresholds start spread between normal scores of ± this, where most rows lie.
+THRESHOLD_REACH = 1.5
+# A threshold's log slope starts gentle, moves this much faster than other weights so that it can
+# become a step in a short training, and is capped so that its gradient does not vanish.
+START_LOG_SLOPE, SHARPENING, MAX_LOG_SLOPE = 1, 3, 5
+# A rare category's vector moves slowly, or it would memorise its few rows. With this many rows it
+# moves at half speed.
+HALF_FREEDOM_ROWS = 20
+# Free vectors start apart, but nearer to each other than an ordered column's values are.
+FREE_SPREAD = 0.5
 # Faint, so that a price on weights makes it dear for a predictor to read a code from the mask.
 VISIBLE_MARK = 0.1
+# The size of a category's random point. More keeps categories apart, but widens the first layer.
+PLAIN_CATEGORY_CHANNELS = 5
 
 
 @dataclass(frozen=True)
@@ -33,7 +49,7 @@ class Column:
         for row, scale in enumerate([torch.special.ndtri(ranks), ranks, values]):
             centred = scale - (shares * scale).sum()
             spread = (shares * centred.square()).sum().sqrt().clamp_min(1e-12)
-            scales[row, FIRST_VALUE:] = (centred / spread).clamp(-5, 5)
+            scales[row, FIRST_VALUE:] = (centred / spread).clamp(-MAX_SCALE, MAX_SCALE)
         return scales
 
 
@@ -79,25 +95,27 @@ class Embedding(nn.Module):
         has_order = torch.tensor([column.centres is not None for column in columns])
         self.ordered = (is_value & has_order[self.owner]).float()
         counts = torch.cat([column.counts for column in columns])
-        # A rare category's vector moves slowly, or it would memorise its few rows.
-        self.freedom = counts / (counts + 20) * (1 if detailed else 1 - self.ordered)
+        self.freedom = counts / (counts + HALF_FREEDOM_ROWS) * (1 if detailed else 1 - self.ordered)
 
         self.detailed = detailed
         self.channels = 1 + steps + detailed
         self.mix = nn.Parameter(torch.tensor([[1.0], [0.0], [0.0]]).repeat(1, len(columns)))
         spaced = (torch.arange(steps)[:, None] + torch.rand(steps, len(columns))) / max(steps, 1)
-        self.location = nn.Parameter(3 * spaced - 1.5)
+        self.location = nn.Parameter(2 * THRESHOLD_REACH * spaced - THRESHOLD_REACH)
         self.sharpness = nn.Parameter(torch.zeros(steps, len(columns)))
-        self.free = nn.Parameter(0.5 * torch.randn(1 + steps, len(counts)) * (1 - self.ordered))
+        scattered = FREE_SPREAD * torch.randn(1 + steps, len(counts))
+        self.free = nn.Parameter(scattered * (1 - self.ordered))
         self.curve = nn.Parameter(torch.zeros(1 + steps, len(columns) * (COARSE_KNOTS + 1)))
-        position = ((self.scales[0] + 3) / 6).clamp(0, 0.9999) * COARSE_KNOTS
+        along = (self.scales[0] + CURVE_REACH) / (2 * CURVE_REACH)
+        position = along.clamp(0, 0.9999) * COARSE_KNOTS
         self.knot = self.owner * (COARSE_KNOTS + 1) + position.long()
         self.past_knot = position.frac()
 
     def table(self) -> Tensor:
         """[channels, codes]"""
         smooth = (_take(self.mix, self.owner) * self.scales).sum(0, keepdim=True)
-        slope = _take((1 + 3 * self.sharpness).clamp(max=5).exp(), self.owner)
+        log_slope = (START_LOG_SLOPE + SHARPENING * self.sharpness).clamp(max=MAX_LOG_SLOPE)
+        slope = _take(log_slope.exp(), self.owner)
         steps = 2 * torch.sigmoid(slope * (self.scales[0] - _take(self.location, self.owner))) - 1
         ordered = torch.cat([smooth, steps])
         if self.detailed:
@@ -131,7 +149,9 @@ class PlainEmbedding(Lookup):
         has_categories = any(column.centres is None for column in columns)
         tables = []
         for column in columns:
-            table = torch.randn(len(column.counts), 5 if has_categories else 2)
+            table = torch.randn(
+                len(column.counts), PLAIN_CATEGORY_CHANNELS if has_categories else 2
+            )
             table *= column.counts[:, None] > 0
             if column.centres is not None:
                 table[FIRST_VALUE:] = 0

@@ -1,5 +1,6 @@
 """Teaching a network another model's distributions, from whole rows or from masked ones."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -11,15 +12,28 @@ from invase_training.tables.layers.embedding import Embedding
 from invase_training.tables.layers.gated import ColumnNetwork, gated_network
 from invase_training.tables.problem import Problem
 
-BATCH = 512
-NEIGHBOUR_CANDIDATES = 128
+# A teacher's answers are less noisy than labels, so a high rate and a light decay serve.
+BATCH, RATE, DECAY = 512, 1e-2, 0.05
+# Widths for tables under so many rows. A wider student is more faithful, but slower to serve.
+WIDTH_UNDER_ROWS = {1000: 32, 100_000: 64, math.inf: 96}
+# Many classes need a wider one, or its last layer could not tell them apart.
+WIDTH_PER_CLASS, MAX_WIDTH = 2, 256
+# Learnt thresholds for each column. More follow the teacher's trees better, and widen the input.
+THRESHOLDS = 4
+# A donor is the nearest of this many random rows. More keep new rows closer to real ones. A small
+# table offers only one row in CANDIDATE_ONE_IN, or a row would always get the same donor.
+NEIGHBOUR_CANDIDATES, CANDIDATE_ONE_IN = 128, 8
+# The share of values that come from the donor. More makes a row newer, and less realistic.
+SWAPPED_SHARE = 0.35
+# This many new rows share one draw of candidates, which makes their distances one quick matrix.
+ROWS_PER_DRAW = 256
 
 
 def student(problem: Problem, used: Tensor) -> ColumnNetwork:
     """An untrained network of the shape that is served."""
-    width = 32 if problem.rows < 1000 else 64 if problem.rows < 100_000 else 96
-    width = max(width, min(256, 2 * problem.outcome.width))
-    embedding = Embedding(problem.columns, used, steps=4, detailed=True)
+    width = next(width for rows, width in WIDTH_UNDER_ROWS.items() if problem.rows < rows)
+    width = max(width, min(MAX_WIDTH, WIDTH_PER_CLASS * problem.outcome.width))
+    embedding = Embedding(problem.columns, used, steps=THRESHOLDS, detailed=True)
     return gated_network(embedding, width, problem.prior)
 
 
@@ -30,10 +44,10 @@ def imitate(
     targets: Tensor,
     masks: Callable[[Tensor], Tensor | None],
     steps: int,
-    rate: float = 1e-2,
+    rate: float = RATE,
 ) -> None:
     """`masks` gives a mask for each of a batch's row numbers."""
-    descent = Descent(network.parameters(), steps, rate, decay=0.05)
+    descent = Descent(network.parameters(), steps, rate, DECAY)
     for _ in descent:
         rows = torch.randint(len(codes), (BATCH,))
         descent.step(outcome.cross_entropy(targets[rows], network(codes[rows], masks(rows))).mean())
@@ -54,12 +68,13 @@ def blended_rows(problem: Problem, used: Tensor, codes: Tensor, count: int) -> T
         return codes[:0]
     ranks = torch.stack([problem.columns[i].scales()[1][codes[:, i]] for i in used.tolist()], 1)
     categories = codes[:, [i for i in used.tolist() if problem.columns[i].centres is None]]
+    candidates = min(NEIGHBOUR_CANDIDATES, 2 + len(codes) // CANDIDATE_ONE_IN)
     parts = []
-    for rows in torch.randint(len(codes), (count,)).split(256):
-        others = torch.randint(len(codes), (min(NEIGHBOUR_CANDIDATES, 2 + len(codes) // 8),))
+    for rows in torch.randint(len(codes), (count,)).split(ROWS_PER_DRAW):
+        others = torch.randint(len(codes), (candidates,))
         distance = torch.cdist(ranks[rows], ranks[others], p=1)
         distance += (categories[rows, None] != categories[others]).sum(2)
         distance[rows[:, None] == others] = torch.inf
-        swapped = torch.rand(len(rows), codes.shape[1]) < 0.35
+        swapped = torch.rand(len(rows), codes.shape[1]) < SWAPPED_SHARE
         parts.append(torch.where(swapped, codes[others[distance.argmin(1)]], codes[rows]))
     return torch.cat(parts)

@@ -17,12 +17,30 @@ from invase_training.core.descent import Descent
 from invase_training.core.outcomes import Outcome
 from invase_training.tables.layers.gated import ColumnNetwork
 
+# The longest chain of features that decide on each other. Each round is a pass of the network.
 ROUNDS = 4
+# Each row costs a pass of the predictor for every flip. More of either is steadier but slower.
 BATCH = 192
 MAX_FLIPS = 12
 # In penalties, for each round that a feature waits. Waiting must save at least this much, or the
 # selector would drop x2 from x1·x2 on the few rows where x1 is near zero.
 WAITING_PRICE = 0.05
+# The order has few weights and must settle within one fit, so it moves faster than the network.
+RATE, ORDER_RATE = 1e-2, 0.15
+# The order's gradient is the noisier, so it gets a small share of a step that is clipped as one.
+ORDER_WEIGHT = 0.1
+# A bonus for an undecided order, which fades to nothing, so that other orders are tried first.
+ORDER_ENTROPY = 0.15
+# A fit keeps this share of the order's scores, to loosen what an earlier penalty settled on.
+ORDER_KEPT = 0.3
+# Masks are drawn from sharpened logits, or two interchangeable columns would each cover for the
+# other's absence.
+SHARPENING = 3
+# A feature's least chance of being in a mask while warming up. Both of a pair are then mostly seen.
+WARM_UP_CHANCE = 0.9
+# In penalties. No gain counts for more, so that a few rows cannot swamp a batch. The price of going
+# over the budget rises to the same height, so that in the end no gain repays it.
+MAX_WORTH = 300
 
 
 class RoundSelector(nn.Module):
@@ -83,13 +101,12 @@ def fit_selector(
     budget: int | None = None,
 ) -> None:
     """For the first `warm_up` of the steps masks are nearly full, so that pairs are not missed."""
-    # Loosen the order that an earlier penalty settled on.
-    selector.round_scores.data.mul_(0.3)
+    selector.round_scores.data.mul_(ORDER_KEPT)
     groups = [
         {"params": selector.network.parameters()},
-        {"params": [selector.round_scores], "lr": 0.15},
+        {"params": [selector.round_scores], "lr": ORDER_RATE},
     ]
-    descent = Descent(groups, steps, 1e-2)
+    descent = Descent(groups, steps, RATE)
     for done in descent:
         codes = game.codes[torch.randint(len(game.codes), (BATCH,))]
         # Each row is played under two sampled orders, and each is the other's baseline.
@@ -98,14 +115,13 @@ def fit_selector(
         vectors = selector.network.embedding(codes).repeat(2, 1, 1)
         logits = selector.logits(vectors, rounds.flatten(0, 1)).view(2, BATCH, -1)
 
-        # Sharpened, or two interchangeable columns would each cover for the other's absence.
-        chances = (3 * logits[0].detach()).sigmoid()
-        mask = torch.bernoulli(chances.clamp_min(0.9) if done < warm_up else chances)
+        chances = (SHARPENING * logits[0].detach()).sigmoid()
+        mask = torch.bernoulli(chances.clamp_min(WARM_UP_CHANCE) if done < warm_up else chances)
         gains, measured = game.gains(codes, mask)
         price = torch.ones_like(mask)
         if budget is not None:
-            price += 300**done * (mask.sum(1, keepdim=True) - mask >= budget)
-        worth = (gains / penalty - price).clamp(max=300) * measured
+            price += MAX_WORTH**done * (mask.sum(1, keepdim=True) - mask >= budget)
+        worth = (gains / penalty - price).clamp(max=MAX_WORTH) * measured
 
         # A logistic loss weighted by what is at stake. Its best logit is positive exactly where the
         # mean gain exceeds the price and, unlike the raw gradient's, does not die when saturated.
@@ -114,5 +130,6 @@ def fit_selector(
             cost = -(worth * (logits > 0)).sum(2) / measured.float().mean()
             order_loss = ((cost - cost.flip(0)) * order.log_prob(rounds).sum(2)).mean()
             order_loss += WAITING_PRICE * (order.probs * torch.arange(ROUNDS)).sum()
-            loss = loss + 0.1 * (order_loss - 0.15 * (1 - done) ** 2 * order.entropy().sum())
+            bonus = ORDER_ENTROPY * (1 - done) ** 2 * order.entropy().sum()
+            loss = loss + ORDER_WEIGHT * (order_loss - bonus)
         descent.step(loss)

@@ -15,13 +15,26 @@ from invase_training.tables.teacher.switches import find_regions
 from invase_training.tables.teacher.terms import Terms
 from invase_training.tables.teacher.trees import MAX_CLASSES
 
+# More folds give each member more rows, and each fold costs a training of every kind.
 FOLDS = 5
 # Past this many rows one member is about as good as an average of five.
 ENSEMBLE_ROWS = 50_000
+# That one member is checked on one row in this many.
+HELD_OUT_ONE_IN = 10
 # From this many rows on, one screening serves all folds, and the first fold is enough to tell which
 # kinds of member are worth training.
 RELIABLE_ROWS = 5000
+# A kind with less than this share of the first fold's weight is not trained on the other folds.
 MIN_SHARE = 0.15
+# The blend has only a few weights, so a short, fast descent serves.
+BLEND_STEPS, BLEND_RATE = 150, 0.05
+# Towards weights that add up to 1. Without it, a few separable rows would drive them up for ever.
+PULL = 2
+# The flexible members lean a little on every column, which clutters selections. They stay only if
+# they beat the sparse ones by this many standard errors.
+FLEXIBLE_ERRORS = 1
+# The blend must beat guessing by this many, or noise would be explained as if it were a rule.
+GUESSING_ERRORS = 2
 SPARSE_KINDS: list[Kind] = [Fold.sparse_network, Fold.sparse_model]
 
 
@@ -49,10 +62,8 @@ class Teacher:
                 members.append(kind(fold))
         losses = self._blend()
         if problem.rows < RELIABLE_ROWS:
-            # The flexible members lean a little on every column, which clutters selections.
-            # They stay only if they beat the sparse ones by a standard error.
             everyone, self.members = self.members, self.members[-len(SPARSE_KINDS) :]
-            if _is_positive(self._blend() - losses, errors=1):
+            if _is_positive(self._blend() - losses, errors=FLEXIBLE_ERRORS):
                 self.members = everyone
                 self._blend()
 
@@ -91,14 +102,13 @@ class Teacher:
                 targets, self.prior + shift + (weights * outputs).sum(0)
             )
 
-        descent = Descent([weights, shift], 150, 0.05)
+        descent = Descent([weights, shift], BLEND_STEPS, BLEND_RATE)
         for _ in descent:
-            # Without the pull, a few separable rows would drive the weights up without end.
             pull = (weights.sum(0) - 1).square().sum() + shift.square().sum()
-            descent.step(losses().mean() + 2 * pull / len(targets))
+            descent.step(losses().mean() + PULL * pull / len(targets))
             weights.data.clamp_(min=0)
         guessing = self.outcome.cross_entropy(targets, self.prior)
-        beats_guessing = _is_positive(guessing - losses().detach(), errors=2)
+        beats_guessing = _is_positive(guessing - losses().detach(), errors=GUESSING_ERRORS)
         self.weights = weights.detach() * beats_guessing
         self.shift = shift.detach() * beats_guessing
         return losses().detach() if beats_guessing else guessing
@@ -113,7 +123,7 @@ def _folds(problem: Problem) -> list[Fold]:
     if problem.rows <= ENSEMBLE_ROWS:
         held_out = [rows % FOLDS == fold for fold in range(FOLDS)]
     else:
-        held_out = [rows % 10 == 0]
+        held_out = [rows % HELD_OUT_ONE_IN == 0]
     return [Fold(problem, regions, rows[~held], rows[held], screened) for held in held_out]
 
 

@@ -8,8 +8,14 @@ from invase_training.core.outcomes import Gaussian
 from invase_training.tables.layers.embedding import Column
 from invase_training.tables.problem import Problem
 
+# How many shapes `shape_table` gives.
 SHAPES = 4
+# Steps lie between this many quantiles. More fit a threshold better, but give chance more tries.
 STEPS = 16
+# Each class that is tested costs a regression, so only the commonest are.
+MAX_DIRECTIONS = 8
+# Standardised ranks span about 3.5, so this makes one and a half waves: unlike a slope or a bowl.
+WAVE_FREQUENCY = 2.7
 
 
 def target_directions(problem: Problem, rows: Tensor) -> Tensor:
@@ -18,7 +24,7 @@ def target_directions(problem: Problem, rows: Tensor) -> Tensor:
     if isinstance(problem.outcome, Gaussian) or problem.outcome.width == 2:
         targets = targets[:, :1]
     else:
-        targets = targets[:, targets.sum(0).argsort(descending=True)[:8]]
+        targets = targets[:, targets.sum(0).argsort(descending=True)[:MAX_DIRECTIONS]]
     return targets.T
 
 
@@ -30,7 +36,7 @@ def shape_table(column: Column) -> Tensor:
         shapes = [codes == commonest[min(rank, len(commonest) - 1)] for rank in range(SHAPES)]
     else:
         score, rank, _ = column.scales()
-        shapes = [score, score.square(), (2.7 * rank).sin(), codes == MISSING]
+        shapes = [score, score.square(), (WAVE_FREQUENCY * rank).sin(), codes == MISSING]
     return _standardised(column, torch.stack([shape.float() for shape in shapes], 1))
 
 

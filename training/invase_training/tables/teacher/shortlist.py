@@ -8,9 +8,12 @@ from torch import Tensor
 from invase_training.tables.problem import Problem
 from invase_training.tables.teacher.shapes import SHAPES, column_shapes, target_directions
 
+# Keeping more columns loses fewer weak ones, but slows the later stages and adds noise to them.
 FEWEST, MOST = 16, 96
 # Pairs cost rows × columns² to test, so a very wide table is tested on fewer rows.
 MAX_PRODUCTS = 2e11
+# However wide the table, fewer rows would show little. More would mostly cost memory.
+MIN_ROWS, MAX_ROWS = 1000, 100_000
 
 
 def shortlist(problem: Problem, rows: Tensor) -> Tensor:
@@ -27,7 +30,7 @@ def shortlist(problem: Problem, rows: Tensor) -> Tensor:
         1, keepdim=True
     ).clamp_min(1e-6)
     tests = count * SHAPES
-    limit = min(100_000, max(1000, int(MAX_PRODUCTS / tests**2 / len(directions))))
+    limit = min(MAX_ROWS, max(MIN_ROWS, int(MAX_PRODUCTS / tests**2 / len(directions))))
     codes = problem.codes[rows[:limit]]
     shapes = torch.cat([column_shapes(c, codes[:, i]) for i, c in enumerate(problem.columns)], 1)
     squares = shapes.square()

@@ -8,6 +8,14 @@ from invase_training.tables.problem import Problem
 from invase_training.tables.teacher.switches import Regions
 from invase_training.tables.teacher.terms import Stepwise, Terms
 
+# The terms are already chosen, so a light ridge is enough for a number. Classes need a firmer one,
+# which keeps the weights finite where a term separates them.
+NUMBER_RIDGE, CLASS_RIDGE = 0.1, 0.5
+# In units of the target's own spread. An exact fit must not claim to be certain.
+MIN_SPREAD = 0.02
+# The loss is convex and has few weights, so L-BFGS needs few iterations.
+MAX_ITERATIONS = 30
+
 
 class SparseModel:
     """Each region's stepwise terms, ridge-fitted. Called, it gives outputs less the prior."""
@@ -38,22 +46,23 @@ class SparseModel:
 
 def _fit_number(problem: Problem, design: Tensor, targets: Tensor) -> Tensor:
     centred = targets[:, :1] - problem.prior[0]
-    ridge = design.T @ design + 0.1 * torch.eye(design.shape[1])
+    ridge = design.T @ design + NUMBER_RIDGE * torch.eye(design.shape[1])
     means = torch.linalg.solve(ridge, design.T @ centred)
     weights = torch.nn.functional.pad(means, (0, 1))
-    weights[0, 1] = (centred - design @ means).std().clamp_min(0.02).log() - problem.prior[1]
+    spread = (centred - design @ means).std().clamp_min(MIN_SPREAD)
+    weights[0, 1] = spread.log() - problem.prior[1]
     return weights
 
 
 def _fit_classes(problem: Problem, design: Tensor, targets: Tensor) -> Tensor:
     prior = problem.prior
     weights = torch.zeros(design.shape[1], len(prior), requires_grad=True)
-    optimizer = torch.optim.LBFGS([weights], max_iter=30, line_search_fn="strong_wolfe")
+    optimizer = torch.optim.LBFGS([weights], max_iter=MAX_ITERATIONS, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimizer.zero_grad()
         total = problem.outcome.cross_entropy(targets, prior + design @ weights).sum()
-        mean = (total + 0.5 * weights.square().sum()) / len(targets)
+        mean = (total + CLASS_RIDGE * weights.square().sum()) / len(targets)
         torch.autograd.backward(mean)
         return mean
 

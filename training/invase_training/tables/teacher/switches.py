@@ -15,9 +15,17 @@ from invase_training.tables.problem import Problem
 from invase_training.tables.teacher.shapes import SHAPES, column_shapes
 from invase_training.tables.teacher.terms import MAX_ROWS, Stepwise, Terms
 
+# Each region adds a first layer to the networks, and leaves the others fewer rows.
 MAX_REGIONS = 8
+# Fewer rows could not support a regression of their own.
 MIN_REGION_ROWS = 30
-MAX_TRIED = 3
+# Trying a cut costs regressions, so only the likeliest few are tried, and none whose evidence is
+# this many times weaker than the best one's.
+MAX_TRIED, MAX_WEAKER = 3, 3
+# Cuts are scored on the commonest classes alone, since each class adds a copy of every effect.
+MAX_RESIDUALS = 4
+# Only the order of the categories is used, so a rough leading direction serves.
+POWER_ITERATIONS = 6
 # A squared z-score under this is taken for chance.
 CHANCE = 4.0
 # The share of a straight line that its best step explains, for a normal column.
@@ -81,7 +89,7 @@ def _best_switch(terms: Terms, rows: Tensor) -> Switch | None:
     if len(rows) < 2 * MIN_REGION_ROWS or len(terms.columns) < 2:
         return None
     cuts = sorted(_likely_cuts(terms, rows), key=lambda cut: -cut.evidence)[:MAX_TRIED]
-    cuts = [cut for cut in cuts if cut.evidence > max(CHANCE, cuts[0].evidence / 3)]
+    cuts = [cut for cut in cuts if cut.evidence > max(CHANCE, cuts[0].evidence / MAX_WEAKER)]
     if not cuts:
         return None
     whole = Stepwise(terms, rows).cost
@@ -124,7 +132,7 @@ def _likely_cuts(terms: Terms, rows: Tensor) -> list[Switch]:
     effects = torch.cat([shapes.flatten(1), shapes[:, first, 0] * shapes[:, second, 0]], 1)
     single = torch.arange(len(columns)).repeat_interleave(SHAPES)
     first, second = torch.cat([single, first]), torch.cat([single, second])
-    residuals = Stepwise(terms, rows, products=False).residuals[:4]
+    residuals = Stepwise(terms, rows, products=False).residuals[:MAX_RESIDUALS]
     residuals = residuals / residuals.std(1, keepdim=True).clamp_min(1e-6)
     scores = torch.cat([residual[:, None] * effects for residual in residuals], 1)
     squares = scores.square()
@@ -154,7 +162,8 @@ def _best_cut(
     if problem.columns[column].centres is None:
         # Line the categories up along the direction in which their effects differ most.
         weight = counts.clamp_min(1).sqrt()[:, None]
-        leading = torch.svd_lowrank(sums / spreads.sum(0).sqrt() / weight, q=1, niter=6)[0]
+        effects = sums / spreads.sum(0).sqrt() / weight
+        leading = torch.svd_lowrank(effects, q=1, niter=POWER_ITERATIONS)[0]
         order = (leading / weight)[:, 0].argsort()
         handicap = CATEGORY_PRICE * (counts > 0).sum()
     else:

@@ -10,13 +10,22 @@ from invase_training.tables.problem import Problem
 from invase_training.tables.teacher.shapes import fine_shape_table, target_directions
 from invase_training.tables.teacher.shortlist import shortlist
 
+# Every pair of columns is a term, so the cost grows with the square of this.
 MAX_COLUMNS = 24
+# A rule that needs more terms is left to the networks and the trees.
 MAX_TERMS = 20
+# More rows would show fainter terms, but every term's value is held for every row.
 MAX_ROWS = 12_000
 # Keeps the weights finite where a term separates the classes.
 RIDGE = 0.3
 # Deviance that a term must save beyond what chance would.
 CAUTION = 1.0
+# A term in columns that are in use is still priced as one of this many, so that none comes cheap.
+MIN_RIVALS = 4
+# Newton's method stops early: the fit only has to rank terms, and is redone for each one added.
+NEWTON_STEPS, NEWTON_TOLERANCE = 8, 0.05
+# On a noiseless target, any crumb of the residual would otherwise look significant.
+MIN_VARIANCE = 1e-3
 
 
 class Terms:
@@ -50,9 +59,8 @@ class Terms:
         in_use = torch.isin(self.owners, self.owners[:, chosen])
         columns = torch.where(in_use, 1, len(self.problem.columns))
         columns[1, : self.shape_count] = 2
-        return (
-            2 * (self.rivals * columns.prod(0).clamp_min(4)).log() + 2 * len(self.targets) + CAUTION
-        )
+        rivals = self.rivals * columns.prod(0).clamp_min(MIN_RIVALS)
+        return 2 * rivals.log() + 2 * len(self.targets) + CAUTION
 
 
 class Stepwise:
@@ -108,17 +116,17 @@ class Stepwise:
         """Ridge regression by Newton's method. Its cost is the deviance plus the terms' prices."""
         design = self._design(values).double()
         weights = design.new_zeros(len(self.targets), design.shape[1])
-        for _ in range(1 if self.linear else 8):
+        for _ in range(1 if self.linear else NEWTON_STEPS):
             fit = weights @ design.T if self.linear else (weights @ design.T).sigmoid()
             curvature = torch.ones_like(fit) if self.linear else fit * (1 - fit)
             hessian = (design.T * curvature[:, None]) @ design + RIDGE * torch.eye(len(design.T))
             step = torch.linalg.solve(hessian, (self.targets - fit) @ design - RIDGE * weights)
             weights += step
-            if step.abs().max() < 0.05:
+            if step.abs().max() < NEWTON_TOLERANCE:
                 break
         self.weights, scores = weights.float(), (weights @ design.T).float()
         self.residuals = self.targets - (scores if self.linear else scores.sigmoid())
-        self.variance = self.residuals.square().mean().clamp_min(1e-3)
+        self.variance = self.residuals.square().mean().clamp_min(MIN_VARIANCE)
         self.curvature, self.hessian = curvature.float(), hessian
         prices = sum(self.terms.prices(self.chosen[:i])[t] for i, t in enumerate(self.chosen))
         self.cost = float(self._deviances(scores, self.targets).sum() + prices)

@@ -13,6 +13,24 @@ from invase_training.tables.problem import Problem
 
 # Each round grows a tree for every class.
 MAX_CLASSES = 30
+# A lower rate fits a little better and needs more rounds, which are dear past MANY_ROWS.
+# Less effort raises the rate, up to MAX_RATE.
+RATE, LARGE_RATE, MAX_RATE = 0.06, 0.1, 0.3
+MANY_ROWS = 50_000
+# Boosting stops once the held-out loss has not fallen for PATIENCE rounds. The cap bounds the time.
+MAX_ROUNDS, PATIENCE = 600, 25
+# Leaves number the root of the rows over this, so that both they and their rows grow with a table.
+LEAF_DIVISOR, LEAF_RANGE = 6, (4, 127)
+# A leaf needs one row in this many, within the range, so that a small table can still be split.
+LEAF_ONE_IN, LEAF_ROWS_RANGE = 25, (3, 20)
+# LightGBM's own 100 would leave a small table's categories unused.
+MIN_CATEGORY_ROWS = 20
+# Both hold back overfitting: each tree sees this share of the columns, and leaves are shrunk.
+COLUMN_SHARE, LEAF_RIDGE = 0.7, 1.0
+# The codes are bins already. This leaves room for them, where LightGBM's own 255 would merge some.
+MAX_BINS = 511
+# Each column that the trees report is later tested on its own, which takes time.
+MAX_COLUMNS = 128
 
 
 class Trees:
@@ -28,16 +46,16 @@ class Trees:
         self.prior = problem.prior
         self.ordered = np.array([column.centres is not None for column in problem.columns])
         train, check = self._dataset(fitted), self._dataset(held_out)
-        large = len(fitted) > 50_000
+        large = len(fitted) > MANY_ROWS
         parameters: dict[str, Any] = {
-            "learning_rate": min(0.3, (0.1 if large else 0.06) / problem.effort),
-            "num_leaves": int(np.clip(len(fitted) ** 0.5 / 6, 4, 127)),
-            "min_data_in_leaf": int(np.clip(len(fitted) // 25, 3, 20)),
-            "min_data_per_group": 20,
-            "feature_fraction": 0.7,
+            "learning_rate": min(MAX_RATE, (LARGE_RATE if large else RATE) / problem.effort),
+            "num_leaves": int(np.clip(len(fitted) ** 0.5 / LEAF_DIVISOR, *LEAF_RANGE)),
+            "min_data_in_leaf": int(np.clip(len(fitted) // LEAF_ONE_IN, *LEAF_ROWS_RANGE)),
+            "min_data_per_group": MIN_CATEGORY_ROWS,
+            "feature_fraction": COLUMN_SHARE,
             "extra_trees": random_cuts,
-            "lambda_l2": 1.0,
-            "max_bin": 511,
+            "lambda_l2": LEAF_RIDGE,
+            "max_bin": MAX_BINS,
             "seed": int(torch.randint(2**30, ())),
             "deterministic": True,
             "force_col_wise": True,
@@ -67,10 +85,10 @@ class Trees:
         self.booster = lightgbm.train(
             parameters,
             train,
-            num_boost_round=600,
+            num_boost_round=MAX_ROUNDS,
             valid_sets=[check.set_reference(train)],
             feval=metric,
-            callbacks=[lightgbm.early_stopping(25, verbose=False)],
+            callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
         )
 
     def __call__(self, codes: Tensor) -> Tensor:
@@ -86,7 +104,8 @@ class Trees:
     def columns(self) -> list[int]:
         """Those that gained most, up to a number that is quick to test one by one."""
         gains = self.booster.feature_importance("gain")
-        return [int(column) for column in np.argsort(-gains, kind="stable")[:128] if gains[column]]
+        best = np.argsort(-gains, kind="stable")[:MAX_COLUMNS]
+        return [int(column) for column in best if gains[column]]
 
     def _matrix(self, codes: Tensor) -> Any:
         matrix = codes.numpy().astype(np.float32)
