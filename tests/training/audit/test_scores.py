@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import log_loss, roc_auc_score
+
+from invase_training.audit.scores import score
+from invase_training.core.outcomes import Classes, Gaussian
+
+
+def score_classes(labels, chances):
+    chances = torch.tensor(chances, dtype=torch.float64)
+    width = chances.shape[1]
+    return score(Classes(width), torch.eye(width).double()[labels], chances)
+
+
+def test_two_classes_score_as_worked_out_by_hand():
+    scores = score_classes([0, 0, 1, 1], [[0.9, 0.1], [0.6, 0.4], [0.7, 0.3], [0.2, 0.8]])
+    assert scores.accuracy == 3 / 4
+    assert scores.auroc == pytest.approx(3 / 4)
+    assert scores.log_loss == pytest.approx(-np.log(0.9 * 0.6 * 0.3 * 0.8) / 4)
+    assert scores.calibration_error == pytest.approx(0.5 - 0.4)
+
+
+def test_many_uneven_classes_score_as_in_scikit_learn():
+    random = np.random.default_rng(0)
+    chances = random.dirichlet([3, 1, 0.5], 300)
+    labels = random.multinomial(1, chances).argmax(1)
+    scores = score_classes(labels, chances)
+    area = roc_auc_score(labels, chances, multi_class="ovr", average="weighted")
+    assert scores.auroc == pytest.approx(area)
+    assert scores.log_loss == pytest.approx(log_loss(labels, chances))
+    tops = [chances.max(1).mean(), (chances.argmax(1) == labels).mean()]
+    assert np.mean(scores.calibration, 0) == pytest.approx(tops)
+
+
+def test_the_calibration_curve_is_that_of_scikit_learn():
+    random = np.random.default_rng(0)
+    chances = random.random(300)
+    labels = random.binomial(1, chances**2)
+    observed, stated = calibration_curve(labels, chances, n_bins=10, strategy="quantile")
+    scores = score_classes(labels, np.c_[1 - chances, chances])
+    assert np.array(scores.calibration) == pytest.approx(np.c_[stated, observed])
+    assert scores.calibration_error == pytest.approx(abs(stated - observed).mean())
+
+
+def test_one_class_alone_has_no_auroc():
+    assert score_classes([1, 1], [[0.4, 0.6], [0.2, 0.8]]).auroc is None
+
+
+def test_a_number_is_scored_by_its_errors_and_its_intervals():
+    random = np.random.default_rng(0)
+    means, spreads = random.normal(size=200), random.uniform(0.3, 1, 200)
+    values = random.normal(means, 0.8)
+    targets, predictions = np.c_[values, np.zeros(200)], np.c_[means, spreads]
+    scores = score(Gaussian(), torch.tensor(targets), torch.tensor(predictions))
+
+    def covered(level):
+        low, high = stats.norm(means, spreads).interval(level)
+        return ((low <= values) & (values <= high)).mean()
+
+    assert scores.r2 == pytest.approx(1 - ((values - means) ** 2).mean() / values.var())
+    assert scores.coverage_90 == pytest.approx(covered(0.9))
+    gaps = [abs(level - covered(level)) for level in np.arange(1, 10) / 10]
+    assert scores.calibration_error == pytest.approx(np.mean(gaps), abs=1e-6)
