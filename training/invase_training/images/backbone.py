@@ -8,8 +8,11 @@ from invase_service.bundle.manifest import ImageLayout
 from invase_service.core.cpus import usable_cores
 from invase_service.errors import InvaseError, printable
 from invase_training.core.progress import track
+from invase_training.core.settings import BACKBONE
 from invase_training.core.threads import torch_threads
 
+# The default backbone's commit, so that a later upload under its name cannot change a result.
+_DEFAULT_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 GRID = 8
 # Each patch is this many of the transformer's tokens along a side.
 TOKENS = 2
@@ -26,12 +29,17 @@ class Backbone(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         transformers.logging.disable_progress_bar()
+        revision = _DEFAULT_REVISION if name == BACKBONE else "main"
         try:
-            config = transformers.AutoConfig.from_pretrained(name)
+            config = transformers.AutoConfig.from_pretrained(name, revision=revision)
             if config.model_type != "dinov2":
                 raise ValueError(f"it is a {config.model_type} model")
             model = transformers.Dinov2Model.from_pretrained(
-                name, attn_implementation="eager", use_safetensors=True, dtype=torch.float32
+                name,
+                revision=revision,
+                attn_implementation="eager",
+                use_safetensors=True,
+                dtype=torch.float32,
             )
         except (OSError, ValueError) as error:
             raise InvaseError(
