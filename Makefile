@@ -1,9 +1,10 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+OLDEST := .venv-lower-bounds
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint demo benchmarks container-check
+.PHONY: run test lint lower-bounds demo benchmarks container-check
 
 run: .venv/serving
 	$(BIN)/invase serve models --port $(PORT)
@@ -16,6 +17,10 @@ lint: .venv/developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests again, with every dependency at its lower bound. TESTS=... runs only some of them.
+lower-bounds: $(OLDEST)/installed
+	$(OLDEST)/bin/pytest $(TESTS)
 
 demo: .venv/developing
 	$(BIN)/python scripts/build_demo.py
@@ -37,3 +42,11 @@ $(BIN)/pip:
 .venv/developing: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/serving
+
+$(OLDEST)/bin/pip:
+	$(PYTHON) -m venv $(OLDEST)
+
+$(OLDEST)/installed: pyproject.toml scripts/lower_bounds.py | $(OLDEST)/bin/pip
+	$(OLDEST)/bin/python scripts/lower_bounds.py > $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt --editable '.[dev]'
+	touch $@
