@@ -87,7 +87,7 @@ def write_bodies(folder, engine, test):
             (folder / f"{kind}-{size}").write_text("\n".join(lines))
 
 
-def shap_costs(frame, labels, test):
+def kernel_shap_cost(frame, labels, test):
     """Microseconds a row."""
     frame, test = (
         f.apply(lambda c: c.cat.codes if c.dtype == "category" else c).to_numpy()
@@ -96,10 +96,6 @@ def shap_costs(frame, labels, test):
     model = lightgbm.LGBMClassifier(**LIGHTGBM).fit(frame, labels).booster_
     kernel = shap.KernelExplainer(partial(model.predict, num_threads=1), frame[:50])
     return {
-        "TreeSHAP": 1e3
-        * timeit.timeit(
-            lambda: model.predict(test[:1000], pred_contrib=True, num_threads=1), number=1
-        ),
         "KernelSHAP": 1e6
         / 3
         * timeit.timeit(lambda: kernel.shap_values(test[:3], silent=True), number=1),
@@ -159,7 +155,7 @@ def serving(data, mlserver, folder):
         MLSERVER_METRICS_DIR=str(folder),
     ):
         measure("mlserver", INFER, "codes")
-    return results | shap_costs(frame, labels, test)
+    return results | kernel_shap_cost(frame, labels, test)
 
 
 def report(results):
@@ -191,7 +187,6 @@ def report(results):
             "A row in `/explain`, 256 at a time, HTTP included",
             f"{1e6 / 256 / results['explain 256']['rate']:.0f} µs",
         ],
-        ["A row in TreeSHAP, in process", f"{results['TreeSHAP']:,.0f} µs"],
         ["A row in KernelSHAP, 50 background rows", f"{results['KernelSHAP']:,.0f} µs"],
         ["The worker when warm", f"{memory['warm']:.1f} MB"],
         [f"The worker {memory['sent']:,} requests later", f"{memory['after']:.1f} MB"],

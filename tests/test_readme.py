@@ -1,4 +1,4 @@
-"""The README's commands, as printed but for the port."""
+"""The commands of the README and the tutorial, as printed but for the port and the effort."""
 
 import json
 import os
@@ -9,20 +9,21 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import BIN, ENVIRONMENT, ROOT, free_port, run, simple_frame, wait_for
+from tests.support import ENVIRONMENT, ROOT, free_port, run, wait_for
 from tests.test_promises import leaves
 
 README = (ROOT / "README.md").read_text()
-COMMANDS = [
-    command
-    for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
-    for command in re.split(r"\n(?=\S)", block.strip())
-]
+TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
 
 
 def command_with(words):
-    [command] = [command for command in COMMANDS if words in command]
-    return command.replace(".venv/bin", str(BIN))
+    commands = re.split(r"\n(?=\S)", "".join(blocks(README, "sh")))
+    [command] = [command for command in commands if words in command]
+    return command
 
 
 @contextmanager
@@ -44,18 +45,32 @@ def listening(command, folder, variable):
 def test_make_run_answers_the_request_as_printed():
     with listening(command_with("make run"), ROOT, "PORT") as port:
         reply = run("sh", "-c", command_with("curl").replace("8000", str(port))).stdout
-    printed = leaves(json.loads(re.search(r"```json\n(.*?)```", README, re.DOTALL)[1]))
+    printed = leaves(json.loads(blocks(README, "json")[0]))
     rounded = {
         k: pytest.approx(v, abs=0.006) if type(v) is float else v for k, v in printed.items()
     }
     assert leaves(json.loads(reply)) == rounded
 
 
-def test_your_own_table(tmp_path):
-    simple_frame(100).rename(columns={"y": "Churn"}).to_csv(tmp_path / "churn.csv", index=False)
-    subprocess.run(command_with("invase train"), shell=True, cwd=tmp_path, check=True)
-    with listening(command_with("invase serve"), tmp_path, "INVASE_PORT") as port:
-        assert '"signal"' in run("curl", f"127.0.0.1:{port}/models/churn").stdout
+def test_the_tutorial_leads_from_a_csv_to_a_reply(tmp_path):
+    def output(command):
+        return subprocess.check_output(
+            command, shell=True, cwd=tmp_path, env=ENVIRONMENT, stderr=subprocess.STDOUT, text=True
+        )
+
+    _install, get_csv, train, serve, ask = blocks(TUTORIAL, "sh")
+    first_rows, columns, audit = blocks(TUTORIAL, "text")
+    assert output(get_csv) == first_rows
+    training = output(f"{train.strip()} --effort 0.05")
+    assert columns in training
+    assert audit.splitlines()[0] in training
+    with listening(serve, tmp_path, "INVASE_PORT") as port:
+        reply = json.loads(run("sh", "-c", ask.replace("8000", str(port))).stdout)
+    # So short a training selects other features, but knows these penguins.
+    printed = json.loads(blocks(TUTORIAL, "json")[0])
+    for got, shown in zip(reply["explanations"], printed["explanations"], strict=True):
+        assert got.keys() == shown.keys()
+        assert got["masked_prediction"]["label"] == shown["masked_prediction"]["label"]
 
 
 def test_links_in_the_docs_lead_somewhere():
