@@ -10,7 +10,7 @@ import pytest
 import invase_service
 import invase_training
 from invase_service import Explainer
-from invase_service.bundle.manifest import FORMAT_VERSION
+from invase_service.bundle.formats import FORMAT_VERSION
 from invase_service.cli import main
 from invase_service.server.settings import Settings
 from tests.support import FIXTURES, edit_manifest, serving

@@ -15,6 +15,8 @@ from pydantic import ValidationError
 from invase_service.bundle.summary import summarise
 from invase_service.core.engine import Options
 from invase_service.errors import InvaseError, needs_extra
+from invase_service.files.source import ReadOptions
+from invase_service.inputs.kind import FileJob
 from invase_service.loading import load_model
 from invase_service.server.settings import Settings
 
@@ -98,31 +100,17 @@ def _add_explain(commands: Any) -> None:
 
 def _explain(arguments: argparse.Namespace) -> None:
     with needs_extra("files"):
-        from invase_service.files.reading import open_table
-        from invase_service.files.source import ReadOptions
-        from invase_service.files.streaming import explain_table
         from invase_service.files.writing import write
-        from invase_service.inputs.images.folders import explain_pictures
     data, out = arguments.data, arguments.out
     if out and out.resolve() == data.resolve():
         raise InvaseError("--out would replace the input. Name another file.")
     options = Options(arguments.threshold, arguments.max_features, arguments.contributions)
     reading = ReadOptions(**{name: getattr(arguments, name) for name in vars(ReadOptions())})
-    engine = load_model(arguments.model)[1]
-    if engine.manifest.image:
-        write(explain_pictures(engine, data, options, arguments.overlays), out)
-    elif arguments.overlays:
-        raise InvaseError("--overlays is for image models, and this one takes tables.")
-    else:
-        source = open_table(data, engine.names, reading)
-        write(
-            explain_table(
-                source, engine.manifest.features, partial(engine.explain, options=options), reading
-            ),
-            out,
-        )
-        for note in source.notes:
-            print(note, file=sys.stderr)
+    _, model = load_model(arguments.model)
+    job = FileJob(data, reading, arguments.overlays)
+    write(model.kind.explain_files(job, partial(model.engine.explain, options=options)), out)
+    for note in job.notes:
+        print(note, file=sys.stderr)
 
 
 def _add_inspect(commands: Any) -> None:

@@ -1,22 +1,19 @@
 """A trained model in this process."""
 
-import gc
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from invase_service.bundle.folder import Bundle
-from invase_service.core.cpus import usable_cores
-from invase_service.core.engine import Engine, Options
+from invase_service.core.engine import Options
 from invase_service.core.results import (
     Explanation,
     Prediction,
     explanation_from_json,
     prediction_from_json,
 )
-from invase_service.loading import load_model, warm_engine
+from invase_service.loading import Model, load_model, warm_up
 
 Frame = TypeVar("Frame")
 
@@ -28,9 +25,10 @@ class Explainer:
     worker needs no access to the model's folder.
     """
 
-    def __init__(self, bundle: Bundle, engine: Engine | None = None) -> None:
+    def __init__(self, bundle: Bundle, model: Model | None = None) -> None:
         self._bundle = bundle
-        self._engine = engine or warm_engine(bundle, usable_cores())
+        self._model = model or warm_up(bundle)
+        self._engine = self._model.engine
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], version: str | int | None = None) -> Self:
@@ -58,7 +56,7 @@ class Explainer:
     @property
     def example(self) -> dict[str, Any]:
         """One valid instance, made up from column statistics."""
-        return dict(self._engine.networks.example)
+        return dict(self._model.kind.example)
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -81,8 +79,7 @@ class Explainer:
         """
         options = Options(threshold, max_features, contributions)
         answers = self._engine.explain(self._engine.batch(instances), options)
-        with _collector_paused():
-            return list(map(explanation_from_json, answers.to_json()))
+        return list(map(explanation_from_json, answers.to_json()))
 
     def explain_frame(
         self,
@@ -102,7 +99,7 @@ class Explainer:
 
     def predict(self, instances: Any, *, keep: Sequence[str] | None = None) -> Sequence[Prediction]:
         """The full prediction for each instance or, with `keep`, that from those features alone."""
-        predictions = self._engine.predict(self._engine.batch(instances), keep)
+        predictions, _ = self._engine.predict(self._engine.batch(instances), keep)
         return list(map(prediction_from_json, predictions))
 
     def __reduce__(self) -> tuple[type[Self], tuple[Bundle]]:
@@ -110,15 +107,3 @@ class Explainer:
 
     def __repr__(self) -> str:
         return f"Explainer({self.name!r}, version={self.version!r})"
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Explanations hold no cycles, and looking for some would double the time to make them."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

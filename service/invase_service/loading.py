@@ -1,43 +1,69 @@
-"""From a model's folder to an engine that is ready to answer."""
+"""From a model's folder to a model that is ready to answer."""
 
 import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from invase_service.bundle import folder as bundles
 from invase_service.bundle.folder import Bundle
+from invase_service.bundle.manifest import Manifest
 from invase_service.core.cpus import usable_cores
 from invase_service.core.engine import Engine, Options
 from invase_service.errors import BundleError, printable
+from invase_service.inputs import KINDS
+from invase_service.inputs.kind import InputKind, Limits
 
 log = logging.getLogger("invase")
 
 
-def load_model(path: Path) -> tuple[Bundle, Engine]:
+@dataclass(frozen=True, eq=False)
+class Model:
+    """One version, checked and warm. It does not hold on to the bundle's files."""
+
+    name: str
+    version: str
+    digest: str
+    folder: Path
+    manifest: Manifest
+    kind: InputKind
+    engine: Engine
+
+
+def load_model(path: Path) -> tuple[Bundle, Model]:
     """The highest version that loads. `path` may also be one version's own folder."""
     is_version = (path / bundles.MANIFEST).exists()
     refusals: list[BundleError] = []
     for folder in [path] if is_version else [path / version for version in bundles.versions(path)]:
         try:
             bundle = bundles.read_bundle(folder)
-            engine = warm_engine(bundle, usable_cores())
+            model = warm_up(bundle)
         except BundleError as error:
             refusals.append(error)
             continue
         for refusal in refusals:
             log.warning("%s Using version %s instead.", refusal, bundle.version)
-        return bundle, engine
+        return bundle, model
     if refusals:
         raise refusals[0]
     raise BundleError(f"{path} holds no model. Name a folder that `invase train` wrote.")
 
 
-def warm_engine(bundle: Bundle, threads: int) -> Engine:
-    """An engine that has answered once, so that a bundle that cannot run is refused up front."""
+def open_networks(
+    manifest: Manifest, files: Mapping[str, bytes], limits: Limits | None = None
+) -> InputKind:
+    return KINDS[manifest.input.kind](manifest, files, limits or Limits(usable_cores()))
+
+
+def warm_up(bundle: Bundle, limits: Limits | None = None) -> Model:
+    """Has the model answer once, so that a bundle that cannot run is refused up front."""
+    manifest = bundle.manifest
     try:
-        engine = Engine(bundle.manifest, bundle.files, threads)
-        answers = engine.explain(engine.batch(engine.networks.example), Options())
+        kind = open_networks(manifest, bundle.files, limits)
+        engine = Engine(manifest, kind)
+        answers = engine.explain(engine.batch(kind.example), Options())
         answers.to_json()
         if not all(np.isfinite(a).all() for a in (answers.probabilities, answers.divergence)):
             raise ValueError("its networks give values that are not finite")
@@ -45,4 +71,4 @@ def warm_engine(bundle: Bundle, threads: int) -> Engine:
     except Exception as error:
         place, cause = f"{bundle.name}/{bundle.version}", printable(str(error), 200)
         raise BundleError(f"{place} cannot be run: {cause}") from error
-    return engine
+    return Model(bundle.name, bundle.version, bundle.digest, bundle.folder, manifest, kind, engine)

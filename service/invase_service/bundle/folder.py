@@ -9,7 +9,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from invase_service.bundle.manifest import FORMAT_VERSION, Manifest
+from invase_service.bundle.formats import FORMAT_VERSION, READERS
+from invase_service.bundle.manifest import Manifest
 from invase_service.errors import BundleError, printable, quote
 
 MANIFEST = "manifest.json"
@@ -46,13 +47,14 @@ def read_manifest(folder: Path) -> tuple[Manifest, str]:
     """A version's manifest and digest. The manifest holds every checksum, so its own covers all."""
     try:
         content = (folder / MANIFEST).read_bytes()
-        stated = json.loads(content)["format_version"]
+        fields = json.loads(content)
+        stated = fields["format_version"]
         if stated > FORMAT_VERSION:
             raise BundleError(
                 f"{folder} has format version {quote(stated)}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade invase-service."
             )
-        return Manifest.model_validate_json(content), sha256(content)
+        return READERS[stated](fields), sha256(content)
     except OSError as error:
         raise BundleError(f"{folder / MANIFEST} cannot be read: {error.strerror}.") from None
     except (ValidationError, ValueError, KeyError, TypeError, RecursionError):

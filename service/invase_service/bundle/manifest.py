@@ -1,12 +1,10 @@
-"""`manifest.json`: everything about a model but its weights. docs/bundle.md describes it."""
+"""Everything about a model but its weights, as it is held in memory whatever its format on disk."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from invase_service.bundle.audit import Metrics, Record
-
-FORMAT_VERSION = 1
 
 Label = bool | int | float | str
 Method = Literal["staged", "joint", "l2x"]
@@ -22,7 +20,7 @@ class Spelling(Record):
     case_sensitive: bool = False
 
 
-class FeatureInfo(Record):
+class Feature(Record):
     """One of the user's columns, or one patch of a picture."""
 
     name: str
@@ -35,9 +33,6 @@ class FeatureInfo(Record):
     """The least and greatest value seen in training; for a date, in Unix seconds."""
     has_missing: bool = False
     """Whether training saw it missing."""
-
-
-class Feature(FeatureInfo):
     example: Label | None = None
     """A typical value: the median or commonest category, within the commonest class."""
     edges: list[float] = []
@@ -88,22 +83,30 @@ class CurvePoint(Record):
     """The mean KL from the full to the masked prediction."""
 
 
-class ImageLayout(Record):
-    grid: int = Field(gt=0)
-    """Patches along each side."""
-    patch_pixels: int = Field(gt=0)
-    """The side that each patch is resized to."""
-    width: int = Field(gt=0)
-    """The length of the backbone's vectors."""
-    backbone: str
+class Input(Record):
+    """What the model takes."""
+
+    kind: str
+    """The name of one of the kinds of input, such as `table`."""
+    layout: dict[str, Any] = {}
+    """Whatever else that kind needs to know. Only the kind itself reads it."""
+
+
+class Abilities(Record):
+    """What the networks can do. The engine asks this, and never how they were trained."""
+
+    any_threshold: bool = True
+    """If not, the selector gives exactly its chosen features a probability over a half."""
+    any_mask: bool = True
+    """If not, the predictor knows only the masks that its own selector makes."""
 
 
 class Manifest(Record):
-    format_version: int = FORMAT_VERSION
+    input: Input
+    abilities: Abilities
     features: list[Feature] = Field(min_length=1)
     left_out: dict[str, str] = {}
     """Columns that requests may hold and that are ignored, each with its reason."""
-    image: ImageLayout | None = None
     target: Target
     settings: TrainedWith
     curve: list[CurvePoint] = []

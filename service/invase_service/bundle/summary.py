@@ -7,7 +7,7 @@ import numpy as np
 
 from invase_service.bundle.audit import Metrics
 from invase_service.bundle.folder import read_manifest
-from invase_service.bundle.manifest import FeatureInfo, Manifest
+from invase_service.bundle.manifest import Feature, Manifest
 from invase_service.errors import printable, quote
 
 
@@ -51,7 +51,7 @@ def score_rows(manifest: Manifest, metrics: Metrics) -> list[tuple[str, float, f
     return [row for row in rows if row[1] is not None]
 
 
-def describe(feature: FeatureInfo) -> str:
+def describe(feature: Feature) -> str:
     """What values a feature took in training."""
     text: str = feature.kind
     if feature.kind == "category" and feature.categories:

@@ -3,8 +3,6 @@
 # A keyword makes each call of zip much slower, and it is called for every row.
 # ruff: noqa: B905
 
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +10,9 @@ import numpy as np
 import orjson
 
 from invase_service.bundle.manifest import Manifest, Target, label_text
-from invase_service.core.batch import Values, Warnings
-from invase_service.core.networks import Floats, Mask
+from invase_service.core.batch import Values
+from invase_service.core.networks import Detail, Floats, Mask
+from invase_service.core.notices import Warnings
 
 
 @dataclass
@@ -25,8 +24,8 @@ class Answers:
     full: Floats
     divergence: Floats
     contributions: Floats | None
-    boxes: Callable[[int, int], list[int]] | None = None
-    warnings: Warnings = field(default_factory=lambda: defaultdict(list))
+    details: dict[str, Detail] = field(default_factory=dict)
+    warnings: Warnings = field(default_factory=Warnings)
 
     def to_json(self) -> list[dict[str, Any]]:
         names, target = self.manifest.feature_names, self.manifest.target
@@ -71,7 +70,7 @@ class Answers:
             for label, column in zip(target.classes, predictions.T, strict=True):
                 columns[f"{prefix}_probability:{label_text(label)}"] = column
         columns["divergence"] = self.divergence
-        columns["warnings"] = _as_text([self.warnings.get(r, []) for r in range(len(selections))])
+        columns["warnings"] = _as_text(self.warnings.by_row(len(selections)))
         columns |= {key: _as_text(values) for key, values in self._extras().items()}
         for name, column in zip(names, self.probabilities.T, strict=True):
             columns[f"selection_probability:{name}"] = column
@@ -86,11 +85,10 @@ class Answers:
 
     def _extras(self) -> dict[str, list[dict[str, Any]]]:
         falls = self.contributions
-        readers: dict[str, Callable[[int, int], Any]] = {}
+        readers: dict[str, Detail] = {}
         if falls is not None:
             readers["contributions"] = lambda row, feature: falls.item(row, feature)
-        if self.boxes:
-            readers["boxes"] = self.boxes
+        readers |= self.details
         if not readers:
             return {}
         names = self.manifest.feature_names

@@ -10,37 +10,38 @@ from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Spelling
 from invase_service.core.cells import fold
-from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, printable, quote
+from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
 
 Values = Sequence[Any] | NDArray[Any]
-Warnings = defaultdict[int, list[dict[str, Any]]]
-
-MAX_UNKNOWN_KEYS = 10
 
 
-def warning(feature: str | None, code: str, message: str) -> dict[str, Any]:
-    return {"feature": feature, "code": code, "message": message}
+@dataclass(frozen=True)
+class Dialect:
+    """How the source of some values writes them."""
 
-
-@dataclass
-class Batch:
-    """A column of raw values for each input of a model, in the model's order."""
-
-    columns: Sequence[Values]
     strict: bool = False
     """Rows have a null of their own, so there NaN and mistyped values are faults, not gaps."""
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
     """A file's own decimal marks and date orders, which overrule the training file's."""
-    max_text: int | None = None
-    """The most characters in a category that is not known."""
-    warnings: Warnings = field(default_factory=lambda: defaultdict(list))
+
+
+LENIENT, STRICT = Dialect(), Dialect(strict=True)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A column of raw values for each input of a model, in the model's order."""
+
+    columns: Sequence[Values]
+    dialect: Dialect = LENIENT
+    surplus: Sequence[tuple[Sequence[int], Collection[Any]]] = ()
+    """Instances that came with more than the model's inputs: their indices, and their keys."""
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
 
-def from_rows(rows: Sequence[Any], names: Sequence[str], known: Collection[str]) -> Batch:
-    """Keys that are not `known` get a warning."""
+def from_rows(rows: Sequence[Any], names: Sequence[str]) -> Batch:
     try:
         if not all(type(row) is dict or isinstance(row, Mapping) for row in rows):
             raise TypeError
@@ -48,34 +49,25 @@ def from_rows(rows: Sequence[Any], names: Sequence[str], known: Collection[str])
     except (KeyError, TypeError):
         raise InvalidInput(_row_faults(rows, names)) from None
     columns = [picked] if len(names) == 1 else list(zip(*picked, strict=True))
-    batch = Batch(columns or [()] * len(names), strict=True)
-    for index, row in enumerate(rows):
-        if len(row) > len(names) and (unknown := _unknown_keys(row, known)):
-            batch.warnings[index] += unknown
-    return batch
+    surplus = [([index], row) for index, row in enumerate(rows) if len(row) > len(names)]
+    return Batch(columns or [()] * len(names), STRICT, surplus)
 
 
-def from_frame(frame: Any, names: Sequence[str], known: Collection[str]) -> Batch:
+def from_frame(frame: Any, names: Sequence[str]) -> Batch:
     """A pandas or polars frame."""
     labels = list(frame.columns)
     present = [str(label) for label in labels]
-    return from_columns(present, lambda index: series_values(frame[labels[index]]), names, known)
+    return from_columns(present, lambda index: series_values(frame[labels[index]]), names)
 
 
 def from_columns(
-    present: Sequence[str],
-    read: Callable[[int], Values],
-    names: Sequence[str],
-    known: Collection[str],
+    present: Sequence[str], read: Callable[[int], Values], names: Sequence[str]
 ) -> Batch:
     """`read` gives the values of one of the `present` columns, by its index."""
     found = match_columns(names, present)
     indices = {name: index for index, name in enumerate(present)}
-    batch = Batch([read(indices[name]) for name in found])
-    if unknown := _unknown_keys(present, {*known, *found}):
-        for index in range(len(batch)):
-            batch.warnings[index] += unknown
-    return batch
+    columns = [read(indices[name]) for name in found]
+    return Batch(columns, surplus=[(range(len(columns[0])), set(present) - set(found))])
 
 
 def series_values(series: Any) -> Values:
@@ -104,12 +96,6 @@ def match_columns(names: Sequence[str], present: Sequence[str]) -> list[str]:
     if faults:
         raise InvalidInput(faults)
     return found
-
-
-def _unknown_keys(row: Collection[Any], known: Collection[str]) -> list[dict[str, Any]]:
-    unknown = sorted(str(key) for key in row if key not in known)[:MAX_UNKNOWN_KEYS]
-    message = "The model has no such feature, so it was ignored."
-    return [warning(printable(key), "unknown_key", message) for key in unknown]
 
 
 def _row_faults(rows: Sequence[Any], names: Sequence[str]) -> list[Fault]:

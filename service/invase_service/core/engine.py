@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Manifest
 from invase_service.core import batch as batches
 from invase_service.core.answers import Answers, predictions_to_json
-from invase_service.core.batch import Batch, warning
-from invase_service.core.networks import Floats, Mask, Networks
+from invase_service.core.batch import Batch
+from invase_service.core.networks import Floats, Inputs, Mask, Networks
+from invase_service.core.notices import Warnings, unknown_key_warnings
 from invase_service.errors import Fault, InvalidInput, quote, suggest
-from invase_service.inputs.images.image_input import ImageNetworks
-from invase_service.inputs.tables.table_input import TableNetworks
 
 # No class is ever given probability 0, so that every divergence is finite.
 _LEAST_PROBABILITY = 2.0**-30
@@ -34,45 +32,39 @@ class Options:
 
 
 class Engine:
-    def __init__(self, manifest: Manifest, files: Mapping[str, bytes], threads: int = 1) -> None:
-        self.manifest = manifest
+    def __init__(self, manifest: Manifest, networks: Networks) -> None:
+        self.manifest, self.networks = manifest, networks
         self.names = manifest.feature_names
-        self.networks = _open_networks(manifest, files, threads)
-        self.known_keys = {*self.networks.input_names, *manifest.left_out}
+        self._known_keys = {*networks.keys, *manifest.left_out}
         self._is_regression = manifest.target.task == "regression"
-        self._standing_warnings = []
-        if manifest.metrics and manifest.metrics.weak:
-            message = "The audit found this model no better than guessing."
-            self._standing_warnings.append(warning(None, "weak_model", message))
+        self._is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
     def batch(self, instances: Any) -> Batch:
         """From a frame, a sequence of rows, or one row."""
         if hasattr(instances, "columns"):
-            return batches.from_frame(instances, self.networks.input_names, self.known_keys)
+            return batches.from_frame(instances, self.networks.keys)
         rows = [instances] if isinstance(instances, Mapping) else list(instances)
-        return batches.from_rows(rows, self.networks.input_names, self.known_keys)
+        return batches.from_rows(rows, self.networks.keys)
 
     def explain(self, batch: Batch, options: Options) -> Answers:
-        encoded = self.networks.encode(batch)
+        warnings = unknown_key_warnings(batch, self._known_keys)
+        encoded = self.networks.encode(batch, warnings)
         answers = self.answer(encoded.inputs, options)
-        answers.boxes, answers.warnings = encoded.boxes, batch.warnings
-        for row in (answers.selected.sum(1) == 0).nonzero()[0].tolist():
-            message = "No feature was selected: the masked prediction is the same for any instance."
-            batch.warnings[row].append(warning(None, "empty_selection", message))
-        for notice in self._standing_warnings:
-            for row in range(len(batch)):
-                batch.warnings[row].append(notice)
+        answers.details, answers.warnings = encoded.details, warnings
+        message = "No feature was selected: the masked prediction is the same for any instance."
+        warnings.add(np.flatnonzero(~answers.selected.any(1)).tolist(), "empty_selection", message)
+        self._warn_if_weak(warnings, len(batch))
         return answers
 
-    def answer(self, inputs: NDArray[Any], options: Options) -> Answers:
+    def answer(self, inputs: Inputs, options: Options) -> Answers:
         """Explain instances that are already encoded."""
         looks = self._in_chunks(len(inputs), lambda rows: self.networks.look(inputs[rows]))
         probabilities = _join([look[0] for look in looks], len(self.names)).round(6)
         full = self._predictions([look[1] for look in looks])
-        settings = self.manifest.settings
-        # An L2X selector is exported so that its top k, and no others, exceed a half.
-        selected = probabilities > (0.5 if settings.method == "l2x" else options.threshold)
-        budgets = [k for k in (options.max_features, settings.max_features) if k is not None]
+        threshold = options.threshold if self.manifest.abilities.any_threshold else 0.5
+        selected = probabilities > threshold
+        limits = options.max_features, self.manifest.settings.max_features
+        budgets = [limit for limit in limits if limit is not None]
         if budgets:
             self._cut(inputs, selected, min(*budgets, len(self.names)))
         masked = self.masked(inputs, selected)
@@ -87,26 +79,32 @@ class Engine:
             None if falls is None else falls * self.manifest.target.scale,
         )
 
-    def predict(self, batch: Batch, keep: Sequence[str] | None) -> list[dict[str, Any]]:
-        """Predictions as JSON, each with its warnings."""
+    def predict(
+        self, batch: Batch, keep: Sequence[str] | None
+    ) -> tuple[list[dict[str, Any]], Warnings]:
+        """Predictions as JSON, and their warnings."""
         kept = None if keep is None else self._mask_of(keep)
-        inputs = self.networks.encode(batch).inputs
-        standing = list(self._standing_warnings)
+        warnings = unknown_key_warnings(batch, self._known_keys)
+        inputs = self.networks.encode(batch, warnings).inputs
+        self._warn_if_weak(warnings, len(batch))
         if kept is None:
-            parts = self._in_chunks(len(inputs), lambda rows: self.networks.look(inputs[rows])[1])
+            parts = self._in_chunks(len(inputs), lambda rows: self.networks.full(inputs[rows]))
             predictions = self._predictions(parts)
         else:
             predictions = self.masked(inputs, np.tile(kept, (len(inputs), 1)))
-            if self.manifest.settings.method != "staged":
+            if not self.manifest.abilities.any_mask:
                 message = "This predictor was trained on its own selector's masks only."
-                standing.append(warning(None, "untrained_mask", message))
-        for row in range(len(inputs) if standing else 0):
-            batch.warnings[row] += standing
-        return predictions_to_json(self.manifest.target, self._in_units(predictions))
+                warnings.add(range(len(batch)), "untrained_mask", message)
+        return predictions_to_json(self.manifest.target, self._in_units(predictions)), warnings
 
-    def masked(self, inputs: NDArray[Any], mask: Mask) -> Floats:
+    def masked(self, inputs: Inputs, mask: Mask) -> Floats:
         parts = self._in_chunks(len(mask), lambda at: self.networks.masked(inputs[at], mask[at]))
         return self._predictions(parts)
+
+    def _warn_if_weak(self, warnings: Warnings, rows: int) -> None:
+        if self._is_weak:
+            message = "The audit found this model no better than guessing."
+            warnings.add(range(rows), "weak_model", message)
 
     def _predictions(self, parts: list[Floats]) -> Floats:
         joined = _join(parts, len(self.manifest.target.classes) or 2)
@@ -125,7 +123,7 @@ class Engine:
         wanted = set(keep)
         return np.array([name in wanted for name in self.names])
 
-    def _falls(self, inputs: NDArray[Any], selected: Mask, masked: Floats) -> Floats:
+    def _falls(self, inputs: Inputs, selected: Mask, masked: Floats) -> Floats:
         """How much the masked prediction falls when each selected feature is hidden too."""
         rows, features = selected.nonzero()
 
@@ -140,7 +138,7 @@ class Engine:
         falls[rows, features] = masked[rows, watched] - lessened[np.arange(len(rows)), watched]
         return falls
 
-    def _cut(self, inputs: NDArray[Any], selected: Mask, budget: int) -> None:
+    def _cut(self, inputs: Inputs, selected: Mask, budget: int) -> None:
         over = (selected.sum(1) > budget).nonzero()[0]
         if len(over):
             inputs, mask = inputs[over], selected[over]
@@ -169,9 +167,3 @@ def _join(parts: list[Floats], width: int) -> Floats:
     if len(parts) == 1:
         return parts[0].astype(np.float64)
     return np.concatenate(parts, dtype=np.float64) if parts else np.empty((0, width))
-
-
-def _open_networks(manifest: Manifest, files: Mapping[str, bytes], threads: int) -> Networks:
-    if manifest.image:
-        return ImageNetworks(manifest.image, files, threads)
-    return TableNetworks(manifest, files)

@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from invase_service.bundle.manifest import Feature
 from invase_service.core.answers import Answers
-from invase_service.core.batch import Batch, Values, match_columns
+from invase_service.core.batch import Batch, Dialect, Values, match_columns
 from invase_service.errors import InvalidInput, InvaseError, quote
 from invase_service.files.source import ReadOptions, Source, spellings_of
+
+Part = tuple[dict[str, Values], Answers]
+"""A chunk's columns that are carried along, and its answers."""
 
 
 def explain_table(
@@ -14,7 +17,7 @@ def explain_table(
     features: Sequence[Feature],
     explain: Callable[[Batch], Answers],
     reading: ReadOptions,
-) -> Iterator[tuple[dict[str, Values], Answers]]:
+) -> Iterator[Part]:
     """Every column that is not a feature is carried along."""
     names = [feature.name for feature in features]
     trained = {feature.name: feature.spelling for feature in features}
@@ -37,7 +40,9 @@ def explain_table(
                 source.notes += [
                     f"{quote(key)} first appears too late to be carried along." for key in late
                 ]
-            answers = explain(Batch([chunk.columns[name] for name in found], spellings=spellings))
+            answers = explain(
+                Batch([chunk.columns[name] for name in found], Dialect(spellings=spellings))
+            )
         except InvalidInput as error:
             path, detail = error.faults[0]
             if path[0] != "instances":

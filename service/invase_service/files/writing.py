@@ -5,9 +5,7 @@ import io
 import json
 import re
 import sys
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,13 +15,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from invase_service.core.answers import Answers
 from invase_service.core.batch import Values
 from invase_service.core.cells import is_null
 from invase_service.errors import InvaseError
+from invase_service.files.streaming import Part
+from invase_service.files.whole_file import whole_file
 
-Parts = Iterable[tuple[dict[str, Values], Answers]]
-"""For each chunk: the input's columns that are carried along, and its answers."""
+Parts = Iterable[Part]
 
 # What a spreadsheet would run as a formula. A plain signed number is safe, and is left alone.
 _FORMULA = re.compile(r"\s*(?![+-]?[0-9.,]+([eE][+-]?[0-9]+)?\Z)[=+\-@]|[\t\r]")
@@ -41,18 +39,6 @@ def write(parts: Parts, out: Path | None) -> None:
         raise InvaseError(f"--out must end in .jsonl, .csv or .parquet, and {out} does not.")
     with whole_file(out) as file:
         writers[out.suffix.lower()](parts, file)
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[IO[bytes]]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _with_progress(parts: Parts) -> Parts:

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from invase_service.core.answers import Answers
-from invase_service.core.batch import Warnings
+from invase_service.core.notices import Warnings
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MAX_FEATURE_LABELS = 256

@@ -10,7 +10,8 @@ from pathlib import Path
 from invase_service.bundle import folder as bundles
 from invase_service.core.engine import Engine
 from invase_service.errors import BundleError, quote, suggest
-from invase_service.loading import warm_engine
+from invase_service.loading import warm_up
+from invase_service.inputs.kind import InputKind, Limits
 from invase_service.server.logs import log
 from invase_service.server.problems import Refusal
 
@@ -27,15 +28,16 @@ class Served:
     folder: Path
     stamp: Stamp
     engine: Engine
+    kind: InputKind
 
 
 class Registry:
     """Requests read `models` with no lock: `refresh` replaces it whole."""
 
     def __init__(
-        self, root: Path, cached_versions: int, threads: int, on_refusal: Callable[[str], None]
+        self, root: Path, cached_versions: int, limits: Limits, on_refusal: Callable[[str], None]
     ) -> None:
-        self.root, self.cached_versions, self.threads = root, cached_versions, threads
+        self.root, self.cached_versions, self.limits = root, cached_versions, limits
         self.on_refusal = on_refusal
         self.models: dict[str, Served] = {}
         self.refusals: dict[Path, tuple[Stamp, str]] = {}
@@ -124,14 +126,14 @@ class Registry:
             return None
         try:
             bundle = bundles.read_bundle(folder)
-            engine = warm_engine(bundle, self.threads)
+            model = warm_up(bundle, self.limits)
         except BundleError as error:
             self.refusals[folder] = stamp, str(error)
             log("error", "model_refused", model=name, version=folder.name, reason=str(error))
             self.on_refusal(name)
             return None
         self.refusals.pop(folder, None)
-        return Served(name, folder.name, bundle.digest, folder, stamp, engine)
+        return Served(name, folder.name, bundle.digest, folder, stamp, model.engine, model.kind)
 
 
 def discover(root: Path) -> dict[str, dict[str, Path]]:

@@ -13,6 +13,8 @@ from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.core.engine import Options
 from invase_service.errors import Fault, InvalidInput, printable
+from invase_service.inputs.kind import Limits
+from invase_service.core.notices import Warnings
 from invase_service.server.logs import describe_error, log
 from invase_service.server.pooling import Pool
 from invase_service.server.problems import Refusal
@@ -54,7 +56,7 @@ class Service:
         self.registry = Registry(
             settings.path,
             settings.cached_versions,
-            settings.threads_per_worker,
+            Limits(settings.threads_per_worker, settings.max_text_length),
             lambda name: self.monitor.load_failures.labels(name).inc(),
         )
         places = max(1, settings.max_in_flight // 4)
@@ -108,7 +110,7 @@ class Service:
     def check_count(self, served: Served, rows: int) -> None:
         limit = (
             self.settings.max_images
-            if served.engine.manifest.image
+            if served.kind.is_heavy
             else self.settings.max_instances
         )
         if rows > limit:
@@ -119,10 +121,9 @@ class Service:
         self.check_count(served, rows)
         if is_small(served, rows):
             return work()
-        return await (self.pictures if served.engine.manifest.image else self.batches).run(work)
+        return await (self.pictures if served.kind.is_heavy else self.batches).run(work)
 
     def explain(self, served: Served, batch: Batch, options: Options) -> Answers:
-        batch.max_text = self.settings.max_text_length
         answers = served.engine.explain(batch, options)
         self.monitor.explained(served.name, answers)
         return answers
@@ -130,15 +131,14 @@ class Service:
     def explain_rows(self, served: Served, rows: list[Any], options: Options) -> list[Any]:
         return self.explain(served, served.engine.batch(rows), options).to_json()
 
-    def predict(self, served: Served, batch: Batch, keep: list[str] | None) -> list[dict[str, Any]]:
-        batch.max_text = self.settings.max_text_length
-        predictions = served.engine.predict(batch, keep)
-        self.monitor.answered(served.name, "predict", len(batch), batch.warnings)
-        return predictions
+    def predict(self, served: Served, batch: Batch, keep: list[str] | None) -> tuple[list[dict[str, Any]], Warnings]:
+        predictions, warnings = served.engine.predict(batch, keep)
+        self.monitor.answered(served.name, "predict", len(batch), warnings)
+        return predictions, warnings
 
 
 def is_small(served: Served, rows: int) -> bool:
-    return rows * served.engine.networks.cost <= INLINE_MICROSECONDS
+    return rows * served.kind.cost <= INLINE_MICROSECONDS
 
 
 def service_of(request: Request) -> Service:

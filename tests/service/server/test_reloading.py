@@ -5,6 +5,7 @@ from collections import Counter
 
 import httpx
 
+from invase_service.inputs.kind import Limits
 from invase_service.server.registry import Registry
 from tests.support import DEMO, PENGUIN, edit_manifest, run, serving, wait_for
 
@@ -96,7 +97,7 @@ def test_with_nothing_that_loads_it_says_why_and_exits(models):
 def test_only_so_many_older_versions_stay_in_memory(models):
     for number in range(2, 6):
         add_version(models, number)
-    registry = Registry(models, cached_versions=2, threads=1, on_refusal=Counter)
+    registry = Registry(models, cached_versions=2, limits=Limits(), on_refusal=Counter)
     registry.refresh()
     for number in "1231":
         registry.load_older("penguins", number)

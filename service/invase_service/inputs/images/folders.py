@@ -1,17 +1,18 @@
 """Folders of pictures: listing them, explaining them, and drawing the answers on them."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 
 from invase_service.core.answers import Answers
-from invase_service.core.batch import Batch, Values
-from invase_service.core.engine import Engine, Options
+from invase_service.core.batch import Batch
 from invase_service.errors import InvalidInput, InvaseError, printable
-from invase_service.files.writing import whole_file
+from invase_service.files.streaming import Part
+from invase_service.files.whole_file import whole_file
 from invase_service.inputs.images import pictures
+from invase_service.inputs.kind import FileJob
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"}
 
@@ -27,9 +28,10 @@ def list_files(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def explain_pictures(
-    engine: Engine, data: Path, options: Options, overlays: Path | None
-) -> Iterator[tuple[dict[str, Values], Answers]]:
-    """`data` is a folder or one picture. Each answer carries its file's name."""
+    job: FileJob, layout: pictures.ImageLayout, explain: Callable[[Batch], Answers]
+) -> Iterator[Part]:
+    """The job's data is a folder or one picture. Each answer carries its file's name."""
+    data, overlays = job.data, job.overlays
     folder = data if data.is_dir() else data.parent
     paths, strays = list_files(data) if data.is_dir() else ([data], [])
     if not paths:
@@ -38,12 +40,12 @@ def explain_pictures(
         print(f"Skipped {printable(str(stray), 200)}: not a picture.", file=sys.stderr)
     for path in paths:
         try:
-            answers = engine.explain(Batch([[path]]), options)
+            answers = explain(Batch([[path]]))
         except InvalidInput as error:
             raise InvaseError(f"{printable(str(path), 200)}: {error.faults[0].detail}.") from None
         name = path.relative_to(folder)
-        if overlays and engine.manifest.image:
-            picture = pictures.upright_rgb(pictures.open_picture(path, engine.manifest.image))
+        if overlays:
+            picture = pictures.upright_rgb(pictures.open_picture(path, layout))
             with whole_file(overlays / f"{name}.png") as file:
                 overlay(picture, list(answers.to_json()[0]["boxes"].values())).save(file, "PNG")
         yield {"file": [name.as_posix().encode(errors="replace").decode()]}, answers

@@ -1,32 +1,39 @@
 """An image model's networks: three small heads on one shared vision transformer."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from invase_service.bundle.manifest import ImageLayout
+from invase_service.bundle.manifest import Manifest
+from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
-from invase_service.core.networks import Encoded, Floats, Mask, Session
+from invase_service.core.networks import Encoded, Floats, Inputs, Mask
+from invase_service.core.notices import Warnings
+from invase_service.core.session import Session
 from invase_service.errors import Fault, InvalidInput
+from invase_service.files.streaming import Part
 from invase_service.inputs.images import pictures
+from invase_service.inputs.images.folders import explain_pictures
+from invase_service.inputs.kind import FileJob, InputKind, Limits
 
 
-class ImageNetworks:
-    input_names = ["image"]
+class ImageInput(InputKind):
+    in_tables = False
+    is_heavy = True
+    keys = ["image"]
     chunk_rows = 1
     cost = 100_000
 
-    def __init__(self, layout: ImageLayout, files: Mapping[str, bytes], threads: int) -> None:
-        self.layout = layout
+    def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
+        self.layout = pictures.ImageLayout.model_validate(manifest.input.layout)
         self.example = {"image": pictures.example_picture()}
-        self._backbone = Session(files["backbone.onnx"], threads)
+        self._backbone = Session(files["backbone.onnx"], limits.threads)
         self._selector = Session(files["selector.onnx"])
         self._predictor = Session(files["predictor.onnx"])
         self._baseline = Session(files["baseline.onnx"])
 
-    def encode(self, batch: Batch) -> Encoded:
+    def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
         layout, values = self.layout, batch.columns[0]
         side = layout.patch_pixels
         patches = np.empty((len(values), layout.grid**2, side, side, 3), dtype=np.uint8)
@@ -41,17 +48,23 @@ class ImageNetworks:
                 boxes.append(pictures.boxes(picture.size, layout.grid))
         except pictures.BadPicture as error:
             raise InvalidInput([Fault(("instances", row, "image"), str(error))]) from None
-        return Encoded(patches, lambda row, patch: list(boxes[row][patch]))
+        return Encoded(patches, {"boxes": lambda row, patch: list(boxes[row][patch])})
 
-    def look(self, inputs: NDArray[Any]) -> tuple[Floats, Floats]:
+    def look(self, inputs: Inputs) -> tuple[Floats, Floats]:
         features = self._features(inputs[0], np.arange(inputs.shape[1]))
         return self._selector(features), self._baseline(features)
 
-    def masked(self, inputs: NDArray[Any], mask: Mask) -> Floats:
+    def full(self, inputs: Inputs) -> Floats:
+        return self._baseline(self._features(inputs[0], np.arange(inputs.shape[1])))
+
+    def masked(self, inputs: Inputs, mask: Mask) -> Floats:
         features = self._features(inputs[0], mask[0].nonzero()[0])
         return self._predictor(features, mask.astype(np.float32))
 
-    def _features(self, patches: NDArray[Any], places: NDArray[np.intp]) -> Floats:
+    def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
+        return explain_pictures(job, self.layout, explain)
+
+    def _features(self, patches: Inputs, places: NDArray[np.intp]) -> Floats:
         """[1, 1 + patches, width]. Hidden patches never reach the backbone, and stay zero."""
         features = np.zeros((1, 1 + len(patches), self.layout.width), dtype=np.float32)
         if len(places):

@@ -11,11 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+from pydantic import Field
 
-from invase_service.bundle.manifest import ImageLayout
+from invase_service.bundle.audit import Record
 
 FORMATS = ["JPEG", "PNG", "WEBP"]
 MAX_PIXELS = 50_000_000
+
+
+class ImageLayout(Record):
+    """How an image model cuts a picture, and what looks at the pieces."""
+
+    grid: int = Field(gt=0)
+    """Patches along each side."""
+    patch_pixels: int = Field(gt=0)
+    """The side that each patch is resized to."""
+    width: int = Field(gt=0)
+    """The length of the backbone's vectors."""
+    backbone: str
 
 
 class BadPicture(ValueError):

@@ -13,11 +13,15 @@ from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Feature, Spelling
 from invase_service.core import cells
-from invase_service.core.batch import Batch, Values, warning
+from invase_service.core.batch import Batch, Dialect, Values
 from invase_service.core.cells import Unreadable
+from invase_service.core.notices import Warnings
 from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
 
 MISSING, UNSEEN, FIRST_VALUE = 0, 1, 2
+
+Faults = dict[int, str]
+"""What is wrong with a column's values, by their rows."""
 
 
 def code_count(feature: Feature) -> int:
@@ -48,10 +52,10 @@ class OrderedReader:
         self.is_date, self.spelling = kind == "date", spelling
         self.gaps = {"", *map(cells.fold, spelling.missing)}
 
-    def read(self, values: Values, batch: Batch, faults: dict[int, str]) -> NDArray[np.float64]:
+    def read(self, values: Values, dialect: Dialect, faults: Faults) -> NDArray[np.float64]:
         numbers = None
         if not self.is_date:
-            numbers = plain_numbers(values, self._spelling(batch).decimal)
+            numbers = plain_numbers(values, self._spelling(dialect).decimal)
         if numbers is None:
             numbers = np.full(len(values), np.nan)
         finite = np.isfinite(numbers)
@@ -62,9 +66,9 @@ class OrderedReader:
             value = values[row]
             try:
                 if type(value) is not str:
-                    numbers[row] = self.read_one(value, batch)
+                    numbers[row] = self.read_one(value, dialect)
                 elif (number := seen.get(value)) is None:
-                    numbers[row] = seen[value] = self.read_one(value, batch)
+                    numbers[row] = seen[value] = self.read_one(value, dialect)
                 else:
                     numbers[row] = number
             except Unreadable as error:
@@ -73,33 +77,33 @@ class OrderedReader:
                     break
         return numbers
 
-    def read_one(self, value: Any, batch: Batch) -> float:
-        if _is_missing(value, batch):
+    def read_one(self, value: Any, dialect: Dialect) -> float:
+        if _is_missing(value, dialect):
             return math.nan
         if isinstance(value, str):
             folded = cells.fold(value)
-            if folded in self.gaps or (not batch.strict and folded in cells.NUMBER_GAPS):
+            if folded in self.gaps or (not dialect.strict and folded in cells.NUMBER_GAPS):
                 return math.nan
         if self.is_date:
-            return cells.read_date(value, self._spelling(batch).day_first)
+            return cells.read_date(value, self._spelling(dialect).day_first)
         if isinstance(value, str):
-            return self._number_from_text(value, batch)
+            return self._number_from_text(value, dialect)
         if isinstance(value, cells.BOOLEAN_TYPES) or not isinstance(value, cells.NUMBER_TYPES):
             raise Unreadable("is not a number")
         if value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value):
             return float(value)
-        if isinstance(value, float) and not batch.strict and str(value) in self.gaps:
+        if isinstance(value, float) and not dialect.strict and str(value) in self.gaps:
             return math.nan  # --numeric made infinity a gap.
         raise Unreadable("is not a finite number")
 
-    def _spelling(self, batch: Batch) -> Spelling:
-        return batch.spellings.get(self.name, self.spelling)
+    def _spelling(self, dialect: Dialect) -> Spelling:
+        return dialect.spellings.get(self.name, self.spelling)
 
-    def _number_from_text(self, text: str, batch: Batch) -> float:
+    def _number_from_text(self, text: str, dialect: Dialect) -> float:
         try:
-            number, unit = cells.read_number(text, self._spelling(batch).decimal)
+            number, unit = cells.read_number(text, self._spelling(dialect).decimal)
         except Unreadable:
-            if self.name in batch.spellings:
+            if self.name in dialect.spellings:
                 raise
             # A point is always understood, whatever the training file used.
             number, unit = cells.read_number(text, ".")
@@ -122,21 +126,23 @@ class OrderedEncoder:
         self.far = np.zeros(len(self.codes), dtype=bool)
         self.far[[0, -2]] = True
 
-    def encode(self, values: Values, batch: Batch, faults: dict[int, str]) -> Values:
-        return self.bin(self.reader.read(values, batch, faults), batch)
+    def encode(
+        self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings
+    ) -> Values:
+        return self.bin(self.reader.read(values, dialect, faults), warnings)
 
-    def bin(self, numbers: NDArray[np.float64], batch: Batch) -> NDArray[np.int64]:
+    def bin(self, numbers: NDArray[np.float64], warnings: Warnings) -> NDArray[np.int64]:
         places = self.edges.searchsorted(numbers)
-        for row in self.far[places].nonzero()[0].tolist():
+        if far := self.far[places].nonzero()[0].tolist():
             message = "Far outside the range seen in training; taken as the nearest end of it."
-            batch.warnings[row].append(warning(self.feature.name, "out_of_range", message))
+            warnings.add(far, "out_of_range", message, self.feature.name)
         codes: NDArray[np.int64] = self.codes[places]
         return codes
 
 
 class CategoryEncoder:
-    def __init__(self, feature: Feature) -> None:
-        self.feature = feature
+    def __init__(self, feature: Feature, max_text: int | None = None) -> None:
+        self.feature, self.max_text = feature, max_text
         categories = feature.categories or []
         self.codes: dict[Any, int] = {None: MISSING, "": MISSING}
         self.codes |= dict.fromkeys(feature.spelling.missing, MISSING)
@@ -147,7 +153,9 @@ class CategoryEncoder:
         self.only_words = all(text[:1].isalpha() for text in categories)
         self.only_words &= not {"true", "false"} & set(categories)
 
-    def encode(self, values: Values, batch: Batch, faults: dict[int, str]) -> Values:
+    def encode(
+        self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings
+    ) -> Values:
         if isinstance(values, np.ndarray):
             values = values.tolist()
         try:
@@ -162,54 +170,56 @@ class CategoryEncoder:
                 continue
             try:
                 if type(value) not in (str, int, float, bool):
-                    codes[row] = self._code(value, batch)
+                    codes[row] = self._code(value, dialect)
                 elif (code := seen.get((type(value), value))) is None:
-                    codes[row] = seen[type(value), value] = self._code(value, batch)
+                    codes[row] = seen[type(value), value] = self._code(value, dialect)
                 else:
                     codes[row] = code
             except Unreadable as error:
                 codes[row], faults[row] = MISSING, f"{quote(value)} {error}"
             if codes[row] == UNSEEN:
                 message = f"{quote(value)} was not seen in training; taken as a typical category."
-                batch.warnings[row].append(warning(self.feature.name, "unseen_category", message))
+                warnings.add([row], "unseen_category", message, self.feature.name)
         return codes
 
-    def _code(self, value: Any, batch: Batch) -> int:
-        if _is_missing(value, batch):
+    def _code(self, value: Any, dialect: Dialect) -> int:
+        if _is_missing(value, dialect):
             return MISSING
-        if batch.max_text and isinstance(value, str) and len(value) > batch.max_text:
-            raise Unreadable(f"is longer than the limit of {batch.max_text:,} characters")
+        if self.max_text and isinstance(value, str) and len(value) > self.max_text:
+            raise Unreadable(f"is longer than the limit of {self.max_text:,} characters")
         text = cells.category_text(value)
         if self.feature.kind == "boolean":
             text = {"1": "true", "0": "false"}.get(text, text)
         code = self.codes.get(text, self.folded.get(cells.loose_category(text)))
         if code is not None:
             return code
-        if not batch.strict and text.casefold() in cells.GAPS:
+        if not dialect.strict and text.casefold() in cells.GAPS:
             return MISSING
         if self.feature.kind == "boolean" and text not in ("true", "false"):
             raise Unreadable("is not true or false")
-        if batch.strict and self.only_words and not isinstance(value, str):
+        if dialect.strict and self.only_words and not isinstance(value, str):
             raise Unreadable("is not text, as this feature's categories are")
         return UNSEEN
 
 
 class TableEncoder:
-    def __init__(self, features: Sequence[Feature]) -> None:
+    def __init__(self, features: Sequence[Feature], max_text: int | None = None) -> None:
         self.features = features
         self.columns = [
-            OrderedEncoder(feature) if feature.categories is None else CategoryEncoder(feature)
+            OrderedEncoder(feature)
+            if feature.categories is None
+            else CategoryEncoder(feature, max_text)
             for feature in features
         ]
         self.never_missing = np.array([not feature.has_missing for feature in features])
 
-    def encode(self, batch: Batch) -> NDArray[np.int64]:
-        """[rows, features]. Warnings are added to the batch."""
+    def encode(self, batch: Batch, warnings: Warnings) -> NDArray[np.int64]:
+        """[rows, features]"""
         codes = np.empty((len(batch), len(self.columns)), dtype=np.int64)
         faults: list[Fault] = []
         for index, (column, values) in enumerate(zip(self.columns, batch.columns, strict=True)):
-            details: dict[int, str] = {}
-            codes[:, index] = column.encode(values, batch, details)
+            details: Faults = {}
+            codes[:, index] = column.encode(values, batch.dialect, details, warnings)
             if details:
                 name = column.feature.name
                 faults += [Fault(("instances", row, name), text) for row, text in details.items()]
@@ -218,12 +228,11 @@ class TableEncoder:
         if not codes.all():
             message = "Missing here, but never in training; taken as a typical value."
             for row, index in np.argwhere((codes == MISSING) & self.never_missing).tolist():
-                name = self.features[index].name
-                batch.warnings[row].append(warning(name, "unexpected_missing", message))
+                warnings.add([row], "unexpected_missing", message, self.features[index].name)
         return codes
 
 
-def _is_missing(value: Any, batch: Batch) -> bool:
-    if batch.strict and isinstance(value, float | np.floating) and math.isnan(value):
+def _is_missing(value: Any, dialect: Dialect) -> bool:
+    if dialect.strict and isinstance(value, float | np.floating) and math.isnan(value):
         raise Unreadable("is not a finite number; send null for a missing value")
     return cells.is_null(value)

@@ -1,34 +1,52 @@
-"""A table model's three networks."""
+"""A table model: its encoder and its networks."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Manifest
+from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
-from invase_service.core.networks import Encoded, Floats, Mask, Session
+from invase_service.core.networks import Encoded, Floats, Inputs, Mask
+from invase_service.core.notices import Warnings
+from invase_service.core.session import Session
+from invase_service.errors import InvaseError, needs_extra
+from invase_service.files.streaming import Part, explain_table
+from invase_service.inputs.kind import FileJob, InputKind, Limits
 from invase_service.inputs.tables.encoding import TableEncoder
 
 
-class TableNetworks:
+class TableInput(InputKind):
+    in_tables = True
+    is_heavy = False
     chunk_rows = 512
 
-    def __init__(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
-        self.input_names = manifest.feature_names
+    def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
+        self.keys = manifest.feature_names
         self.example = {feature.name: feature.example for feature in manifest.features}
-        self.cost = 5 + len(self.input_names)
-        self._encoder = TableEncoder(manifest.features)
+        self.cost = 5 + len(self.keys)
+        self._encoder = TableEncoder(manifest.features, limits.max_text)
         self._selector = Session(files["selector.onnx"])
         self._predictor = Session(files["predictor.onnx"])
         self._baseline = Session(files["baseline.onnx"])
 
-    def encode(self, batch: Batch) -> Encoded:
-        return Encoded(self._encoder.encode(batch))
+    def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
+        return Encoded(self._encoder.encode(batch, warnings), {})
 
-    def look(self, inputs: NDArray[Any]) -> tuple[Floats, Floats]:
-        return self._selector(inputs), self._baseline(inputs)
+    def look(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        return self._selector(inputs), self.full(inputs)
 
-    def masked(self, inputs: NDArray[Any], mask: Mask) -> Floats:
+    def full(self, inputs: Inputs) -> Floats:
+        return self._baseline(inputs)
+
+    def masked(self, inputs: Inputs, mask: Mask) -> Floats:
         return self._predictor(inputs, mask.astype(np.float32))
+
+    def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
+        with needs_extra("files"):
+            from invase_service.files.reading import open_table
+        if job.overlays:
+            raise InvaseError("--overlays is for image models, and this one takes tables.")
+        source = open_table(job.data, self.keys, job.reading)
+        job.notes = source.notes
+        return explain_table(source, self._encoder.features, explain, job.reading)

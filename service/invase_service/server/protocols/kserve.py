@@ -39,7 +39,7 @@ async def v1_predict(request: Request, name: Name) -> Response:
     body = await service.parse(request.scope["body"], KServeRequest)
 
     def work() -> Response:
-        return json_response({"predictions": service.predict(served, _batch(served, body), None)})
+        return json_response({"predictions": service.predict(served, _batch(served, body), None)[0]})
 
     return await service.run(served, len(body.instances), work)
 
@@ -67,7 +67,7 @@ async def v1_model_ready(request: Request, name: Name) -> Response:
 
 
 def _batch(served: Served, body: KServeRequest) -> Batch:
-    names = served.engine.networks.input_names
+    names = served.engine.networks.keys
     for index, row in enumerate(body.instances):
         if isinstance(row, list) and len(row) != len(names):
             detail = f"has {len(row)} values, and the model takes {len(names)}"

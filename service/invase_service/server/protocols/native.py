@@ -49,9 +49,8 @@ async def predict(request: Request) -> Response:
 
     def work() -> Response:
         batch = served.engine.batch(body.instances)
-        predictions = service.predict(served, batch, body.keep)
-        warnings = [batch.warnings.get(row, []) for row in range(len(batch))]
-        return reply(served, predictions=predictions, warnings=warnings)
+        predictions, warnings = service.predict(served, batch, body.keep)
+        return reply(served, predictions=predictions, warnings=warnings.by_row(len(batch)))
 
     return await service.run(served, len(body.instances), work)
 
@@ -75,13 +74,13 @@ async def describe_model(
     digests = await service.disk.run(lambda: service.registry.digests(name))
     return schemas.ModelDetails(
         **_entry(served),
-        features=list(manifest.features),
+        features=[schemas.FeatureInfo(**dict(f)) for f in manifest.features],
         left_out=manifest.left_out,
         settings=manifest.settings,
         curve=manifest.curve,
         metrics=manifest.metrics,
         versions=[schemas.VersionEntry(version=v, digest=d) for v, d in digests.items()],
-        example=served.engine.networks.example,
+        example=served.kind.example,
     )
 
 
@@ -130,10 +129,9 @@ def reply(served: Served, **fields: Any) -> Response:
 
 def _entry(served: Served) -> dict[str, Any]:
     manifest = served.engine.manifest
-    kind = "image" if manifest.image else "table"
     return {
         "name": served.name,
         "version": served.version,
-        "input": kind,
+        "input": manifest.input.kind,
         "target": manifest.target,
     }

@@ -122,7 +122,7 @@ async def _metadata(request: Request, name: str, version: str | None) -> Respons
     datatypes = {"number": "FP64", "boolean": "BOOL"}
     inputs = [
         {"name": key, "datatype": datatypes.get(kinds.get(key, ""), "BYTES"), "shape": [-1]}
-        for key in engine.networks.input_names
+        for key in engine.networks.keys
     ]
     outputs = [
         {"name": key, "datatype": datatype, "shape": [-1, *width]}
@@ -151,7 +151,7 @@ async def _infer(request: Request, name: str, version: str | None) -> Response:
 
 def _batch(served: Served, tensors: list[InputTensor], binary: bytes) -> Batch:
     engine, first = served.engine, tensors[0]
-    names = engine.networks.input_names
+    names = engine.networks.keys
     is_matrix = len(tensors) == 1 and first.shape[1:] == [len(names)]
     for index, tensor in enumerate(tensors):
         if not is_matrix and (
@@ -162,7 +162,7 @@ def _batch(served: Served, tensors: list[InputTensor], binary: bytes) -> Batch:
     values = read_tensors(tensors, binary)
     if is_matrix:
         return Batch([values[0][column :: len(names)] for column in range(len(names))])
-    return from_columns([t.name for t in tensors], values.__getitem__, names, engine.known_keys)
+    return from_columns([t.name for t in tensors], values.__getitem__, names)
 
 
 def _output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:

@@ -42,7 +42,7 @@ async def explain_csv(request: Request, name: Name) -> Response:
     """Explain each row of a CSV file, which is the body, read as `invase explain` reads it."""
     service = service_of(request)
     served = await service.model(request, name, None)
-    if served.engine.manifest.image:
+    if not served.kind.in_tables:
         raise Refusal(422, "An image model takes pictures, through /explain.")
     explanations: list[dict[str, Any]] = []
 

@@ -1,11 +1,11 @@
 """The bodies of the service's own routes. Their docstrings are the text of /docs."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from invase_service.bundle.audit import Metrics, Record
-from invase_service.bundle.manifest import CurvePoint, FeatureInfo, Target, TrainedWith
+from invase_service.bundle.manifest import CurvePoint, Feature, Target, TrainedWith
 from invase_service.core.engine import Options
 from invase_service.core.results import Explanation, Notice, Prediction
 
@@ -77,6 +77,21 @@ class PredictReply(Reply):
     """In the order of the instances."""
     warnings: list[list[Notice]]
     """Each instance's warnings."""
+
+
+class FeatureInfo(Record):
+    """One of the user's columns, or one patch of a picture."""
+
+    name: str
+    """The key of this feature in instances and explanations."""
+    kind: Literal["number", "date", "category", "boolean", "patch"]
+    """What values it takes."""
+    categories: list[str] | None = None
+    """The categories seen in training, commonest first."""
+    range: tuple[float, float] | None = None
+    """The least and greatest value seen in training; for a date, in Unix seconds."""
+    has_missing: bool = False
+    """Whether training saw it missing."""
 
 
 class ModelEntry(Record):

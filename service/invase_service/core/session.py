@@ -1,0 +1,30 @@
+"""Running an ONNX file."""
+
+from typing import Any
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from invase_service.core.networks import Floats
+
+
+class Session:
+    """One ONNX network."""
+
+    def __init__(self, content: bytes, threads: int = 1) -> None:
+        options = onnxruntime.SessionOptions()
+        # Left alone, onnxruntime spins a thread for each of the host's cores, whatever the quota.
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # It would keep a plan for every batch size that it ever saw.
+        options.enable_mem_pattern = False
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
+        self._outputs = [tensor.name for tensor in self._session.get_outputs()]
+
+    def __call__(self, *inputs: NDArray[Any]) -> Floats:
+        feed = dict(zip(self._inputs, inputs, strict=True))
+        output: Floats = self._session.run(self._outputs, feed)[0]
+        return output

@@ -1,0 +1,53 @@
+"""The interface that each kind of input fills. Nothing outside a kind's folder asks which it is."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from invase_service.bundle.manifest import Manifest
+from invase_service.core.answers import Answers
+from invase_service.core.batch import Batch
+from invase_service.core.networks import Networks
+from invase_service.files.source import ReadOptions
+from invase_service.files.streaming import Part
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a loaded model may use and must refuse."""
+
+    threads: int = 1
+    """For a network that is large enough to gain from several."""
+    max_text: int | None = None
+    """The most characters in a category that is not known."""
+
+
+@dataclass
+class FileJob:
+    """What `invase explain` was asked to explain."""
+
+    data: Path
+    reading: ReadOptions
+    overlays: Path | None = None
+    notes: list[str] = field(default_factory=list)
+    """What was assumed or skipped, for the user to read at the end."""
+
+
+class InputKind(Networks):
+    in_tables: ClassVar[bool]
+    """Whether an instance fits in a row of a CSV file."""
+    is_heavy: ClassVar[bool]
+    """Whether one instance takes so long that requests need a lower limit and their own queue."""
+    example: dict[str, Any]
+    """One valid instance."""
+    cost: int
+    """Roughly the microseconds that one instance takes."""
+
+    @abstractmethod
+    def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None: ...
+
+    @abstractmethod
+    def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
+        """Everything at `job.data`, in order and a part at a time."""
