@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 import drawn
 from harness import ROOT, argument_parser, measure_command, run_jobs, write_table
 from invase_service import Explainer
+from invase_service.core.notices import Warnings
 from invase_service.inputs.images.folders import overlay
 from invase_service.loading import load_model
 
@@ -40,12 +41,12 @@ def photographs(data, folder):
 
 def sparser(data, folder):
     """The test pictures at the next penalty up on the model's curve, by way of `threshold`."""
-    bundle, engine = load_model(folder.parent / "photographs/model")
+    bundle, model = load_model(folder.parent / "photographs/model")
     chosen = bundle.manifest.settings.penalty
     dearer = min(point.penalty for point in bundle.manifest.curve if point.penalty > chosen)
     paths = sorted(data.glob("cats_and_dogs/test/*/*"))
     rows = [{"image": path} for path in paths]
-    answers = Explainer(bundle, engine).explain(rows, threshold=dearer / (dearer + chosen))
+    answers = Explainer(bundle, model).explain(rows, threshold=dearer / (dearer + chosen))
     right = [
         e.masked_prediction.label == p.parent.name for e, p in zip(answers, paths, strict=True)
     ]
@@ -71,16 +72,16 @@ def drawings(folder):
 
 def occlusion(data, folder):
     """Seconds for one picture: our explanation, and the baseline once for each greyed patch."""
-    bundle, engine = load_model(folder.parent / "photographs/model")
-    explainer = Explainer(bundle, engine)
+    bundle, model = load_model(folder.parent / "photographs/model")
+    explainer = Explainer(bundle, model)
     rows = [{"image": path} for path in sorted(data.glob("cats_and_dogs/test/*/*"))[::250]]
 
     def occlude():
-        for patches in engine.networks.encode(engine.batch(rows)).inputs:
+        for patches in model.kind.encode(model.engine.batch(rows), Warnings()).inputs:
             for patch in range(len(patches)):
                 greyed = patches.copy()
                 greyed[patch] = 128
-                engine.networks.look(greyed[None])
+                model.kind.look(greyed[None])
 
     ours = timeit.timeit(lambda: explainer.explain(rows), number=5) / 5
     return {"ours": ours / len(rows), "occlusion": timeit.timeit(occlude, number=1) / len(rows)}

@@ -10,6 +10,8 @@ from invase_service.bundle.folder import read_bundle, versions
 from invase_service.cli import main
 from invase_training.bundle.export import ExportError, check, export
 from invase_training.bundle.publish import publish
+from invase_training.core.kind import Network
+from invase_training.tables.layers.gated import GatedBody
 from tests.support import DEMO, ROOT, run, simple_frame
 
 
@@ -81,8 +83,8 @@ publish(pathlib.Path({str(tmp_path)!r}), bundle.manifest, bundle.files)
 
 
 def test_an_export_that_disagrees_with_torch_is_caught():
-    network, inputs = torch.nn.Linear(3, 2), torch.randn(50, 3)
-    content = export("network", network, {"x": inputs})
-    network.bias.data += 0.1
+    network, inputs = GatedBody(3, 4, torch.zeros(2)), torch.randn(50, 3)
+    content = export("network", Network(network, {"x": inputs}))
+    network.last.bias.data += 0.1
     with pytest.raises(ExportError):
         check("network", network, content, [inputs])

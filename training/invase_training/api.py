@@ -13,11 +13,12 @@ from invase_service.bundle.manifest import Method
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.source import ReadOptions
 from invase_training.bundle.publish import check_writable, earlier_features
+from invase_training.core.kind import TrainingKind
+from invase_training.core.request import Request
 from invase_training.core.settings import BACKBONE, Device, Settings, Task, check_choice
 from invase_training.core.threads import torch_threads
-from invase_training.pipeline import warn_of_changes
-from invase_training.tables.reading.request import TableRequest, build_dataset
-from invase_training.tables.table_training import train_table
+from invase_training.pipeline import run_pipeline
+from invase_training.tables.table_training import TableTraining
 
 
 def train(
@@ -65,23 +66,29 @@ def train(
         raise InvaseError("--decimal is '.' or ',', and --date-order is day-first or month-first.")
     folder = Path(out)
     check_writable(folder)
-    if isinstance(data, str | os.PathLike) and Path(data).is_dir():
-        if target or predictions or drop or categorical or numeric or task == "regression":
-            raise InvaseError(
-                f"{data} is a folder of pictures, whose sub-folders name the classes. "
-                "Leave out the options that are for tables."
-            )
-        with needs_extra("images"):
-            from invase_training.images.image_training import train_images
-        with _reproducible(seed):
-            return Explainer.load(train_images(Path(data), str(backbone), settings, folder))
-    earlier = earlier_features(folder)
-    request = TableRequest(target, predictions, task, drop, categorical, numeric)
-    options = ReadOptions(encoding, separator, decimal, header_row, date_order)
+    request = Request(
+        data,
+        target,
+        predictions,
+        task,
+        drop,
+        categorical,
+        numeric,
+        ReadOptions(encoding, separator, decimal, header_row, date_order),
+        str(backbone),
+        earlier_features(folder),
+    )
     with _reproducible(seed):
-        dataset = build_dataset(data, request, options, settings, earlier)
-        warn_of_changes(earlier, [feature.name for feature in dataset.features])
-        return Explainer.load(train_table(dataset, settings, folder))
+        return Explainer.load(run_pipeline(_read(request, settings), settings, folder))
+
+
+def _read(request: Request, settings: Settings) -> TrainingKind:
+    """The one place that tells the kinds of input apart."""
+    if isinstance(request.data, str | os.PathLike) and Path(request.data).is_dir():
+        with needs_extra("images"):
+            from invase_training.images.image_training import ImageTraining
+        return ImageTraining(request, settings)
+    return TableTraining(request, settings)
 
 
 @contextmanager

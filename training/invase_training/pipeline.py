@@ -1,36 +1,71 @@
-"""The last steps of every training: audit the exported networks, and publish them."""
+"""The steps of every training, whatever the kind of input: fit, export, audit and publish."""
 
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
 from invase_service.bundle.folder import REPORT
-from invase_service.bundle.manifest import Manifest
-from invase_service.core.cpus import usable_cores
+from invase_service.bundle.manifest import Manifest, TrainedWith
 from invase_service.core.engine import Engine
 from invase_service.errors import quote
-from invase_training.audit.measure import Trial, audit
+from invase_service.loading import open_networks
+from invase_training.audit.measure import audit
 from invase_training.audit.report.page import render_report
-from invase_training.bundle.publish import publish
+from invase_training.bundle.export import export
+from invase_training.bundle.publish import earlier_features, publish
+from invase_training.core.kind import Description, Fitted, TrainingKind
 from invase_training.core.progress import say
+from invase_training.core.settings import Settings
 
 LIBRARIES = ["invase-service", "torch", "onnx", "onnxruntime", "lightgbm", "numpy"]
+MAX_NAMED = 10
 
 
-def finish(out: Path, manifest: Manifest, files: dict[str, bytes], trial: Trial) -> Path:
+def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
+    """Returns the new version's folder."""
+    _warn_of_changes(earlier_features(out), [f.name for f in kind.description.features])
+    fitted = kind.fit()
+
+    say("Exporting to ONNX")
+    files = {f"{name}.onnx": export(name, network) for name, network in fitted.networks.items()}
+    manifest = _manifest(kind.description, fitted, settings)
+
+    say("Training the audit's evaluator")
+    evaluator = kind.fit_evaluator()
     say("Auditing")
-    metrics = audit(Engine(manifest, files, usable_cores()), trial)
-    libraries = {name: metadata.version(name) for name in LIBRARIES}
-    manifest = manifest.model_copy(update={"metrics": metrics, "libraries": libraries})
-    return publish(out, manifest, files | {REPORT: render_report(manifest, metrics)})
+    networks = open_networks(manifest, files)
+    metrics = audit(Engine(manifest, networks), kind, evaluator, networks.is_heavy)
+
+    manifest = manifest.model_copy(update={"metrics": metrics})
+    return publish(out, manifest, files | {REPORT: render_report(manifest, metrics, kind.terms)})
 
 
-def warn_of_changes(earlier: Sequence[str], names: Sequence[str]) -> None:
-    added = [name for name in names if name not in set(earlier)]
-    removed = [name for name in earlier if name not in set(names)]
+def _manifest(description: Description, fitted: Fitted, settings: Settings) -> Manifest:
+    return Manifest(
+        input=description.input,
+        abilities=fitted.abilities,
+        features=description.features,
+        left_out=description.left_out,
+        target=description.target,
+        curve=fitted.curve,
+        settings=TrainedWith(
+            method=settings.method,
+            penalty=fitted.penalty,
+            max_features=settings.max_features,
+            seed=settings.seed,
+            rows=description.rows,
+        ),
+        libraries={name: metadata.version(name) for name in LIBRARIES},
+    )
+
+
+def _warn_of_changes(earlier: Sequence[str], names: Sequence[str]) -> None:
+    before, now = set(earlier), set(names)
+    added = [name for name in names if name not in before]
+    removed = [name for name in earlier if name not in now]
     for verb, changed in [("adds", added), ("no longer has", removed)]:
         if earlier and changed:
-            listed = ", ".join(map(quote, changed[:10])) + ", …" * (len(changed) > 10)
+            listed = ", ".join(map(quote, changed[:MAX_NAMED])) + ", …" * (len(changed) > MAX_NAMED)
             say(
                 f"Warning: this version {verb} the feature(s) {listed}. Callers may need to change."
             )

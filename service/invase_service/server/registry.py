@@ -10,8 +10,8 @@ from pathlib import Path
 from invase_service.bundle import folder as bundles
 from invase_service.core.engine import Engine
 from invase_service.errors import BundleError, quote, suggest
-from invase_service.loading import warm_up
 from invase_service.inputs.kind import InputKind, Limits
+from invase_service.loading import warm_up
 from invase_service.server.logs import log
 from invase_service.server.problems import Refusal
 

@@ -12,9 +12,9 @@ from starlette.requests import Request
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.core.engine import Options
+from invase_service.core.notices import Warnings
 from invase_service.errors import Fault, InvalidInput, printable
 from invase_service.inputs.kind import Limits
-from invase_service.core.notices import Warnings
 from invase_service.server.logs import describe_error, log
 from invase_service.server.pooling import Pool
 from invase_service.server.problems import Refusal
@@ -108,11 +108,7 @@ class Service:
         return served
 
     def check_count(self, served: Served, rows: int) -> None:
-        limit = (
-            self.settings.max_images
-            if served.kind.is_heavy
-            else self.settings.max_instances
-        )
+        limit = self.settings.max_images if served.kind.is_heavy else self.settings.max_instances
         if rows > limit:
             detail = f"There are more instances than the limit of {limit:,}. Split the batch."
             raise Refusal(413, detail, [Fault(("instances",), detail)])
@@ -131,7 +127,9 @@ class Service:
     def explain_rows(self, served: Served, rows: list[Any], options: Options) -> list[Any]:
         return self.explain(served, served.engine.batch(rows), options).to_json()
 
-    def predict(self, served: Served, batch: Batch, keep: list[str] | None) -> tuple[list[dict[str, Any]], Warnings]:
+    def predict(
+        self, served: Served, batch: Batch, keep: list[str] | None
+    ) -> tuple[list[dict[str, Any]], Warnings]:
         predictions, warnings = served.engine.predict(batch, keep)
         self.monitor.answered(served.name, "predict", len(batch), warnings)
         return predictions, warnings

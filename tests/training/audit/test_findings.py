@@ -1,12 +1,9 @@
 import torch
 
-from invase_service import Explainer
-from invase_service.files.source import ReadOptions
-from invase_training.core.settings import Settings
-from invase_training.tables import table_training as run
+from invase_training import train
+from invase_training.tables import table_training
 from invase_training.tables.methods.imitation import imitate, student
-from invase_training.tables.methods.trained import Trained
-from invase_training.tables.reading.request import TableRequest, build_dataset
+from invase_training.tables.methods.parts import Trained
 from tests.support import simple_frame
 
 
@@ -22,6 +19,11 @@ class Leaker(torch.nn.Module):
         yes = (output[:, 1] > output[:, 0]).float()
         return torch.stack([0 * yes, yes, 1 - yes], 1)
 
+    def to_onnx(self, graph, codes):
+        output = graph.call(self.baseline, codes)
+        yes = graph.floats(graph.op("Greater", graph.column(output, 1), graph.column(output, 0)))
+        return graph.op("Concat", graph.op("Mul", yes, 0.0), yes, graph.op("Sub", 1.0, yes), axis=1)
+
 
 def train_in_league(problem, _):
     baseline, predictor = (student(problem, problem.all_columns) for _ in range(2))
@@ -35,11 +37,8 @@ def train_in_league(problem, _):
 
 
 def test_a_selector_built_to_leak_is_caught(tmp_path, monkeypatch):
-    torch.manual_seed(0)
-    monkeypatch.setitem(run.METHODS, "staged", train_in_league)
-    settings = Settings(effort=0.1)
-    dataset = build_dataset(simple_frame(4000), TableRequest("y"), ReadOptions(), settings)
-    metrics = Explainer.load(run.train_table(dataset, settings, tmp_path)).metrics
+    monkeypatch.setitem(table_training.METHODS, "staged", train_in_league)
+    metrics = train(simple_frame(4000), target="y", out=tmp_path, effort=0.1).metrics
     assert metrics["masked"]["auroc"] > 0.75
     assert metrics["evaluated"]["auroc"] < 0.65
     assert {"leak", "unstable"} <= {finding["code"] for finding in metrics["findings"]}

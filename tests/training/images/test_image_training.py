@@ -14,9 +14,9 @@ import transformers
 from PIL import Image
 
 from invase_service import Client, Explainer, InvaseError
-from invase_service.bundle.manifest import ImageLayout
 from invase_service.cli import main
 from invase_service.inputs.images import pictures
+from invase_service.inputs.images.pictures import ImageLayout
 from invase_training import train
 from tests.support import DEMO, PENGUIN, encoded, serving, spotted
 

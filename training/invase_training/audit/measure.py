@@ -2,45 +2,32 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from invase_service.bundle.audit import FeatureSet, Fidelity, Metrics
 from invase_service.bundle.manifest import label_text
 from invase_service.core.engine import Engine, Options
-from invase_service.core.networks import Floats, Mask
+from invase_service.core.networks import Floats, Inputs, Mask
 from invase_training.audit.findings import findings
 from invase_training.audit.scores import score
-from invase_training.core.outcomes import Gaussian, Outcome
+from invase_training.core.kind import Evaluator, TrainingKind
+from invase_training.core.outcomes import Gaussian
 
 LISTED = 10
+# Stability takes a second explanation of each instance, so of heavy ones this many must do.
+HEAVY_REDRAWS = 100
+# Nine rows in ten stay under the divergence that an alert is set by.
+USUAL_SHARE = 0.9
 
 
-@dataclass
-class Trial:
-    """The untouched rows, and the means to test a selection on them."""
-
-    inputs: NDArray[Any]
-    targets: Tensor
-    outcome: Outcome
-    prior: Tensor
-    """The output that ignores every feature, from the training rows."""
-    evaluate: Callable[[Tensor], Tensor]
-    """The evaluator's output for these rows, given a mask."""
-    redraw: Callable[[Mask], NDArray[Any]]
-    """These rows, or the first of them, with the values outside a mask taken from other rows."""
-    fixed_ranking: Tensor | None = None
-    """Scores whose greatest make the global selection; by default, the selection rates."""
-
-
-def audit(engine: Engine, trial: Trial) -> Metrics:
-    outcome, target = trial.outcome, engine.manifest.target
-    answers = engine.answer(trial.inputs, Options())
+def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bool) -> Metrics:
+    outcome, target, held_out = kind.outcome, engine.manifest.target, kind.held_out
+    evaluate = partial(evaluator, torch.from_numpy(held_out.inputs))
+    answers = engine.answer(held_out.inputs, Options())
     selected = torch.from_numpy(answers.selected)
     sizes, rates = selected.sum(1), selected.double().mean(0)
 
@@ -54,48 +41,56 @@ def audit(engine: Engine, trial: Trial) -> Metrics:
     def divergence(output: Tensor) -> float:
         return max(0.0, float(outcome.divergence(full, output).mean()))
 
-    evaluated = trial.evaluate(selected)
-    ranking = rates if trial.fixed_ranking is None else trial.fixed_ranking
+    evaluated = evaluate(selected)
+    ranking = rates if held_out.fixed_ranking is None else held_out.fixed_ranking
     # A row's own size would tell a global selection which rule applies; only the mean may.
     mean_sizes = (sizes.double().mean() + torch.rand(len(sizes))).long()
-    at_random = trial.evaluate(_top(torch.rand(selected.shape), sizes))
-    fixed = trial.evaluate(_top(ranking.expand(selected.shape), mean_sizes))
-    again = engine.answer(trial.redraw(answers.selected), Options()).selected
+    at_random = evaluate(_top(torch.rand(selected.shape), sizes))
+    fixed = evaluate(_top(ranking.expand(selected.shape), mean_sizes))
+    some = slice(HEAVY_REDRAWS if is_heavy else None)
+    redrawn = _redrawn(held_out.inputs[some], answers.selected[some])
+    again = engine.answer(redrawn, Options()).selected
     common = Counter(tuple(row.nonzero()[0].tolist()) for row in answers.selected)
     metrics = Metrics(
         rows=len(selected),
-        full=score(outcome, trial.targets, full),
-        masked=score(outcome, trial.targets, masked),
-        evaluated=score(outcome, trial.targets, outcome.distribution(evaluated)),
-        fixed=score(outcome, trial.targets, outcome.distribution(fixed)),
-        random=score(outcome, trial.targets, outcome.distribution(at_random)),
+        full=score(outcome, held_out.targets, full),
+        masked=score(outcome, held_out.targets, masked),
+        evaluated=score(outcome, held_out.targets, outcome.distribution(evaluated)),
+        fixed=score(outcome, held_out.targets, outcome.distribution(fixed)),
+        random=score(outcome, held_out.targets, outcome.distribution(at_random)),
         fidelity=Fidelity(
             served=float(answers.divergence.mean()),
             selected=divergence(evaluated),
             random=divergence(at_random),
             fixed=divergence(fixed),
-            nothing=divergence(trial.prior),
+            nothing=divergence(kind.prior),
         ),
-        divergence_90=float(np.quantile(answers.divergence, 0.9)),
+        divergence_90=float(np.quantile(answers.divergence, USUAL_SHARE)),
         stability=float((again == answers.selected[: len(again)]).all(1).mean()),
         features_per_row=float(sizes.double().mean()),
         selection_sizes=(sizes.bincount().double() / len(sizes)).tolist(),
         selection_rates=dict(zip(engine.names, rates.tolist(), strict=True)),
-        selection_rates_by_class=_rates_by_class(engine, selected, trial.targets),
+        selection_rates_by_class=_rates_by_class(engine, selected, kind.held_out.targets),
         common_sets=[
             FeatureSet(features=[engine.names[i] for i in chosen], share=count / len(selected))
             for chosen, count in common.most_common(LISTED)
         ],
         findings=[],
     )
-    alone = {} if engine.manifest.image else _scores_alone(engine, trial, rates)
-    return metrics.model_copy(update={"findings": findings(metrics, _evidence(trial, full), alone)})
+    alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
+    return metrics.model_copy(update={"findings": findings(metrics, _evidence(kind, full), alone)})
 
 
-def _evidence(trial: Trial, full: Tensor) -> float:
+def _redrawn(inputs: Inputs, selected: Mask) -> Inputs:
+    """Hidden values taken from the row before, which is a random other."""
+    kept = np.expand_dims(selected, tuple(range(selected.ndim, inputs.ndim)))
+    return np.where(kept, inputs, np.roll(inputs, 1, 0))
+
+
+def _evidence(kind: TrainingKind, full: Tensor) -> float:
     """How many standard errors from chance the correlation of predictions and targets is."""
-    columns = 1 if isinstance(trial.outcome, Gaussian) else full.shape[1]
-    said, true = (t[:, :columns] - t[:, :columns].mean(0) for t in (full, trial.targets))
+    columns = 1 if isinstance(kind.outcome, Gaussian) else full.shape[1]
+    said, true = (t[:, :columns] - t[:, :columns].mean(0) for t in (full, kind.held_out.targets))
     by_chance = ((said.T @ said) * (true.T @ true)).sum() / len(full)
     return float((said * true).sum() / by_chance.sqrt().clamp_min(1e-12))
 
@@ -104,14 +99,16 @@ def _top(scores: Tensor, sizes: Tensor) -> Tensor:
     return scores.argsort(dim=1, descending=True, stable=True).argsort(1) < sizes[:, None]
 
 
-def _scores_alone(engine: Engine, trial: Trial, rates: Tensor) -> dict[str, float]:
+def _scores_alone(
+    engine: Engine, kind: TrainingKind, evaluate: Callable[[Tensor], Tensor], rates: Tensor
+) -> dict[str, float]:
     """The AUROC or R² that each of the most selected features reaches by itself."""
     alone = {}
     for index in rates.argsort(descending=True, stable=True)[:LISTED].tolist():
-        mask = torch.zeros(len(trial.targets), len(rates), dtype=torch.bool)
+        mask = torch.zeros(len(kind.held_out.targets), len(rates), dtype=torch.bool)
         mask[:, index] = True
         scores = score(
-            trial.outcome, trial.targets, trial.outcome.distribution(trial.evaluate(mask))
+            kind.outcome, kind.held_out.targets, kind.outcome.distribution(evaluate(mask))
         )
         alone[engine.names[index]] = scores.auroc or scores.r2 or 0.0
     return alone

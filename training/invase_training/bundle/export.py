@@ -1,44 +1,53 @@
 """torch networks to ONNX files that are known to agree with them."""
 
-import io
-import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from invase_service.core.networks import Session
+from invase_service.core.session import Session
+from invase_training.core.graph import OPSET, Graph
+from invase_training.core.kind import Network
 
 TOLERANCE = 1e-3
+# Rounding can tip a selector's early choice for a rare row, and its later ones follow.
+TIPPED_SHARE = 0.005
 
 
 class ExportError(RuntimeError):
     """onnxruntime and torch disagree: a fault of the product or its libraries, not the user's."""
 
 
-def export(name: str, network: nn.Module, inputs: dict[str, Tensor], free_axes: int = 1) -> bytes:
-    """`inputs` hold many rows, and the result is checked on them, together and one at a time."""
-    network.eval()
-    axes = {axis: f"size{axis}" for axis in range(free_axes)}
-    file: Any = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # The tracing exporter takes a twentieth of the newer one's time, and records no paths.
-        # torch has deprecated it, which is why pyproject.toml caps torch's version.
-        torch.onnx.export(
-            network,
-            tuple(tensor[:2] for tensor in inputs.values()),
-            file,
-            input_names=list(inputs),
-            output_names=["output"],
-            dynamic_axes={**dict.fromkeys(inputs, axes), "output": {0: "size0"}},
-            opset_version=18,
-            dynamo=False,
-        )
-    content: bytes = file.getvalue()
-    check(name, network, content, list(inputs.values()))
+def export(name: str, network: Network) -> bytes:
+    """The result is checked on the network's examples, together and one at a time."""
+    module, examples = network.module.eval(), network.examples
+    if hasattr(module, "to_onnx"):
+        graph = Graph()
+        content = graph.file(examples, graph.call(module, *examples))
+    else:
+        content = _by_torch(network)
+    check(name, module, content, list(examples.values()))
+    return content
+
+
+def _by_torch(network: Network) -> bytes:
+    axes = dict.fromkeys(range(network.free_axes), torch.export.Dim.DYNAMIC)
+    program = torch.onnx.export(
+        network.module,
+        tuple(tensor[:3] for tensor in network.examples.values()),
+        input_names=list(network.examples),
+        output_names=["output"],
+        dynamic_shapes=[axes] * len(network.examples),
+        opset_version=OPSET,
+        verbose=False,
+    )
+    assert program
+    model = program.model_proto
+    # The exporter notes the source line of each node, under this machine's paths.
+    for node in model.graph.node:
+        del node.metadata_props[:]
+    content: bytes = model.SerializeToString()
     return content
 
 
@@ -51,6 +60,5 @@ def check(name: str, network: nn.Module, content: bytes, inputs: Sequence[Tensor
     for actual in (session(*arrays), alone):
         close = np.isclose(actual, expected[: len(actual)], rtol=TOLERANCE, atol=TOLERANCE)
         wrong_rows = int((~close.reshape(len(actual), -1).all(1)).sum())
-        # Rounding can tip a selector's early round for a rare row, and its later ones follow.
-        if wrong_rows > len(actual) // 200:
+        if wrong_rows > TIPPED_SHARE * len(actual):
             raise ExportError(f"{name} gives other outputs in onnxruntime than in torch.")

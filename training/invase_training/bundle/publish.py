@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from invase_service.bundle import folder as bundles
+from invase_service.bundle.formats import manifest_file
 from invase_service.bundle.manifest import Manifest
 from invase_service.errors import BundleError, InvaseError
 
@@ -35,11 +36,11 @@ def earlier_features(out: Path) -> list[str]:
 def publish(out: Path, manifest: Manifest, files: Mapping[str, bytes]) -> Path:
     """Returns the new version's folder."""
     checksums = {name: bundles.sha256(content) for name, content in files.items()}
-    text = manifest.model_copy(update={"files": checksums}).model_dump_json(indent=1) + "\n"
+    listing = manifest_file(manifest.model_copy(update={"files": checksums}))
     staging = out / f".staging-{uuid.uuid4().hex}"
     staging.mkdir(parents=True)
     try:
-        for name, content in {**files, bundles.MANIFEST: text.encode()}.items():
+        for name, content in {**files, bundles.MANIFEST: listing}.items():
             with (staging / name).open("wb") as file:
                 file.write(content)
                 file.flush()

@@ -12,6 +12,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from invase_training.core.graph import Graph
+
+MAX_CLASSES = 200
 # In units of the target's own spread. The floor keeps divergences finite on noiseless targets.
 LOG_STD_RANGE = (-4.0, 4.0)
 # In the same units. No feature is selected for an effect much finer than this.
@@ -25,6 +28,9 @@ class Outcome(ABC):
 
     @abstractmethod
     def distribution(self, output: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def distribution_to_onnx(self, graph: Graph, output: str) -> str: ...
 
     @abstractmethod
     def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
@@ -55,6 +61,9 @@ class Classes(Outcome):
     def distribution(self, output: Tensor) -> Tensor:
         return output.softmax(-1)
 
+    def distribution_to_onnx(self, graph: Graph, output: str) -> str:
+        return graph.op("Softmax", output)
+
     def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
         # Over a short last axis this is several times faster than log_softmax.
         return output.logsumexp(-1) - (target * output).sum(-1)
@@ -75,6 +84,10 @@ class Gaussian(Outcome):
 
     def distribution(self, output: Tensor) -> Tensor:
         return torch.stack([output[..., 0], output[..., 1].clamp(*LOG_STD_RANGE).exp()], -1)
+
+    def distribution_to_onnx(self, graph: Graph, output: str) -> str:
+        spread = graph.op("Exp", graph.op("Clip", graph.column(output, 1), *LOG_STD_RANGE))
+        return graph.op("Concat", graph.column(output, 0), spread, axis=1)
 
     def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
         # The gradient passes the clamp, so a spread that overshot it can come back.

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeVar
 
+from torch import Tensor
+
 from invase_service.bundle.manifest import CurvePoint
 from invase_training.core.progress import track
 
@@ -14,17 +16,31 @@ Selector = TypeVar("Selector")
 TOLERANCE = 0.03
 # Sizes this close, a doubling of the penalty apart, make a plateau. A flat one is looked for first.
 PLATEAUS = 0.01, 0.05
+# The lowest price tried, as a share of the information, or of one feature's even part of it if
+# that is less. Lower prices buy features whose help cannot be told from noise.
+LOWEST_SHARE, LOWEST_EVEN_SHARE = 0.004, 0.15
+PRICES = 4
+# As a share of the lowest price: what a feature must be worth to stay, on a plateau.
+NEXT_TO_NOTHING = 0.25
+# Over a whole table, a model can seem to know this many nats by chance.
+CHANCE_NATS = 100
+
+
+def curve_point(price: float, mask: Tensor, divergences: Tensor) -> CurvePoint:
+    """What a price gave on some rows: their selections, and each one's divergence."""
+    size, divergence = float(mask.sum(1).float().mean()), float(divergences.mean())
+    return CurvePoint(penalty=price, features_per_row=size, divergence=max(divergence, 0))
 
 
 def information_unit(information: float, rows: int) -> float:
     """The scale of penalties: what all features tell, or more where few rows make that noisy."""
-    return max(information, 100 / rows)
+    return max(information, CHANCE_NATS / rows)
 
 
 def candidates(unit: float, features: int) -> list[float]:
     """Rising by doubling, from a price that even an equal share of the information could pay."""
-    lowest = unit * min(0.004, 0.15 / features)
-    return [lowest * 2**doublings for doublings in range(4)]
+    lowest = unit * min(LOWEST_SHARE, LOWEST_EVEN_SHARE / features)
+    return [lowest * 2**doublings for doublings in range(PRICES)]
 
 
 def search(
@@ -49,7 +65,9 @@ def search(
     for closeness in PLATEAUS:
         if plateau := _plateau(faithful, closeness):
             # On it, features go only if they are worth next to nothing.
-            return *min(plateau, key=lambda pair: _objective(pair[1], prices[0] / 4)), curve
+            return *min(
+                plateau, key=lambda pair: _objective(pair[1], prices[0] * NEXT_TO_NOTHING)
+            ), curve
 
     selector, point = min(faithful, key=lambda pair: pair[1].features_per_row)
     if point.penalty < prices[-1]:

@@ -4,9 +4,9 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from invase_service.bundle.manifest import ImageLayout
 from invase_service.core.cpus import usable_cores
 from invase_service.errors import InvaseError, printable
+from invase_service.inputs.images.pictures import ImageLayout
 from invase_training.core.progress import track
 from invase_training.core.settings import BACKBONE
 from invase_training.core.threads import torch_threads

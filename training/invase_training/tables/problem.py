@@ -8,6 +8,11 @@ from torch import Tensor
 from invase_training.core.outcomes import Outcome
 from invase_training.tables.layers.embedding import Column
 
+# Counts of steps are stated for a table of this many rows.
+USUAL_ROWS = 10_000
+# However few the rows, a network needs this share of those steps to converge.
+LEAST_STEPS = 0.4
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -32,5 +37,5 @@ class Problem:
         return self.outcome.prior(self.targets)
 
     def steps(self, usual: int) -> int:
-        """`usual` at 10,000 rows; fewer for less, and more for more, by the cube root."""
-        return int(usual * self.effort * max(0.4, (self.rows / 10_000) ** (1 / 3)))
+        """Fewer than `usual` for a small table and more for a large one, by the cube root."""
+        return int(usual * self.effort * max(LEAST_STEPS, (self.rows / USUAL_ROWS) ** (1 / 3)))

@@ -39,7 +39,9 @@ async def v1_predict(request: Request, name: Name) -> Response:
     body = await service.parse(request.scope["body"], KServeRequest)
 
     def work() -> Response:
-        return json_response({"predictions": service.predict(served, _batch(served, body), None)[0]})
+        return json_response(
+            {"predictions": service.predict(served, _batch(served, body), None)[0]}
+        )
 
     return await service.run(served, len(body.instances), work)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from invase_service.bundle.audit import Metrics, Record
-from invase_service.bundle.manifest import CurvePoint, Feature, Target, TrainedWith
+from invase_service.bundle.manifest import CurvePoint, Target, TrainedWith
 from invase_service.core.engine import Options
 from invase_service.core.results import Explanation, Notice, Prediction
 

@@ -120,9 +120,8 @@ def test_the_published_methods_find_the_signal_and_warn_of_a_callers_mask(
     assert chosen["noise"] < 0.3
     if method == "l2x":
         assert {len(e.selected_features) for e in explainer.explain(frame, threshold=0.9)} == {1}
-    batch = explainer._engine.batch(frame[:1])
-    explainer._engine.predict(batch, ["noise"])
-    assert [warning["code"] for warning in batch.warnings[0]] == ["untrained_mask"]
+    _, warnings = explainer._engine.predict(explainer._engine.batch(frame[:1]), ["noise"])
+    assert [warning["code"] for warning in warnings[0]] == ["untrained_mask"]
 
 
 def test_l2x_finds_two_columns_that_tell_nothing_apart(tmp_path):

@@ -9,8 +9,9 @@ import torch
 
 from invase_service import InvaseError
 from invase_service.files.source import ReadOptions
+from invase_training.core.request import Request
 from invase_training.core.settings import Settings
-from invase_training.tables.reading.request import TableRequest, build_dataset
+from invase_training.tables.reading.roles import build_dataset
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -30,7 +31,7 @@ def read(path, content=None, target="y", request=(), **options):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return build_dataset(
-        path, TableRequest(target, **dict(request)), ReadOptions(**options), Settings()
+        Request(path, target, reading=ReadOptions(**options), **dict(request)), Settings()
     )
 
 

@@ -8,6 +8,7 @@ from invase_service.bundle.audit import Metrics
 from invase_service.bundle.manifest import Manifest
 from invase_service.bundle.summary import describe, score_rows
 from invase_training.audit.report import charts
+from invase_training.core.kind import Terms
 
 _HEADLINES = {
     "weak_model": "Do not rely on this model.",
@@ -15,7 +16,7 @@ _HEADLINES = {
 }
 
 
-def render_report(manifest: Manifest, metrics: Metrics) -> bytes:
+def render_report(manifest: Manifest, metrics: Metrics, terms: Terms) -> bytes:
     source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
         source
@@ -34,14 +35,15 @@ def render_report(manifest: Manifest, metrics: Metrics) -> bytes:
         level=level,
         headline=headline,
         kept=max(0, 1 - metrics.fidelity.served / max(metrics.fidelity.nothing, 1e-9)),
-        unit="picture" if manifest.image else "row",
-        parts="patches" if manifest.image else "features",
+        unit=terms.instance,
+        parts=terms.features,
+        terms=terms,
         describe=describe,
         scores=score_rows(manifest, metrics),
         rates=[(name, rate) for name, rate in rates if rate],
         curve=charts.curve(manifest) if manifest.curve else None,
         sizes=charts.sizes(metrics),
-        patches=charts.patches(metrics, manifest.image.grid) if manifest.image else None,
+        patches=charts.patches(metrics, terms.grid) if terms.grid else None,
         calibration=charts.calibration(manifest, metrics),
     )
     return page.encode()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING
+from invase_training.core.graph import Graph
 
 # In standard deviations. An outlier must not swamp a network's other inputs.
 MAX_SCALE = 5
@@ -65,11 +66,16 @@ class Lookup(nn.Module):
         self.register_buffer("used", used)
         self.register_buffer("offsets", offsets)
         self.register_buffer("vectors", vectors)
+        self.channels = vectors.shape[1]
 
     def forward(self, codes: Tensor) -> Tensor:
         return nn.functional.embedding(
             codes.index_select(1, self.used) + self.offsets, self.vectors
         )
+
+    def to_onnx(self, graph: Graph, codes: str) -> str:
+        places = graph.op("Add", graph.op("Gather", codes, self.used, axis=1), self.offsets)
+        return graph.op("Gather", self.vectors, places)
 
 
 class Embedding(nn.Module):
@@ -162,4 +168,3 @@ class PlainEmbedding(Lookup):
             tables.append(table)
         sizes = torch.tensor([len(table) for table in tables])
         super().__init__(torch.arange(len(columns)), sizes.cumsum(0) - sizes, torch.cat(tables))
-        self.channels = self.vectors.shape[1]

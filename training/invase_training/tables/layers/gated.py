@@ -1,8 +1,14 @@
 """The layers of the staged method's networks."""
 
+import torch
 from torch import Tensor, nn
 
+from invase_training.core.graph import Graph
 from invase_training.tables.layers.embedding import Embedding, Lookup
+
+# The last layer starts this much smaller, so that the first outputs lie near `start`.
+QUIET_START = 0.1
+ROWS_AT_ONCE = 8192
 
 
 class GatedBody(nn.Module):
@@ -14,7 +20,7 @@ class GatedBody(nn.Module):
         self.gates = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
         self.values = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
         self.last = nn.Linear(width, len(start))
-        self.last.weight.data.mul_(0.1)
+        self.last.weight.data.mul_(QUIET_START)
         self.last.bias.data.copy_(start)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -24,13 +30,21 @@ class GatedBody(nn.Module):
         output: Tensor = self.last(hidden)
         return output
 
+    def to_onnx(self, graph: Graph, inputs: str) -> str:
+        hidden = graph.call(self.first, inputs)
+        for gate, value in zip(self.gates, self.values, strict=True):
+            opening = graph.call(gate, hidden)
+            silu = graph.op("Mul", opening, graph.op("Sigmoid", opening))
+            hidden = graph.op("Add", hidden, graph.op("Mul", silu, graph.call(value, hidden)))
+        return graph.call(self.last, hidden)
+
 
 class ColumnNetwork(nn.Module):
     """A body over embedded columns. A column whose mask is 0 reaches it as exact zeros."""
 
     def __init__(self, embedding: Embedding | Lookup, body: nn.Module) -> None:
         super().__init__()
-        self.embedding: nn.Module = embedding
+        self.embedding = embedding
         self.body = body
         self.used = embedding.used
 
@@ -42,6 +56,20 @@ class ColumnNetwork(nn.Module):
         visible = vectors if mask is None else vectors * mask.unsqueeze(-1)
         output: Tensor = self.body(visible.flatten(-2))
         return output
+
+    @torch.no_grad()
+    def outputs(self, codes: Tensor, mask: Tensor | None = None) -> Tensor:
+        """`forward` for any number of rows, when nothing is to be learnt."""
+        parts = [slice(at, at + ROWS_AT_ONCE) for at in range(0, len(codes), ROWS_AT_ONCE)]
+        return torch.cat([self(codes[at], None if mask is None else mask[at]) for at in parts])
+
+    def to_onnx(self, graph: Graph, codes: str, mask: str | None = None) -> str:
+        return self.from_vectors_to_onnx(graph, graph.call(self.embedding, codes), mask)
+
+    def from_vectors_to_onnx(self, graph: Graph, vectors: str, mask: str | None) -> str:
+        if mask:
+            vectors = graph.op("Mul", vectors, graph.op("Unsqueeze", mask, [2]))
+        return graph.call(self.body, graph.op("Flatten", vectors))
 
     def freeze(self) -> None:
         """The embedding becomes a plain table, which is quicker and can be exported."""

@@ -6,15 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from invase_service.bundle.manifest import Abilities
+from invase_training.core.graph import Graph
 from invase_training.core.progress import track
 from invase_training.core.settings import Settings
 from invase_training.tables.layers.embedding import PlainEmbedding
 from invase_training.tables.layers.gated import ColumnNetwork
-from invase_training.tables.methods.trained import Trained
+from invase_training.tables.methods.parts import Trained
 from invase_training.tables.problem import Problem
 
 # The INVASE authors' settings. Their price is for the mean of a row's selection probabilities.
 STEPS, BATCH, RATE, SELECTION_PRICE = 10_000, 1000, 1e-4, 0.1
+SELECTOR_WIDTH, PREDICTOR_WIDTH = 100, 200
+# So many steps would only overfit a small table.
+FEWEST_STEPS, STEPS_A_ROW = 2000, 2
 # Both papers charge this much for each squared weight.
 WEIGHT_PRICE = 1e-3
 L2X_STEPS, L2X_BATCH, L2X_RATE, L2X_TEMPERATURE = 2000, 500, 1e-3, 0.1
@@ -27,7 +32,7 @@ def train_joint(problem: Problem, settings: Settings) -> Trained:
     selector, predictor, baseline = networks = _networks(problem, nn.SELU)
     penalty = settings.penalty or SELECTION_PRICE / len(problem.columns)
     optimizer = _adam(networks, RATE)
-    steps = int(problem.effort * min(STEPS, max(2000, 2 * problem.rows)))
+    steps = int(problem.effort * min(STEPS, max(FEWEST_STEPS, STEPS_A_ROW * problem.rows)))
     for _ in track(range(steps), "Training all three networks"):
         rows = torch.randint(problem.rows, (min(BATCH, problem.rows),))
         codes, targets = problem.codes[rows], problem.targets[rows]
@@ -43,7 +48,8 @@ def train_joint(problem: Problem, settings: Settings) -> Trained:
         optimizer.step()
     for network in networks:
         network.freeze()
-    return Trained(nn.Sequential(selector, nn.Sigmoid()), predictor, baseline, penalty)
+    served = nn.Sequential(selector, nn.Sigmoid())
+    return Trained(served, predictor, baseline, penalty, abilities=Abilities(any_mask=False))
 
 
 def train_l2x(problem: Problem, settings: Settings) -> Trained:
@@ -62,20 +68,33 @@ def train_l2x(problem: Problem, settings: Settings) -> Trained:
         optimizer.step()
     for network in networks:
         network.freeze()
-    return Trained(nn.Sequential(selector, TopK(k)), predictor, baseline, 0.0)
+    abilities = Abilities(any_threshold=False, any_mask=False)
+    return Trained(nn.Sequential(selector, TopK(k)), predictor, baseline, 0.0, abilities=abilities)
 
 
 class TopK(nn.Module):
     """Scores to probabilities, of which the k greatest, and no others, exceed a half."""
+
+    # How far under the lowest score the bar lies if k is every column.
+    FLOOR = 20.0
+    # Keeps a score that is barely over the bar from rounding to a half.
+    MARGIN = 1e-4
 
     def __init__(self, k: int) -> None:
         super().__init__()
         self.k = k
 
     def forward(self, scores: Tensor) -> Tensor:
-        padded = torch.cat([scores, scores.amin(1, keepdim=True) - 20], 1)
+        padded = torch.cat([scores, scores.amin(1, keepdim=True) - self.FLOOR], 1)
         top = padded.topk(self.k + 1).values
-        return (scores - top[:, -1:] + 1e-4 * (scores > top[:, -1:])).sigmoid()
+        return (scores - top[:, -1:] + self.MARGIN * (scores > top[:, -1:])).sigmoid()
+
+    def to_onnx(self, graph: Graph, scores: str) -> str:
+        floor = graph.op("Sub", graph.op("ReduceMin", scores, [1]), self.FLOOR)
+        top, _ = graph.ops("TopK", 2, graph.op("Concat", scores, floor, axis=1), [self.k + 1])
+        lead = graph.op("Sub", scores, graph.column(top, self.k))
+        margin = graph.op("Mul", graph.floats(graph.op("Greater", lead, 0.0)), self.MARGIN)
+        return graph.op("Sigmoid", graph.op("Add", lead, margin))
 
 
 def _adam(networks: Networks, rate: float) -> torch.optim.Adam:
@@ -106,7 +125,7 @@ def _networks(problem: Problem, activation: type[nn.Module]) -> Networks:
 
     width = problem.outcome.width
     return (
-        network(100, len(problem.columns), True),
-        network(200, width, False),
-        network(200, width, False),
+        network(SELECTOR_WIDTH, len(problem.columns), True),
+        network(PREDICTOR_WIDTH, width, False),
+        network(PREDICTOR_WIDTH, width, False),
     )

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from invase_training.core.descent import Descent
+from invase_training.core.graph import Graph
 from invase_training.core.outcomes import Outcome
 from invase_training.tables.layers.gated import ColumnNetwork
 
@@ -62,6 +63,19 @@ class RoundSelector(nn.Module):
             proposed = self.network.from_vectors(vectors, (logits > 0).float())
             logits = torch.where(rounds == current, proposed, logits)
         return logits
+
+    def to_onnx(self, graph: Graph, codes: str) -> str:
+        network, rounds = self.network, self.round_scores.argmax(1)
+        vectors = graph.call(network.embedding, codes)
+        # The first round sees nothing, so its answer is a constant.
+        first = network.from_vectors(torch.zeros(1, len(rounds), network.embedding.channels), None)
+        zeros = graph.op("Mul", graph.op("ReduceSum", vectors, [2], keepdims=0), 0.0)
+        logits = graph.op("Add", zeros, first * (rounds == 0))
+        for current in range(1, self.round_count):
+            shown = graph.floats(graph.op("Greater", logits, 0.0))
+            proposed = network.from_vectors_to_onnx(graph, vectors, shown)
+            logits = graph.op("Where", rounds == current, proposed, logits)
+        return graph.op("Sigmoid", logits)
 
     def freeze(self) -> None:
         self.network.freeze()

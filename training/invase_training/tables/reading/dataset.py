@@ -12,6 +12,7 @@ from invase_service.bundle.summary import describe
 from invase_service.core.batch import Batch, Values
 from invase_service.core.cells import Unreadable
 from invase_service.core.networks import Mask
+from invase_service.core.notices import Warnings
 from invase_service.errors import InvaseError, printable
 from invase_service.inputs.tables.encoding import OrderedEncoder, TableEncoder, code_count
 from invase_training.core.outcomes import Classes, Gaussian
@@ -102,9 +103,9 @@ def _feature(
     remark = f" ({reading.remark})" if reading.remark else ""
     say(f"  {printable(name):28} {describe(feature)}{remark}")
     if reading.numbers is None:
-        codes = TableEncoder([feature]).encode(Batch([values]))[:, 0]
+        codes = TableEncoder([feature]).encode(Batch([values]), Warnings())[:, 0]
     else:
-        codes = OrderedEncoder(feature).bin(reading.numbers, Batch([]))
+        codes = OrderedEncoder(feature).bin(reading.numbers, Warnings())
     example = typical_value(feature, reading, codes, typical)
     return feature.model_copy(update={"example": example}), torch.from_numpy(codes)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Spelling
 from invase_service.core import cells
-from invase_service.core.batch import Batch
+from invase_service.core.batch import LENIENT, Dialect
 from invase_service.core.cells import Ambiguous, Unreadable
 from invase_service.errors import InvaseError, quote
 from invase_service.inputs.tables.encoding import OrderedReader
@@ -81,7 +81,7 @@ class OrderedAttempt:
         elif isinstance(value, str):
             return cells.read_number(value, self.spelling.decimal)[1]
         else:
-            OrderedReader(self.name, "number", self.spelling).read_one(value, Batch([]))
+            OrderedReader(self.name, "number", self.spelling).read_one(value, LENIENT)
         return ""
 
     def holds(self, forced: bool, where: Callable[[Any], str]) -> bool:
@@ -117,8 +117,8 @@ class OrderedAttempt:
         )
         if spoilt:
             values = [None if not cells.is_null(v) and v in self.spoilt else v for v in values]
-        batch = Batch([], spellings={self.name: self.spelling})
-        numbers = OrderedReader(self.name, self.kind, spelling).read(values, batch, {})
+        dialect = Dialect(spellings={self.name: self.spelling})
+        numbers = OrderedReader(self.name, self.kind, spelling).read(values, dialect, {})
         remarks = [f"{self.bad_cells:,} unreadable cell(s) taken as missing"] * bool(spoilt)
         remarks += [f"in {quote(self.unit)}"] * bool(self.unit)
         remarks += ["decimal comma"] * (spelling.decimal == ",")

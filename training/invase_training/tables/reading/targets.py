@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Label, Target
-from invase_service.core.batch import Batch, Values
+from invase_service.core.batch import LENIENT, Values
 from invase_service.core.cells import Unreadable, category_text
+from invase_service.core.notices import Warnings
 from invase_service.errors import InvaseError, quote
 from invase_service.inputs.tables.encoding import FIRST_VALUE, CategoryEncoder
+from invase_training.core.outcomes import MAX_CLASSES
 from invase_training.core.settings import Task
 from invase_training.tables.reading.columns import Forced, read_column
 from invase_training.tables.reading.features import make_feature
@@ -19,7 +21,6 @@ from invase_training.tables.reading.ordered import Reading
 from invase_training.tables.reading.raw import RawTable
 
 # Every row holds a probability for each class, in training and in a reply.
-MAX_CLASSES = 200
 # Whole numbers with more distinct values than this are taken for a quantity.
 MAX_NUMBERED_CLASSES = 10
 # How far probabilities may add up from 1. Saving with two decimals moves each by up to ROUNDING.
@@ -123,7 +124,7 @@ def _named_classes(name: str, values: Values, reading: Reading, imitates: bool) 
     _check_count(name, len(reading.categories))
     texts = sorted(reading.categories)
     feature = make_feature(name, reading, np.arange(0)).model_copy(update={"categories": texts})
-    codes = np.array(CategoryEncoder(feature).encode(values, Batch([]), {}))
+    codes = np.array(CategoryEncoder(feature).encode(values, LENIENT, {}, Warnings()))
     classes: list[Label] = [text == "true" if reading.kind == "boolean" else text for text in texts]
     present = codes >= FIRST_VALUE
     return _one_hot(name, classes, present, codes[present] - FIRST_VALUE, imitates)

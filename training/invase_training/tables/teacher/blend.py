@@ -7,7 +7,7 @@ from torch import Tensor
 
 from invase_training.core.descent import Descent
 from invase_training.core.outcomes import Gaussian
-from invase_training.core.progress import track
+from invase_training.core.progress import say, track
 from invase_training.tables.problem import Problem
 from invase_training.tables.teacher.members import Fold, Kind, Member
 from invase_training.tables.teacher.smooth import screen
@@ -38,13 +38,14 @@ GUESSING_ERRORS = 2
 SPARSE_KINDS: list[Kind] = [Fold.sparse_network, Fold.sparse_model]
 
 
-class Teacher:
+class Blend:
     """Cross-validated networks, trees and regressions, blended by out-of-fold predictions."""
 
     members: list[list[Member]]
     """For each kind, one member for each fold."""
 
     def __init__(self, problem: Problem) -> None:
+        say("Fitting networks and boosted trees as a teacher")
         self.problem, self.outcome, self.prior = problem, problem.outcome, problem.prior
         self.folds, kinds = _folds(problem), _kinds(problem)
         first, *others = self.folds

@@ -1,14 +1,13 @@
 """What the user asked of a table, checked against its columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from invase_service.errors import InvaseError, quote
-from invase_service.files.source import ReadOptions
 from invase_training.core.progress import say
+from invase_training.core.request import Request
 from invase_training.core.settings import Settings, Task
 from invase_training.core.split import check_enough
 from invase_training.tables.reading.columns import Forced
@@ -22,23 +21,8 @@ MAX_LISTED_CLASSES = 10
 RARE_CLASS_ROWS = 3
 
 
-@dataclass
-class TableRequest:
-    target: str | None = None
-    predictions: str | Sequence[str] | Callable[[Any], Any] | None = None
-    task: Task = "auto"
-    drop: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    numeric: Sequence[str] = ()
-
-
-def build_dataset(
-    data: Any,
-    request: TableRequest,
-    options: ReadOptions,
-    settings: Settings,
-    earlier_order: Sequence[str] = (),
-) -> Dataset:
+def build_dataset(request: Request, settings: Settings) -> Dataset:
+    data = request.data
     model = request.predictions if callable(request.predictions) else None
     outputs = [] if callable(request.predictions) else _listed(request.predictions)
     if (request.target is None) == (not outputs and model is None):
@@ -48,7 +32,7 @@ def build_dataset(
         )
     option = "--predictions" if outputs else "--target"
     outputs = outputs or _listed(request.target)
-    table = load_table(data, outputs, options)
+    table = load_table(data, outputs, request.reading)
 
     outputs = list(dict.fromkeys(table.column(name, option) for name in outputs))
     dropped = [table.column(name, "--drop") for name in _listed(request.drop)]
@@ -78,7 +62,7 @@ def build_dataset(
     )
     _list_classes(labels)
     ignored = dict.fromkeys(dropped, "--drop") | dict.fromkeys(outputs, "it is the target")
-    return prepare(table, labels, Roles(ignored, forced, earlier_order), settings)
+    return prepare(table, labels, Roles(ignored, forced, request.earlier_order), settings)
 
 
 def _list_classes(labels: Labels) -> None:

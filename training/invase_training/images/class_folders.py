@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invase_service.bundle.manifest import ImageLayout
 from invase_service.errors import InvaseError, printable, quote
 from invase_service.inputs.images import pictures
 from invase_service.inputs.images.folders import list_files
+from invase_service.inputs.images.pictures import ImageLayout
+from invase_training.core.outcomes import MAX_CLASSES
 from invase_training.core.progress import say, track
 from invase_training.core.split import check_enough, split
-from invase_training.tables.reading.targets import MAX_CLASSES
 
 MAX_PICTURES = 20_000
 _PARTS = {"train", "test", "val", "valid", "validation"}

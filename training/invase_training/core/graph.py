@@ -1,0 +1,93 @@
+"""Writing a small network's ONNX graph directly.
+
+torch's exporter takes seconds for each network, which is as long as a small table takes to train.
+So a layer that is served says in `to_onnx` what its `forward` does, and the export checks that
+the two agree.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+OPSET = 18
+Operand = str | Tensor | float | list[int]
+"""The name of a value in the graph, or a constant."""
+
+_ACTIVATIONS: dict[type, str] = {nn.ReLU: "Relu", nn.SELU: "Selu", nn.Sigmoid: "Sigmoid"}
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: dict[tuple[str, tuple[int, ...], bytes], onnx.TensorProto] = {}
+
+    def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:
+        """Adds one ONNX operator, and gives the name of its result."""
+        return self.ops(kind, 1, *operands, **attributes)[0]
+
+    def ops(self, kind: str, results: int, *operands: Operand, **attributes: Any) -> list[str]:
+        """`op`, for an operator with several results."""
+        names = [f"v{len(self._nodes)}.{index}" for index in range(results)]
+        inputs = [self._name(operand) for operand in operands]
+        self._nodes.append(helper.make_node(kind, inputs, names, **attributes))
+        return names
+
+    def floats(self, value: str) -> str:
+        return self.op("Cast", value, to=onnx.TensorProto.FLOAT)
+
+    def column(self, value: str, index: int) -> str:
+        """`value[:, index : index + 1]`"""
+        return self.op("Gather", value, [index], axis=1)
+
+    def call(self, layer: Any, value: str, *more: str | None) -> str:
+        """Adds what `layer` does: one of torch's plain layers, or anything with `to_onnx`."""
+        if isinstance(layer, nn.Sequential):
+            for inner in layer:
+                value = self.call(inner, value)
+            return value
+        if isinstance(layer, nn.Linear):
+            return self.op("Gemm", value, layer.weight, layer.bias, transB=1)
+        if isinstance(layer, nn.BatchNorm1d):
+            assert layer.running_mean is not None and layer.running_var is not None  # noqa: PT018
+            learnt = layer.weight, layer.bias, layer.running_mean, layer.running_var
+            return self.op("BatchNormalization", value, *learnt, epsilon=layer.eps)
+        if type(layer) in _ACTIVATIONS:
+            return self.op(_ACTIVATIONS[type(layer)], value)
+        result: str = layer.to_onnx(self, value, *more)
+        return result
+
+    def file(self, inputs: Mapping[str, Tensor], result: str) -> bytes:
+        """The whole model. `inputs` are examples, whose first axis may have any length."""
+        declared = [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(t.numpy().dtype), ["rows", *t.shape[1:]]
+            )
+            for name, t in inputs.items()
+        ]
+        output = helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, ["rows", None])
+        nodes = [*self._nodes, helper.make_node("Identity", [result], ["output"])]
+        graph = helper.make_graph(nodes, "invase", declared, [output], [*self._constants.values()])
+        opsets = [helper.make_opsetid("", OPSET)]
+        # The oldest file version that has this operator set, so that older runtimes open it.
+        content: bytes = helper.make_model_gen_version(
+            graph, opset_imports=opsets
+        ).SerializeToString()
+        return content
+
+    def _name(self, operand: Operand) -> str:
+        if isinstance(operand, str):
+            return operand
+        if isinstance(operand, Tensor):
+            array = operand.detach().numpy()
+        else:
+            array = np.array(operand, np.int64 if isinstance(operand, list) else np.float32)
+        # Weights that are used several times are stored once.
+        key = array.dtype.str, array.shape, array.tobytes()
+        if key not in self._constants:
+            self._constants[key] = numpy_helper.from_array(array, f"c{len(self._constants)}")
+        name: str = self._constants[key].name
+        return name

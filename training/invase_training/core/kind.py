@@ -1,0 +1,92 @@
+"""The interface that each kind of input fills. The pipeline never asks which kind it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from invase_service.bundle.manifest import Abilities, CurvePoint, Feature, Input, Target
+from invase_service.core.networks import Inputs
+from invase_training.core.outcomes import Outcome
+
+Evaluator = Callable[[Tensor, Tensor], Tensor]
+"""From encoded instances and a mask for each, to outputs."""
+
+
+@dataclass
+class Description:
+    """What reading the data settled, before anything is trained."""
+
+    input: Input
+    features: list[Feature]
+    left_out: dict[str, str]
+    target: Target
+    rows: int
+    """How many may be fitted and chosen on."""
+
+
+@dataclass
+class HeldOut:
+    """The instances that only the audit sees, in random order."""
+
+    inputs: Inputs
+    targets: Tensor
+    fixed_ranking: Tensor | None = None
+    """Scores whose greatest make the global selection. Without them, the selection rates do."""
+
+
+@dataclass
+class Network:
+    """A network as it will be served, with many examples of its inputs to check the export on."""
+
+    module: nn.Module
+    examples: dict[str, Tensor]
+    free_axes: int = 1
+    """How many of the inputs' first axes may have any length."""
+
+
+@dataclass
+class Fitted:
+    networks: dict[str, Network]
+    penalty: float
+    curve: list[CurvePoint]
+    abilities: Abilities = field(default_factory=Abilities)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How the report speaks of a kind of input."""
+
+    instance: str
+    features: str
+    fixed_selection: str
+    """The selection that is the same for every instance, which the model's should beat."""
+    stability: str
+    """What a low stability means."""
+    reading: str | None = None
+    """How the data was read, where a list of the features would not say it."""
+    grid: int | None = None
+    """The number of features along a side, if they lie on a square."""
+
+
+class TrainingKind(ABC):
+    """Making one reads and splits the data, and refuses what cannot be trained on."""
+
+    description: Description
+    held_out: HeldOut
+    outcome: Outcome
+    prior: Tensor
+    """The output that ignores every feature."""
+    terms: Terms
+    can_give_away: ClassVar[bool]
+    """Whether one feature could hold the answer by mistake, as a column filled in later does."""
+
+    @abstractmethod
+    def fit(self) -> Fitted:
+        """Trains the baseline, the predictor and the selector."""
+
+    @abstractmethod
+    def fit_evaluator(self) -> Evaluator:
+        """A second predictor. It learns the baseline under random masks, and meets no selector."""

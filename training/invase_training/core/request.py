@@ -1,0 +1,23 @@
+"""What the user asked to train on. Each kind of input takes the parts that are for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from invase_service.files.source import ReadOptions
+from invase_training.core.settings import BACKBONE, Task
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Any
+    target: str | None = None
+    predictions: str | Sequence[str] | Callable[[Any], Any] | None = None
+    task: Task = "auto"
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    backbone: str = BACKBONE
+    earlier_order: Sequence[str] = ()
+    """The previous version's features, whose order a new one keeps."""

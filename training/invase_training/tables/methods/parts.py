@@ -1,0 +1,58 @@
+"""What a method is given and what it returns. Each of these can be replaced on its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from invase_service.bundle.manifest import Abilities, CurvePoint
+from invase_training.core.settings import Settings
+from invase_training.tables.layers.gated import ColumnNetwork
+from invase_training.tables.problem import Problem
+
+
+class Teacher(Protocol):
+    """The model that the baseline and the predictor learn to imitate."""
+
+    def __call__(self, codes: Tensor) -> Tensor:
+        """A distribution for each row, real or made up."""
+
+    def columns(self) -> set[int]:
+        """The columns that it may react to."""
+
+
+@dataclass
+class Groundwork:
+    """What a selector is trained from."""
+
+    baseline: ColumnNetwork
+    predictor: ColumnNetwork
+    codes: Tensor
+    """Rows to fit on."""
+    unseen: Tensor
+    """Other rows, to choose the penalty on."""
+
+
+@dataclass
+class Selection:
+    selector: nn.Module
+    """Frozen. From codes to the used columns' selection probabilities."""
+    penalty: float
+    curve: list[CurvePoint]
+
+
+@dataclass
+class Trained:
+    """Three frozen networks over the same used columns."""
+
+    selector: nn.Module
+    predictor: ColumnNetwork
+    baseline: ColumnNetwork
+    penalty: float
+    curve: list[CurvePoint] = field(default_factory=list)
+    abilities: Abilities = field(default_factory=Abilities)
+
+
+Method = Callable[[Problem, Settings], Trained]
+SelectorTraining = Callable[[Problem, Settings, Groundwork], Selection]
