@@ -71,6 +71,11 @@ def test_the_test_folder_is_the_audit_and_the_patches_lie_on_the_spot(model):
     assert hits >= 16
 
 
+def test_the_exported_networks_hold_no_path_of_the_machine_that_trained_them(folder):
+    for file in (folder / "models/spots/1").glob("*.onnx"):
+        assert b".py" not in file.read_bytes(), file.name
+
+
 def test_repainting_every_unselected_patch_changes_nothing(both):
     rng = np.random.default_rng(1)
     picture, _ = spotted("red", rng, size=(101, 67))

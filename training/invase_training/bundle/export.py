@@ -35,7 +35,7 @@ def _by_torch(network: Network) -> bytes:
     axes = dict.fromkeys(range(network.free_axes), torch.export.Dim.DYNAMIC)
     program = torch.onnx.export(
         network.module,
-        tuple(tensor[:3] for tensor in network.examples.values()),
+        tuple(tensor[:3].contiguous() for tensor in network.examples.values()),
         input_names=list(network.examples),
         output_names=["output"],
         dynamic_shapes=[axes] * len(network.examples),
