@@ -19,6 +19,7 @@ import psutil
 import shap
 
 from harness import INVASE, LIGHTGBM, argument_parser, load_table, run_jobs, write_table
+from invase_service.core.notices import Warnings
 from invase_service.loading import load_model
 from invase_training import train
 
@@ -62,7 +63,7 @@ def load(path, bodies, seconds=SECONDS):
 def write_bodies(folder, engine, test):
     """For each kind of request and size, a file of distinct bodies."""
     rows = json.loads(test.to_json(orient="records"))
-    codes = engine.networks.encode(engine.batch(rows)).inputs
+    codes = engine.networks.encode(engine.batch(rows), Warnings()).inputs
     types = {
         name: "BYTES" if column.dtype == "category" else "FP64" for name, column in test.items()
     }
@@ -109,8 +110,8 @@ def adult(data, folder):
 
 def serving(data, mlserver, folder):
     frame, labels, test, _ = load_table(data, "adult")
-    bundle, engine = load_model(folder.parent / "adult")
-    write_bodies(folder, engine, test)
+    _, model = load_model(folder.parent / "adult")
+    write_bodies(folder, model.engine, test)
     results = {}
 
     def measure(name, path, kind, sizes=(1, 256)):
@@ -118,7 +119,7 @@ def serving(data, mlserver, folder):
             load(path, folder / f"{kind}-{size}", seconds=1)
             results[f"{name} {size}"] = load(path, folder / f"{kind}-{size}")
 
-    with server([INVASE, "serve", bundle.folder.parent, "--port", PORT], "/health/ready") as worker:
+    with server([INVASE, "serve", model.folder.parent, "--port", PORT], "/health/ready") as worker:
         measure("explain", "/explain", "rows")
         measure("infer", INFER, "columns", [256])
         warm, sent = worker.memory_info().rss, 0
@@ -142,7 +143,7 @@ def serving(data, mlserver, folder):
         measure("parse", "/explain", "rows")
     runtime = {"name": "adult", "implementation": "mlserver_runtime.ThreeNetworks"}
     (folder / "model-settings.json").write_text(
-        json.dumps(runtime | {"parameters": {"uri": str(bundle.folder.absolute())}})
+        json.dumps(runtime | {"parameters": {"uri": str(model.folder.absolute())}})
     )
     ports = {"http_port": PORT, "grpc_port": PORT + 1, "metrics_port": PORT + 2}
     (folder / "settings.json").write_text(

@@ -1,9 +1,10 @@
 """From a model's folder to a model that is ready to answer."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from invase_service.inputs import KINDS
 from invase_service.inputs.kind import InputKind, Limits
 
 log = logging.getLogger("invase")
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +36,38 @@ class Model:
 
 def load_model(path: Path) -> tuple[Bundle, Model]:
     """The highest version that loads. `path` may also be one version's own folder."""
-    is_version = (path / bundles.MANIFEST).exists()
+    folders = version_folders(path)
+    if not folders:
+        raise BundleError(f"{path} holds no model. Name a folder that `invase train` wrote.")
+    (bundle, model), refusals = first_that_loads(folders.values(), load_version)
+    for refusal in refusals:
+        log.warning("%s Using version %s instead.", refusal, model.version)
+    return bundle, model
+
+
+def version_folders(path: Path) -> dict[str, Path]:
+    """A model's versions, highest first. If `path` is one version's folder, just that one."""
+    if (path / bundles.MANIFEST).exists():
+        return {path.name: path}
+    return {version: path / version for version in bundles.versions(path)}
+
+
+def first_that_loads(
+    folders: Iterable[Path], load: Callable[[Path], Loaded]
+) -> tuple[Loaded, list[BundleError]]:
+    """Also gives the errors of the folders before it. If all fail, raises the first one's."""
     refusals: list[BundleError] = []
-    for folder in [path] if is_version else [path / version for version in bundles.versions(path)]:
+    for folder in folders:
         try:
-            bundle = bundles.read_bundle(folder)
-            model = warm_up(bundle)
+            return load(folder), refusals
         except BundleError as error:
             refusals.append(error)
-            continue
-        for refusal in refusals:
-            log.warning("%s Using version %s instead.", refusal, bundle.version)
-        return bundle, model
-    if refusals:
-        raise refusals[0]
-    raise BundleError(f"{path} holds no model. Name a folder that `invase train` wrote.")
+    raise refusals[0]
+
+
+def load_version(folder: Path, limits: Limits | None = None) -> tuple[Bundle, Model]:
+    bundle = bundles.read_bundle(folder)
+    return bundle, warm_up(bundle, limits)
 
 
 def open_networks(

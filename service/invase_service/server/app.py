@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.staticfiles import StaticFiles
 
-from invase_service.errors import InvalidInput
 from invase_service.server import openapi
 from invase_service.server.middleware.gateway import Gateway
 from invase_service.server.middleware.shortcut import Shortcut
@@ -59,9 +58,9 @@ def create_app(service: Service) -> FastAPI:
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=page.STATIC))
     app.openapi = lambda: openapi.document(app, service)  # type: ignore[method-assign]
-    for kind in (HTTPException, InvalidInput):
-        app.add_exception_handler(kind, _refuse)
-    app.add_middleware(Shortcut)
+    # FastAPI would answer these in its own format. Every other error reaches the gateway.
+    app.add_exception_handler(HTTPException, _refuse)
+    app.add_middleware(Shortcut, routers=[native.router, open_inference.router])
     app.add_middleware(Gateway, service=service)
     if origins := [o.strip() for o in service.settings.cors_origins.split(",") if o.strip()]:
         app.add_middleware(

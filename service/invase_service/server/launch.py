@@ -1,8 +1,8 @@
 """Starting the service, in one process or several."""
 
 import gc
+import logging.config
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,8 +17,15 @@ from invase_service.server.prometheus import SHARED_FOLDER
 from invase_service.server.service import Service
 from invase_service.server.settings import Settings
 
+# A batch makes thousands of short-lived dicts. At Python 3.11's default of 700, `/explain` takes
+# 1.3 times the CPU time for 256 rows, and twice for 5,000 (`time.process_time` over interleaved
+# in-process ASGI calls, with the demo model).
+OBJECTS_PER_COLLECTION = 20_000
+
 
 def serve(settings: Settings) -> None:
+    # Models are loaded, and logged, before uvicorn would do this.
+    logging.config.dictConfig(logs.CONFIG)
     path = Path(os.path.abspath(settings.path or demo_folder()))
     if not path.is_dir():
         raise InvaseError(
@@ -72,11 +79,7 @@ def _with_default_model(service: Service) -> Settings:
 
 
 def _tuned(app: FastAPI) -> FastAPI:
-    # While a lane's thread is busy, the event loop waits this long for each turn.
-    sys.setswitchinterval(0.001)
-    # A batch makes thousands of short-lived dicts, and each collection would walk the libraries.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     return app
 
 

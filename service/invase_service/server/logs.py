@@ -12,7 +12,11 @@ from invase_service.errors import printable
 
 
 def log(level: str, event: str, **fields: Any) -> None:
-    # Not through `logging`, which would cost a tenth of a small request's time.
+    number = logging.getLevelNamesMapping()[level.upper()]
+    logging.getLogger("invase").log(number, event, extra={"fields": fields})
+
+
+def write_line(level: str, event: str, **fields: Any) -> None:
     line = orjson.dumps({"time": datetime.now(UTC), "level": level, "event": event, **fields})
     sys.stderr.write(line.decode() + "\n")
 
@@ -24,12 +28,12 @@ def describe_error(error: BaseException) -> dict[str, Any]:
 
 
 class JsonHandler(logging.Handler):
-    """Brings uvicorn's and other libraries' records into the same stream."""
+    """Writes the service's records, uvicorn's and other libraries' in one form."""
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
-        fields = describe_error(error) if error else {}
-        log(record.levelname.lower(), printable(record.getMessage(), 500), **fields)
+        fields = describe_error(error) if error else getattr(record, "fields", {})
+        write_line(record.levelname.lower(), printable(record.getMessage(), 500), **fields)
 
 
 CONFIG = {

@@ -88,7 +88,7 @@ def _error_responses(path: str) -> dict[str, Any]:
 def _examples(service: Service) -> tuple[dict[str, str], dict[str, Any]]:
     """Path parameters, and bodies by path ending. Behind a key they are generic."""
     models = service.registry.models
-    # A table's example is the easier to read and edit.
+    # A light instance, such as a row, is the easier to read and edit.
     by_ease = sorted(models.values(), key=lambda model: model.kind.is_heavy)
     served = models.get(service.settings.default_model or "") or next(iter(by_ease), None)
     name, version, instance = "my-model", "1", {"age": 39, "job": "teacher"}

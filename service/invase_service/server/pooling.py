@@ -10,18 +10,18 @@ from collections.abc import Callable
 from typing import Any
 
 from invase_service.core.engine import Options
-from invase_service.server.registry import Served
+from invase_service.loading import Model
 
 Rows = list[Any]
 Waiting = list[tuple[Rows, asyncio.Future[Rows]]]
 
 
 class Pool:
-    def __init__(self, explain: Callable[[Served, Rows, Options], Rows]) -> None:
+    def __init__(self, explain: Callable[[Model, Rows, Options], Rows]) -> None:
         self._explain = explain
-        self._waiting: defaultdict[tuple[Served, Options], Waiting] = defaultdict(list)
+        self._waiting: defaultdict[tuple[Model, Options], Waiting] = defaultdict(list)
 
-    def explain(self, served: Served, rows: Rows, options: Options) -> asyncio.Future[Rows]:
+    def explain(self, served: Model, rows: Rows, options: Options) -> asyncio.Future[Rows]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._answer_all)
@@ -34,7 +34,7 @@ class Pool:
             (served, options), waiting = self._waiting.popitem()
             self._answer(served, options, [one for one in waiting if not one[1].cancelled()])
 
-    def _answer(self, served: Served, options: Options, waiting: Waiting) -> None:
+    def _answer(self, served: Model, options: Options, waiting: Waiting) -> None:
         try:
             answers = self._explain(served, [row for rows, _ in waiting for row in rows], options)
         except Exception as error:

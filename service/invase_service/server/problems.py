@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from invase_service.errors import Fault, InvalidInput, printable
+from invase_service.server.registry import NotAvailable
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -38,9 +39,11 @@ def route_path(scope: Scope) -> str:
     return path
 
 
-def render(scope: Scope, error: HTTPException | InvalidInput) -> Response:
+def render(scope: Scope, error: HTTPException | InvalidInput | NotAvailable) -> Response:
     if isinstance(error, InvalidInput):
         error = Refusal(422, str(error), error.faults)
+    elif isinstance(error, NotAvailable):
+        error = Refusal(404, str(error))
     status = error.status_code
     if route_path(scope).startswith(("/v1/", "/v2")):
         return json_response(

@@ -4,31 +4,21 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from invase_service.bundle import folder as bundles
-from invase_service.core.engine import Engine
-from invase_service.errors import BundleError, quote, suggest
-from invase_service.inputs.kind import InputKind, Limits
-from invase_service.loading import warm_up
+from invase_service.errors import BundleError, InvaseError, quote, suggest
+from invase_service.inputs.kind import Limits
+from invase_service.loading import Model, first_that_loads, load_version, version_folders
 from invase_service.server.logs import log
-from invase_service.server.problems import Refusal
 
 Stamp = tuple[tuple[str, int, int, int], ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Served:
-    """One version, checked and warm."""
-
-    name: str
-    version: str
-    digest: str
-    folder: Path
-    stamp: Stamp
-    engine: Engine
-    kind: InputKind
+class NotAvailable(InvaseError):
+    """The model or version that was asked for is absent, or does not load."""
 
 
 class Registry:
@@ -39,10 +29,11 @@ class Registry:
     ) -> None:
         self.root, self.cached_versions, self.limits = root, cached_versions, limits
         self.on_refusal = on_refusal
-        self.models: dict[str, Served] = {}
+        self.models: dict[str, Model] = {}
         self.refusals: dict[Path, tuple[Stamp, str]] = {}
         self._folders: dict[str, dict[str, Path]] = {}
-        self._older: OrderedDict[tuple[str, str], Served] = OrderedDict()
+        self._older: OrderedDict[tuple[str, str], Model] = OrderedDict()
+        self._stamps: WeakKeyDictionary[Model, Stamp] = WeakKeyDictionary()
         self._loading = threading.Lock()
 
     def refresh(self) -> None:
@@ -59,7 +50,7 @@ class Registry:
                 log("info", "model_removed", model=name)
             self.models = models
             for key, served in list(self._older.items()):
-                if _stamp(served.folder) != served.stamp:
+                if self._has_changed(served):
                     self._older.pop(key, None)
             self.refusals = {path: r for path, r in self.refusals.items() if path.exists()}
 
@@ -82,67 +73,78 @@ class Registry:
                 digests.setdefault(version, bundles.read_manifest(folder)[1])
         return digests
 
-    def default_version(self, name: str) -> Served:
+    def default_version(self, name: str) -> Model:
         if served := self.models.get(name):
             return served
         for folder in self._folders.get(name, {}).values():
             if folder in self.refusals:
-                raise Refusal(404, f"No version of {quote(name)} loads. The log says why.")
-        raise Refusal(404, f"There is no model {quote(name)}.{suggest(name, self.models)}")
+                raise NotAvailable(f"No version of {quote(name)} loads. The log says why.")
+        raise NotAvailable(f"There is no model {quote(name)}.{suggest(name, self.models)}")
 
-    def cached(self, name: str, version: str) -> Served | None:
+    def cached(self, name: str, version: str) -> Model | None:
         with suppress(KeyError):
             self._older.move_to_end((name, version))
         return self._older.get((name, version))
 
-    def load_older(self, name: str, version: str) -> Served:
+    def load_older(self, name: str, version: str) -> Model:
         """Slow: call it from a thread."""
         folder = self._folders.get(name, {}).get(version)
         if folder is None:
-            raise Refusal(404, f"The model {quote(name)} has no version {quote(version)}.")
+            raise NotAvailable(f"The model {quote(name)} has no version {quote(version)}.")
         with self._loading:
-            served = self.cached(name, version) or self._load(name, folder)
-            if served is None:
-                raise Refusal(404, f"Version {version} of {quote(name)} is damaged or too new.")
+            try:
+                served = self.cached(name, version) or self._load(name, folder)
+            except BundleError:
+                which = f"Version {version} of {quote(name)}"
+                raise NotAvailable(f"{which} is damaged or too new.") from None
             self._older[name, version] = served
             while len(self._older) > self.cached_versions:
                 self._older.popitem(last=False)
         return served
 
-    def _best(self, name: str, versions: dict[str, Path]) -> Served | None:
+    def _best(self, name: str, versions: dict[str, Path]) -> Model | None:
         """The highest version that loads. What is being served outlives damage to its files."""
+        try:
+            return first_that_loads(versions.values(), partial(self._keep_or_load, name))[0]
+        except BundleError:
+            return self.models.get(name)
+
+    def _keep_or_load(self, name: str, folder: Path) -> Model:
         current = self.models.get(name)
-        for folder in versions.values():
-            if current and current.folder == folder:
-                changed = _stamp(folder) != current.stamp
-                return (changed and self._load(name, folder)) or current
-            if served := self._load(name, folder):
-                return served
+        if current is None or current.folder != folder:
+            return self._load(name, folder)
+        if self._has_changed(current):
+            with suppress(BundleError):
+                return self._load(name, folder)
         return current
 
-    def _load(self, name: str, folder: Path) -> Served | None:
+    def _load(self, name: str, folder: Path) -> Model:
+        """A version that was refused is not read or reported again until its files change."""
         stamp = _stamp(folder)
         if folder in self.refusals and self.refusals[folder][0] == stamp:
-            return None
+            raise BundleError(self.refusals[folder][1])
         try:
-            bundle = bundles.read_bundle(folder)
-            model = warm_up(bundle, self.limits)
+            _, model = load_version(folder, self.limits)
         except BundleError as error:
             self.refusals[folder] = stamp, str(error)
             log("error", "model_refused", model=name, version=folder.name, reason=str(error))
             self.on_refusal(name)
-            return None
+            raise
         self.refusals.pop(folder, None)
-        return Served(name, folder.name, bundle.digest, folder, stamp, model.engine, model.kind)
+        self._stamps[model] = stamp
+        return model
+
+    def _has_changed(self, model: Model) -> bool:
+        return _stamp(model.folder) != self._stamps[model]
 
 
 def discover(root: Path) -> dict[str, dict[str, Path]]:
     """Each model's versions, highest first. `root` holds models, or is one, or is one version."""
     if (root / bundles.MANIFEST).exists():
-        return {root.parent.name: {root.name: root}}
+        return {root.parent.name: version_folders(root)}
     folders = [f for f in sorted(root.iterdir()) if not f.name.startswith(".")]
     models = [folder for folder in folders if bundles.versions(folder)] or [root]
-    found = {m.name: {version: m / version for version in bundles.versions(m)} for m in models}
+    found = {model.name: version_folders(model) for model in models}
     return {name: versions for name, versions in found.items() if versions and name.isprintable()}
 
 

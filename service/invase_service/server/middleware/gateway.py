@@ -1,4 +1,4 @@
-"""In front of every route: the key, the limits, and the request's id, log and metrics."""
+"""In front of every route: the key, the limits, errors, and the request's id, log and metrics."""
 
 import asyncio
 import hashlib
@@ -10,8 +10,10 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from invase_service.server.logs import describe_error, log
+from invase_service.errors import InvalidInput
+from invase_service.server.logs import describe_error, log, write_line
 from invase_service.server.problems import Refusal, render, route_path
+from invase_service.server.registry import NotAvailable
 from invase_service.server.service import Service
 
 PROBES = {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"}
@@ -53,7 +55,7 @@ class Gateway:
                 await self._admit(scope, headers, receive, send_with_id)
             else:
                 await self.app(scope, receive, send_with_id)
-        except Refusal as refusal:
+        except (Refusal, InvalidInput, NotAvailable) as refusal:
             await render(scope, refusal)(scope, receive, send_with_id)
         except Exception as error:
             log("error", "request_failed", **logged, **describe_error(error))
@@ -65,7 +67,9 @@ class Gateway:
         self.monitor.request(route, status, seconds)
         if path not in PROBES or status != 200:
             fields = {"method": scope["method"], "route": route, "status": status}
-            log("info", "request", **logged, **fields, ms=round(seconds * 1000, 2))
+            # Not through `logging`, with which a one-row request takes 1.1 times the CPU time.
+            # It was measured as shortcut.py describes.
+            write_line("info", "request", **logged, **fields, ms=round(seconds * 1000, 2))
 
     def _check_key(self, path: str, headers: dict[bytes, bytes]) -> None:
         if (

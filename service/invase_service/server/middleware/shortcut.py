@@ -1,36 +1,39 @@
-"""The busiest routes, called directly. FastAPI's routing would cost more than their own work.
+"""The busiest routes, called directly.
 
-They stay registered with FastAPI, which describes them and answers their other methods.
+A one-row `/explain` takes 1.8 times the CPU time through FastAPI's router, and 1.2 times as a plain
+Starlette route that stands first in it. That is `time.process_time` over 1,920 in-process ASGI
+calls of each kind, interleaved, 16 at a time, with the demo model.
+
+The routes stay registered with FastAPI, which describes them and answers their other methods.
 """
 
+from collections.abc import Iterable
+
+from fastapi import APIRouter
 from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from invase_service.errors import InvalidInput
-from invase_service.server.problems import render, route_path
-from invase_service.server.protocols import native, open_inference
-
-_ROUTES = [
-    route
-    for router in (native.router, open_inference.router)
-    for route in router.routes
-    if isinstance(route, APIRoute) and route.methods == {"POST"}
-]
+from invase_service.server.problems import route_path
 
 
 class Shortcut:
-    def __init__(self, app: ASGIApp) -> None:
+    """Takes the POST routes of `routers`. Each gets only the request and its path's parameters."""
+
+    def __init__(self, app: ASGIApp, routers: Iterable[APIRouter]) -> None:
         self.app = app
+        self.routes = [
+            route
+            for router in routers
+            for route in router.routes
+            if isinstance(route, APIRoute) and route.methods == {"POST"}
+        ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for route in _ROUTES if scope.get("method") == "POST" else ():
+        for route in self.routes if scope.get("method") == "POST" else ():
             if match := route.path_regex.fullmatch(route_path(scope)):
                 scope["route"] = route
-                try:
-                    response = await route.endpoint(Request(scope), **match.groupdict())
-                except InvalidInput as error:
-                    response = render(scope, error)
+                response = await route.endpoint(Request(scope), **match.groupdict())
                 await response(scope, receive, send)
                 return
         await self.app(scope, receive, send)

@@ -7,10 +7,10 @@ from pydantic import ConfigDict, Field
 
 from invase_service.core.batch import Batch
 from invase_service.errors import Fault, InvalidInput
+from invase_service.loading import Model
 from invase_service.server.problems import json_response
 from invase_service.server.protocols.native import Name
 from invase_service.server.protocols.schemas import Choices
-from invase_service.server.registry import Served
 from invase_service.server.service import service_of
 
 router = APIRouter(prefix="/v1/models", tags=["KServe v1"])
@@ -68,8 +68,8 @@ async def v1_model_ready(request: Request, name: Name) -> Response:
     return json_response({"name": served.name, "ready": True})
 
 
-def _batch(served: Served, body: KServeRequest) -> Batch:
-    names = served.engine.networks.keys
+def _batch(served: Model, body: KServeRequest) -> Batch:
+    names = served.kind.keys
     for index, row in enumerate(body.instances):
         if isinstance(row, list) and len(row) != len(names):
             detail = f"has {len(row)} values, and the model takes {len(names)}"

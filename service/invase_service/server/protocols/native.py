@@ -12,10 +12,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from invase_service.bundle import folder as bundles
 from invase_service.errors import BundleError, quote
+from invase_service.loading import Model
+from invase_service.server.lanes import is_small
 from invase_service.server.problems import Refusal, json_response
 from invase_service.server.protocols import schemas
-from invase_service.server.registry import Served
-from invase_service.server.service import is_small, service_of
+from invase_service.server.protocols.model_schemas import ModelDetails, ModelEntry, ModelList
+from invase_service.server.service import service_of
 
 router = APIRouter()
 Name = Annotated[str, Path(description="The model's name.")]
@@ -56,32 +58,24 @@ async def predict(request: Request) -> Response:
 
 
 @router.get("/models", tags=["Models"])
-async def list_models(request: Request) -> schemas.ModelList:
+async def list_models(request: Request) -> ModelList:
     """The models that are being served."""
     service = service_of(request)
-    entries = [schemas.ModelEntry(**_entry(served)) for served in service.registry.models.values()]
-    return schemas.ModelList(models=entries, default_model=service.settings.default_model)
+    entries = [
+        ModelEntry.model_validate(_about(model)) for model in service.registry.models.values()
+    ]
+    return ModelList(models=entries, default_model=service.settings.default_model)
 
 
 @router.get("/models/{name}", tags=["Models"])
-async def describe_model(
-    request: Request, name: Name, version: Version = None
-) -> schemas.ModelDetails:
+async def describe_model(request: Request, name: Name, version: Version = None) -> ModelDetails:
     """A model's features, audit and versions, and an instance to try."""
     service = service_of(request)
     served = await service.model(request, name, version)
-    manifest = served.engine.manifest
     digests = await service.disk.run(lambda: service.registry.digests(name))
-    return schemas.ModelDetails(
-        **_entry(served),
-        features=[schemas.FeatureInfo(**dict(f)) for f in manifest.features],
-        left_out=manifest.left_out,
-        settings=manifest.settings,
-        curve=manifest.curve,
-        metrics=manifest.metrics,
-        versions=[schemas.VersionEntry(version=v, digest=d) for v, d in digests.items()],
-        example=served.kind.example,
-    )
+    versions = [{"version": version, "digest": digest} for version, digest in digests.items()]
+    extra = {"versions": versions, "example": served.kind.example}
+    return ModelDetails.model_validate(_about(served) | extra)
 
 
 @router.get("/models/{name}/report", response_class=HTMLResponse, tags=["Models"])
@@ -89,7 +83,7 @@ async def model_report(request: Request, name: Name, version: Version = None) ->
     """The audit as a page, for whoever signs the model off."""
     service = service_of(request)
     served = await service.model(request, name, version)
-    manifest, which = served.engine.manifest, f"Version {served.version} of {quote(name)}"
+    manifest, which = served.manifest, f"Version {served.version} of {quote(name)}"
     if bundles.REPORT not in manifest.files:
         raise Refusal(404, f"{which} was written without a report. Train it again to get one.")
     try:
@@ -123,15 +117,11 @@ async def metrics(request: Request) -> Response:
     return Response(monitor.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def reply(served: Served, **fields: Any) -> Response:
+def reply(served: Model, **fields: Any) -> Response:
     return json_response({"model": served.name, "version": served.version, **fields})
 
 
-def _entry(served: Served) -> dict[str, Any]:
-    manifest = served.engine.manifest
-    return {
-        "name": served.name,
-        "version": served.version,
-        "input": manifest.input.kind,
-        "target": manifest.target,
-    }
+def _about(served: Model) -> dict[str, Any]:
+    """More than is sent: each schema takes only the fields that it declares."""
+    own = {"name": served.name, "version": served.version, "input": served.manifest.input.kind}
+    return dict(served.manifest) | own

@@ -14,11 +14,11 @@ from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch, from_columns
 from invase_service.core.engine import Options
 from invase_service.errors import Fault, InvalidInput, quote
+from invase_service.loading import Model
 from invase_service.server.problems import Refusal, json_response
 from invase_service.server.protocols.native import Name
 from invase_service.server.protocols.schemas import Choices
 from invase_service.server.protocols.tensors import DTYPES, InputTensor, Lenient, read_tensors
-from invase_service.server.registry import Served
 from invase_service.server.service import service_of
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -149,7 +149,7 @@ async def _infer(request: Request, name: str, version: str | None) -> Response:
     return await service.run(served, max(tensor.shape[0] for tensor in body.inputs), work)
 
 
-def _batch(served: Served, tensors: list[InputTensor], binary: bytes) -> Batch:
+def _batch(served: Model, tensors: list[InputTensor], binary: bytes) -> Batch:
     engine, first = served.engine, tensors[0]
     names = engine.networks.keys
     is_matrix = len(tensors) == 1 and first.shape[1:] == [len(names)]
@@ -178,7 +178,7 @@ def _output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
     }
 
 
-def _reply(served: Served, body: InferRequest, answers: Answers) -> Response:
+def _reply(served: Model, body: InferRequest, answers: Answers) -> Response:
     types = _output_types(answers.manifest)
     arrays: list[NDArray[Any]] = [
         answers.selected,

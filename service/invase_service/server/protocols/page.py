@@ -43,7 +43,9 @@ async def explain_csv(request: Request, name: Name) -> Response:
     service = service_of(request)
     served = await service.model(request, name, None)
     if not served.kind.in_tables:
-        raise Refusal(422, "An image model takes pictures, through /explain.")
+        raise Refusal(
+            422, "This model's instances do not fit in a CSV file. Send them to /explain."
+        )
     explanations: list[dict[str, Any]] = []
 
     def explain(batch: Batch) -> Answers:
@@ -54,9 +56,7 @@ async def explain_csv(request: Request, name: Name) -> Response:
         names, reading = served.engine.names, ReadOptions()
         try:
             source = read_delimited(request.scope["body"], names, reading)
-            for _, answers in explain_table(
-                source, served.engine.manifest.features, explain, reading
-            ):
+            for _, answers in explain_table(source, served.manifest.features, explain, reading):
                 explanations.extend(answers.to_json())
         except InvaseError as error:
             raise Refusal(422, str(error)) from None

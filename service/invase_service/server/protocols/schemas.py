@@ -1,11 +1,9 @@
 """The bodies of the service's own routes. Their docstrings are the text of /docs."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
-from invase_service.bundle.audit import Metrics, Record
-from invase_service.bundle.manifest import CurvePoint, Target, TrainedWith
 from invase_service.core.engine import Options
 from invase_service.core.results import Explanation, Notice, Prediction
 
@@ -20,6 +18,10 @@ Version = Annotated[
 
 class Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class Sent(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
 
 class Choices(Strict):
@@ -56,7 +58,7 @@ class PredictRequest(ModelRequest):
     """Predict from just these features; `[]` hides all. Without it: the full prediction."""
 
 
-class Reply(Record):
+class Reply(Sent):
     model: str
     """The model that answered."""
     version: str
@@ -79,79 +81,14 @@ class PredictReply(Reply):
     """Each instance's warnings."""
 
 
-class FeatureInfo(Record):
-    """One of the user's columns, or one patch of a picture."""
-
-    name: str
-    """The key of this feature in instances and explanations."""
-    kind: Literal["number", "date", "category", "boolean", "patch"]
-    """What values it takes."""
-    categories: list[str] | None = None
-    """The categories seen in training, commonest first."""
-    range: tuple[float, float] | None = None
-    """The least and greatest value seen in training; for a date, in Unix seconds."""
-    has_missing: bool = False
-    """Whether training saw it missing."""
-
-
-class ModelEntry(Record):
-    """A model that is being served."""
-
-    name: str
-    """What requests call it."""
-    version: str
-    """The version described: the default, unless another was asked for."""
-    input: str
-    """`table` or `image`."""
-    target: Target
-    """What it predicts."""
-
-
-class ModelList(Record):
-    """The models that are being served."""
-
-    models: list[ModelEntry]
-    """In order of name."""
-    default_model: str | None
-    """The model of requests that name none."""
-
-
-class VersionEntry(Record):
-    """A version that requests can ask for."""
-
-    version: str
-    """Its number."""
-    digest: str
-    """The SHA-256 of its manifest, which holds that of every other file."""
-
-
-class ModelDetails(ModelEntry):
-    """All that a caller may want to know of a model."""
-
-    features: list[FeatureInfo]
-    """In the model's order."""
-    left_out: dict[str, str]
-    """Columns that are ignored if sent, each with the reason."""
-    settings: TrainedWith
-    """How it was trained."""
-    curve: list[CurvePoint]
-    """The penalties that were tried."""
-    metrics: Metrics | None
-    """Its audit."""
-    versions: list[VersionEntry]
-    """Highest first."""
-    example: dict[str, Any]
-    """One valid instance, made up from column statistics."""
-
-
-class Health(Record):
+class Health(Sent):
     """A probe's answer."""
 
     status: str
     """`ok`."""
 
 
-class FieldError(Record):
+class FieldError(Sent):
     """One thing wrong with a request."""
 
     pointer: str
@@ -160,7 +97,7 @@ class FieldError(Record):
     """What."""
 
 
-class Problem(Record):
+class Problem(Sent):
     """An RFC 9457 problem detail."""
 
     type: str

@@ -4,9 +4,10 @@ import threading
 from collections import Counter
 
 import httpx
+import pytest
 
 from invase_service.inputs.kind import Limits
-from invase_service.server.registry import Registry
+from invase_service.server.registry import NotAvailable, Registry
 from tests.support import DEMO, PENGUIN, edit_manifest, run, serving, wait_for
 
 QUICK = ["--reload-interval", 0.1]
@@ -102,3 +103,16 @@ def test_only_so_many_older_versions_stay_in_memory(models):
     for number in "1231":
         registry.load_older("penguins", number)
     assert [number for number in "1234" if registry.cached("penguins", number)] == ["1", "3"]
+
+
+def test_a_served_version_outlives_damage_that_is_reported_once(models):
+    newest, refused = add_version(models, 2), []
+    registry = Registry(models, cached_versions=2, limits=Limits(), on_refusal=refused.append)
+    registry.refresh()
+    served = registry.default_version("penguins")
+    (newest / "selector.onnx").write_bytes(b"half")
+    registry.refresh()
+    registry.refresh()
+    assert (registry.default_version("penguins"), refused) == (served, ["penguins"])
+    with pytest.raises(NotAvailable, match="has no version '7'"):
+        registry.load_older("penguins", "7")

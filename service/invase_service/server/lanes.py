@@ -1,0 +1,36 @@
+"""Where work runs: on the event loop if it is small, and otherwise in a lane."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from invase_service.loading import Model
+from invase_service.server.problems import Refusal
+
+Result = TypeVar("Result")
+
+# Work this small is over before a thread could be woken for it.
+INLINE_BYTES = 256 << 10
+INLINE_MICROSECONDS = 1000
+
+
+class Lane:
+    """One thread and a short queue, so that one kind of slow work cannot hold up the others."""
+
+    def __init__(self, name: str, places: int) -> None:
+        self._name, self._places = name, places
+        self._thread = ThreadPoolExecutor(1, name)
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        if not self._places:
+            raise Refusal(503, f"Too many {self._name} are waiting. Try again shortly.")
+        self._places -= 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        finally:
+            self._places += 1
+
+
+def is_small(served: Model, rows: int) -> bool:
+    return rows * served.kind.cost <= INLINE_MICROSECONDS

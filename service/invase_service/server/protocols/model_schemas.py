@@ -1,0 +1,211 @@
+"""What `/models` says of a model. The docstrings are the text of /docs.
+
+These are filled from a manifest's records by the names of their fields. They are kept apart from
+those records, so that a field that is added to a bundle does not become part of the API.
+"""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from invase_service.bundle.manifest import Label, Method
+from invase_service.server.protocols.schemas import Sent
+
+
+class Described(Sent):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Target(Described):
+    """What the model predicts."""
+
+    name: str
+    """The column that it learnt from."""
+    task: Literal["classification", "regression"]
+    """Whether predictions are classes or values."""
+    classes: list[Label] = []
+    """The labels, in the order of the networks' outputs."""
+    centre: float = 0.0
+    """For regression, the value that the networks' 0 stands for."""
+    scale: float = 1.0
+    """For regression, the size of the networks' unit."""
+    imitates_model: bool = False
+    """Whether it learnt from another model's predictions, and so stands in for that model."""
+
+
+class TrainedWith(Described):
+    """The settings of the training run."""
+
+    method: Method
+    """How the networks were trained."""
+    penalty: float
+    """The price of a selected feature, in nats."""
+    max_features: int | None
+    """The most features that an explanation may hold, if there is a limit."""
+    seed: int
+    """The random seed."""
+    rows: int
+    """How many rows it was fitted and chosen on."""
+
+
+class CurvePoint(Described):
+    """One penalty that was tried, scored on rows that its selector was not fitted on."""
+
+    penalty: float
+    """Nats per selected feature."""
+    features_per_row: float
+    """The mean size of a selection."""
+    divergence: float
+    """The mean KL from the full to the masked prediction."""
+
+
+class Scores(Described):
+    """How good one set of predictions is. A score that does not apply is null."""
+
+    log_loss: float
+    """Mean negative log-likelihood, in nats; for regression, of the standardised target."""
+    auroc: float | None = None
+    """Area under the ROC curve; with more classes, each against the rest, weighted by size."""
+    accuracy: float | None = None
+    """The share of right labels; for an explained model, the share that agree with it."""
+    r2: float | None = None
+    """The share of the target's variance that is explained."""
+    coverage_90: float | None = None
+    """The share of targets inside the predicted 90% interval."""
+    calibration_error: float
+    """The mean gap between stated and observed frequencies."""
+    calibration: list[tuple[float, float]]
+    """Pairs of a stated and an observed frequency."""
+
+
+class Fidelity(Described):
+    """Mean KL from the full prediction, in nats, given only some features. Lower is better."""
+
+    served: float
+    """The model's selections, by its own predictor."""
+    selected: float
+    """The model's selections, by an evaluator trained apart on random masks."""
+    random: float
+    """As many features at random, by that evaluator."""
+    fixed: float
+    """As many features from one global ranking, by that evaluator."""
+    nothing: float
+    """No feature at all: everything that the features tell."""
+
+
+class FeatureSet(Described):
+    """A selection that recurs."""
+
+    features: list[str]
+    """Its features."""
+    share: float
+    """The share of rows that get exactly these."""
+
+
+class Finding(Described):
+    """Something that whoever relies on the model should know."""
+
+    code: str
+    """weak_model, giveaway, leak, unstable, poor_fidelity or few_rows."""
+    message: str
+    """The finding in plain words."""
+
+
+class Metrics(Described):
+    """The audit, on rows that nothing was fitted or chosen on."""
+
+    rows: int
+    """How many rows were held out for it."""
+    full: Scores
+    """The baseline, from all features."""
+    masked: Scores
+    """The predictor, from the selected features."""
+    evaluated: Scores
+    """The separate evaluator, from the selected features."""
+    fixed: Scores
+    """That evaluator, from as many features of one global ranking."""
+    random: Scores
+    """That evaluator, from as many features at random."""
+    fidelity: Fidelity
+    """How well selections account for the full prediction."""
+    divergence_90: float
+    """The divergence that nine rows in ten stay under."""
+    stability: float
+    """The share of rows whose selection stays the same when their hidden values are redrawn."""
+    features_per_row: float
+    """The mean size of a selection."""
+    selection_sizes: list[float]
+    """The share of rows with 0, 1, 2, ... selected features."""
+    selection_rates: dict[str, float]
+    """How often each feature is selected."""
+    selection_rates_by_class: dict[str, dict[str, float]]
+    """The same within each of the commonest classes, for features that are ever selected."""
+    common_sets: list[FeatureSet]
+    """The commonest selections."""
+    findings: list[Finding]
+    """Causes for doubt. Empty when the audit found none."""
+
+
+class FeatureInfo(Described):
+    """One of the user's columns, or one patch of a picture."""
+
+    name: str
+    """The key of this feature in instances and explanations."""
+    kind: Literal["number", "date", "category", "boolean", "patch"]
+    """What values it takes."""
+    categories: list[str] | None = None
+    """The categories seen in training, commonest first."""
+    range: tuple[float, float] | None = None
+    """The least and greatest value seen in training; for a date, in Unix seconds."""
+    has_missing: bool = False
+    """Whether training saw it missing."""
+
+
+class ModelEntry(Described):
+    """A model that is being served."""
+
+    name: str
+    """What requests call it."""
+    version: str
+    """The version described: the default, unless another was asked for."""
+    input: str
+    """`table` or `image`."""
+    target: Target
+    """What it predicts."""
+
+
+class ModelList(Described):
+    """The models that are being served."""
+
+    models: list[ModelEntry]
+    """In order of name."""
+    default_model: str | None
+    """The model of requests that name none."""
+
+
+class VersionEntry(Described):
+    """A version that requests can ask for."""
+
+    version: str
+    """Its number."""
+    digest: str
+    """The SHA-256 of its manifest, which holds that of every other file."""
+
+
+class ModelDetails(ModelEntry):
+    """All that a caller may want to know of a model."""
+
+    features: list[FeatureInfo]
+    """In the model's order."""
+    left_out: dict[str, str]
+    """Columns that are ignored if sent, each with the reason."""
+    settings: TrainedWith
+    """How it was trained."""
+    curve: list[CurvePoint]
+    """The penalties that were tried."""
+    metrics: Metrics | None
+    """Its audit."""
+    versions: list[VersionEntry]
+    """Highest first."""
+    example: dict[str, Any]
+    """One valid instance, made up from column statistics."""
