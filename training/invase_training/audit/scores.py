@@ -46,7 +46,7 @@ def _regression(values: Tensor, predictions: Tensor, log_loss: float) -> Scores:
     pairs = [(level, float((needed <= level).float().mean())) for level in levels]
     return Scores(
         log_loss=log_loss,
-        r2=float(r2_score(values, predictions[:, 0])),
+        r2=float(r2_score(values.numpy(), predictions[:, 0].numpy())),
         coverage_90=pairs[-1][1],
         calibration=pairs,
         calibration_error=_mean_gap(pairs),
