@@ -7,7 +7,12 @@ import pandas as pd
 
 # File, target, task, options for pandas. The rest are listed in suite/index.csv.
 LOOSE = {
-    "adult": ("adult.csv", "income", "classification", {"skipinitialspace": True, "na_values": "?"}),
+    "adult": (
+        "adult.csv",
+        "income",
+        "classification",
+        {"skipinitialspace": True, "na_values": "?"},
+    ),
     "bank": ("bank.csv", "y", "classification", {"sep": ";"}),
     "credit": (
         "default of credit card clients.csv",

@@ -24,15 +24,12 @@ class Feature(Record):
     """One of the user's columns, or one patch of a picture."""
 
     name: str
-    """The key of this feature in instances and explanations."""
     kind: Literal["number", "date", "category", "boolean", "patch"]
-    """What values it takes."""
     categories: list[str] | None = None
     """The categories seen in training, commonest first."""
     range: tuple[float, float] | None = None
     """The least and greatest value seen in training; for a date, in Unix seconds."""
     has_missing: bool = False
-    """Whether training saw it missing."""
     example: Label | None = None
     """A typical value: the median or commonest category, within the commonest class."""
     edges: list[float] = []
@@ -44,9 +41,7 @@ class Target(Record):
     """What the model predicts."""
 
     name: str
-    """The column that it learnt from."""
     task: Literal["classification", "regression"]
-    """Whether predictions are classes or values."""
     classes: list[Label] = []
     """The labels, in the order of the networks' outputs."""
     centre: float = 0.0
@@ -61,13 +56,9 @@ class TrainedWith(Record):
     """The settings of the training run."""
 
     method: Method
-    """How the networks were trained."""
     penalty: float
-    """The price of a selected feature, in nats."""
     max_features: int | None
-    """The most features that an explanation may hold, if there is a limit."""
     seed: int
-    """The random seed."""
     rows: int
     """How many rows it was fitted and chosen on."""
 
@@ -76,11 +67,8 @@ class CurvePoint(Record):
     """One penalty that was tried, scored on rows that its selector was not fitted on."""
 
     penalty: float
-    """Nats per selected feature."""
     features_per_row: float
-    """The mean size of a selection."""
     divergence: float
-    """The mean KL from the full to the masked prediction."""
 
 
 class Input(Record):

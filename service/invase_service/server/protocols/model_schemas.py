@@ -63,7 +63,8 @@ class Scores(Described):
     """How good one set of predictions is. A score that does not apply is null."""
 
     log_loss: float
-    """Mean negative log-likelihood, in nats; for regression, of the standardised target."""
+    """Mean negative log-likelihood, in nats. For regression it is that of the standardised target,
+    less a constant."""
     auroc: float | None = None
     """Area under the ROC curve; with more classes, each against the rest, weighted by size."""
     accuracy: float | None = None
