@@ -6,7 +6,14 @@ import os
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from invase_service.client import AsyncClient, Client, ServiceError
-from invase_service.core.results import ClassPrediction, Explanation, Notice, ValuePrediction
+from invase_service.core.results import (
+    ClassPrediction,
+    Explanation,
+    Notice,
+    Reason,
+    Reasons,
+    ValuePrediction,
+)
 from invase_service.errors import BundleError, InvalidInput, InvaseError
 from invase_service.explainer import Explainer
 
@@ -20,6 +27,8 @@ __all__ = [
     "InvalidInput",
     "InvaseError",
     "Notice",
+    "Reason",
+    "Reasons",
     "ServiceError",
     "ValuePrediction",
 ]

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from invase_service.bundle.summary import summarise
-from invase_service.core.engine import Options
+from invase_service.core.options import Options
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.source import ReadOptions
 from invase_service.inputs.kind import FileJob

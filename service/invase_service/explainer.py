@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from invase_service.bundle.folder import Bundle
-from invase_service.core.engine import Options
+from invase_service.bundle.manifest import Label
+from invase_service.core.options import Options
 from invase_service.core.results import (
     Explanation,
     Prediction,
@@ -71,13 +72,19 @@ class Explainer:
         threshold: float = 0.5,
         max_features: int | None = None,
         contributions: bool = False,
+        reasons: bool = False,
+        toward: Label | None = None,
+        until_agreed: bool | None = None,
     ) -> Sequence[Explanation]:
         """Explain each of `instances`: a list of dicts, or a pandas or polars frame.
 
         Features whose probability exceeds `threshold` are selected, `max_features` at most.
-        `contributions` adds each selected feature's effect. Raises `InvalidInput`.
+        `reasons` adds each one's signed effect, on the probability of the class `toward`.
+        `until_agreed` adds features until the masked and full predictions agree, and follows
+        `reasons` unless it is given. `contributions` adds the fall in the masked prediction when
+        each feature is hidden too. Raises `InvalidInput`.
         """
-        options = Options(threshold, max_features, contributions)
+        options = Options(threshold, max_features, contributions, reasons, toward, until_agreed)
         answers = self._engine.explain(self._engine.batch(instances), options)
         return list(map(explanation_from_json, answers.to_json()))
 

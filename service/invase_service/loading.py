@@ -12,7 +12,8 @@ from invase_service.bundle import folder as bundles
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Manifest
 from invase_service.core.cpus import usable_cores
-from invase_service.core.engine import Engine, Options
+from invase_service.core.engine import Engine
+from invase_service.core.options import Options
 from invase_service.errors import BundleError, printable
 from invase_service.inputs import KINDS
 from invase_service.inputs.kind import InputKind, Limits
@@ -82,7 +83,10 @@ def warm_up(bundle: Bundle, limits: Limits | None = None) -> Model:
     try:
         kind = open_networks(manifest, bundle.files, limits)
         engine = Engine(manifest, kind)
-        answers = engine.explain(engine.batch(kind.example), Options())
+        answers = engine.explain(
+            engine.batch(kind.example),
+            Options(reasons=manifest.abilities.reasons, until_agreed=False),
+        )
         answers.to_json()
         if not all(np.isfinite(a).all() for a in (answers.probabilities, answers.divergence)):
             raise ValueError("its networks give values that are not finite")

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 
 from invase_service import Explainer
-from invase_service.bundle.manifest import Method
+from invase_service.bundle.manifest import Label, Method
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.source import ReadOptions
 from invase_training.bundle.publish import check_writable, earlier_features
@@ -28,6 +28,8 @@ def train(
     target: str | None = None,
     predictions: str | Sequence[str] | Callable[[Any], Any] | None = None,
     task: Task = "auto",
+    positive: Label | None = None,
+    cutoff: float | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     numeric: Sequence[str] = (),
@@ -74,6 +76,8 @@ def train(
         drop,
         categorical,
         numeric,
+        positive,
+        cutoff,
         ReadOptions(encoding, separator, decimal, header_row, date_order),
         str(backbone),
         earlier_features(folder),

@@ -22,6 +22,13 @@ def add_command(commands: Any) -> None:
     columns = {"action": "append", "default": [], "metavar": "COLUMN"}
     add("--predictions", **columns, help="instead of --target: the outputs of a model to explain")
     add("--task", choices=get_args(Task), default="auto", help="default: auto")
+    add("--positive", metavar="CLASS", help="of two classes, the one that a decision is about")
+    add(
+        "--cutoff",
+        type=float,
+        metavar="P",
+        help="its probability from which it is the label; default: 0.5",
+    )
     add("--drop", **columns, help="leave a column out")
     add("--categorical", **columns, help="read a column as categories")
     add("--numeric", **columns, help="read a column as numbers, and what is not one as missing")

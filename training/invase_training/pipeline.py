@@ -44,7 +44,11 @@ def _manifest(description: Description, fitted: Fitted, settings: Settings) -> M
     return Manifest(
         input=description.input,
         abilities=fitted.abilities,
-        features=description.features,
+        features=[
+            feature.model_copy(update={"matters": index not in fitted.unread})
+            for index, feature in enumerate(description.features)
+        ],
+        base=fitted.base,
         left_out=description.left_out,
         target=description.target,
         curve=fitted.curve,

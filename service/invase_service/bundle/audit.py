@@ -16,6 +16,9 @@ class Scores(Record):
     log_loss: float
     auroc: float | None = None
     accuracy: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    average_precision: float | None = None
     r2: float | None = None
     coverage_90: float | None = None
     calibration_error: float
@@ -60,6 +63,7 @@ class Metrics(Record):
     selection_rates_by_class: dict[str, dict[str, float]]  # By class, then by feature.
     common_sets: list[FeatureSet]
     findings: list[Finding]
+    effect_error: float | None = None  # Relative L1, against a far slower estimate.
 
     @property
     def weak(self) -> bool:

@@ -10,11 +10,10 @@ def read(fields: dict[str, Any]) -> Manifest:
     method, image = fields["settings"]["method"], fields.get("image")
     implied = {
         "input": {"kind": "image", "layout": image} if image else {"kind": "table"},
-        "abilities": {"any_threshold": method != "l2x", "any_mask": method == "staged"},
+        "abilities": {
+            "any_threshold": method != "l2x",
+            "any_mask": method == "staged",
+            "reasons": False,
+        },
     }
     return Manifest.model_validate(fields | implied)
-
-
-def write(manifest: Manifest) -> dict[str, Any]:
-    fields = manifest.model_dump(mode="json", exclude={"input", "abilities"})
-    return fields | {"image": manifest.input.layout or None}

@@ -35,6 +35,10 @@ class Feature(Record):
     edges: list[float] = []
     """Where the bins of a number or a date meet."""
     spelling: Spelling = Spelling()
+    percentiles: list[float] = []
+    """The value in the middle of each hundredth of the training rows that have one."""
+    matters: bool = True
+    """If not, the full prediction never reacts to it, and it is never selected."""
 
 
 class Target(Record):
@@ -48,6 +52,10 @@ class Target(Record):
     """For regression, the value that the networks' 0 stands for."""
     scale: float = 1.0
     """For regression, the size of the networks' unit."""
+    positive: Label | None = None
+    """Of two classes, the one whose probability decides the label, if one was named."""
+    cutoff: float = 0.5
+    """The label is the positive class from this probability on."""
     imitates_model: bool = False
     """Whether it learnt from another model's predictions, and so stands in for that model."""
 
@@ -87,6 +95,9 @@ class Abilities(Record):
     """If not, the selector gives exactly its chosen features a probability over a half."""
     any_mask: bool = True
     """If not, the predictor knows only the masks that its own selector makes."""
+    reasons: bool = True
+    """If so, the model also owns up to a masked label that is not the full one, and its masked
+    prediction is the average one with nothing shown, and the full one with everything."""
 
 
 class Manifest(Record):
@@ -97,6 +108,8 @@ class Manifest(Record):
     """Columns that requests may hold and that are ignored, each with its reason."""
     target: Target
     settings: TrainedWith
+    base: list[float] = []
+    """Where effects start from: each class's probability, or one standardised value."""
     curve: list[CurvePoint] = []
     metrics: Metrics | None = None
     """None only while training, before the audit."""

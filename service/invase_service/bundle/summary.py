@@ -20,11 +20,19 @@ def summarise(folder: Path, with_features: bool = False) -> str:
     ]
     if target.imitates_model:
         lines.append("It stands in for another model, and is scored against that model's outputs.")
+    if target.positive is not None:
+        lines.append(
+            f"The label is {quote(target.positive)} from a probability of {target.cutoff:g}."
+        )
     if metrics:
         lines += ["", f"On {metrics.rows:,} held-out rows:", f"  {'':20}{'masked':>8}{'full':>8}"]
         for title, masked, full in score_rows(manifest, metrics):
             lines.append(f"  {title:20}{masked:8.3f}{full:8.3f}")
         lines += _selections(manifest, metrics)
+        if metrics.effect_error is not None:
+            lines.append(
+                f"  The effects in reasons are {metrics.effect_error:.0%} from exact ones."
+            )
         for finding in metrics.findings:
             lines += ["", textwrap.fill(f"Warning: {finding.message}", 100)]
     if with_features and metrics:
@@ -42,13 +50,16 @@ def score_rows(manifest: Manifest, metrics: Metrics) -> list[tuple[str, float, f
     titles = {
         "auroc": "AUROC",
         "accuracy": "agreement" if manifest.target.imitates_model else "accuracy",
+        "precision": "precision",
+        "recall": "recall",
+        "average_precision": "average precision",
         "r2": "R²",
         "coverage_90": "90% interval covers",
         "log_loss": "log loss",
         "calibration_error": "calibration error",
     }
     rows = [(t, getattr(metrics.masked, k), getattr(metrics.full, k)) for k, t in titles.items()]
-    return [row for row in rows if row[1] is not None]
+    return [row for row in rows if None not in row]
 
 
 def describe(feature: Feature) -> str:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from invase_service.bundle.manifest import Manifest, Target, label_text
+from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.core.batch import Values
-from invase_service.core.networks import Detail, Floats, Mask
+from invase_service.core.networks import Describe, Detail, Floats, Mask
 from invase_service.core.notices import Warnings
+from invase_service.core.predictions import labels, predictions_to_json
+from invase_service.core.reasons import BatchReasons
 
 
 @dataclass
@@ -24,6 +26,10 @@ class Answers:
     full: Floats
     divergence: Floats
     contributions: Floats | None
+    extended: Mask
+    """The rows to which `until_agreed` added features."""
+    reasons: BatchReasons | None
+    describe: Describe | None = None
     details: dict[str, Detail] = field(default_factory=dict)
     warnings: Warnings = field(default_factory=Warnings)
 
@@ -66,7 +72,7 @@ class Answers:
                     f"{prefix}_std": predictions[:, 1],
                 }
                 continue
-            columns[f"{prefix}_label"] = np.array(target.classes)[predictions.argmax(1)]
+            columns[f"{prefix}_label"] = labels(target, predictions)
             for label, column in zip(target.classes, predictions.T, strict=True):
                 columns[f"{prefix}_probability:{label_text(label)}"] = column
         columns["divergence"] = self.divergence
@@ -89,25 +95,15 @@ class Answers:
         if falls is not None:
             readers["contributions"] = lambda row, feature: falls.item(row, feature)
         readers |= self.details
-        if not readers:
-            return {}
         names = self.manifest.feature_names
-        selections = list(enumerate(self._ranked(np.arange(len(names)))))
-        return {
+        selections = list(enumerate(self._ranked(np.arange(len(names))))) if readers else []
+        extras = {
             key: [{names[f]: read(row, f) for f in features} for row, features in selections]
             for key, read in readers.items()
         }
-
-
-def predictions_to_json(target: Target, predictions: Floats) -> list[dict[str, Any]]:
-    if target.task == "regression":
-        return [{"value": value, "std": std} for value, std in predictions.tolist()]
-    labels = target.classes
-    keys = [label_text(label) for label in labels]
-    return [
-        {"label": labels[best], "probabilities": dict(zip(keys, row))}
-        for best, row in zip(predictions.argmax(1).tolist(), predictions.tolist(), strict=True)
-    ]
+        if self.reasons and self.describe:
+            extras["reasons"] = self.reasons.to_json(self.manifest, self.selected, self.describe)
+        return extras
 
 
 def _as_text(values: list[Any]) -> Values:

@@ -1,42 +1,41 @@
 """From a batch to arrays of answers: the logic that every protocol, file and the audit share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
 from invase_service.core import batch as batches
-from invase_service.core.answers import Answers, predictions_to_json
+from invase_service.core.agreement import Extender
+from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
-from invase_service.core.networks import Floats, Inputs, Mask, Networks
+from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.core.notices import Warnings, unknown_key_warnings
+from invase_service.core.options import Options
+from invase_service.core.predictions import (
+    class_index,
+    decide,
+    divergence,
+    in_units,
+    predictions_to_json,
+)
+from invase_service.core.reasons import BatchReasons, adding_up
 from invase_service.errors import Fault, InvalidInput, quote, suggest
 
 # No class is ever given probability 0, so that every divergence is finite.
 _LEAST_PROBABILITY = 2.0**-30
 
 
-@dataclass(frozen=True)
-class Options:
-    threshold: float = 0.5
-    max_features: int | None = None
-    contributions: bool = False
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.threshold <= 1:
-            raise InvalidInput([Fault(("threshold",), "must lie between 0 and 1")])
-        if self.max_features is not None and self.max_features < 0:
-            raise InvalidInput([Fault(("max_features",), "must not be negative")])
-
-
 class Engine:
+    """Inside it, a number's predictions are standardised. They leave in the target's units."""
+
     def __init__(self, manifest: Manifest, networks: Networks) -> None:
         self.manifest, self.networks = manifest, networks
-        self.names = manifest.feature_names
+        self.names, self._target = manifest.feature_names, manifest.target
         self._known_keys = {*networks.keys, *manifest.left_out}
-        self._is_regression = manifest.target.task == "regression"
+        self._matters = np.array([feature.matters for feature in manifest.features])
+        self._base = np.array(manifest.base)
         self._is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
     def batch(self, instances: Any) -> Batch:
@@ -46,37 +45,58 @@ class Engine:
         rows = [instances] if isinstance(instances, Mapping) else list(instances)
         return batches.from_rows(rows, self.networks.keys)
 
+    def check(self, options: Options) -> None:
+        """Refuses what this model cannot do, whatever the instances."""
+        if options.reasons and not self.manifest.abilities.reasons:
+            detail = "this model was trained before there were reasons; retrain it to get them"
+            raise InvalidInput([Fault(("reasons",), detail)])
+        self._named_class(options)
+
     def explain(self, batch: Batch, options: Options) -> Answers:
+        self.check(options)
         warnings = unknown_key_warnings(batch, self._known_keys)
         encoded = self.networks.encode(batch, warnings)
         answers = self.answer(encoded.inputs, options)
-        answers.details, answers.warnings = encoded.details, warnings
-        message = "No feature was selected: the masked prediction is the same for any instance."
-        warnings.add(np.flatnonzero(~answers.selected.any(1)).tolist(), "empty_selection", message)
-        self._warn_if_weak(warnings, len(batch))
+        answers.details, answers.describe = encoded.details, encoded.describe
+        answers.warnings = warnings
+        warnings.flag(answers.selected.sum(1) == 0, "empty_selection")
+        warnings.flag(answers.extended, "extended")
+        if self._reconciles(options):
+            masked, full = (decide(self._target, p) for p in (answers.masked, answers.full))
+            warnings.flag(masked != full, "label_differs")
+        if self._is_weak:
+            warnings.flag(np.ones(len(batch)), "weak_model")
         return answers
 
     def answer(self, inputs: Inputs, options: Options) -> Answers:
         """Explain instances that are already encoded."""
-        looks = self._in_chunks(len(inputs), lambda rows: self.networks.look(inputs[rows]))
+        target, rows = self._target, np.arange(len(inputs))
+        looks = self._in_chunks(len(inputs), lambda at: self.networks.look(inputs[at]))
         probabilities = _join([look[0] for look in looks], len(self.names)).round(6)
         full = self._predictions([look[1] for look in looks])
         threshold = options.threshold if self.manifest.abilities.any_threshold else 0.5
         selected = probabilities > threshold
-        limits = options.max_features, self.manifest.settings.max_features
-        budgets = [limit for limit in limits if limit is not None]
-        if budgets:
-            self._cut(inputs, selected, min(*budgets, len(self.names)))
-        masked = self.masked(inputs, selected)
-        falls = self._falls(inputs, selected, masked) if options.contributions else None
+        limits = options.max_features, self.manifest.settings.max_features, len(self.names)
+        budget = min(limit for limit in limits if limit is not None)
+        if budget < len(self.names):
+            self._cut(inputs, selected, budget)
+
+        masked = self._masked(inputs, rows, selected, full if self._reconciles(options) else None)
+        sizes = selected.sum(1)
+        if options.extends:
+            candidates = self.networks.max_candidates
+            extender = Extender(target, self._masked, self._matters, budget, candidates)
+            extender.extend(inputs, probabilities, selected, masked, full)
         return Answers(
             self.manifest,
             probabilities,
             selected,
-            self._in_units(masked),
-            self._in_units(full),
-            self._divergence(full, masked),
-            None if falls is None else falls * self.manifest.target.scale,
+            in_units(target, masked),
+            in_units(target, full),
+            divergence(target, full, masked),
+            self._falls(inputs, selected, masked) * target.scale if options.contributions else None,
+            selected.sum(1) > sizes,
+            self._reasons(inputs, selected, masked, full, options) if options.reasons else None,
         )
 
     def predict(
@@ -86,29 +106,68 @@ class Engine:
         kept = None if keep is None else self._mask_of(keep)
         warnings = unknown_key_warnings(batch, self._known_keys)
         inputs = self.networks.encode(batch, warnings).inputs
-        self._warn_if_weak(warnings, len(batch))
-        if kept is None:
-            parts = self._in_chunks(len(inputs), lambda rows: self.networks.full(inputs[rows]))
+        abilities, everyone = self.manifest.abilities, np.ones(len(batch))
+        if self._is_weak:
+            warnings.flag(everyone, "weak_model")
+        if kept is None or (abilities.reasons and kept[self._matters].all()):
+            parts = self._in_chunks(len(inputs), lambda at: self.networks.full(inputs[at]))
             predictions = self._predictions(parts)
         else:
-            predictions = self.masked(inputs, np.tile(kept, (len(inputs), 1)))
-            if not self.manifest.abilities.any_mask:
-                message = "This predictor was trained on its own selector's masks only."
-                warnings.add(range(len(batch)), "untrained_mask", message)
-        return predictions_to_json(self.manifest.target, self._in_units(predictions)), warnings
+            masks = np.tile(kept, (len(inputs), 1))
+            predictions = self._masked(inputs, np.arange(len(inputs)), masks)
+        if kept is not None and not abilities.any_mask:
+            warnings.flag(everyone, "untrained_mask")
+        return predictions_to_json(self._target, in_units(self._target, predictions)), warnings
 
-    def masked(self, inputs: Inputs, mask: Mask) -> Floats:
-        parts = self._in_chunks(len(mask), lambda at: self.networks.masked(inputs[at], mask[at]))
-        return self._predictions(parts)
+    def _reconciles(self, options: Options) -> bool:
+        """A model from before there were reasons answers as it always did, unless asked not to."""
+        return self.manifest.abilities.reasons or options.extends
 
-    def _warn_if_weak(self, warnings: Warnings, rows: int) -> None:
-        if self._is_weak:
-            message = "The audit found this model no better than guessing."
-            warnings.add(range(rows), "weak_model", message)
+    def _masked(
+        self, inputs: Inputs, rows: Indices, masks: Mask, full: Floats | None = None
+    ) -> Floats:
+        """Mask i is of inputs[rows[i]]. Given `full`, that is the answer where all is shown."""
+        masked = self._predictions(
+            self._in_chunks(len(rows), lambda at: self.networks.masked(inputs[rows[at]], masks[at]))
+        )
+        if len(self._base):
+            masked[~masks.any(1), : len(self._base)] = self._base
+        if full is not None:
+            whole = (masks >= self._matters).all(1)
+            masked[whole] = full[whole]
+        return masked
+
+    def _reasons(
+        self, inputs: Inputs, selected: Mask, masked: Floats, full: Floats, options: Options
+    ) -> BatchReasons:
+        target, rows, named = self._target, np.arange(len(inputs)), self._named_class(options)
+        toward = decide(target, full) if named is None else np.full(len(inputs), named)
+        estimates = self._in_chunks(
+            len(inputs),
+            lambda at: self.networks.effects(inputs[at], selected[at], masked[at], toward[at]),
+        )
+        base, reached = self._base[toward], masked[rows, toward]
+        effects = adding_up(_join(estimates, len(self.names)), selected, reached - base)
+        rest = full[rows, toward] - reached
+        scale = target.scale
+        return BatchReasons(toward, base * scale + target.centre, effects * scale, rest * scale)
+
+    def _named_class(self, options: Options) -> int | None:
+        """The class that reasons push toward, unless that is each row's own label."""
+        target = self._target
+        if options.toward is None:
+            return None if target.positive is None else target.classes.index(target.positive)
+        if target.task == "regression":
+            raise InvalidInput([Fault(("toward",), "this model predicts a number, not a class")])
+        try:
+            return class_index(target.classes, options.toward)
+        except LookupError as error:
+            raise InvalidInput([Fault(("toward",), str(error))]) from None
 
     def _predictions(self, parts: list[Floats]) -> Floats:
-        joined = _join(parts, len(self.manifest.target.classes) or 2)
-        return joined if self._is_regression else np.maximum(joined, _LEAST_PROBABILITY)
+        classes = len(self._target.classes)
+        joined = _join(parts, classes or 2)
+        return np.maximum(joined, _LEAST_PROBABILITY) if classes else joined
 
     def _in_chunks(self, count: int, run: Callable[[slice], Any]) -> list[Any]:
         size = self.networks.chunk_rows
@@ -128,12 +187,12 @@ class Engine:
         rows, features = selected.nonzero()
 
         def without(pairs: slice) -> Floats:
-            mask = selected[rows[pairs]]
-            mask[np.arange(len(mask)), features[pairs]] = False
-            return self.networks.masked(inputs[rows[pairs]], mask)
+            masks = selected[rows[pairs]]
+            masks[np.arange(len(masks)), features[pairs]] = False
+            return self._masked(inputs, rows[pairs], masks)
 
         lessened = self._predictions(self._in_chunks(len(rows), without))
-        watched = np.zeros_like(rows) if self._is_regression else masked.argmax(1)[rows]
+        watched = decide(self._target, masked)[rows]
         falls = np.zeros(selected.shape)
         falls[rows, features] = masked[rows, watched] - lessened[np.arange(len(rows)), watched]
         return falls
@@ -141,26 +200,10 @@ class Engine:
     def _cut(self, inputs: Inputs, selected: Mask, budget: int) -> None:
         over = (selected.sum(1) > budget).nonzero()[0]
         if len(over):
-            inputs, mask = inputs[over], selected[over]
-            moves = np.where(mask, abs(self._falls(inputs, mask, self.masked(inputs, mask))), -1)
+            masks = selected[over]
+            falls = self._falls(inputs[over], masks, self._masked(inputs, over, masks))
+            moves = np.where(masks, abs(falls), -1)
             selected[over[:, None], np.argsort(-moves, axis=1, kind="stable")[:, budget:]] = False
-
-    def _divergence(self, full: Floats, masked: Floats) -> Floats:
-        if self._is_regression:
-            ratio = full[:, 1] / masked[:, 1]
-            gap = (full[:, 0] - masked[:, 0]) / masked[:, 1]
-            nats = (ratio**2 + gap**2 - 1) / 2 - np.log(ratio)
-        else:
-            nats = (full * np.log(full / masked)).sum(1)
-        divergence: Floats = np.maximum(nats, 0)
-        return divergence
-
-    def _in_units(self, predictions: Floats) -> Floats:
-        if not self._is_regression:
-            return predictions
-        target = self.manifest.target
-        scaled: Floats = predictions * target.scale + np.array([target.centre, 0])
-        return scaled
 
 
 def _join(parts: list[Floats], width: int) -> Floats:

@@ -13,10 +13,13 @@ from invase_service.core.notices import Warnings
 
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 Inputs = NDArray[Any]
 """Encoded instances, one along the first axis for each."""
 Detail = Callable[[int, int], Any]
 """Something about one feature of one instance, given the instance's index and the feature's."""
+Describe = Callable[[Indices, Indices], tuple[NDArray[np.object_] | None, NDArray[np.object_]]]
+"""For pairs of an instance and a feature: the values as read, if there are any, and sentences."""
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Encoded:
     inputs: Inputs
     details: dict[str, Detail]
     """Fields that this kind of input adds to an explanation, such as a patch's `boxes`."""
+    describe: Describe
 
 
 class Networks(ABC):
@@ -33,6 +37,8 @@ class Networks(ABC):
     """The keys of an instance."""
     chunk_rows: int
     """How many instances to run at a time, to bound memory."""
+    max_candidates: int
+    """How many hidden features `until_agreed` can afford to try at each step."""
 
     @abstractmethod
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
@@ -49,3 +55,7 @@ class Networks(ABC):
     @abstractmethod
     def masked(self, inputs: Inputs, mask: Mask) -> Floats:
         """The prediction from the features that `mask` shows."""
+
+    @abstractmethod
+    def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
+        """Estimates of the shown features' Shapley values in column `toward` of `masked`."""

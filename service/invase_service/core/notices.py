@@ -3,10 +3,21 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from numpy.typing import NDArray
+
 from invase_service.core.batch import Batch
 from invase_service.errors import printable
 
 MAX_UNKNOWN_KEYS = 10
+MESSAGES = {
+    "empty_selection": "No feature was selected: the masked prediction is the same for any "
+    "instance.",
+    "extended": "Features were added until the two predictions agreed, so this selection depends "
+    "on hidden values too.",
+    "label_differs": "The selected features alone give another label than all features do.",
+    "untrained_mask": "This predictor was trained on its own selector's masks only.",
+    "weak_model": "The audit found this model no better than guessing.",
+}
 
 
 class Warnings(dict[int, list[dict[str, Any]]]):
@@ -16,6 +27,10 @@ class Warnings(dict[int, list[dict[str, Any]]]):
         notice = {"feature": feature, "code": code, "message": message}
         for row in rows:
             self.setdefault(row, []).append(notice)
+
+    def flag(self, flagged: NDArray[Any], code: str) -> None:
+        """Gives one of the `MESSAGES` to each instance whose entry is true."""
+        self.add(flagged.nonzero()[0].tolist(), code, MESSAGES[code])
 
     def by_row(self, rows: int) -> list[list[dict[str, Any]]]:
         return [self.get(row, []) for row in range(rows)]

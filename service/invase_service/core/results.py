@@ -16,7 +16,9 @@ def _about(description: str) -> Any:
 class ClassPrediction:
     """A prediction of a class."""
 
-    label: Annotated[Label, _about("The most probable class, in the target's own type.")]
+    label: Annotated[
+        Label, _about("The most probable class, or that which the model's cutoff gives.")
+    ]
     probabilities: Annotated[dict[str, float], _about("Each class's probability.")]
 
 
@@ -40,10 +42,38 @@ class Notice:
         str,
         _about(
             "An open set: unknown_key, unseen_category, unexpected_missing, out_of_range, "
-            "empty_selection, weak_model, untrained_mask."
+            "empty_selection, weak_model, untrained_mask, label_differs, extended."
         ),
     ]
     message: Annotated[str, _about("The warning in plain words.")]
+
+
+@dataclass(slots=True)
+class Reason:
+    """One selected feature, and what it does to the prediction."""
+
+    feature: Annotated[str, _about("The feature's name.")]
+    effect: Annotated[
+        float, _about("Its Shapley value within the selection, against the average case.")
+    ]
+    text: Annotated[str, _about("The feature and its value, in words.")]
+    value: Annotated[
+        Label | None, _about("The value as it was read: null if missing, and absent for a patch.")
+    ] = None
+
+
+@dataclass(slots=True)
+class Reasons:
+    """The way from the average prediction to this one, in probability or the target's units."""
+
+    toward: Annotated[
+        Label | None, _about("The class whose probability is meant; null for a number.")
+    ]
+    base: Annotated[
+        float, _about("The average prediction. With the effects, it is the masked one.")
+    ]
+    rest: Annotated[float, _about("What the hidden features add, to make the full prediction.")]
+    items: Annotated[list[Reason], _about("One for each selected feature, largest effect first.")]
 
 
 @dataclass(slots=True)
@@ -75,6 +105,9 @@ class Explanation:
         dict[str, list[int]] | None,
         _about("For pictures: [left, top, right, bottom] of each selected patch, upright pixels."),
     ] = None
+    reasons: Annotated[
+        Reasons | None, _about("When asked for: each selected feature's signed effect, in words.")
+    ] = None
 
 
 def prediction_from_json(fields: dict[str, Any]) -> Prediction:
@@ -93,4 +126,10 @@ def explanation_from_json(fields: dict[str, Any]) -> Explanation:
         [Notice(w["feature"], w["code"], w["message"]) for w in fields["warnings"]],
         fields.get("contributions"),
         fields.get("boxes"),
+        _reasons_from_json(fields["reasons"]) if fields.get("reasons") else None,
     )
+
+
+def _reasons_from_json(fields: dict[str, Any]) -> Reasons:
+    items = [Reason(i["feature"], i["effect"], i["text"], i.get("value")) for i in fields["items"]]
+    return Reasons(fields["toward"], fields["base"], fields["rest"], items)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from invase_service.core.engine import Options
+from invase_service.core.options import Options
 from invase_service.loading import Model
 
 Rows = list[Any]

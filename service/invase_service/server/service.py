@@ -8,8 +8,8 @@ from starlette.requests import Request
 
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
-from invase_service.core.engine import Options
 from invase_service.core.notices import Warnings
+from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput
 from invase_service.inputs.kind import Limits
 from invase_service.loading import Model

@@ -1,7 +1,7 @@
 import asyncio
 
 from invase_service import InvalidInput
-from invase_service.core.engine import Options
+from invase_service.core.options import Options
 from invase_service.server.service import Service
 from invase_service.server.settings import Settings
 from tests.support import DEMO, PENGUIN, random_penguins

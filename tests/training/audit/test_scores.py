@@ -5,6 +5,7 @@ from scipy import stats
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import log_loss, roc_auc_score
 
+from invase_service.bundle.manifest import Target
 from invase_training.audit.scores import score
 from invase_training.core.outcomes import Classes, Gaussian
 
@@ -12,7 +13,12 @@ from invase_training.core.outcomes import Classes, Gaussian
 def score_classes(labels, chances):
     chances = torch.tensor(chances, dtype=torch.float64)
     width = chances.shape[1]
-    return score(Classes(width), torch.eye(width).double()[labels], chances)
+    return score(
+        Classes(width),
+        torch.eye(width).double()[labels],
+        chances,
+        Target(name="y", task="classification"),
+    )
 
 
 def test_two_classes_score_as_worked_out_by_hand():
@@ -54,7 +60,12 @@ def test_a_number_is_scored_by_its_errors_and_its_intervals():
     means, spreads = random.normal(size=200), random.uniform(0.3, 1, 200)
     values = random.normal(means, 0.8)
     targets, predictions = np.c_[values, np.zeros(200)], np.c_[means, spreads]
-    scores = score(Gaussian(), torch.tensor(targets), torch.tensor(predictions))
+    scores = score(
+        Gaussian(),
+        torch.tensor(targets),
+        torch.tensor(predictions),
+        Target(name="y", task="regression"),
+    )
 
     def covered(level):
         low, high = stats.norm(means, spreads).interval(level)

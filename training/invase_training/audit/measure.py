@@ -10,8 +10,9 @@ from torch import Tensor
 
 from invase_service.bundle.audit import FeatureSet, Fidelity, Metrics
 from invase_service.bundle.manifest import label_text
-from invase_service.core.engine import Engine, Options
+from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Inputs, Mask
+from invase_service.core.options import Options
 from invase_training.audit.findings import findings
 from invase_training.audit.scores import score
 from invase_training.core.kind import Evaluator, TrainingKind
@@ -41,6 +42,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     def divergence(output: Tensor) -> float:
         return max(0.0, float(outcome.divergence(full, output).mean()))
 
+    scores = partial(score, outcome, held_out.targets, target=target)
     evaluated = evaluate(selected)
     ranking = rates if held_out.fixed_ranking is None else held_out.fixed_ranking
     # A row's own size would tell a global selection which rule applies; only the mean may.
@@ -53,11 +55,11 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     common = Counter(tuple(row.nonzero()[0].tolist()) for row in answers.selected)
     metrics = Metrics(
         rows=len(selected),
-        full=score(outcome, held_out.targets, full),
-        masked=score(outcome, held_out.targets, masked),
-        evaluated=score(outcome, held_out.targets, outcome.distribution(evaluated)),
-        fixed=score(outcome, held_out.targets, outcome.distribution(fixed)),
-        random=score(outcome, held_out.targets, outcome.distribution(at_random)),
+        full=scores(full),
+        masked=scores(masked),
+        evaluated=scores(outcome.distribution(evaluated)),
+        fixed=scores(outcome.distribution(fixed)),
+        random=scores(outcome.distribution(at_random)),
         fidelity=Fidelity(
             served=float(answers.divergence.mean()),
             selected=divergence(evaluated),
@@ -76,9 +78,19 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
             for chosen, count in common.most_common(LISTED)
         ],
         findings=[],
+        effect_error=_effect_error(engine, kind),
     )
     alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
     return metrics.model_copy(update={"findings": findings(metrics, _evidence(kind, full), alone)})
+
+
+def _effect_error(engine: Engine, kind: TrainingKind) -> float | None:
+    inputs = kind.held_out.inputs[: kind.exact_rows]
+    answers = engine.answer(inputs, Options(reasons=True))
+    assert answers.reasons
+    exact = kind.exact_effects(engine.networks, inputs, answers.selected, answers.reasons.toward)
+    error = abs(answers.reasons.effects / engine.manifest.target.scale - exact).sum()
+    return float(error / abs(exact).sum()) if exact.any() else None
 
 
 def _redrawn(inputs: Inputs, selected: Mask) -> Inputs:
@@ -108,7 +120,10 @@ def _scores_alone(
         mask = torch.zeros(len(kind.held_out.targets), len(rates), dtype=torch.bool)
         mask[:, index] = True
         scores = score(
-            kind.outcome, kind.held_out.targets, kind.outcome.distribution(evaluate(mask))
+            kind.outcome,
+            kind.held_out.targets,
+            kind.outcome.distribution(evaluate(mask)),
+            engine.manifest.target,
         )
         alone[engine.names[index]] = scores.auroc or scores.r2 or 0.0
     return alone

@@ -2,10 +2,12 @@
 
 import numpy as np
 import torch
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 from torch import Tensor
 
 from invase_service.bundle.audit import Scores
+from invase_service.bundle.manifest import Target
+from invase_service.core.predictions import decide
 from invase_training.core.outcomes import Gaussian, Outcome
 
 # Calibration is checked in tenths. For a number, the last of them is `coverage_90`.
@@ -14,15 +16,16 @@ BINS = 10
 MIN_BIN_ROWS = 15
 
 
-def score(outcome: Outcome, targets: Tensor, predictions: Tensor) -> Scores:
+def score(outcome: Outcome, targets: Tensor, predictions: Tensor, target: Target) -> Scores:
     log_loss = float(outcome.cross_entropy(targets, outcome.output_for(predictions)).mean())
     if isinstance(outcome, Gaussian):
         return _regression(targets[:, 0], predictions, log_loss)
-    return _classification(targets, predictions, log_loss)
+    return _classification(targets, predictions, log_loss, target)
 
 
-def _classification(targets: Tensor, chances: Tensor, log_loss: float) -> Scores:
-    labels = targets.argmax(1)
+def _classification(targets: Tensor, chances: Tensor, log_loss: float, target: Target) -> Scores:
+    # Targets that are another model's probabilities are decided by the cutoff too.
+    labels, said = (torch.from_numpy(decide(target, table.numpy())) for table in (targets, chances))
     present = labels.unique().tolist()
     areas = [roc_auc_score(labels == c, chances[:, c]) for c in present if len(present) > 1]
     # With two classes, the second's probability is checked; with more, the likeliest class's.
@@ -33,10 +36,25 @@ def _classification(targets: Tensor, chances: Tensor, log_loss: float) -> Scores
     return Scores(
         log_loss=log_loss,
         auroc=float(np.average(areas, weights=labels.bincount()[present])) if areas else None,
-        accuracy=float((chances.argmax(1) == labels).float().mean()),
+        accuracy=float((said == labels).float().mean()),
         calibration=pairs,
         calibration_error=_mean_gap(pairs),
-    )
+    ).model_copy(update=_of_positive_class(target, labels, said, chances))
+
+
+def _of_positive_class(
+    target: Target, labels: Tensor, said: Tensor, chances: Tensor
+) -> dict[str, float]:
+    """A score with no rows to count is left out."""
+    if target.positive is None:
+        return {}
+    positive = target.classes.index(target.positive)
+    truly, called = labels == positive, said == positive
+    scores = {"precision": float(truly[called].float().mean())} if called.any() else {}
+    if truly.any():
+        scores["recall"] = float(called[truly].float().mean())
+        scores["average_precision"] = float(average_precision_score(truly, chances[:, positive]))
+    return scores
 
 
 def _regression(values: Tensor, predictions: Tensor, log_loss: float) -> Scores:

@@ -8,7 +8,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from invase_service.bundle.manifest import Abilities, CurvePoint, Feature, Input, Target
-from invase_service.core.networks import Inputs
+from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_training.core.outcomes import Outcome
 
 Evaluator = Callable[[Tensor, Tensor], Tensor]
@@ -52,7 +52,11 @@ class Fitted:
     networks: dict[str, Network]
     penalty: float
     curve: list[CurvePoint]
+    base: list[float]
+    """The prediction that effects start from."""
     abilities: Abilities = field(default_factory=Abilities)
+    unread: frozenset[int] = frozenset()
+    """The features that the baseline never reacts to."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class TrainingKind(ABC):
     prior: Tensor
     """The output that ignores every feature."""
     terms: Terms
+    exact_rows: ClassVar[int]
+    """For how many instances the audit can afford `exact_effects`."""
     can_give_away: ClassVar[bool]
     """Whether one feature could hold the answer by mistake, as a column filled in later does."""
 
@@ -90,3 +96,9 @@ class TrainingKind(ABC):
     @abstractmethod
     def fit_evaluator(self) -> Evaluator:
         """A second predictor. It learns the baseline under random masks, and meets no selector."""
+
+    @abstractmethod
+    def exact_effects(
+        self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
+    ) -> Floats:
+        """What the served effects estimate, worked out as finely as the audit can afford."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from invase_service.bundle.manifest import Label
 from invase_service.files.source import ReadOptions
 from invase_training.core.settings import BACKBONE, Task
 
@@ -17,6 +18,8 @@ class Request:
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    positive: Label | None = None
+    cutoff: float | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     backbone: str = BACKBONE
     earlier_order: Sequence[str] = ()

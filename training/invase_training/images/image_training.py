@@ -2,12 +2,16 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from invase_service.bundle.manifest import Feature, Input, Target
+from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.errors import InvaseError
+from invase_service.inputs.images.image_input import ImageInput
 from invase_service.inputs.images.pictures import patch_names
+from invase_training.core.decision import with_decision
 from invase_training.core.kind import (
     Description,
     Evaluator,
@@ -24,14 +28,20 @@ from invase_training.images.backbone import GRID, Backbone
 from invase_training.images.class_folders import list_folder, read_pictures
 from invase_training.images.stages import Stages
 
+# Enough to play out ten patches exactly.
+EXACT_PLAYS = 1024
+
 
 class ImageTraining(TrainingKind):
+    exact_rows = 6
     can_give_away = False
 
     def __init__(self, request: Request, settings: Settings) -> None:
         _check(request, settings)
         device = "cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu"
         listing = list_folder(Path(request.data))
+        target = Target(name="folder", task="classification", classes=list(listing.classes))
+        target = with_decision(target, request)
         self._settings, self._backbone = settings, Backbone(request.backbone).to(device)
         layout = self._backbone.layout
         self._pictures, audited = read_pictures(listing, layout, settings.seed)
@@ -45,7 +55,7 @@ class ImageTraining(TrainingKind):
             Input(kind="image", layout=layout.model_dump()),
             [Feature(name=name, kind="patch") for name in patch_names(GRID)],
             {},
-            Target(name="folder", task="classification", classes=list(listing.classes)),
+            target,
             count,
         )
         self.terms = Terms(
@@ -71,6 +81,13 @@ class ImageTraining(TrainingKind):
             return head.outputs(self._backbone.features(patches, rows, mask), mask)
 
         return evaluate
+
+    def exact_effects(
+        self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
+    ) -> Floats:
+        assert isinstance(served, ImageInput)
+        pictures = zip(inputs, mask, toward, strict=True)
+        return np.stack([served.patch_effects(*picture, EXACT_PLAYS) for picture in pictures])
 
 
 def _check(request: Request, settings: Settings) -> None:

@@ -81,7 +81,8 @@ class Stages:
         left = (divergence / self.information[rows].clamp_min(LEAST_INFORMATION)).clamp(0, 1)
         self.selector.fit(self.evidence[rows], masks, left)
         curve = self._set_penalty(predictor)
-        return Fitted(self._served(predictor), self.selector.penalty, curve)
+        base = self.outcome.distribution(self.prior).tolist()
+        return Fitted(self._served(predictor), self.selector.penalty, curve, base)
 
     def evaluator(self) -> Head:
         rows, masks = self._random_masks(EVALUATOR_MASKS)

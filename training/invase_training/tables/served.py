@@ -7,6 +7,7 @@ from invase_training.core.descent import random_masks
 from invase_training.core.graph import Graph
 from invase_training.core.kind import Network
 from invase_training.core.outcomes import Outcome
+from invase_training.tables.effects.network import EffectNetwork
 from invase_training.tables.layers.gated import ColumnNetwork
 from invase_training.tables.methods.parts import Trained
 from invase_training.tables.problem import Problem
@@ -14,31 +15,58 @@ from invase_training.tables.problem import Problem
 CHECKED_ROWS = 512
 
 
-def served_networks(trained: Trained, problem: Problem) -> dict[str, Network]:
+def served_networks(
+    trained: Trained, effects: EffectNetwork, problem: Problem
+) -> dict[str, Network]:
     codes, used, outcome = problem.codes[:CHECKED_ROWS], trained.baseline.used, problem.outcome
+    spread, predictor = Spread(used, codes.shape[1]), ServedPredictor(trained.predictor, outcome)
     whole, masked = {"codes": codes}, {"codes": codes, "mask": random_masks(*codes.shape)}
+    asked = {
+        "masked": predictor(*masked.values()).detach(),
+        "toward": torch.randint(len(effects.base), (len(codes),)),
+    }
     return {
-        "selector": Network(ServedSelector(trained.selector, used, codes.shape[1]), whole),
-        "predictor": Network(ServedPredictor(trained.predictor, outcome), masked),
+        "selector": Network(ServedSelector(trained.selector, spread), whole),
+        "predictor": Network(predictor, masked),
         "baseline": Network(ServedPredictor(trained.baseline, outcome), whole),
+        "effects": Network(ServedEffects(effects, spread), masked | asked),
     }
 
 
-class ServedSelector(nn.Module):
-    """Gives every column a probability: 0 for those that screening removed."""
+class Spread(nn.Module):
+    """From a number for each used column to one for every column: 0 for those screened out."""
 
-    def __init__(self, selector: nn.Module, used: Tensor, columns: int) -> None:
+    def __init__(self, used: Tensor, columns: int) -> None:
         super().__init__()
-        self.selector = selector
-        self.places = torch.full((columns,), len(used))
+        self.used, self.places = used, torch.full((columns,), len(used))
         self.places[used] = torch.arange(len(used))
 
-    def forward(self, codes: Tensor) -> Tensor:
-        return nn.functional.pad(self.selector(codes), (0, 1)).index_select(1, self.places)
+    def forward(self, values: Tensor) -> Tensor:
+        return nn.functional.pad(values, (0, 1)).index_select(1, self.places)
 
+    def to_onnx(self, graph: Graph, values: str) -> str:
+        return graph.op("Gather", graph.op("Pad", values, [0, 0, 0, 1]), self.places, axis=1)
+
+
+class ServedSelector(nn.Sequential):
     def to_onnx(self, graph: Graph, codes: str) -> str:
-        padded = graph.op("Pad", graph.call(self.selector, codes), [0, 0, 0, 1])
-        return graph.op("Gather", padded, self.places, axis=1)
+        return graph.call(self, codes)
+
+
+class ServedEffects(nn.Module):
+    def __init__(self, network: EffectNetwork, spread: Spread) -> None:
+        super().__init__()
+        self.network, self.spread = network, spread
+
+    def forward(self, codes: Tensor, mask: Tensor, masked: Tensor, toward: Tensor) -> Tensor:
+        effects: Tensor = self.spread(
+            self.network(codes, mask[:, self.spread.used], masked, toward)
+        )
+        return effects
+
+    def to_onnx(self, graph: Graph, codes: str, mask: str, masked: str, toward: str) -> str:
+        mask = graph.op("Gather", mask, self.spread.used, axis=1)
+        return graph.call(self.spread, graph.call(self.network, codes, mask, masked, toward))
 
 
 class ServedPredictor(nn.Module):

@@ -1,9 +1,11 @@
 """Training on a table."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from invase_service.bundle.manifest import Input
+from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_training.core.kind import (
     Description,
     Evaluator,
@@ -12,8 +14,11 @@ from invase_training.core.kind import (
     Terms,
     TrainingKind,
 )
+from invase_training.core.progress import say
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
+from invase_training.tables.effects.fitting import fit_effects
+from invase_training.tables.effects.redrawing import RedrawingGame
 from invase_training.tables.methods.imitation import blended_rows, imitate, random_hiding, student
 from invase_training.tables.methods.paper import train_joint, train_l2x
 from invase_training.tables.methods.parts import Method
@@ -30,9 +35,12 @@ METHODS: dict[str, Method] = {
 }
 # The evaluator learns from at least this many rows, made up if need be, in this many steps.
 EVALUATOR_ROWS, EVALUATOR_STEPS = 30_000, 1000
+# With this many walks, sampled effects are about 3% off.
+EXACT_WALKS = 600
 
 
 class TableTraining(TrainingKind):
+    exact_rows = 100
     can_give_away = True
     terms = Terms(
         instance="row",
@@ -56,9 +64,17 @@ class TableTraining(TrainingKind):
 
     def fit(self) -> Fitted:
         trained = METHODS[self._settings.method](self._problem, self._settings)
-        self._baseline = trained.baseline
-        networks = served_networks(trained, self._problem)
-        return Fitted(networks, trained.penalty, trained.curve, trained.abilities)
+        self._baseline, self._predictor = trained.baseline, trained.predictor
+        problem, target = self._problem, self.description.target
+        full = self.outcome.distribution(trained.baseline.outputs(problem.codes))
+        base = full.double().mean(0)[: len(target.classes) or 1]
+        say("Learning each feature's effect")
+        effects = fit_effects(problem, target, trained, base.float())
+        unread = frozenset(range(len(problem.columns))) - set(trained.baseline.used.tolist())
+        networks = served_networks(trained, effects, problem)
+        return Fitted(
+            networks, trained.penalty, trained.curve, base.tolist(), trained.abilities, unread
+        )
 
     def fit_evaluator(self) -> Evaluator:
         problem, used = self._problem, self._baseline.used
@@ -72,3 +88,12 @@ class TableTraining(TrainingKind):
             return evaluator.outputs(codes, mask[:, used].float())
 
         return evaluate
+
+    def exact_effects(
+        self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
+    ) -> Floats:
+        game = RedrawingGame(self._predictor, self.outcome, self._problem.codes)
+        used, effects = self._predictor.used.numpy(), np.zeros(mask.shape)
+        codes, shown, classes = map(torch.from_numpy, (inputs, mask[:, used], toward[:, None]))
+        effects[:, used] = game.effects(codes, shown, classes, EXACT_WALKS)[..., 0]
+        return effects

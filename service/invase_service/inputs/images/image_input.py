@@ -8,14 +8,18 @@ from numpy.typing import NDArray
 from invase_service.bundle.manifest import Manifest
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
-from invase_service.core.networks import Encoded, Floats, Inputs, Mask
+from invase_service.core.networks import Encoded, Floats, Indices, Inputs, Mask
 from invase_service.core.notices import Warnings
 from invase_service.core.session import Session
+from invase_service.core.shapley import Coalition, shapley_values
 from invase_service.errors import Fault, InvalidInput
 from invase_service.files.streaming import Part
 from invase_service.inputs.images import pictures
 from invase_service.inputs.images.folders import explain_pictures
 from invase_service.inputs.kind import FileJob, InputKind, Limits
+
+# Each set of patches that is tried costs a run of the backbone. Seven patches can be done exactly.
+PLAYS = 128
 
 
 class ImageInput(InputKind):
@@ -23,6 +27,7 @@ class ImageInput(InputKind):
     is_heavy = True
     keys = ["image"]
     chunk_rows = 1
+    max_candidates = 3
     cost = 100_000
 
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
@@ -48,7 +53,9 @@ class ImageInput(InputKind):
                 boxes.append(pictures.boxes(picture.size, layout.grid))
         except pictures.BadPicture as error:
             raise InvalidInput([Fault(("instances", row, "image"), str(error))]) from None
-        return Encoded(patches, {"boxes": lambda row, patch: list(boxes[row][patch])})
+        return Encoded(
+            patches, {"boxes": lambda row, patch: list(boxes[row][patch])}, self._describe
+        )
 
     def look(self, inputs: Inputs) -> tuple[Floats, Floats]:
         features = self._features(inputs[0], np.arange(inputs.shape[1]))
@@ -61,8 +68,27 @@ class ImageInput(InputKind):
         features = self._features(inputs[0], mask[0].nonzero()[0])
         return self._predictor(features, mask.astype(np.float32))
 
+    def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
+        return self.patch_effects(inputs[0], mask[0], toward[0], PLAYS)[None]
+
+    def patch_effects(self, patches: Inputs, mask: Mask, toward: int, plays: int) -> Floats:
+        """For one picture. A patch is compared with its being hidden."""
+        places = mask.nonzero()[0]
+
+        def value(shown: Coalition) -> float:
+            some = np.zeros_like(mask)
+            some[places[list(shown)]] = True
+            return float(self.masked(patches[None], some[None])[0, toward])
+
+        effects = np.zeros(len(mask))
+        effects[places] = shapley_values(value, len(places), plays)
+        return effects
+
     def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
         return explain_pictures(job, self.layout, explain)
+
+    def _describe(self, rows: Indices, patches: Indices) -> tuple[None, NDArray[np.object_]]:
+        return None, np.array(pictures.patch_sentences(self.layout.grid), dtype=object)[patches]
 
     def _features(self, patches: Inputs, places: NDArray[np.intp]) -> Floats:
         """[1, 1 + patches, width]. Hidden patches never reach the backbone, and stay zero."""

@@ -92,6 +92,21 @@ def patch_names(grid: int) -> list[str]:
     return [f"r{row}c{column}" for row in range(grid) for column in range(grid)]
 
 
+def patch_sentences(grid: int) -> list[str]:
+    """Each patch's name, and the ninth of the picture that its middle lies in."""
+    ninths = [
+        ["top left", "top", "top right"],
+        ["left", "centre", "right"],
+        ["bottom left", "bottom", "bottom right"],
+    ]
+    thirds = [int(3 * (step + 0.5) / grid) for step in range(grid)]
+    places = [ninths[down][across] for down in thirds for across in thirds]
+    return [
+        f"patch {name}, at the {place} of the picture"
+        for name, place in zip(patch_names(grid), places, strict=True)
+    ]
+
+
 def example_picture() -> str:
     """A gradient, as base64."""
     ramp = Image.linear_gradient("L").resize((32, 32))

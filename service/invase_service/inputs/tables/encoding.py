@@ -6,7 +6,7 @@ Hiding is not a code: it is the mask that the predictor takes beside them.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -128,8 +128,10 @@ class OrderedEncoder:
 
     def encode(
         self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings
-    ) -> Values:
-        return self.bin(self.reader.read(values, dialect, faults), warnings)
+    ) -> tuple[Values, Values]:
+        """The codes, and the numbers that they stand for."""
+        numbers = self.reader.read(values, dialect, faults)
+        return self.bin(numbers, warnings), numbers
 
     def bin(self, numbers: NDArray[np.float64], warnings: Warnings) -> NDArray[np.int64]:
         places = self.edges.searchsorted(numbers)
@@ -155,7 +157,8 @@ class CategoryEncoder:
 
     def encode(
         self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings
-    ) -> Values:
+    ) -> tuple[Values, Values]:
+        """The codes, and the values as they came."""
         if isinstance(values, np.ndarray):
             values = values.tolist()
         try:
@@ -163,7 +166,7 @@ class CategoryEncoder:
         except TypeError:
             codes = [None] * len(values)
         if None not in codes:
-            return codes
+            return codes, values
         seen: dict[tuple[type, Any], int] = {}
         for row, value in enumerate(values):
             if codes[row] is not None:
@@ -180,7 +183,7 @@ class CategoryEncoder:
             if codes[row] == UNSEEN:
                 message = f"{quote(value)} was not seen in training; taken as a typical category."
                 warnings.add([row], "unseen_category", message, self.feature.name)
-        return codes
+        return codes, values
 
     def _code(self, value: Any, dialect: Dialect) -> int:
         if _is_missing(value, dialect):
@@ -202,6 +205,13 @@ class CategoryEncoder:
         return UNSEEN
 
 
+class EncodedTable(NamedTuple):
+    codes: NDArray[np.int64]
+    """[rows, features]"""
+    read: list[Values]
+    """For each feature, an array of numbers or Unix seconds, or else its values as they came."""
+
+
 class TableEncoder:
     def __init__(self, features: Sequence[Feature], max_text: int | None = None) -> None:
         self.features = features
@@ -213,13 +223,13 @@ class TableEncoder:
         ]
         self.never_missing = np.array([not feature.has_missing for feature in features])
 
-    def encode(self, batch: Batch, warnings: Warnings) -> NDArray[np.int64]:
-        """[rows, features]"""
+    def encode(self, batch: Batch, warnings: Warnings) -> EncodedTable:
         codes = np.empty((len(batch), len(self.columns)), dtype=np.int64)
         faults: list[Fault] = []
+        read: list[Values] = [()] * len(self.columns)
         for index, (column, values) in enumerate(zip(self.columns, batch.columns, strict=True)):
             details: Faults = {}
-            codes[:, index] = column.encode(values, batch.dialect, details, warnings)
+            codes[:, index], read[index] = column.encode(values, batch.dialect, details, warnings)
             if details:
                 name = column.feature.name
                 faults += [Fault(("instances", row, name), text) for row, text in details.items()]
@@ -229,7 +239,7 @@ class TableEncoder:
             message = "Missing here, but never in training; taken as a typical value."
             for row, index in np.argwhere((codes == MISSING) & self.never_missing).tolist():
                 warnings.add([row], "unexpected_missing", message, self.features[index].name)
-        return codes
+        return EncodedTable(codes, read)
 
 
 def _is_missing(value: Any, dialect: Dialect) -> bool:

@@ -1,19 +1,21 @@
 """A table model: its encoder and its networks."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
-from invase_service.core.networks import Encoded, Floats, Inputs, Mask
+from invase_service.core.networks import Encoded, Floats, Indices, Inputs, Mask
 from invase_service.core.notices import Warnings
 from invase_service.core.session import Session
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.streaming import Part, explain_table
 from invase_service.inputs.kind import FileJob, InputKind, Limits
 from invase_service.inputs.tables.encoding import TableEncoder
+from invase_service.inputs.tables.sentences import Sentences
 
 
 class TableInput(InputKind):
@@ -24,14 +26,19 @@ class TableInput(InputKind):
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
         self.keys = manifest.feature_names
         self.example = {feature.name: feature.example for feature in manifest.features}
+        self.max_candidates = len(self.keys)
         self.cost = 5 + len(self.keys)
         self._encoder = TableEncoder(manifest.features, limits.max_text)
+        self._sentences = Sentences(manifest.features)
         self._selector = Session(files["selector.onnx"])
         self._predictor = Session(files["predictor.onnx"])
         self._baseline = Session(files["baseline.onnx"])
+        if manifest.abilities.reasons:
+            self._effects = Session(files["effects.onnx"])
 
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
-        return Encoded(self._encoder.encode(batch, warnings), {})
+        table = self._encoder.encode(batch, warnings)
+        return Encoded(table.codes, {}, partial(self._sentences.describe, table))
 
     def look(self, inputs: Inputs) -> tuple[Floats, Floats]:
         return self._selector(inputs), self.full(inputs)
@@ -41,6 +48,10 @@ class TableInput(InputKind):
 
     def masked(self, inputs: Inputs, mask: Mask) -> Floats:
         return self._predictor(inputs, mask.astype(np.float32))
+
+    def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
+        shown, reached = mask.astype(np.float32), masked.astype(np.float32)
+        return self._effects(inputs, shown, reached, toward.astype(np.int64))
 
     def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
         with needs_extra("files"):

@@ -29,6 +29,10 @@ class Target(Described):
     """For regression, the value that the networks' 0 stands for."""
     scale: float = 1.0
     """For regression, the size of the networks' unit."""
+    positive: Label | None = None
+    """Of two classes, the one whose probability decides the label, if training named one."""
+    cutoff: float = 0.5
+    """The label is the positive class from this probability on."""
     imitates_model: bool = False
     """Whether it learnt from another model's predictions, and so stands in for that model."""
 
@@ -69,6 +73,12 @@ class Scores(Described):
     """Area under the ROC curve; with more classes, each against the rest, weighted by size."""
     accuracy: float | None = None
     """The share of right labels; for an explained model, the share that agree with it."""
+    precision: float | None = None
+    """With a positive class: the share of the rows given that label that truly have it."""
+    recall: float | None = None
+    """With a positive class: the share of the rows that have it that are given that label."""
+    average_precision: float | None = None
+    """With a positive class: the precision, averaged over every cutoff."""
     r2: float | None = None
     """The share of the target's variance that is explained."""
     coverage_90: float | None = None
@@ -145,6 +155,8 @@ class Metrics(Described):
     """The commonest selections."""
     findings: list[Finding]
     """Causes for doubt. Empty when the audit found none."""
+    effect_error: float | None = None
+    """How far reasons' effects lie from exact Shapley values, as a share of their size."""
 
 
 class FeatureInfo(Described):

@@ -12,7 +12,7 @@ from pydantic import Field
 from invase_service.bundle.manifest import Manifest
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch, from_columns
-from invase_service.core.engine import Options
+from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput, quote
 from invase_service.loading import Model
 from invase_service.server.problems import Refusal, json_response

@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse
 
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
-from invase_service.core.engine import Options
+from invase_service.core.options import Options
 from invase_service.errors import InvaseError
 from invase_service.files.plain_text import read_delimited
 from invase_service.files.source import ReadOptions

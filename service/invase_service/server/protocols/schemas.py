@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
-from invase_service.core.engine import Options
+from invase_service.core.options import Options
 from invase_service.core.results import Explanation, Notice, Prediction
 
 # The encoder checks instances against the model, so pydantic need not walk them.

@@ -69,9 +69,11 @@ class Lookup(nn.Module):
         self.channels = vectors.shape[1]
 
     def forward(self, codes: Tensor) -> Tensor:
-        return nn.functional.embedding(
-            codes.index_select(1, self.used) + self.offsets, self.vectors
-        )
+        return nn.functional.embedding(self.places(codes), self.vectors)
+
+    def places(self, codes: Tensor) -> Tensor:
+        """The used columns' rows in the table."""
+        return codes.index_select(1, self.used) + self.offsets
 
     def to_onnx(self, graph: Graph, codes: str) -> str:
         places = graph.op("Add", graph.op("Gather", codes, self.used, axis=1), self.offsets)

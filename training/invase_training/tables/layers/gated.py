@@ -1,5 +1,7 @@
 """The layers of the staged method's networks."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -24,7 +26,9 @@ class GatedBody(nn.Module):
         self.last.bias.data.copy_(start)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        hidden = self.first(inputs)
+        return self.after_first(self.first(inputs))
+
+    def after_first(self, hidden: Tensor) -> Tensor:
         for gate, value in zip(self.gates, self.values, strict=True):
             hidden = hidden + nn.functional.silu(gate(hidden)) * value(hidden)
         output: Tensor = self.last(hidden)
@@ -42,7 +46,7 @@ class GatedBody(nn.Module):
 class ColumnNetwork(nn.Module):
     """A body over embedded columns. A column whose mask is 0 reaches it as exact zeros."""
 
-    def __init__(self, embedding: Embedding | Lookup, body: nn.Module) -> None:
+    def __init__(self, embedding: Embedding | Lookup, body: GatedBody | nn.Sequential) -> None:
         super().__init__()
         self.embedding = embedding
         self.body = body
@@ -70,6 +74,14 @@ class ColumnNetwork(nn.Module):
         if mask:
             vectors = graph.op("Mul", vectors, graph.op("Unsqueeze", mask, [2]))
         return graph.call(self.body, graph.op("Flatten", vectors))
+
+    def split(self) -> tuple[nn.Linear, Callable[[Tensor], Tensor]]:
+        """The body's first layer, and the rest of it."""
+        if isinstance(self.body, GatedBody):
+            return self.body.first, self.body.after_first
+        first, *rest = self.body
+        assert isinstance(first, nn.Linear)
+        return first, nn.Sequential(*rest)
 
     def freeze(self) -> None:
         """The embedding becomes a plain table, which is quicker and can be exported."""

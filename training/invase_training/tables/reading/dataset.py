@@ -103,7 +103,7 @@ def _feature(
     remark = f" ({reading.remark})" if reading.remark else ""
     say(f"  {printable(name):28} {describe(feature)}{remark}")
     if reading.numbers is None:
-        codes = TableEncoder([feature]).encode(Batch([values]), Warnings())[:, 0]
+        codes = TableEncoder([feature]).encode(Batch([values]), Warnings()).codes[:, 0]
     else:
         codes = OrderedEncoder(feature).bin(reading.numbers, Warnings())
     example = typical_value(feature, reading, codes, typical)

@@ -26,6 +26,7 @@ def make_feature(name: str, reading: Reading, fitted: NDArray[np.intp]) -> Featu
         | {
             "range": (present.min(), present.max()),
             "edges": _edges(reading.numbers[fitted]),
+            "percentiles": np.percentile(present, np.arange(100) + 0.5, method="nearest").tolist(),
         }
     )
 

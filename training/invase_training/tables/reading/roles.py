@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from invase_service.errors import InvaseError, quote
+from invase_training.core.decision import with_decision
 from invase_training.core.progress import say
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings, Task
@@ -51,6 +52,7 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     else:
         imitates = option == "--predictions"
         labels = read_target(table, outputs[0], request.task, imitates, forced.get(outputs[0]))
+    labels.target = with_decision(labels.target, request)
     check_enough(int(labels.present.sum()), "rows with a target")
     for note in table.notes:
         say(note)

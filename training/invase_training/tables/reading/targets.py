@@ -124,7 +124,7 @@ def _named_classes(name: str, values: Values, reading: Reading, imitates: bool) 
     _check_count(name, len(reading.categories))
     texts = sorted(reading.categories)
     feature = make_feature(name, reading, np.arange(0)).model_copy(update={"categories": texts})
-    codes = np.array(CategoryEncoder(feature).encode(values, LENIENT, {}, Warnings()))
+    codes = np.array(CategoryEncoder(feature).encode(values, LENIENT, {}, Warnings())[0])
     classes: list[Label] = [text == "true" if reading.kind == "boolean" else text for text in texts]
     present = codes >= FIRST_VALUE
     return _one_hot(name, classes, present, codes[present] - FIRST_VALUE, imitates)

@@ -1,0 +1,99 @@
+"""`until_agreed`: showing hidden features, one at a time, until the two predictions agree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from invase_service.bundle.manifest import Target
+from invase_service.core.networks import Floats, Indices, Inputs, Mask
+from invase_service.core.predictions import decide
+
+# The gap that may be left: in any class's probability, or in the target's standard deviations.
+CLASS_TOLERANCE, NUMBER_TOLERANCE = 0.05, 0.1
+# A feature helps if it closes this share of the tolerance. Less is as likely to be a ripple.
+LEAST_HELP = 0.1
+# The most cells in the masks that are tried at once, to bound memory.
+MAX_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Extender:
+    target: Target
+    predict: Callable[[Inputs, Indices, Mask], Floats]
+    """The masked predictions of some rows of some inputs."""
+    matters: Mask
+    """The features that the full prediction reacts to."""
+    budget: int
+    max_candidates: int
+    """How many hidden features to try at each step, most probable first."""
+
+    def extend(
+        self, inputs: Inputs, probabilities: Floats, selected: Mask, masked: Floats, full: Floats
+    ) -> None:
+        """Changes `selected` and `masked` in place."""
+        rows = np.flatnonzero(self._gaps(masked, full) > 1)
+        at_once = max(1, MAX_CELLS // (len(self.matters) * self.max_candidates))
+        for start in range(0, len(rows), at_once):
+            some = rows[start : start + at_once]
+            while len(some := some[self._has_room(selected[some])]):
+                candidates = self._likeliest(self.matters & ~selected[some], probabilities[some])
+                features, masked[some] = self._best(
+                    inputs, some, candidates, selected, masked, full
+                )
+                selected[some, features] = True
+                some = some[self._gaps(masked[some], full[some]) > 1]
+
+    def _has_room(self, selected: Mask) -> Mask:
+        room: Mask = (selected.sum(1) < self.budget) & (self.matters & ~selected).any(1)
+        return room
+
+    def _likeliest(self, hidden: Mask, probabilities: Floats) -> Mask:
+        if self.max_candidates >= len(self.matters):
+            return hidden
+        ranks = np.argsort(np.where(hidden, -probabilities, 1), axis=1, kind="stable").argsort(1)
+        likeliest: Mask = hidden & (ranks < self.max_candidates)
+        return likeliest
+
+    def _best(
+        self,
+        inputs: Inputs,
+        rows: Indices,
+        candidates: Mask,
+        selected: Mask,
+        masked: Floats,
+        full: Floats,
+    ) -> tuple[Indices, Floats]:
+        """For each of `rows`, the candidate to show, and the prediction with it."""
+        tried, gaps = self._flipped(inputs, rows, selected[rows], candidates, full)
+        best = gaps.argmin(1)
+        stuck = gaps.min(1) > self._gaps(masked[rows], full[rows]) - LEAST_HELP
+        if stuck.any():
+            # Half of a pair does nothing alone, but is missed when it alone is hidden.
+            everything = np.tile(self.matters, (stuck.sum(), 1))
+            _, missed = self._flipped(inputs, rows[stuck], everything, candidates[stuck], full)
+            best[stuck] = np.where(candidates[stuck], missed, -1).argmax(1)
+        places = candidates.cumsum().reshape(candidates.shape) - 1
+        return best, tried[places[np.arange(len(rows)), best]]
+
+    def _flipped(
+        self, inputs: Inputs, rows: Indices, masks: Mask, candidates: Mask, full: Floats
+    ) -> tuple[Floats, Floats]:
+        """The prediction with each candidate flipped in its row's mask, and a table of the gaps."""
+        which, features = candidates.nonzero()
+        trials = masks[which]
+        trials[np.arange(len(which)), features] ^= True
+        predictions = self.predict(inputs, rows[which], trials)
+        wanted, whole = full[rows[which]], (trials >= self.matters).all(1)
+        predictions[whole] = wanted[whole]
+        gaps = np.full(candidates.shape, np.inf)
+        gaps[which, features] = self._gaps(predictions, wanted)
+        return predictions, gaps
+
+    def _gaps(self, masked: Floats, full: Floats) -> Floats:
+        """In tolerances. Another label counts as one more, so a row agrees at 1 or less."""
+        if self.target.task == "regression":
+            return abs(masked[:, 0] - full[:, 0]) / NUMBER_TOLERANCE
+        differs = decide(self.target, masked) != decide(self.target, full)
+        gaps: Floats = abs(masked - full).max(1) / CLASS_TOLERANCE + differs * (1 + LEAST_HELP)
+        return gaps

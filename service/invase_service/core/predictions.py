@@ -1,0 +1,74 @@
+"""What a row of a network's output means: its label, its value in units, and how two differ."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import Label, Target, label_text
+from invase_service.core.cells import category_text, loose_category
+from invase_service.core.networks import Floats, Indices
+from invase_service.errors import quote, suggest
+
+MAX_LISTED = 8
+
+
+def class_index(classes: list[Label], name: Label) -> int:
+    """The class that a user means, however they spell it. Raises `LookupError` with a remedy."""
+    texts, wanted = [category_text(label) for label in classes], category_text(name)
+    if wanted in texts:
+        return texts.index(wanted)
+    alike = [i for i, text in enumerate(texts) if loose_category(text) == loose_category(wanted)]
+    if len(alike) == 1:
+        return alike[0]
+    listed = ", ".join(map(quote, texts[:MAX_LISTED])) + ", …" * (len(texts) > MAX_LISTED)
+    hint = suggest(wanted, texts) or f" The classes are {listed}."
+    raise LookupError(f"{quote(wanted)} is not a class.{hint}")
+
+
+def decide(target: Target, predictions: Floats) -> Indices:
+    """The index of each row's label. A number has no labels, so there it is always 0."""
+    if target.task == "regression":
+        return np.zeros(len(predictions), dtype=np.intp)
+    if target.positive is None:
+        likeliest: Indices = predictions.argmax(1)
+        return likeliest
+    positive = target.classes.index(target.positive)
+    return np.where(predictions[:, positive] >= target.cutoff, positive, 1 - positive)
+
+
+def labels(target: Target, predictions: Floats) -> NDArray[Any]:
+    chosen: NDArray[Any] = np.array(target.classes)[decide(target, predictions)]
+    return chosen
+
+
+def divergence(target: Target, full: Floats, masked: Floats) -> Floats:
+    """KL(full || masked) for each row."""
+    if target.task == "regression":
+        ratio = full[:, 1] / masked[:, 1]
+        gap = (full[:, 0] - masked[:, 0]) / masked[:, 1]
+        nats = (ratio**2 + gap**2 - 1) / 2 - np.log(ratio)
+    else:
+        nats = (full * np.log(full / masked)).sum(1)
+    floored: Floats = np.maximum(nats, 0)
+    return floored
+
+
+def in_units(target: Target, predictions: Floats) -> Floats:
+    if target.task != "regression":
+        return predictions
+    scaled: Floats = predictions * target.scale + np.array([target.centre, 0])
+    return scaled
+
+
+def predictions_to_json(target: Target, predictions: Floats) -> list[dict[str, Any]]:
+    if target.task == "regression":
+        return [{"value": value, "std": std} for value, std in predictions.tolist()]
+    classes = target.classes
+    keys = [label_text(label) for label in classes]
+    decided = decide(target, predictions).tolist()
+    return [
+        # A keyword makes each call of zip much slower, and it is called for every row.
+        {"label": classes[best], "probabilities": dict(zip(keys, row))}  # noqa: B905
+        for best, row in zip(decided, predictions.tolist(), strict=True)
+    ]

@@ -1,0 +1,120 @@
+"""A reason's value and sentence. A sentence says what a value is, and never a cause or advice."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import Feature
+from invase_service.core.batch import Values
+from invase_service.core.cells import category_text
+from invase_service.core.networks import Indices
+from invase_service.errors import printable
+from invase_service.inputs.tables.encoding import FIRST_VALUE, UNSEEN, EncodedTable
+
+Objects = NDArray[np.object_]
+# The most characters of a name or a category in a sentence.
+LONGEST = 120
+CURRENCIES = "$€£¥₹"
+
+
+class Sentences:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._columns = [
+            _Ordered(feature) if feature.categories is None else _Categories(feature)
+            for feature in features
+        ]
+
+    def describe(
+        self, table: EncodedTable, rows: Indices, features: Indices
+    ) -> tuple[Objects, Objects]:
+        values, texts = np.empty((2, len(rows)), dtype=object)
+        for feature in np.unique(features).tolist():
+            at = np.flatnonzero(features == feature)
+            values[at], texts[at] = self._columns[feature].describe(
+                table.read[feature], table.codes[:, feature], rows[at]
+            )
+        return values, texts
+
+
+class _Categories:
+    def __init__(self, feature: Feature) -> None:
+        self.name, categories = printable(feature.name, LONGEST), feature.categories or []
+        values = (
+            [text == "true" for text in categories] if feature.kind == "boolean" else categories
+        )
+        self.values = np.array([None] * FIRST_VALUE + [*values], dtype=object)
+        texts = [f"{self.name} is {printable(text, LONGEST)}" for text in categories]
+        self.texts = np.array([_missing(feature)] * FIRST_VALUE + texts, dtype=object)
+        self.is_boolean = feature.kind == "boolean"
+        self.may_be_numbers = not all(text[:1].isalpha() for text in categories)
+
+    def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
+        codes = codes[rows]
+        values, texts = self.values[codes], self.texts[codes]
+        for at in np.flatnonzero(codes == UNSEEN).tolist():
+            text = category_text(read[rows[at]])
+            values[at] = text in ("true", "1") if self.is_boolean else text
+            texts[at] = f"{self.name} is {printable(text, LONGEST)}, which training never saw"
+        if self.may_be_numbers:
+            # A code that came as the number 2 goes back as 2, and not as "2".
+            for at, row in enumerate(rows.tolist()):
+                if type(read[row]) in (int, float) and abs(read[row]) < 2**53:
+                    values[at] = read[row]
+        return values, texts
+
+
+class _Ordered:
+    def __init__(self, feature: Feature) -> None:
+        self.name, self.missing = printable(feature.name, LONGEST), _missing(feature)
+        self.is_date, self.unit = feature.kind == "date", feature.spelling.unit
+        self.less, self.more = ("earlier", "later") if self.is_date else ("lower", "higher")
+        self.percentiles, self.range = np.array(feature.percentiles), feature.range or (0.0, 0.0)
+
+    def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
+        distinct, places = np.unique(np.asarray(read)[rows], return_inverse=True)
+        below, up_to = (self.percentiles.searchsorted(distinct, side) for side in ("left", "right"))
+        values, texts = np.empty((2, len(distinct)), dtype=object)
+        standings = zip(distinct.tolist(), below.tolist(), (100 - up_to).tolist(), strict=True)
+        for at, (number, lower, higher) in enumerate(standings):
+            if math.isnan(number):
+                texts[at] = self.missing
+                continue
+            values[at], shown = _date(number) if self.is_date else _amount(number, self.unit)
+            texts[at] = f"{self.name} is {shown}, {self._standing(number, lower, higher)}"
+        return values[places], texts[places]
+
+    def _standing(self, number: float, lower: int, higher: int) -> str:
+        """`lower` and `higher` are the percentages of training rows on either side of it."""
+        if not self.range[0] <= number <= self.range[1]:
+            return f"{self.less if number < self.range[0] else self.more} than any case in training"
+        same = 100 - lower - higher
+        if same > max(lower, higher):
+            return f"as in {min(same, 99)}% of cases"
+        word, share = (self.more, lower) if lower > higher else (self.less, higher)
+        return f"{word} than {min(share, 99)}% of cases"
+
+
+def _missing(feature: Feature) -> str:
+    remark = "" if feature.has_missing else ", which it never was in training"
+    return f"{printable(feature.name, LONGEST)} is missing{remark}"
+
+
+def _date(seconds: float) -> tuple[str, str]:
+    """In ISO 8601 and in a sentence. Both are UTC, and have a time only if it is not midnight."""
+    moment = str(np.datetime64(round(seconds), "s")).removesuffix("T00:00:00")
+    return moment, moment.replace("T", " ").removesuffix(":00")
+
+
+def _amount(number: float, unit: str) -> tuple[float, str]:
+    size = abs(number)
+    # Years and codes of four digits read better without a comma.
+    digits = f"{size:,.2f}".removesuffix(".00") if 1e4 <= size < 1e15 else f"{size:.6g}"
+    if unit and unit in CURRENCIES:
+        digits = unit + (f"{size:,.2f}" if round(size, 2) == size and size % 1 else digits)
+    elif unit:
+        digits += unit if unit == "%" else f" {unit}"
+    value = int(number) if size < 2**53 and number.is_integer() else number
+    return value, "-" * (number < 0) + digits
