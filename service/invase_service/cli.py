@@ -13,8 +13,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from invase_service.bundle.summary import summarise
-from invase_service.core.options import Options
-from invase_service.errors import InvaseError, needs_extra
+from invase_service.core.sheet import Sheet
+from invase_service.errors import InvalidInput, InvaseError, needs_extra
 from invase_service.files.source import ReadOptions
 from invase_service.inputs.kind import FileJob
 from invase_service.loading import load_model
@@ -90,25 +90,54 @@ def _add_explain(commands: Any) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="models/NAME", help="a model, or one version")
     add("data", type=Path, metavar="DATA", help="a table file, or a folder of pictures")
-    add("--out", type=Path, metavar="FILE", help=".jsonl, .csv or .parquet; default: stdout")
+    add("--out", type=Path, metavar="FILE", help=".jsonl, .csv, .parquet, .xlsx; default: stdout")
+    add("--reasons", type=int, metavar="N", help="list each row's N largest reasons, in words")
+    add("--toward", metavar="CLASS", help="the class that reasons push toward, and --top ranks by")
+    add("--top", type=int, metavar="K", help="only the K rows of highest probability or value")
+    add(
+        "--until-agreed",
+        action=argparse.BooleanOptionalAction,
+        help="add features until the masked and full predictions agree; default: with --reasons",
+    )
     add("--threshold", type=float, default=0.5, help="select above this probability; default: 0.5")
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
-    add("--contributions", action="store_true", help="add each selected feature's effect")
+    add("--contributions", action="store_true", help="add the fall when each feature is hidden")
     add("--overlays", type=Path, metavar="FOLDER", help="for pictures: draw the selected patches")
     add_file_options(parser)
 
 
 def _explain(arguments: argparse.Namespace) -> None:
     with needs_extra("files"):
-        from invase_service.files.writing import write
+        from invase_service.files.writing import format_of, write
     data, out = arguments.data, arguments.out
     if out and out.resolve() == data.resolve():
         raise InvaseError("--out would replace the input. Name another file.")
-    options = Options(arguments.threshold, arguments.max_features, arguments.contributions)
+    is_flat = format_of(out) != ".jsonl"
     reading = ReadOptions(**{name: getattr(arguments, name) for name in vars(ReadOptions())})
     _, model = load_model(arguments.model)
+    try:
+        sheet = Sheet(model.engine.manifest, arguments.reasons, arguments.toward, arguments.top)
+        options = sheet.options(
+            arguments.threshold,
+            arguments.max_features,
+            arguments.contributions,
+            arguments.until_agreed,
+        )
+        model.engine.check(options)
+        if is_flat:
+            sheet.check_flat(options)
+    except InvalidInput as error:
+        path, detail = error.faults[0]
+        stop = "" if detail.endswith((".", "?")) else "."
+        raise InvaseError(f"--{str(path[0]).replace('_', '-')}: {detail}{stop}") from None
+    if sheet.top and sheet.scores_own_labels:
+        print(
+            "Ranking by the probability of each row's own label, so the surest rows come first, "
+            "whatever their class. To rank by one class, add --toward CLASS.",
+            file=sys.stderr,
+        )
     job = FileJob(data, reading, arguments.overlays)
-    write(model.kind.explain_files(job, partial(model.engine.explain, options=options)), out)
+    write(model.kind.explain_files(job, partial(model.engine.explain, options=options)), sheet, out)
     for note in job.notes:
         print(note, file=sys.stderr)
 

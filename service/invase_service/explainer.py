@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Label
+from invase_service.core import frames
 from invase_service.core.options import Options
 from invase_service.core.results import (
     Explanation,
@@ -14,6 +16,7 @@ from invase_service.core.results import (
     explanation_from_json,
     prediction_from_json,
 )
+from invase_service.core.sheet import Sheet, highest
 from invase_service.loading import Model, load_model, warm_up
 
 Frame = TypeVar("Frame")
@@ -95,13 +98,29 @@ class Explainer:
         threshold: float = 0.5,
         max_features: int | None = None,
         contributions: bool = False,
+        reasons: int | None = None,
+        toward: Label | None = None,
+        until_agreed: bool | None = None,
+        top: int | None = None,
     ) -> Frame:
-        """Like `explain`, from a pandas or polars frame to one of the same kind and index."""
-        options = Options(threshold, max_features, contributions)
-        columns = self._engine.explain(self._engine.batch(frame), options).to_columns()
-        make: Any = type(frame)
-        index = getattr(frame, "index", None)
-        explained: Frame = make(columns) if index is None else make(columns, index=index)
+        """Like `explain`, from a pandas or polars frame to one of the same kind and index.
+
+        With `reasons=N` it holds the frame's own columns, the prediction, and each row's N largest
+        reasons; with `toward`, only those that push toward that class. `top=K` keeps the K rows
+        with the highest probability or value, in that order.
+        """
+        sheet = Sheet(self._bundle.manifest, reasons, toward, top)
+        options = sheet.options(threshold, max_features, contributions, until_agreed)
+        sheet.check_flat(options)
+        batch = self._engine.batch(frame)
+        if sheet.reasons:
+            # Other columns are carried along, so they need no warning.
+            batch = replace(batch, surplus=())
+        answers = self._engine.explain(batch, options)
+        join = frames.beside if sheet.reasons else frames.frame_like
+        explained: Frame = join(frame, sheet.columns(answers))
+        if sheet.top:
+            explained = frames.take(explained, highest(sheet.scores(answers), sheet.top))
         return explained
 
     def predict(self, instances: Any, *, keep: Sequence[str] | None = None) -> Sequence[Prediction]:

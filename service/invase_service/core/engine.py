@@ -14,10 +14,10 @@ from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.core.notices import Warnings, unknown_key_warnings
 from invase_service.core.options import Options
 from invase_service.core.predictions import (
-    class_index,
     decide,
     divergence,
     in_units,
+    named_class,
     predictions_to_json,
 )
 from invase_service.core.reasons import BatchReasons, adding_up
@@ -50,7 +50,7 @@ class Engine:
         if options.reasons and not self.manifest.abilities.reasons:
             detail = "this model was trained before there were reasons; retrain it to get them"
             raise InvalidInput([Fault(("reasons",), detail)])
-        self._named_class(options)
+        named_class(self._target, options.toward)
 
     def explain(self, batch: Batch, options: Options) -> Answers:
         self.check(options)
@@ -140,7 +140,8 @@ class Engine:
     def _reasons(
         self, inputs: Inputs, selected: Mask, masked: Floats, full: Floats, options: Options
     ) -> BatchReasons:
-        target, rows, named = self._target, np.arange(len(inputs)), self._named_class(options)
+        target, rows = self._target, np.arange(len(inputs))
+        named = named_class(target, options.toward)
         toward = decide(target, full) if named is None else np.full(len(inputs), named)
         estimates = self._in_chunks(
             len(inputs),
@@ -151,18 +152,6 @@ class Engine:
         rest = full[rows, toward] - reached
         scale = target.scale
         return BatchReasons(toward, base * scale + target.centre, effects * scale, rest * scale)
-
-    def _named_class(self, options: Options) -> int | None:
-        """The class that reasons push toward, unless that is each row's own label."""
-        target = self._target
-        if options.toward is None:
-            return None if target.positive is None else target.classes.index(target.positive)
-        if target.task == "regression":
-            raise InvalidInput([Fault(("toward",), "this model predicts a number, not a class")])
-        try:
-            return class_index(target.classes, options.toward)
-        except LookupError as error:
-            raise InvalidInput([Fault(("toward",), str(error))]) from None
 
     def _predictions(self, parts: list[Floats]) -> Floats:
         classes = len(self._target.classes)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.core.batch import Batch
@@ -32,8 +33,19 @@ class Warnings(dict[int, list[dict[str, Any]]]):
         """Gives one of the `MESSAGES` to each instance whose entry is true."""
         self.add(flagged.nonzero()[0].tolist(), code, MESSAGES[code])
 
+    def in_words(self, rows: int) -> NDArray[np.object_]:
+        """Each instance's warnings as one text, which is empty if it has none."""
+        texts = np.full(rows, "", dtype=object)
+        texts[list(self)] = [" ".join(map(_in_words, notices)) for notices in self.values()]
+        return texts
+
     def by_row(self, rows: int) -> list[list[dict[str, Any]]]:
         return [self.get(row, []) for row in range(rows)]
+
+
+def _in_words(notice: dict[str, Any]) -> str:
+    feature, message = notice["feature"], notice["message"]
+    return str(message) if feature is None else f"{printable(feature)}: {message}"
 
 
 def unknown_key_warnings(batch: Batch, known: Collection[str]) -> Warnings:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from invase_service.bundle.manifest import Label, Target, label_text
 from invase_service.core.cells import category_text, loose_category
 from invase_service.core.networks import Floats, Indices
-from invase_service.errors import quote, suggest
+from invase_service.errors import Fault, InvalidInput, quote, suggest
 
 MAX_LISTED = 8
 
@@ -24,6 +24,18 @@ def class_index(classes: list[Label], name: Label) -> int:
     listed = ", ".join(map(quote, texts[:MAX_LISTED])) + ", …" * (len(texts) > MAX_LISTED)
     hint = suggest(wanted, texts) or f" The classes are {listed}."
     raise LookupError(f"{quote(wanted)} is not a class.{hint}")
+
+
+def named_class(target: Target, toward: Label | None) -> int | None:
+    """The class that reasons push toward, unless that is each row's own label."""
+    if toward is None:
+        return None if target.positive is None else target.classes.index(target.positive)
+    if target.task == "regression":
+        raise InvalidInput([Fault(("toward",), "this model predicts a number, not a class")])
+    try:
+        return class_index(target.classes, toward)
+    except LookupError as error:
+        raise InvalidInput([Fault(("toward",), str(error))]) from None
 
 
 def decide(target: Target, predictions: Floats) -> Indices:

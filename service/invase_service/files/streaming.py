@@ -1,15 +1,27 @@
 """A whole table through a model, a chunk at a time and in order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from invase_service.bundle.manifest import Feature
+from invase_service.bundle.manifest import Feature, Spelling
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch, Dialect, Values, match_columns
 from invase_service.errors import InvalidInput, InvaseError, quote
 from invase_service.files.source import ReadOptions, Source, spellings_of
 
-Part = tuple[dict[str, Values], Answers]
-"""A chunk's columns that are carried along, and its answers."""
+
+@dataclass(frozen=True)
+class Rows:
+    """A chunk of the input, as it was read."""
+
+    columns: dict[str, Values]
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    """The kind of each column that is a feature."""
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    """For each column whose text may stand for numbers or dates."""
+
+
+Part = tuple[Rows, Answers]
 
 
 def explain_table(
@@ -18,7 +30,7 @@ def explain_table(
     explain: Callable[[Batch], Answers],
     reading: ReadOptions,
 ) -> Iterator[Part]:
-    """Every column that is not a feature is carried along."""
+    """Every column of the first chunk is carried along."""
     names = [feature.name for feature in features]
     trained = {feature.name: feature.spelling for feature in features}
     ordered = [feature.name for feature in features if feature.categories is None]
@@ -28,14 +40,23 @@ def explain_table(
         try:
             if not found:
                 found = match_columns(names, list(chunk.columns))
-                carried = [name for name in chunk.columns if name not in found]
+                carried = list(chunk.columns)
                 first = {
                     name: chunk.columns[column] for name, column in zip(names, found, strict=True)
                 }
                 spellings = spellings_of(
                     {n: first[n] for n in ordered}, source.separator, reading, trained
                 )
-            elif late := sorted(chunk.columns.keys() - {*found, *carried, *lost}):
+                by_column = dict(zip(found, features, strict=True))
+                kinds = {column: feature.kind for column, feature in by_column.items()}
+                # Only in a CSV file is everything text. Elsewhere, text was meant as text.
+                texts = chunk.columns if source.separator else {}
+                spelt = spellings_of(texts, source.separator, reading) | {
+                    column: spellings[f.name].model_copy(update={"missing": f.spelling.missing})
+                    for column, f in by_column.items()
+                    if f.name in spellings
+                }
+            elif late := sorted(chunk.columns.keys() - {*carried, *lost}):
                 lost += late
                 source.notes += [
                     f"{quote(key)} first appears too late to be carried along." for key in late
@@ -49,4 +70,4 @@ def explain_table(
                 raise InvaseError(f"In the file, {detail}, which the model needs.") from None
             place = f"{source.place} {chunk.places[int(path[1])]}"
             raise InvaseError(f"On {place}, column {quote(path[2])}: {detail}.") from None
-        yield {name: chunk.columns[name] for name in carried}, answers
+        yield Rows({name: chunk.columns[name] for name in carried}, kinds, spelt), answers

@@ -1,11 +1,10 @@
-"""Writing explanations as JSON Lines, CSV or Parquet, a chunk at a time."""
+"""Writing explanations as JSON Lines, CSV, Parquet or xlsx, a chunk at a time."""
 
 import csv
 import io
-import json
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,9 +16,14 @@ from tqdm import tqdm
 
 from invase_service.core.batch import Values
 from invase_service.core.cells import is_null
+from invase_service.core.sheet import Columns, Sheet, free_names
 from invase_service.errors import InvaseError
-from invase_service.files.streaming import Part
+from invase_service.files.column_types import ColumnType, held_on_disk
+from invase_service.files.streaming import Part, Rows
+from invase_service.files.top import Scored, top_rows
+from invase_service.files.values import as_text, is_numeric, listed
 from invase_service.files.whole_file import whole_file
+from invase_service.files.workbook import write_workbook
 
 Parts = Iterable[Part]
 
@@ -27,55 +31,118 @@ Parts = Iterable[Part]
 _FORMULA = re.compile(r"\s*(?![+-]?[0-9.,]+([eE][+-]?[0-9]+)?\Z)[=+\-@]|[\t\r]")
 
 
-def write(parts: Parts, out: Path | None) -> None:
+def format_of(out: Path | None) -> str:
+    suffix = out.suffix.lower() if out else ".jsonl"
+    if suffix not in _WRITERS:
+        raise InvaseError(f"--out must end in .jsonl, .csv, .parquet or .xlsx, and {out} does not.")
+    return suffix
+
+
+def write(parts: Parts, sheet: Sheet, out: Path | None) -> None:
     """`out` appears whole or not at all. Without it, JSON Lines go to stdout."""
-    parts = _with_progress(parts)
+    suffix, parts = format_of(out), _with_progress(parts)
     if out is None:
-        _write_json_lines(parts, sys.stdout.buffer)
+        write_to(parts, sheet, suffix, sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
-    writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}
-    if out.suffix.lower() not in writers:
-        raise InvaseError(f"--out must end in .jsonl, .csv or .parquet, and {out} does not.")
     with whole_file(out) as file:
-        writers[out.suffix.lower()](parts, file)
+        write_to(parts, sheet, suffix, file)
+
+
+def write_to(parts: Parts, sheet: Sheet, suffix: str, file: IO[bytes]) -> None:
+    """Writes in the format of `suffix`, and leaves the file open."""
+    _WRITERS[suffix](parts, sheet, file)
 
 
 def _with_progress(parts: Parts) -> Parts:
     with tqdm(desc="Explained", unit="", mininterval=0.2 if sys.stderr.isatty() else 15) as bar:
-        for carried, answers in parts:
-            yield carried, answers
+        for rows, answers in parts:
+            yield rows, answers
             bar.update(len(answers.divergence))
 
 
-def _write_json_lines(parts: Parts, file: IO[bytes]) -> None:
-    for carried, answers in parts:
-        explanations = answers.to_json()
-        carried = _renamed(carried, explanations[0] if explanations else {})
-        columns = [list(map(_json_value, _listed(values))) for values in carried.values()]
-        for explanation, *values in zip(explanations, *columns, strict=True):
-            line = dict(zip(carried, values, strict=True)) | explanation
-            file.write(orjson.dumps(line, default=str, option=orjson.OPT_APPEND_NEWLINE))
+class _Tables:
+    """The flat table's chunks. If `typed`, going through them fills `types` and `formats`."""
+
+    def __init__(self, parts: Parts, sheet: Sheet, typed: bool = False) -> None:
+        self._parts, self._sheet, self._typed = parts, sheet, typed
+        self.types: dict[str, ColumnType] = {}
+        self.formats: dict[str, str] = {}
+
+    def __iter__(self) -> Iterator[Columns]:
+        return _chosen(map(self._table, self._parts), self._sheet)
+
+    def _table(self, part: Part) -> Scored:
+        rows, answers = part
+        own = rows.columns if self._sheet.reasons else _not_features(rows)
+        added = self._sheet.columns(answers)
+        names = dict(zip(free_names(list(own), added), own, strict=True))
+        table = {new: own[old] for new, old in names.items()} | added
+        if self._typed and not self.types:
+            for new, old in names.items():
+                self.types[new] = ColumnType(rows.spellings.get(old), rows.kinds.get(old))
+            for name, values in added.items():
+                self.types[name] = ColumnType()
+                if np.asarray(values).dtype.kind == "f":
+                    self.formats[name] = _number_format(name, answers.manifest.target.scale)
+        for name, kind in self.types.items():
+            kind.see(table[name])
+        return table, self._sheet.scores(answers)
 
 
-def _write_csv(parts: Parts, file: IO[bytes]) -> None:
+def _number_format(name: str, scale: float) -> str:
+    """Shows thousandths of a probability, or about that share of a target's spread."""
+    in_units = name.startswith(("prediction", "effect_")) or name.endswith(("_value", "_std"))
+    places = max(0, 3 - int(np.log10(scale))) if in_units else 3
+    digits = ("#,##0." + "0" * places).rstrip(".")
+    return f"+{digits};-{digits};{digits}" if name.startswith("effect_") else digits
+
+
+def _not_features(rows: Rows) -> Columns:
+    return {name: values for name, values in rows.columns.items() if name not in rows.kinds}
+
+
+def _chosen(tables: Iterable[Scored], sheet: Sheet) -> Iterator[Columns]:
+    return top_rows(tables, sheet.top) if sheet.top else (table for table, _ in tables)
+
+
+def _write_json_lines(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
+    tables: Iterable[Scored] = (({"lines": _lines(part)}, sheet.scores(part[1])) for part in parts)
+    for table in _chosen(tables, sheet):
+        file.writelines(line.encode() for line in table["lines"])
+
+
+def _lines(part: Part) -> list[str]:
+    carried, explanations = _not_features(part[0]), part[1].to_json()
+    names = free_names(list(carried), explanations[0] if explanations else {})
+    columns = [list(map(_json_value, listed(values))) for values in carried.values()]
+    lines = (
+        dict(zip(names, values, strict=True)) | explanation
+        for explanation, *values in zip(explanations, *columns, strict=True)
+    )
+    # The bytes that orjson gives hold on to a buffer that is far larger than they are.
+    return [orjson.dumps(line, default=str).decode() + "\n" for line in lines]
+
+
+def _write_csv(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text)
-    for index, (carried, answers) in enumerate(parts):
-        columns = answers.to_columns()
-        columns = _renamed(carried, columns) | columns
-        if index == 0:
-            writer.writerow(map(_cell, columns))
-        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
-    text.detach()
+    try:
+        for index, columns in enumerate(_Tables(parts, sheet)):
+            if index == 0:
+                writer.writerow(map(_cell, columns))
+            writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+    finally:
+        text.detach()
 
 
-def _write_parquet(parts: Parts, file: IO[bytes]) -> None:
+def _write_parquet(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
+    if sheet.reasons:
+        _write_typed_parquet(_Tables(parts, sheet, typed=True), file)
+        return
     writer = None
     try:
-        for carried, answers in parts:
-            columns = answers.to_columns()
-            columns = _renamed(carried, columns) | columns
+        for columns in _Tables(parts, sheet):
             if writer is None:
                 schema = pa.schema({name: _arrow_type(values) for name, values in columns.items()})
                 writer = pq.ParquetWriter(file, schema)
@@ -88,17 +155,26 @@ def _write_parquet(parts: Parts, file: IO[bytes]) -> None:
             writer.close()
 
 
-def _renamed(carried: dict[str, Values], taken: dict[str, Any]) -> dict[str, Values]:
-    return {f"input:{name}" if name in taken else name: values for name, values in carried.items()}
+def _write_typed_parquet(tables: _Tables, file: IO[bytes]) -> None:
+    with held_on_disk(tables) as held:
+        schema = pa.schema({name: kind.arrow for name, kind in tables.types.items()})
+        with pq.ParquetWriter(file, schema) as writer:
+            for table in held:
+                arrays = [kind.to_arrow(table[name]) for name, kind in tables.types.items()]
+                writer.write_table(pa.table(arrays, schema=schema))
 
 
-def _listed(values: Values) -> list[Any]:
-    listed: list[Any] = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    return listed
+def _write_xlsx(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
+    tables = _Tables(parts, sheet, typed=True)
+    write_workbook(tables, tables.types, tables.formats, file)
 
 
-def _is_numeric(values: Values) -> bool:
-    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+_WRITERS = {
+    ".jsonl": _write_json_lines,
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_xlsx,
+}
 
 
 def _json_value(value: Any) -> Any:
@@ -107,28 +183,24 @@ def _json_value(value: Any) -> Any:
 
 
 def _cells(values: Values) -> list[Any]:
-    is_finite = _is_numeric(values) and np.isfinite(values).all()
-    return _listed(values) if is_finite else list(map(_cell, _listed(values)))
+    is_finite = is_numeric(values) and np.isfinite(values).all()
+    return listed(values) if is_finite else list(map(_cell, listed(values)))
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, dict | list):
-        return _text(value)
+        return as_text(value)
     if isinstance(value, str):
         return "'" + value if _FORMULA.match(value) else value
     return None if is_null(value) else value
 
 
-def _text(value: Any) -> str:
-    return json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
-
-
 def _arrow_type(values: Values) -> Any:
     """Only arrays keep their type from chunk to chunk, so all else is written as text."""
-    return pa.from_numpy_dtype(np.asarray(values).dtype) if _is_numeric(values) else pa.string()
+    return pa.from_numpy_dtype(np.asarray(values).dtype) if is_numeric(values) else pa.string()
 
 
 def _arrow(values: Values, kind: Any) -> Any:
     if kind == pa.string():
-        values = [None if is_null(value) else _text(value) for value in _listed(values)]
+        values = [None if is_null(value) else as_text(value) for value in listed(values)]
     return pa.array(values, kind)

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.errors import InvalidInput, InvaseError, printable
-from invase_service.files.streaming import Part
+from invase_service.files.streaming import Part, Rows
 from invase_service.files.whole_file import whole_file
 from invase_service.inputs.images import pictures
 from invase_service.inputs.kind import FileJob
@@ -48,7 +48,7 @@ def explain_pictures(
             picture = pictures.upright_rgb(pictures.open_picture(path, layout))
             with whole_file(overlays / f"{name}.png") as file:
                 overlay(picture, list(answers.to_json()[0]["boxes"].values())).save(file, "PNG")
-        yield {"file": [name.as_posix().encode(errors="replace").decode()]}, answers
+        yield Rows({"file": [name.as_posix().encode(errors="replace").decode()]}), answers
 
 
 def overlay(picture: Image.Image, boxes: list[list[int]]) -> Image.Image:

@@ -1,0 +1,118 @@
+"""Answers as a table for people: which columns it has, and which rows come first."""
+
+from collections.abc import Collection, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from invase_service.bundle.manifest import Label, Manifest
+from invase_service.core.answers import Answers
+from invase_service.core.batch import Values
+from invase_service.core.networks import Floats, Indices
+from invase_service.core.options import Options
+from invase_service.core.predictions import decide, labels, named_class
+from invase_service.errors import Fault, InvalidInput
+
+Columns = dict[str, Values]
+
+# Each reason adds two columns, filled or not. A model with more features may list them all.
+MAX_REASONS = 100
+
+
+class Sheet:
+    """Raises `InvalidInput` for a layout that the model cannot fill."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        reasons: int | None = None,
+        toward: Label | None = None,
+        top: int | None = None,
+    ) -> None:
+        self.reasons, self.top = _count("reasons", reasons, 3), _count("top", top, 200)
+        most = max(MAX_REASONS, len(manifest.features))
+        if self.reasons > most:
+            raise InvalidInput([Fault(("reasons",), f"must be {most} at most")])
+        if toward is not None and not (self.reasons or self.top):
+            raise InvalidInput([Fault(("toward",), "is for reasons or top, so give one of those")])
+        self._target, self._toward = manifest.target, toward
+        self._class = named_class(self._target, Options(reasons=True, toward=toward).toward)
+
+    @property
+    def scores_own_labels(self) -> bool:
+        """Whether each row's probability is that of its own label, and not of one class."""
+        return self._class is None and self._target.task != "regression"
+
+    def options(
+        self,
+        threshold: float = 0.5,
+        max_features: int | None = None,
+        contributions: bool = False,
+        until_agreed: bool | None = None,
+    ) -> Options:
+        """What to ask of the engine."""
+        toward = self._toward if self.reasons else None
+        return Options(
+            threshold, max_features, contributions, bool(self.reasons), toward, until_agreed
+        )
+
+    def check_flat(self, options: Options) -> None:
+        if self.reasons and options.contributions:
+            detail = "a table of reasons has no column for them; ask for one or the other"
+            raise InvalidInput([Fault(("contributions",), detail)])
+
+    def scores(self, answers: Answers) -> Floats:
+        """Each row's full probability of the class `toward`, or its value."""
+        full = answers.full
+        columns = decide(self._target, full) if self._class is None else self._class
+        return full[np.arange(len(full)), columns]
+
+    def columns(self, answers: Answers) -> Columns:
+        """Those that follow the input's own. A reason that a row lacks is None, its effect NaN."""
+        reasons, describe, count = answers.reasons, answers.describe, len(answers.full)
+        if reasons is None or describe is None:
+            return answers.to_columns()
+        scores = self.scores(answers)
+        columns: Columns = {"prediction": scores}
+        if self._target.task != "regression":
+            columns = {"prediction": labels(self._target, answers.full), "probability": scores}
+        listed = answers.selected
+        if self._toward is not None:
+            listed = listed & (reasons.effects > 0)
+        rows, ranks, features = reasons.ranked(listed, self.reasons)
+        texts = np.full((self.reasons, count), None, dtype=object)
+        effects = np.full((self.reasons, count), np.nan)
+        texts[ranks, rows] = describe(rows, features)[1]
+        effects[ranks, rows] = reasons.effects[rows, features]
+        for rank in range(self.reasons):
+            columns[f"reason_{rank + 1}"] = texts[rank]
+            columns[f"effect_{rank + 1}"] = effects[rank]
+        columns["warnings"] = answers.warnings.in_words(count)
+        return columns
+
+
+def highest(scores: Floats, count: int) -> Indices:
+    """The rows with the highest scores, in that order. Ties keep their order."""
+    return np.argsort(-scores, kind="stable")[:count]
+
+
+def free_names(own: Sequence[Any], taken: Collection[str]) -> list[Any]:
+    """The input's column names, with `input:` before any that the answers use."""
+    used, names = {*own, *taken}, []
+    for name in own:
+        if name in taken:
+            while name in used:
+                name = f"input:{name}"
+            used.add(name)
+        names.append(name)
+    return names
+
+
+def _count(name: str, value: Any, example: int) -> int:
+    if value is None:
+        return 0
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        detail = f"must say how many, as a whole number from 1, such as {example}"
+        raise InvalidInput([Fault((name,), detail)])
+    return int(value)
