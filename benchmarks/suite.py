@@ -1,9 +1,16 @@
 """The suite: 26 public tables, each split once into rows to train on and a held-out quarter."""
 
+import json
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+
+from invase_training import train
 
 # File, target, task, options for pandas. The rest are listed in suite/index.csv.
 LOOSE = {
@@ -50,8 +57,6 @@ class Table:
     test_labels: np.ndarray
 
     def train(self, out, **options):
-        from invase_training import train
-
         data = self.frame.assign(label=self.labels)
         return train(data, target="label", task=self.task, out=out, **options)
 
@@ -73,3 +78,25 @@ def load(folder, name):
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     cut = len(frame) * 3 // 4
     return Table(name, task, frame[:cut], labels[:cut], frame[cut:], labels[cut:])
+
+
+def trained(table, work, seed=0):
+    """The folder of the table's model with default settings, which all benchmarks share.
+
+    It is trained in a process of its own, whose time and peak memory go into `cost.json`.
+    """
+    folder = work / "models" / f"{table.name}-{seed}"
+    if not (folder / "cost.json").exists():
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["invase_training.api", "torch._dynamo"])
+        with ProcessPoolExecutor(1, context) as pool:
+            cost = pool.submit(_cost_of_training, table, folder, seed).result()
+        (folder / "cost.json").write_text(json.dumps(cost))
+    return folder
+
+
+def _cost_of_training(table, folder, seed):
+    start = time.process_time()
+    table.train(folder, seed=seed)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"seconds": time.process_time() - start, "megabytes": peak / 1000}

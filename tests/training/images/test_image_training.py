@@ -76,6 +76,21 @@ def test_the_exported_networks_hold_no_path_of_the_machine_that_trained_them(fol
         assert b".py" not in file.read_bytes(), file.name
 
 
+def test_a_pictures_reasons_start_from_nothing_and_add_up(model):
+    picture, (x, y) = spotted("red", np.random.default_rng(1))
+    row = {"image": encoded(picture)}
+    [answer], [nothing] = (
+        model.explain(row, reasons=True, toward="red"),
+        model.predict(row, keep=[]),
+    )
+    reasons, first = answer.reasons, answer.reasons.items[0]
+    assert reasons.base == pytest.approx(nothing.probabilities["red"])
+    total = reasons.base + sum(item.effect for item in reasons.items)
+    assert total == pytest.approx(answer.masked_prediction.probabilities["red"])
+    assert (first.feature, first.value, first.effect > 0) == (f"r{y // 8}c{x // 8}", None, True)
+    assert "of the picture" in first.text
+
+
 def test_repainting_every_unselected_patch_changes_nothing(both):
     rng = np.random.default_rng(1)
     picture, _ = spotted("red", rng, size=(101, 67))

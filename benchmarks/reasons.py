@@ -1,0 +1,195 @@
+"""Are the reasons right, and quick? Writes tables in docs/benchmarks.md, and can resume."""
+
+import math
+import timeit
+from functools import partial
+
+import lightgbm
+import numpy as np
+import pandas as pd
+
+import suite
+from harness import LIGHTGBM, argument_parser, run_jobs, write_table
+from invase_service import Explainer
+from invase_service.core.notices import Warnings
+from invase_service.core.options import Options
+from invase_service.loading import load_model
+from invase_training import train
+
+BACKGROUND, CHECKED_ROWS = 200, 100
+# Larger selections are not played out, but walked along so many orders for each background row.
+MAX_PLAYED_OUT, ORDERS = 8, 10
+ROWS = 10_000
+
+
+def exact_effects(predict, codes, mask, background):
+    """One row's Shapley values. `predict` takes rows of codes, and keeps the row's mask."""
+    shown = np.flatnonzero(mask)
+    size, effects = len(shown), np.zeros(len(mask))
+
+    def values(others, own):
+        mixed = others.copy()
+        mixed[..., shown] = np.where(own, codes[shown], others[..., shown])
+        return predict(mixed.reshape(-1, len(codes))).reshape(mixed.shape[:-1])
+
+    if size <= MAX_PLAYED_OUT:
+        own = (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(bool)
+        worth = values(np.tile(background, (2**size, 1, 1)), own[:, None]).mean(1)
+        for place, feature in enumerate(shown):
+            without = np.flatnonzero(~own[:, place])
+            weights = [1 / (size * math.comb(size - 1, s)) for s in own[without].sum(1)]
+            effects[feature] = (worth[without + 2**place] - worth[without]) @ weights
+        return effects
+    ranks = np.random.default_rng(0).random((ORDERS // 2 * BACKGROUND, size)).argsort(1)
+    ranks = np.concatenate([ranks, size - 1 - ranks])
+    own = ranks[:, None] < np.arange(size + 1)[:, None]
+    gains = np.diff(values(np.tile(background[:, None], (ORDERS, size + 1, 1)), own), axis=1)
+    effects[shown] = np.take_along_axis(gains, ranks, 1).mean(0)
+    return effects
+
+
+def table_job(data, work, name, _):
+    table = suite.load(data, name)
+    _, model = load_model(suite.trained(table, work))
+    engine, target = model.engine, model.manifest.target
+    codes, background = (
+        model.kind.encode(engine.batch(frame), Warnings()).inputs
+        for frame in (table.test, table.frame[:BACKGROUND])
+    )
+    plain, answers = (engine.answer(codes, Options(reasons=asked)) for asked in (False, True))
+    reasons, rows = answers.reasons, np.arange(len(codes))
+
+    def predict(row, mixed):
+        masks = np.broadcast_to(answers.selected[row], mixed.shape)
+        parts = [model.kind.masked(mixed[at], masks[at]) for at in chunks(len(mixed))]
+        return np.concatenate(parts)[:, reasons.toward[row]] * target.scale
+
+    exact = np.array(
+        [
+            exact_effects(partial(predict, row), codes[row], answers.selected[row], background)
+            for row in range(CHECKED_ROWS)
+        ]
+    )
+    total = reasons.base + reasons.effects.sum(1) + reasons.rest
+    agrees = answers.masked.argmax(1) == answers.full.argmax(1)
+    return {
+        "error": abs(reasons.effects[:CHECKED_ROWS] - exact).sum() / abs(exact).sum(),
+        "sum": abs(total - answers.full[rows, reasons.toward]).max(),
+        "agrees": agrees.mean() if target.classes else 1.0,
+        "size": plain.selected.sum(1).mean(),
+        "added": (answers.selected.sum(1) - plain.selected.sum(1)).mean(),
+    }
+
+
+def chunks(count):
+    return [slice(start, start + 1024) for start in range(0, count, 1024)]
+
+
+def effects_of(explainer, frame, **options):
+    explanations = explainer.explain(frame, reasons=True, **options)
+    rows = [{item.feature: item.effect for item in e.reasons.items} for e in explanations]
+    return pd.DataFrame(rows, columns=frame.columns, dtype=float).fillna(0)
+
+
+def normal_columns(rng, count):
+    return pd.DataFrame(rng.normal(size=(2 * ROWS, count))).add_prefix("x")
+
+
+def additive(folder):
+    rng = np.random.default_rng(0)
+    x = normal_columns(rng, 8).assign(plan=rng.choice(["a", "b", "c"], 2 * ROWS))
+    terms = {"x0": 2 * x.x0, "x1": x.x1**2, "x2": 2 * np.sin(2 * x.x2), "x3": 2.0 * (x.x3 > 0.5)}
+    terms = pd.DataFrame(terms | {"plan": x.plan.map({"a": -1.0, "b": 0.0, "c": 1.5})})
+    y = terms.sum(axis=1) + 0.5 * rng.normal(size=len(x))
+    found = effects_of(train(x.assign(y=y)[:ROWS], target="y", out=folder), x[ROWS:])
+    return min(np.corrcoef(found[name], terms[name][ROWS:])[0, 1] for name in terms)
+
+
+def correlated(folder):
+    rng = np.random.default_rng(0)
+    x = normal_columns(rng, 6)
+    x["echo"] = 0.9 * x.x0 + 0.19**0.5 * rng.normal(size=len(x))
+    y = 2 * x.x0 + x.x1 > rng.logistic(size=len(x))
+    sizes = effects_of(train(x.assign(y=y)[:ROWS], target="y", out=folder), x[ROWS:]).abs().mean()
+    return sizes.echo / sizes.x0
+
+
+def rare_flag(folder):
+    rng = np.random.default_rng(0)
+    x = normal_columns(rng, 30).assign(flag=rng.random(2 * ROWS) < 0.005)
+    y = x.flag | (x.x0 + 0.7 * x.x1 - 0.5 * x.x2 - 2 > rng.logistic(size=len(x)))
+    explainer = train(x.assign(y=y)[:ROWS], target="y", out=folder)
+    found = effects_of(explainer, x[ROWS:][x.flag[ROWS:]], toward=True)
+    return np.mean(found.abs().idxmax(axis=1) == "flag")
+
+
+def telco(data, work, _):
+    table = suite.load(data, "telco")
+    explainer = Explainer.load(suite.trained(table, work))
+    explanations = explainer.explain(table.test, reasons=True, toward=1)
+    at_risk = sorted(explanations, key=lambda e: -e.full_prediction.probabilities["1"])[:200]
+    firsts = [[i.feature for i in e.reasons.items if i.effect > 0][:3] for e in at_risk]
+    return np.mean(["Contract" in first for first in firsts])
+
+
+def speed(data, work, _):
+    """Microseconds a row, the best of five, on one thread."""
+    table = suite.load(data, "adult")
+    explainer = Explainer.load(suite.trained(table, work))
+    model, test = lightgbm.LGBMClassifier(**LIGHTGBM).fit(table.frame, table.labels), table.test
+    raw = test.astype(dict.fromkeys(test.select_dtypes("category"), "str"))
+    calls = {
+        "ours": (lambda: explainer.explain_frame(raw, reasons=3), len(raw)),
+        "shap": (lambda: model.predict(test[:1000], pred_contrib=True, num_threads=1), 1000),
+    }
+    return {
+        name: 1e6 * min(timeit.repeat(call, "import gc; gc.enable()", number=1)) / rows
+        for name, (call, rows) in calls.items()
+    }
+
+
+def report(results):
+    tables = pd.DataFrame({name: results[f"reasons-{name}"] for name in suite.NAMES}).T
+    times = results["reasons-speed"]
+    rows = {
+        "`base` + effects + `rest`, against the full prediction": (
+            f"never more than {tables['sum'].max():.0e} apart"
+        ),
+        "Error of the effects": (
+            f"{tables.error.mean():.3f} on average; "
+            f"at most {tables.error.max():.3f}, on {tables.error.idxmax()}"
+        ),
+        "The masked label equals the full one": f"in {tables.agrees.min():.0%} of rows",
+        "Features that `until_agreed` adds to a row": (
+            f"{tables.added.mean():.2f} on average; "
+            f"at most {tables.added.max():.2f}, on {tables.added.idxmax()}"
+        ),
+        "An additive model: correlation of effects and true terms": (
+            f"{results['reasons-additive']:.3f} for the worst of five terms"
+        ),
+        "A column that only correlates (0.9) with the one that matters": (
+            f"{results['reasons-correlated']:.1%} of that one's mean effect"
+        ),
+        "A decisive flag in 0.5% of rows, among 30 other columns": (
+            f"the first reason in {results['reasons-flag']:.0%} of those rows"
+        ),
+        "Telco's 200 held-out customers most at risk": (
+            f"`Contract` is among the first three reasons for {results['reasons-at-risk']:.0%}"
+        ),
+        "Adult, from a frame to a frame with three reasons": (
+            f"{times['ours']:.1f} µs a row, {times['shap'] / times['ours']:.0f} times faster than "
+            "TreeSHAP"
+        ),
+    }
+    write_table("benchmarks.md", "reasons", ["Check", "Result"], rows.items())
+
+
+if __name__ == "__main__":
+    arguments = argument_parser(__doc__).parse_args()
+    places = arguments.data, arguments.work
+    jobs = {"flag": rare_flag, "correlated": correlated, "additive": additive}
+    jobs |= {name: partial(table_job, *places, name) for name in suite.NAMES}
+    jobs |= {"at-risk": partial(telco, *places), "speed": partial(speed, *places)}
+    results = run_jobs({f"reasons-{name}": job for name, job in jobs.items()}, arguments)
+    if not arguments.only:
+        report(results)

@@ -1,0 +1,31 @@
+import numpy as np
+
+from invase_service.bundle.manifest import Target
+from invase_service.core.agreement import Extender
+
+NUMBER = Target(name="y", task="regression")
+
+
+def extended(rule, row, budget=4):
+    """What is shown of `row`, starting from nothing. A hidden value counts as zero."""
+
+    def predict(inputs, rows, masks):
+        return np.stack([rule(inputs[rows] * masks), np.ones(len(rows))], 1)
+
+    inputs, selected = np.array([row]), np.zeros((1, len(row)), bool)
+    masked, full = (predict(inputs, [0], mask) for mask in (selected, ~selected))
+    extender = Extender(NUMBER, predict, np.ones(len(row), bool), budget, len(row))
+    extender.extend(inputs, np.zeros(inputs.shape), selected, masked, full)
+    return np.flatnonzero(selected).tolist()
+
+
+def test_the_features_that_close_the_gap_are_added_and_no_more():
+    assert extended(lambda x: x.sum(1), [0.02, 1.0, 0.01, 0.5]) == [1, 3]
+
+
+def test_a_budget_is_never_passed():
+    assert extended(lambda x: x.sum(1), [0.3, 1.0, 0.4, 0.5], budget=1) == [1]
+
+
+def test_a_pair_that_does_nothing_apart_is_found_without_the_bystanders():
+    assert extended(lambda x: x[:, 2] * x[:, 3] + 0.001 * x[:, 0], [1.0, 1.0, 1.0, 1.0]) == [2, 3]
