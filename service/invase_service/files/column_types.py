@@ -35,14 +35,15 @@ class ColumnType:
         self._spelling, self._kind = spelling or Spelling(), kind
         self._readers: list[Callable[[str], Any]] = [self._number, self._date] if spelling else []
         self._as_given = self._as_read = pa.null()
-        self.has_times = False
+        self.has_times = self._has_long_wholes = False
 
     @property
     def arrow(self) -> Any:
         kind = self._as_read if self._converts else self._as_given
         if self._converts and pa.types.is_timestamp(kind) and not self.has_times:
             return pa.date32()
-        return pa.string() if pa.types.is_null(kind) else kind
+        would_round = self._has_long_wholes and pa.types.is_floating(kind)
+        return pa.string() if would_round or pa.types.is_null(kind) else kind
 
     def see(self, values: Values) -> None:
         self._as_given = _widened(self._as_given, values)
@@ -55,8 +56,9 @@ class ColumnType:
             else:
                 self._as_read = _widened(self._as_read, values)
                 break
-        if not (self.has_times or is_numeric(values)):
-            self.has_times = any(isinstance(v, datetime) and v.time() != time() for v in values)
+        if not is_numeric(values):
+            self.has_times |= any(isinstance(v, datetime) and v.time() != time() for v in values)
+            self._has_long_wholes |= any(type(v) is int and abs(v) > 2**53 for v in values)
 
     def to_cells(self, values: Values) -> list[Any]:
         return listed(self._read(values) if self._converts else values)

@@ -8,7 +8,7 @@ import pytest
 
 from invase_service.cli import main
 from invase_service.files import source, workbook
-from tests.support import DEMO, random_penguins
+from tests.support import DEMO, FIXTURES, random_penguins
 
 FRAME = pd.DataFrame(random_penguins(15) * 2).assign(
     ring=[*map(str, range(100, 129)), "007"],
@@ -102,3 +102,9 @@ def test_json_lines_keep_every_reason_so_that_they_add_up(explain, capfd):
 def test_bad_options_are_refused_before_the_file_is_read(explain, capfd, options, message):
     assert not explain("csv", options, pd.DataFrame()).exists()
     assert message in capfd.readouterr().err
+
+
+def test_a_model_from_before_reasons_says_to_retrain(capfd):
+    model = FIXTURES / "format-1/classification"
+    assert main(["explain", str(model), "absent.csv", "--reasons", "3"]) == 1
+    assert "--reasons: this model was trained before there were" in capfd.readouterr().err
