@@ -66,7 +66,8 @@ class Sheet:
         """Each row's full probability of the class `toward`, or its value."""
         full = answers.full
         columns = decide(self._target, full) if self._class is None else self._class
-        return full[np.arange(len(full)), columns]
+        scores: Floats = full[np.arange(len(full)), columns]
+        return scores
 
     def columns(self, answers: Answers) -> Columns:
         """Those that follow the input's own. A reason that a row lacks is None, its effect NaN."""
