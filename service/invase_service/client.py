@@ -14,6 +14,7 @@ from typing import Any, Self
 import httpx
 import numpy as np
 
+from invase_service.bundle.manifest import Label
 from invase_service.core.cells import is_null
 from invase_service.core.results import (
     Explanation,
@@ -110,13 +111,12 @@ class Client(_Calls):
         threshold: float = 0.5,
         max_features: int | None = None,
         contributions: bool = False,
+        reasons: bool = False,
+        toward: Label | None = None,
+        until_agreed: bool | None = None,
     ) -> Sequence[Explanation]:
         """As `Explainer.explain`. Raises `ServiceError`."""
-        fields = {
-            "threshold": threshold,
-            "max_features": max_features,
-            "contributions": contributions,
-        }
+        fields = _choices(threshold, max_features, contributions, reasons, toward, until_agreed)
         calls = self._batches(
             "/explain", "explanations", instances, model=model, version=version, **fields
         )
@@ -176,13 +176,12 @@ class AsyncClient(_Calls):
         threshold: float = 0.5,
         max_features: int | None = None,
         contributions: bool = False,
+        reasons: bool = False,
+        toward: Label | None = None,
+        until_agreed: bool | None = None,
     ) -> Sequence[Explanation]:
         """As `Explainer.explain`. Raises `ServiceError`."""
-        fields = {
-            "threshold": threshold,
-            "max_features": max_features,
-            "contributions": contributions,
-        }
+        fields = _choices(threshold, max_features, contributions, reasons, toward, until_agreed)
         calls = self._batches(
             "/explain", "explanations", instances, model=model, version=version, **fields
         )
@@ -228,6 +227,25 @@ class AsyncClient(_Calls):
                 outcome = error
             except StopIteration as end:
                 return end.value
+
+
+def _choices(
+    threshold: float,
+    max_features: int | None,
+    contributions: bool,
+    reasons: bool,
+    toward: Label | None,
+    until_agreed: bool | None,
+) -> dict[str, Any]:
+    """A service from before there were reasons refuses their fields, so they go only if used."""
+    newer = {"reasons": reasons or None, "toward": toward, "until_agreed": until_agreed}
+    used = {name: value for name, value in newer.items() if value is not None}
+    return {
+        "threshold": threshold,
+        "max_features": max_features,
+        "contributions": contributions,
+        **used,
+    }
 
 
 def _rows(instances: Any) -> list[Any]:

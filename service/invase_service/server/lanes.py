@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from invase_service.core.options import Options
 from invase_service.loading import Model
 from invase_service.server.problems import Refusal
 
@@ -32,5 +33,13 @@ class Lane:
             self._places += 1
 
 
-def is_small(served: Model, rows: int) -> bool:
-    return rows * served.kind.cost <= INLINE_MICROSECONDS
+def is_small(model: Model, rows: int, options: Options | None = None) -> bool:
+    passes = 1 if options is None else _most_passes(len(model.manifest.features), options)
+    return rows * passes * model.kind.cost <= INLINE_MICROSECONDS
+
+
+def _most_passes(features: int, options: Options) -> int:
+    """How often one row may go through the predictor, at worst."""
+    # These two hide each selected feature in turn. Extending tries each hidden one at each step.
+    hidings = options.contributions + (options.max_features is not None)
+    return 1 + hidings * features + options.extends * features**2

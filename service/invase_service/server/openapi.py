@@ -90,10 +90,10 @@ def _examples(service: Service) -> tuple[dict[str, str], dict[str, Any]]:
     models = service.registry.models
     # A light instance, such as a row, is the easier to read and edit.
     by_ease = sorted(models.values(), key=lambda model: model.kind.is_heavy)
-    served = models.get(service.settings.default_model or "") or next(iter(by_ease), None)
+    model = models.get(service.settings.default_model or "") or next(iter(by_ease), None)
     name, version, instance = "my-model", "1", {"age": 39, "job": "teacher"}
-    if served and not service.settings.api_key:
-        name, version, instance = served.name, served.version, served.kind.example
+    if model and not service.settings.api_key:
+        name, version, instance = model.name, model.version, model.kind.example
     datatypes = {str: "BYTES", bool: "BOOL"}
     tensors = [
         {"name": key, "shape": [1], "datatype": datatypes.get(type(value), "FP64"), "data": [value]}

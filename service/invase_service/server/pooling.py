@@ -21,29 +21,29 @@ class Pool:
         self._explain = explain
         self._waiting: defaultdict[tuple[Model, Options], Waiting] = defaultdict(list)
 
-    def explain(self, served: Model, rows: Rows, options: Options) -> asyncio.Future[Rows]:
+    def explain(self, model: Model, rows: Rows, options: Options) -> asyncio.Future[Rows]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._answer_all)
         future: asyncio.Future[Rows] = loop.create_future()
-        self._waiting[served, options].append((rows, future))
+        self._waiting[model, options].append((rows, future))
         return future
 
     def _answer_all(self) -> None:
         while self._waiting:
-            (served, options), waiting = self._waiting.popitem()
-            self._answer(served, options, [one for one in waiting if not one[1].cancelled()])
+            (model, options), waiting = self._waiting.popitem()
+            self._answer(model, options, [one for one in waiting if not one[1].cancelled()])
 
-    def _answer(self, served: Model, options: Options, waiting: Waiting) -> None:
+    def _answer(self, model: Model, options: Options, waiting: Waiting) -> None:
         try:
-            answers = self._explain(served, [row for rows, _ in waiting for row in rows], options)
+            answers = self._explain(model, [row for rows, _ in waiting for row in rows], options)
         except Exception as error:
             if len(waiting) == 1:
                 waiting[0][1].set_exception(error)
                 return
             # One caller's mistake must neither fail the others nor be shown to them.
             for one in waiting:
-                self._answer(served, options, [one])
+                self._answer(model, options, [one])
             return
         start = 0
         for rows, future in waiting:

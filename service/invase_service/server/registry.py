@@ -41,16 +41,16 @@ class Registry:
         with self._loading:
             models = {}
             for name, versions in self._folders.items():
-                served = self._best(name, versions)
-                if served:
-                    models[name] = served
-                    if served is not self.models.get(name):
-                        log("info", "model_loaded", model=name, version=served.version)
+                model = self._best(name, versions)
+                if model:
+                    models[name] = model
+                    if model is not self.models.get(name):
+                        log("info", "model_loaded", model=name, version=model.version)
             for name in self.models.keys() - models.keys():
                 log("info", "model_removed", model=name)
             self.models = models
-            for key, served in list(self._older.items()):
-                if self._has_changed(served):
+            for key, model in list(self._older.items()):
+                if self._has_changed(model):
                     self._older.pop(key, None)
             self.refusals = {path: r for path, r in self.refusals.items() if path.exists()}
 
@@ -74,8 +74,8 @@ class Registry:
         return digests
 
     def default_version(self, name: str) -> Model:
-        if served := self.models.get(name):
-            return served
+        if model := self.models.get(name):
+            return model
         for folder in self._folders.get(name, {}).values():
             if folder in self.refusals:
                 raise NotAvailable(f"No version of {quote(name)} loads. The log says why.")
@@ -93,14 +93,14 @@ class Registry:
             raise NotAvailable(f"The model {quote(name)} has no version {quote(version)}.")
         with self._loading:
             try:
-                served = self.cached(name, version) or self._load(name, folder)
+                model = self.cached(name, version) or self._load(name, folder)
             except BundleError:
                 which = f"Version {version} of {quote(name)}"
                 raise NotAvailable(f"{which} is damaged or too new.") from None
-            self._older[name, version] = served
+            self._older[name, version] = model
             while len(self._older) > self.cached_versions:
                 self._older.popitem(last=False)
-        return served
+        return model
 
     def _best(self, name: str, versions: dict[str, Path]) -> Model | None:
         """The highest version that loads. What is being served outlives damage to its files."""

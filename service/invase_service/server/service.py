@@ -38,6 +38,7 @@ class Service:
         )
         places = max(1, settings.max_in_flight // 4)
         self.batches, self.heavy = Lane("batches", places), Lane("slow requests", places)
+        self.searches = Lane("searches", settings.max_in_flight)
         self.pool = Pool(self.explain_rows)
         self.disk = Lane("reads of models", places)
 
@@ -46,9 +47,9 @@ class Service:
         self.registry.refresh()
         for name in before.keys() - self.registry.models.keys():
             self.monitor.version.labels(name).set(0)
-        for name, served in self.registry.models.items():
+        for name, model in self.registry.models.items():
             self.monitor.version.labels(name).set(
-                int(served.version) if served.version.isdecimal() else 1
+                int(model.version) if model.version.isdecimal() else 1
             )
 
     async def watch_models(self) -> None:
@@ -75,39 +76,44 @@ class Service:
         if name is None:
             detail = "name a model, since the service has no default; GET /models lists them"
             raise InvalidInput([Fault(("model",), detail)])
-        served = self.registry.default_version(name)
-        if version is not None and (wanted := str(version)) != served.version:
-            served = self.registry.cached(name, wanted) or await self.disk.run(
+        model = self.registry.default_version(name)
+        if version is not None and (wanted := str(version)) != model.version:
+            model = self.registry.cached(name, wanted) or await self.disk.run(
                 lambda: self.registry.load_older(name, wanted)
             )
-        request.scope["logged"].update(model=served.name, version=served.version)
-        return served
+        request.scope["logged"].update(model=model.name, version=model.version)
+        return model
 
-    def check_count(self, served: Model, rows: int) -> None:
-        limit = self.settings.max_images if served.kind.is_heavy else self.settings.max_instances
+    def check_count(self, model: Model, rows: int) -> None:
+        limit = self.settings.max_images if model.kind.is_heavy else self.settings.max_instances
         if rows > limit:
             detail = f"There are more instances than the limit of {limit:,}. Split the batch."
             raise Refusal(413, detail, [Fault(("instances",), detail)])
 
-    async def run(self, served: Model, rows: int, work: Callable[[], Result]) -> Result:
-        self.check_count(served, rows)
-        if is_small(served, rows):
+    async def run(
+        self, model: Model, rows: int, work: Callable[[], Result], options: Options | None = None
+    ) -> Result:
+        self.check_count(model, rows)
+        if is_small(model, rows, options):
             return work()
-        return await (self.heavy if served.kind.is_heavy else self.batches).run(work)
+        if is_small(model, rows):
+            # A few rows whose options may take long. Most do not, so they wait behind no batch.
+            return await self.searches.run(work)
+        return await (self.heavy if model.kind.is_heavy else self.batches).run(work)
 
-    def explain(self, served: Model, batch: Batch, options: Options) -> Answers:
-        answers = served.engine.explain(batch, options)
-        self.monitor.explained(served.name, answers)
+    def explain(self, model: Model, batch: Batch, options: Options) -> Answers:
+        answers = model.engine.explain(batch, options)
+        self.monitor.explained(model.name, answers)
         return answers
 
-    def explain_rows(self, served: Model, rows: list[Any], options: Options) -> list[Any]:
-        return self.explain(served, served.engine.batch(rows), options).to_json()
+    def explain_rows(self, model: Model, rows: list[Any], options: Options) -> list[Any]:
+        return self.explain(model, model.engine.batch(rows), options).to_json()
 
     def predict(
-        self, served: Model, batch: Batch, keep: list[str] | None
+        self, model: Model, batch: Batch, keep: list[str] | None
     ) -> tuple[list[dict[str, Any]], Warnings]:
-        predictions, warnings = served.engine.predict(batch, keep)
-        self.monitor.answered(served.name, "predict", len(batch), warnings)
+        predictions, warnings = model.engine.predict(batch, keep)
+        self.monitor.answered(model.name, "predict", len(batch), warnings)
         return predictions, warnings
 
 

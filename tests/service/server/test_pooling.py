@@ -10,14 +10,15 @@ from tests.support import DEMO, PENGUIN, random_penguins
 def test_pooled_callers_get_their_own_answers_and_their_own_errors():
     service = Service(Settings(path=DEMO))
     service.refresh()
-    served, rows = service.registry.models["penguins"], random_penguins(5)
+    model, rows = service.registry.models["penguins"], random_penguins(5)
     good = [(rows[:2], Options()), (rows[2:], Options()), (rows, Options(max_features=1))]
+    good += [([row], Options(0.99, reasons=True)) for row in rows]
 
     async def together(requests):
-        calls = [service.pool.explain(served, *request) for request in requests]
+        calls = [service.pool.explain(model, *request) for request in requests]
         return await asyncio.gather(*calls, return_exceptions=True)
 
-    alone = [service.explain_rows(served, *request) for request in good]
+    alone = [service.explain_rows(model, *request) for request in good]
     assert asyncio.run(together(good)) == alone
     *others, error = asyncio.run(together([*good, ([PENGUIN | {"sex": 3}], Options())]))
     assert others == alone

@@ -35,44 +35,42 @@ async def v1_list_models(request: Request) -> Response:
 async def v1_predict(request: Request, name: Name) -> Response:
     """`{"predictions": [...]}`: the full predictions."""
     service = service_of(request)
-    served = await service.model(request, name, None)
+    model = await service.model(request, name, None)
     body = await service.parse(request.scope["body"], KServeRequest)
 
     def work() -> Response:
-        return json_response(
-            {"predictions": service.predict(served, _batch(served, body), None)[0]}
-        )
+        return json_response({"predictions": service.predict(model, _batch(model, body), None)[0]})
 
-    return await service.run(served, len(body.instances), work)
+    return await service.run(model, len(body.instances), work)
 
 
 @router.post("/{name}:explain")
 async def v1_explain(request: Request, name: Name) -> Response:
     """`{"predictions": [...], "explanations": [...]}`, the latter as from `/explain`."""
     service = service_of(request)
-    served = await service.model(request, name, None)
+    model = await service.model(request, name, None)
     body = await service.parse(request.scope["body"], KServeRequest)
 
     def work() -> Response:
-        explanations = service.explain(served, _batch(served, body), body.options).to_json()
+        explanations = service.explain(model, _batch(model, body), body.options).to_json()
         predictions = [explanation["full_prediction"] for explanation in explanations]
         return json_response({"predictions": predictions, "explanations": explanations})
 
-    return await service.run(served, len(body.instances), work)
+    return await service.run(model, len(body.instances), work, body.options)
 
 
 @router.get("/{name}")
 async def v1_model_ready(request: Request, name: Name) -> Response:
     """`{"name": ..., "ready": true}`, or 404."""
-    served = await service_of(request).model(request, name, None)
-    return json_response({"name": served.name, "ready": True})
+    model = await service_of(request).model(request, name, None)
+    return json_response({"name": model.name, "ready": True})
 
 
-def _batch(served: Model, body: KServeRequest) -> Batch:
-    names = served.kind.keys
+def _batch(model: Model, body: KServeRequest) -> Batch:
+    names = model.kind.keys
     for index, row in enumerate(body.instances):
         if isinstance(row, list) and len(row) != len(names):
             detail = f"has {len(row)} values, and the model takes {len(names)}"
             raise InvalidInput([Fault(("instances", index), detail)])
     rows = [dict(zip(names, r, strict=True)) if isinstance(r, list) else r for r in body.instances]
-    return served.engine.batch(rows)
+    return model.engine.batch(rows)

@@ -30,16 +30,16 @@ async def explain(request: Request) -> Response:
     """For each instance: the few features that decide it, and the prediction from those alone."""
     service = service_of(request)
     body = await service.parse(request.scope["body"], schemas.ExplainRequest)
-    served = await service.model(request, body.model, body.version)
+    model = await service.model(request, body.model, body.version)
     rows, options = body.instances, body.options
-    if is_small(served, len(rows)):
-        service.check_count(served, len(rows))
-        return reply(served, explanations=await service.pool.explain(served, rows, options))
+    if is_small(model, len(rows), options):
+        service.check_count(model, len(rows))
+        return reply(model, explanations=await service.pool.explain(model, rows, options))
 
     def work() -> Response:
-        return reply(served, explanations=service.explain_rows(served, rows, options))
+        return reply(model, explanations=service.explain_rows(model, rows, options))
 
-    return await service.run(served, len(rows), work)
+    return await service.run(model, len(rows), work, options)
 
 
 @router.post("/predict", response_model=schemas.PredictReply, tags=["Explaining"])
@@ -47,14 +47,14 @@ async def predict(request: Request) -> Response:
     """The full prediction or, with `keep`, that from chosen features: a way to check an answer."""
     service = service_of(request)
     body = await service.parse(request.scope["body"], schemas.PredictRequest)
-    served = await service.model(request, body.model, body.version)
+    model = await service.model(request, body.model, body.version)
 
     def work() -> Response:
-        batch = served.engine.batch(body.instances)
-        predictions, warnings = service.predict(served, batch, body.keep)
-        return reply(served, predictions=predictions, warnings=warnings.by_row(len(batch)))
+        batch = model.engine.batch(body.instances)
+        predictions, warnings = service.predict(model, batch, body.keep)
+        return reply(model, predictions=predictions, warnings=warnings.by_row(len(batch)))
 
-    return await service.run(served, len(body.instances), work)
+    return await service.run(model, len(body.instances), work)
 
 
 @router.get("/models", tags=["Models"])
@@ -71,24 +71,24 @@ async def list_models(request: Request) -> ModelList:
 async def describe_model(request: Request, name: Name, version: Version = None) -> ModelDetails:
     """A model's features, audit and versions, and an instance to try."""
     service = service_of(request)
-    served = await service.model(request, name, version)
+    model = await service.model(request, name, version)
     digests = await service.disk.run(lambda: service.registry.digests(name))
     versions = [{"version": version, "digest": digest} for version, digest in digests.items()]
-    extra = {"versions": versions, "example": served.kind.example}
-    return ModelDetails.model_validate(_about(served) | extra)
+    extra = {"versions": versions, "example": model.kind.example}
+    return ModelDetails.model_validate(_about(model) | extra)
 
 
 @router.get("/models/{name}/report", response_class=HTMLResponse, tags=["Models"])
 async def model_report(request: Request, name: Name, version: Version = None) -> Response:
     """The audit as a page, for whoever signs the model off."""
     service = service_of(request)
-    served = await service.model(request, name, version)
-    manifest, which = served.manifest, f"Version {served.version} of {quote(name)}"
+    model = await service.model(request, name, version)
+    manifest, which = model.manifest, f"Version {model.version} of {quote(name)}"
     if bundles.REPORT not in manifest.files:
         raise Refusal(404, f"{which} was written without a report. Train it again to get one.")
     try:
         page = await service.disk.run(
-            lambda: bundles.read_file(served.folder, manifest, bundles.REPORT)
+            lambda: bundles.read_file(model.folder, manifest, bundles.REPORT)
         )
     except BundleError:
         raise Refusal(404, f"{which} has lost its report since it was loaded.") from None
@@ -117,11 +117,11 @@ async def metrics(request: Request) -> Response:
     return Response(monitor.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def reply(served: Model, **fields: Any) -> Response:
-    return json_response({"model": served.name, "version": served.version, **fields})
+def reply(model: Model, **fields: Any) -> Response:
+    return json_response({"model": model.name, "version": model.version, **fields})
 
 
-def _about(served: Model) -> dict[str, Any]:
+def _about(model: Model) -> dict[str, Any]:
     """More than is sent: each schema takes only the fields that it declares."""
-    own = {"name": served.name, "version": served.version, "input": served.manifest.input.kind}
-    return dict(served.manifest) | own
+    own = {"name": model.name, "version": model.version, "input": model.manifest.input.kind}
+    return dict(model.manifest) | own

@@ -3,13 +3,10 @@
 from importlib import metadata
 from typing import Annotated, Any
 
-import numpy as np
 import orjson
 from fastapi import APIRouter, Path, Request, Response
-from numpy.typing import NDArray
 from pydantic import Field
 
-from invase_service.bundle.manifest import Manifest
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch, from_columns
 from invase_service.core.options import Options
@@ -17,8 +14,9 @@ from invase_service.errors import Fault, InvalidInput, quote
 from invase_service.loading import Model
 from invase_service.server.problems import Refusal, json_response
 from invase_service.server.protocols.native import Name
+from invase_service.server.protocols.outputs import REASON_OUTPUTS, output_tensors, output_types
 from invase_service.server.protocols.schemas import Choices
-from invase_service.server.protocols.tensors import DTYPES, InputTensor, Lenient, read_tensors
+from invase_service.server.protocols.tensors import InputTensor, Lenient, read_tensors, to_binary
 from invase_service.server.service import service_of
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -37,7 +35,7 @@ class WantedOutput(Lenient):
     """An output to send."""
 
     name: str
-    """selected, selection_probabilities, masked_prediction, full_prediction or divergence."""
+    """One of the outputs in the model's metadata, or `contributions`."""
     parameters: dict[str, Any] | None = None
     """`binary_data` says whether to send it as binary."""
 
@@ -51,8 +49,8 @@ class InferRequest(Lenient):
     """Options."""
     inputs: list[InputTensor] = Field(min_length=1, max_length=5000, fail_fast=True)
     """One tensor for each feature, or one matrix with the features in the model's order."""
-    outputs: Annotated[list[WantedOutput], Field(max_length=10, fail_fast=True)] | None = None
-    """The default is all."""
+    outputs: Annotated[list[WantedOutput], Field(max_length=20, fail_fast=True)] | None = None
+    """The default is all, with those of reasons only if `parameters` asks for them."""
 
 
 @router.get("")
@@ -126,7 +124,7 @@ async def _metadata(request: Request, name: str, version: str | None) -> Respons
     ]
     outputs = [
         {"name": key, "datatype": datatype, "shape": [-1, *width]}
-        for key, (datatype, width) in _output_types(engine.manifest).items()
+        for key, (datatype, width) in output_types(engine.manifest).items()
     ]
     versions = list(service.registry.versions(name))
     about = {"name": name, "versions": versions, "platform": "onnxruntime_onnx"}
@@ -135,22 +133,22 @@ async def _metadata(request: Request, name: str, version: str | None) -> Respons
 
 async def _infer(request: Request, name: str, version: str | None) -> Response:
     service, content = service_of(request), request.scope["body"]
-    served = await service.model(request, name, version)
+    model = await service.model(request, name, version)
     length = request.headers.get(HEADER_LENGTH, str(len(content)))
     if not length.isdecimal() or len(length) > 12 or int(length) > len(content):
         raise Refusal(400, f"{HEADER_LENGTH} must be a number of bytes within the body.")
     body = await service.parse(content[: int(length)], InferRequest)
+    options = _options(body)
 
     def work() -> Response:
-        batch = _batch(served, body.inputs, content[int(length) :])
-        options = body.parameters.options if body.parameters else Options()
-        return _reply(served, body, service.explain(served, batch, options))
+        batch = _batch(model, body.inputs, content[int(length) :])
+        return _reply(model, body, service.explain(model, batch, options))
 
-    return await service.run(served, max(tensor.shape[0] for tensor in body.inputs), work)
+    return await service.run(model, max(tensor.shape[0] for tensor in body.inputs), work, options)
 
 
-def _batch(served: Model, tensors: list[InputTensor], binary: bytes) -> Batch:
-    engine, first = served.engine, tensors[0]
+def _batch(model: Model, tensors: list[InputTensor], binary: bytes) -> Batch:
+    engine, first = model.engine, tensors[0]
     names = engine.networks.keys
     is_matrix = len(tensors) == 1 and first.shape[1:] == [len(names)]
     for index, tensor in enumerate(tensors):
@@ -165,48 +163,33 @@ def _batch(served: Model, tensors: list[InputTensor], binary: bytes) -> Batch:
     return from_columns([t.name for t in tensors], values.__getitem__, names)
 
 
-def _output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
-    features, classes = len(manifest.features), len(manifest.target.classes)
-    # A target's own units may not fit in 32 bits.
-    prediction = ("FP32", [classes]) if classes else ("FP64", [2])
-    return {
-        "selected": ("BOOL", [features]),
-        "selection_probabilities": ("FP32", [features]),
-        "masked_prediction": prediction,
-        "full_prediction": prediction,
-        "divergence": ("FP32", []),
-    }
+def _options(body: InferRequest) -> Options:
+    """To name one of the reasons' outputs is to ask for reasons."""
+    parameters = body.parameters or InferParameters.model_validate({})
+    if any(output.name in REASON_OUTPUTS for output in body.outputs or []):
+        parameters = parameters.model_copy(update={"reasons": True})
+    return parameters.options
 
 
-def _reply(served: Model, body: InferRequest, answers: Answers) -> Response:
-    types = _output_types(answers.manifest)
-    arrays: list[NDArray[Any]] = [
-        answers.selected,
-        answers.probabilities,
-        answers.masked,
-        answers.full,
-        answers.divergence,
-    ]
-    by_name = dict(zip(types, arrays, strict=True))
-    if answers.contributions is not None:
-        types["contributions"], by_name["contributions"] = ("FP64", []), answers.contributions
+def _reply(model: Model, body: InferRequest, answers: Answers) -> Response:
+    tensors = output_tensors(answers)
     as_binary = bool(body.parameters and body.parameters.binary_data_output)
     wanted = [(o.name, o.parameters or {}) for o in body.outputs or []] or [
-        (key, {}) for key in types
+        (key, {}) for key in tensors
     ]
     outputs, binary = [], []
     for index, (key, parameters) in enumerate(wanted):
-        if key not in types:
+        if key not in tensors:
             raise InvalidInput([Fault(("outputs", index), f"there is no output {quote(key)}")])
-        array = np.ascontiguousarray(by_name[key], DTYPES[types[key][0]])
-        output: dict[str, Any] = {"name": key, "datatype": types[key][0], "shape": array.shape}
+        datatype, array = tensors[key]
+        output: dict[str, Any] = {"name": key, "datatype": datatype, "shape": array.shape}
         if parameters.get("binary_data", as_binary):
-            binary.append(array.tobytes())
-            output["parameters"] = {"binary_data_size": array.nbytes}
+            binary.append(to_binary(array))
+            output["parameters"] = {"binary_data_size": len(binary[-1])}
         else:
-            output["data"] = array.ravel()
+            output["data"] = array.ravel().tolist() if datatype == "BYTES" else array.ravel()
         outputs.append(output)
-    reply: dict[str, Any] = {"model_name": served.name, "model_version": served.version}
+    reply: dict[str, Any] = {"model_name": model.name, "model_version": model.version}
     reply |= {"outputs": outputs} | ({} if body.id is None else {"id": body.id})
     if codes := {warning["code"] for row in answers.warnings.values() for warning in row}:
         reply["parameters"] = {"warnings": ",".join(sorted(codes))}

@@ -5,11 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
+from pydantic import ValidationError
 
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.core.options import Options
-from invase_service.errors import InvaseError
+from invase_service.errors import Fault, InvalidInput, InvaseError
 from invase_service.files.plain_text import read_delimited
 from invase_service.files.source import ReadOptions
 from invase_service.files.streaming import explain_table
@@ -21,6 +22,11 @@ from invase_service.server.service import service_of
 STATIC = Path(__file__).parent.parent / "static"
 # Inline styles are for the report, which is shown in a frame that inherits this policy.
 POLICY = "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
+# `Shortcut` passes no query on, so the route reads its own, and they are described here.
+QUERY = [
+    {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+    for name, schema in schemas.Choices.model_json_schema()["properties"].items()
+]
 
 router = APIRouter()
 
@@ -37,29 +43,47 @@ async def page() -> Response:
     return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY})
 
 
-@router.post("/models/{name}/explain-csv", response_model=CsvReply, tags=["Explaining"])
+@router.post(
+    "/models/{name}/explain-csv",
+    response_model=CsvReply,
+    tags=["Explaining"],
+    openapi_extra={"parameters": QUERY},
+)
 async def explain_csv(request: Request, name: Name) -> Response:
     """Explain each row of a CSV file, which is the body, read as `invase explain` reads it."""
     service = service_of(request)
-    served = await service.model(request, name, None)
-    if not served.kind.in_tables:
+    model = await service.model(request, name, None)
+    if not model.kind.in_tables:
         raise Refusal(
             422, "This model's instances do not fit in a CSV file. Send them to /explain."
         )
+    options = _options(request)
+    model.engine.check(options)
     explanations: list[dict[str, Any]] = []
 
     def explain(batch: Batch) -> Answers:
-        service.check_count(served, len(explanations) + len(batch))
-        return service.explain(served, batch, Options())
+        service.check_count(model, len(explanations) + len(batch))
+        return service.explain(model, batch, options)
 
     def work() -> Response:
-        names, reading = served.engine.names, ReadOptions()
+        names, reading = model.engine.names, ReadOptions()
         try:
             source = read_delimited(request.scope["body"], names, reading)
-            for _, answers in explain_table(source, served.manifest.features, explain, reading):
+            for _, answers in explain_table(source, model.manifest.features, explain, reading):
                 explanations.extend(answers.to_json())
         except InvaseError as error:
             raise Refusal(422, str(error)) from None
-        return reply(served, explanations=explanations, notes=source.notes)
+        return reply(model, explanations=explanations, notes=source.notes)
 
     return await service.batches.run(work)
+
+
+def _options(request: Request) -> Options:
+    try:
+        query = dict(request.query_params)
+        return schemas.Choices.model_validate(
+            {name: query[name] for name in schemas.Choices.model_fields if name in query},
+            strict=False,
+        ).options
+    except ValidationError as error:
+        raise InvalidInput([Fault(e["loc"][:1], e["msg"]) for e in error.errors()]) from None

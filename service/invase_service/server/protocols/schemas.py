@@ -1,9 +1,19 @@
 """The bodies of the service's own routes. Their docstrings are the text of /docs."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    WrapValidator,
+)
 
+from invase_service.bundle.manifest import Label
 from invase_service.core.options import Options
 from invase_service.core.results import Explanation, Notice, Prediction
 
@@ -14,6 +24,14 @@ Version = Annotated[
     BeforeValidator(lambda value: str(value) if type(value) is int and value < 2**63 else value),
     WithJsonSchema({"type": ["string", "integer"]}),
 ]
+
+
+def _one_class(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """One fault at the field, in place of one under it for each type that a class may have."""
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("must be one of the classes") from None
 
 
 class Strict(BaseModel):
@@ -31,10 +49,25 @@ class Choices(Strict):
     """Cut each selection to the features whose hiding would move the prediction most."""
     contributions: bool = False
     """Add how much the masked prediction falls when each selected feature is hidden too."""
+    reasons: bool = False
+    """Add each selected feature's signed effect, largest first, with its value in words."""
+    toward: Annotated[Label | None, WrapValidator(_one_class)] = None
+    """The class whose probability the reasons are about. The default is the model's positive
+    class if it has one, and else each instance's full label."""
+    until_agreed: bool | None = None
+    """Add hidden features until the masked and full predictions agree. The default is the value
+    of `reasons`."""
 
     @property
     def options(self) -> Options:
-        return Options(self.threshold, self.max_features, self.contributions)
+        return Options(
+            self.threshold,
+            self.max_features,
+            self.contributions,
+            self.reasons,
+            self.toward,
+            self.until_agreed,
+        )
 
 
 class ModelRequest(Strict):

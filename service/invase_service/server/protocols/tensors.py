@@ -5,6 +5,7 @@ import struct
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import ConfigDict, Field
 
 from invase_service.core.batch import Values
@@ -65,6 +66,13 @@ def read_tensors(tensors: list[InputTensor], binary: bytes) -> list[Values]:
     if start != len(binary):
         raise InvalidInput([Fault(("inputs",), "binary data is left over after the last tensor")])
     return flat
+
+
+def to_binary(array: NDArray[Any]) -> bytes:
+    if array.dtype != object:
+        return array.tobytes()
+    items = [text.encode() for text in array.flat]
+    return b"".join(_LENGTH.pack(len(item)) + item for item in items)
 
 
 def _from_json(tensor: InputTensor) -> Values:

@@ -1,0 +1,68 @@
+"""Explanations as the Open Inference Protocol's output tensors."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import Manifest, label_text
+from invase_service.core.answers import Answers
+from invase_service.server.protocols.tensors import DTYPES
+
+REASON_OUTPUTS = {"effects", "base", "rest", "texts", "toward"}
+
+
+def output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
+    """Each output's datatype, and its shape for one row."""
+    features, classes = len(manifest.features), len(manifest.target.classes)
+    # A target's own units may not fit in 32 bits.
+    prediction = ("FP32", [classes]) if classes else ("FP64", [2])
+    types = {
+        "selected": ("BOOL", [features]),
+        "selection_probabilities": ("FP32", [features]),
+        "masked_prediction": prediction,
+        "full_prediction": prediction,
+        "divergence": ("FP32", []),
+    }
+    if manifest.abilities.reasons:
+        types |= {"effects": ("FP64", [features]), "base": ("FP64", []), "rest": ("FP64", [])}
+        types["texts"] = ("BYTES", [features])
+        if classes:
+            types["toward"] = ("BYTES", [])
+    return types
+
+
+def output_tensors(answers: Answers) -> dict[str, tuple[str, NDArray[Any]]]:
+    """The datatype and values of each output that these answers hold."""
+    datatypes = {name: datatype for name, (datatype, _) in output_types(answers.manifest).items()}
+    arrays: dict[str, NDArray[Any]] = {
+        "selected": answers.selected,
+        "selection_probabilities": answers.probabilities,
+        "masked_prediction": answers.masked,
+        "full_prediction": answers.full,
+        "divergence": answers.divergence,
+    }
+    if answers.contributions is not None:
+        datatypes["contributions"], arrays["contributions"] = "FP64", answers.contributions
+    return {
+        name: (datatypes[name], np.ascontiguousarray(array, DTYPES.get(datatypes[name], object)))
+        for name, array in (arrays | _reasons(answers)).items()
+    }
+
+
+def _reasons(answers: Answers) -> dict[str, NDArray[Any]]:
+    reasons, selected = answers.reasons, answers.selected
+    if reasons is None or answers.describe is None:
+        return {}
+    texts = np.full(selected.shape, "", dtype=object)
+    rows, features = selected.nonzero()
+    texts[rows, features] = answers.describe(rows, features)[1]
+    arrays: dict[str, NDArray[Any]] = {
+        "effects": reasons.effects,
+        "base": reasons.base,
+        "rest": reasons.rest,
+        "texts": texts,
+    }
+    if classes := answers.manifest.target.classes:
+        arrays["toward"] = np.array(list(map(label_text, classes)), dtype=object)[reasons.toward]
+    return arrays
