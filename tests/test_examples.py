@@ -14,7 +14,7 @@ EXAMPLES = ROOT / "examples"
 @pytest.mark.parametrize(
     ("script", "printed"),
     [
-        ("train_and_explain.py", "Adelie because of {'"),
+        ("train_and_explain.py", "% of cases"),
         ("regression.py", " g, give or take "),
         ("existing_model.py", "Agrees with the forest on "),
     ],

@@ -49,7 +49,8 @@ def test_make_run_answers_the_request_as_printed():
     rounded = {
         k: pytest.approx(v, abs=0.006) if type(v) is float else v for k, v in printed.items()
     }
-    assert leaves(json.loads(reply)) == rounded
+    # The README leaves some fields out.
+    assert {k: v for k, v in leaves(json.loads(reply)).items() if k in printed} == rounded
 
 
 def test_the_tutorial_leads_from_a_csv_to_a_reply(tmp_path):
@@ -58,7 +59,7 @@ def test_the_tutorial_leads_from_a_csv_to_a_reply(tmp_path):
             command, shell=True, cwd=tmp_path, env=ENVIRONMENT, stderr=subprocess.STDOUT, text=True
         )
 
-    _install, get_csv, train, serve, ask = blocks(TUTORIAL, "sh")
+    _install, get_csv, train, serve, ask, ask_why = blocks(TUTORIAL, "sh")
     first_rows, columns, audit = blocks(TUTORIAL, "text")
     assert output(get_csv) == first_rows
     training = output(f"{train.strip()} --effort 0.05")
@@ -66,6 +67,9 @@ def test_the_tutorial_leads_from_a_csv_to_a_reply(tmp_path):
     assert audit.splitlines()[0] in training
     with listening(serve, tmp_path, "INVASE_PORT") as port:
         reply = json.loads(run("sh", "-c", ask.replace("8000", str(port))).stdout)
+        why = json.loads(run("sh", "-c", ask_why.replace("8000", str(port))).stdout)
+    got, shown = why["explanations"][0]["reasons"], json.loads(blocks(TUTORIAL, "json")[1])
+    assert (got.keys(), got["toward"]) == (shown.keys(), shown["toward"])
     # So short a training selects other features, but knows these penguins.
     printed = json.loads(blocks(TUTORIAL, "json")[0])
     for got, shown in zip(reply["explanations"], printed["explanations"], strict=True):
