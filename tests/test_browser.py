@@ -129,7 +129,9 @@ def test_hostile_text_stays_text_among_500_features_on_a_phone(page, site):
     ).to_be_visible()
     page.goto(f"{site.url}/models/hostile/report")
     expect(page.get_by_role("columnheader", name=HOSTILE)).to_be_attached()
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+    assert len(drawn) >= 4
+    assert all(drawn)
 
 
 def test_the_offered_code_runs(page, site):

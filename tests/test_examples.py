@@ -39,3 +39,9 @@ def test_a_whole_file(tmp_path):
         ["A-017", "Gentoo"],
         ["A-018", "Adelie"],
     ]
+
+
+def test_the_plots(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["plots.py", str(DEMO), str(tmp_path)])
+    runpy.run_path(str(EXAMPLES / "plots.py"))
+    assert [file.read_bytes()[1:4] for file in tmp_path.iterdir()] == [b"PNG"] * 3

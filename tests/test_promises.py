@@ -9,7 +9,7 @@ import pytest
 
 import invase_service
 import invase_training
-from invase_service import Explainer
+from invase_service import Explainer, plots
 from invase_service.bundle.formats import FORMAT_VERSION
 from invase_service.cli import main
 from invase_service.server.settings import Settings
@@ -57,6 +57,8 @@ def signature_lines(name, function):
 
 def python_surface():
     yield from signature_lines("train", invase_training.train)
+    for name in plots.__all__:
+        yield from signature_lines(f"plots.{name}", getattr(plots, name))
     for name in invase_service.__all__:
         exported = getattr(invase_service, name)
         yield f"python {name}"

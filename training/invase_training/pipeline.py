@@ -10,6 +10,7 @@ from invase_service.core.engine import Engine
 from invase_service.errors import quote
 from invase_service.loading import open_networks
 from invase_training.audit.measure import audit
+from invase_training.audit.reason_summary import summarise_reasons
 from invase_training.audit.report.page import render_report
 from invase_training.bundle.export import export
 from invase_training.bundle.publish import earlier_features, publish
@@ -34,10 +35,13 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
     evaluator = kind.fit_evaluator()
     say("Auditing")
     networks = open_networks(manifest, files)
-    metrics = audit(Engine(manifest, networks), kind, evaluator, networks.is_heavy)
+    engine = Engine(manifest, networks)
+    metrics = audit(engine, kind, evaluator, networks.is_heavy)
+    reasons = summarise_reasons(engine, kind.held_out)
 
     manifest = manifest.model_copy(update={"metrics": metrics})
-    return publish(out, manifest, files | {REPORT: render_report(manifest, metrics, kind.terms)})
+    report = render_report(manifest, metrics, kind.terms, reasons)
+    return publish(out, manifest, files | {REPORT: report})
 
 
 def _manifest(description: Description, fitted: Fitted, settings: Settings) -> Manifest:

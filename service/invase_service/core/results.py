@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from invase_service.bundle.manifest import Label
+from invase_service.core import notebook
 
 
 def _about(description: str) -> Any:
@@ -108,6 +109,15 @@ class Explanation:
     reasons: Annotated[
         Reasons | None, _about("When asked for: each selected feature's signed effect, in words.")
     ] = None
+
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        full = self.full_prediction
+        if isinstance(full, ClassPrediction):
+            headline = notebook.class_headline(full.label, full.probabilities)
+        else:
+            headline = notebook.value_headline(full.value, full.std)
+        return notebook.explanation_html(self, headline)
 
 
 def prediction_from_json(fields: dict[str, Any]) -> Prediction:

@@ -1,7 +1,8 @@
-"""The report's charts, as SVG data URLs. No user's text is drawn, so none needs a font."""
+"""The report's charts, as SVG data URLs. The browser draws their text, so any script shows."""
 
 import base64
 import io
+import warnings
 
 import matplotlib
 import numpy as np
@@ -11,6 +12,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from invase_service.bundle.audit import Metrics
 from invase_service.bundle.manifest import Manifest
+from invase_service.core.steps import measure
+from invase_service.plots import drawing
+from invase_training.audit.reason_summary import ReasonSummary
 
 BLUE, ORANGE, GREY = "#1f63b5", "#c2570c", "#777777"
 
@@ -70,6 +74,22 @@ def calibration(manifest: Manifest, metrics: Metrics) -> str:
     return _data_url(figure)
 
 
+def frequency(reasons: ReasonSummary) -> str:
+    figure = Figure(figsize=(8, 0.4 + drawing.height(len(reasons.shares))), layout="constrained")
+    drawing.frequency(figure.add_subplot(), reasons.shares, measure(reasons.toward))
+    return _data_url(figure)
+
+
+def trends(reasons: ReasonSummary) -> str:
+    rows = (len(reasons.trends) + 1) // 2
+    figure = Figure(figsize=(9, 3.2 * rows), layout="constrained")
+    # Panels of their own, so that one's long labels do not squeeze the one above it.
+    panels = figure.subfigures(rows, 2, squeeze=False, wspace=0.04, hspace=0.04).flat
+    for panel, trend in zip(panels, reasons.trends, strict=False):
+        drawing.means(panel.add_subplot(), trend, measure(reasons.toward))
+    return _data_url(figure)
+
+
 def _figure(across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes = figure.add_subplot(xlabel=across, ylabel=up)
@@ -80,6 +100,10 @@ def _figure(across: str, up: str) -> tuple[Figure, Axes]:
 def _data_url(figure: Figure) -> str:
     file = io.BytesIO()
     # With no date and no random ids, the same seed gives the same bundle, byte for byte.
-    with matplotlib.rc_context({"svg.hashsalt": "invase"}):
+    with (
+        matplotlib.rc_context({"svg.hashsalt": "invase", "svg.fonttype": "none"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,12 +1,15 @@
-"""The report, made from the manifest alone, so that it can hold no training row or picture."""
+"""The report, made from the manifest and from means, so that it holds no row or picture."""
 
 from importlib import resources
 
 import jinja2
 
 from invase_service.bundle.audit import Metrics
-from invase_service.bundle.manifest import Manifest
+from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.bundle.summary import describe, score_rows
+from invase_service.core.steps import measure
+from invase_service.plots.summaries import FEWEST_CASES
+from invase_training.audit.reason_summary import ReasonSummary
 from invase_training.audit.report import charts
 from invase_training.core.kind import Terms
 
@@ -16,7 +19,9 @@ _HEADLINES = {
 }
 
 
-def render_report(manifest: Manifest, metrics: Metrics, terms: Terms) -> bytes:
+def render_report(
+    manifest: Manifest, metrics: Metrics, terms: Terms, reasons: ReasonSummary | None
+) -> bytes:
     source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
         source
@@ -41,6 +46,12 @@ def render_report(manifest: Manifest, metrics: Metrics, terms: Terms) -> bytes:
         describe=describe,
         scores=score_rows(manifest, metrics),
         rates=[(name, rate) for name, rate in rates if rate],
+        label_text=label_text,
+        reasons=reasons,
+        measure=measure(reasons.toward) if reasons else None,
+        fewest=FEWEST_CASES,
+        frequency=charts.frequency(reasons) if reasons and reasons.shares else None,
+        trends=charts.trends(reasons) if reasons and reasons.trends else None,
         curve=charts.curve(manifest) if manifest.curve else None,
         sizes=charts.sizes(metrics),
         patches=charts.patches(metrics, terms.grid) if terms.grid else None,

@@ -1,0 +1,189 @@
+"""The charts, on matplotlib axes. The training report draws with these too."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from invase_service.core.networks import Floats
+from invase_service.core.steps import GREY, LOWERS, RAISES, Step
+from invase_service.errors import printable
+from invase_service.plots.summaries import Column, Group, Share, Trend, trend
+
+INK, FAINT = "#1b1f24", "#e3e6ea"
+# Otherwise matplotlib reads what lies between two dollar signs as a formula.
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_SECONDS_A_DAY = 86_400
+
+
+def new_axes(rows: int | None = None) -> Axes:
+    from matplotlib import pyplot
+
+    size = (7, 4) if rows is None else (8.5, height(rows))
+    return pyplot.figure(figsize=size, layout="constrained").add_subplot()
+
+
+def height(rows: int) -> float:
+    """In inches, for a chart of that many bars."""
+    return 1.1 + 0.38 * rows
+
+
+def waterfall(ax: Axes, way: list[Step], measure: str) -> None:
+    for row, step in enumerate(way):
+        if step.colour:
+            ax.barh(row, step.end - step.start, 0.62, left=step.start, color=step.colour)
+        else:
+            ax.plot(step.end, row, "D", color=INK, markersize=7)
+        if row:
+            ax.plot([step.start] * 2, [row - 1, row], color=GREY, linewidth=0.8, zorder=0.9)
+        weight = "normal" if step.colour else "bold"
+        _note(ax, step.amount, max(step.start, step.end), row, 8, weight=weight)
+    _rows(ax, [step.text for step in way], 52)
+    for label in ax.get_yticklabels()[:: len(way) - 1]:
+        label.set_fontweight("bold")
+    low, high = min(step.end for step in way), max(step.end for step in way)
+    span = high - low or abs(high) or 1
+    room = 0.06 + 0.026 * max(len(step.amount) for step in way)
+    # The room for the amounts has no ticks, since it may lie past a probability of 1.
+    ax.set_xlim(low - 0.05 * span, high + 0.05 * span)
+    _numbers(ax.xaxis, 6 if len(way[0].amount) < 7 else 3)
+    left, right = ax.get_xlim()
+    ax.set_xticks([tick for tick in ax.get_xticks() if left <= tick <= right])
+    ax.set_xlim(left, high + room * span)
+    ax.set_xlabel(measure[0].upper() + measure[1:], **_PLAIN)
+
+
+def frequency(ax: Axes, shares: list[Share], measure: str) -> None:
+    rows = range(len(shares))
+    ax.barh(rows, [-s.lowers for s in shares], 0.62, color=LOWERS, label="Lowers it")
+    ax.barh(rows, [s.raises for s in shares], 0.62, color=RAISES, label="Raises it")
+    for row, share in enumerate(shares):
+        for side, size in [(-1, share.lowers), (1, share.raises)]:
+            if size:
+                _note(ax, f"{size:.0%}" if size >= 0.01 else "<1%", side * size, row, 4 * side)
+    _rows(ax, [share.name for share in shares], 34)
+    reach = 1.2 * max(max(share.raises, share.lowers) for share in shares)
+    ax.set_xlim(-reach, reach)
+    ax.axvline(0, color=INK, linewidth=0.8)
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{round(abs(100 * x), 2):g}%"))
+    ax.set_xlabel("Share of cases in which it is a reason")
+    ax.set_title(f"What moves the {measure}", pad=24, fontsize=11, weight="bold", **_PLAIN)
+    ax.legend(ncols=2, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), borderpad=0,
+              borderaxespad=0.2)  # fmt: skip
+
+
+def dots(ax: Axes, column: Column, measure: str) -> None:
+    """Every case, under the means."""
+    summary = trend(column, fewest=1)
+    beside = means(ax, summary, measure, spread=False)
+    jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(column.values))
+    gaps = np.isnan(column.values)
+    style: dict[str, Any] = {"s": 16, "alpha": 0.55 if len(gaps) < 1000 else 0.2, "linewidths": 0}
+    colours = np.where(column.effects >= 0, RAISES, LOWERS)
+    if column.categories is None:
+        ax.scatter(_placed(column.values[~gaps], column.is_date), column.effects[~gaps],
+                   c=colours[~gaps], **style)  # fmt: skip
+        if beside:
+            beside.scatter(jitter[gaps], column.effects[gaps], c=colours[gaps], **style)
+        return
+    places = {group.value: row for row, group in enumerate(summary.groups)}
+    rows = np.array([places.get(value, np.nan) for value in column.values])
+    rows[gaps] = len(places)
+    ax.scatter(column.effects, rows + jitter, c=colours, **style)
+    if len(places) < len(column.categories):
+        note = f"The {len(places)} commonest of {len(column.categories):,}"
+        ax.set_ylabel(note, color=GREY)
+
+
+def means(ax: Axes, summary: Trend, measure: str, spread: bool = True) -> Axes | None:
+    """Returns the strip for missing values, if ordered values needed one."""
+    ax.set_title(_wrapped(summary.name, 40), fontsize=11, weight="bold", **_PLAIN)
+    effect = _wrapped(f"Effect on the {measure}", 30 if spread else 44)
+    missing = [summary.missing] if summary.missing else []
+    mark: dict[str, Any] = {"color": INK, "markersize": 5, "ecolor": GREY, "zorder": 3}
+    if summary.categories is not None:
+        _, centres, spreads = _arrays(summary.groups + missing)
+        ax.errorbar(centres, range(len(centres)), xerr=spreads if spread else None, fmt="o", **mark)
+        _rows(ax, summary.categories + ["(missing)"] * len(missing), 22, 1 + (len(centres) < 8))
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        ax.set_xlabel(effect, **_PLAIN)
+        _numbers(ax.xaxis, 4)
+        return None
+
+    values, centres, spreads = _arrays(summary.groups)
+    values = _placed(values, summary.is_date)
+    ax.plot(values, centres, "o-", color=INK, markersize=4, linewidth=1.4, zorder=3)
+    if spread:
+        ax.fill_between(values, centres - spreads, centres + spreads, color=LOWERS, alpha=0.2, lw=0)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_ylabel(effect, **_PLAIN)
+    _numbers(ax.yaxis, 6)
+    if not summary.groups:
+        ax.set_xticks([])
+    elif summary.is_date:
+        calendar: Any = dates
+        locator = calendar.AutoDateLocator(minticks=3, maxticks=7)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(calendar.ConciseDateFormatter(locator))
+    else:
+        _numbers(ax.xaxis, 5 if spread else 8)
+    if not summary.missing:
+        return None
+    strip = ax.inset_axes((1.05, 0, 0.12, 1), sharey=ax, xlim=(-0.5, 0.5))
+    strip.errorbar(0, summary.missing.effect, summary.missing.spread * spread, fmt="o", **mark)
+    strip.axhline(0, color=GREY, linewidth=0.8)
+    strip.set_xticks([0], ["missing"])
+    strip.tick_params(left=False, labelleft=False)
+    strip.spines[["top", "right", "left"]].set_visible(False)
+    return strip
+
+
+def _arrays(groups: list[Group]) -> Floats:
+    return np.reshape(np.array(groups, dtype=float), (-1, 3)).T
+
+
+def _placed(values: Floats, is_date: bool) -> Floats:
+    """Matplotlib counts dates in days since 1970."""
+    return values / _SECONDS_A_DAY if is_date else values
+
+
+def _rows(ax: Axes, texts: list[str], width: int, lines: int = 2) -> None:
+    labels = [_wrapped(text, width, lines) for text in texts]
+    ax.set_yticks(range(len(texts)), labels, linespacing=1, **_PLAIN)
+    ax.set_ylim(len(texts) - 0.4, -0.6)
+    ax.tick_params(left=False)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.grid(axis="x", color=FAINT)
+    ax.set_axisbelow(True)
+
+
+def _note(ax: Axes, text: str, x: float, row: int, offset: int, **style: Any) -> None:
+    side = "left" if offset > 0 else "right"
+    ax.annotate(
+        text, (x, row), (offset, 0), textcoords="offset points", ha=side, va="center", **style
+    )
+
+
+def _numbers(axis: Any, most: int) -> None:
+    """The number in full on each tick, with no offset or exponent to find in a corner."""
+
+    def text(number: float, _: int) -> str:
+        return format(number, "z,.12g" if abs(number) >= 1e4 else "z.8g")
+
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(text))
+
+
+def _wrapped(text: str, width: int, lines: int = 2) -> str:
+    """Long text loses its middle, since a sentence ends with the value."""
+    text, kept = printable(text, len(text)), width * lines
+    wrapped = textwrap.wrap(text, width)
+    while len(wrapped) > lines:
+        kept -= 2
+        wrapped = textwrap.wrap(f"{text[: kept // 2]}…{text[-kept // 2 :]}", width)
+    return "\n".join(wrapped)

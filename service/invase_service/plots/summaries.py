@@ -1,0 +1,96 @@
+"""What the charts of many cases show, as numbers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from invase_service.core.networks import Floats, Mask
+
+# No mean rests on fewer cases. It would be noise, and in a report it could give a row away.
+FEWEST_CASES = 5
+# More bins or categories than this are hard to read.
+MOST_GROUPS = 12
+
+
+class Share(NamedTuple):
+    """The shares of all cases in which a feature is a reason that raises, and that lowers."""
+
+    name: str
+    raises: float
+    lowers: float
+
+
+class Group(NamedTuple):
+    """Cases with similar values: their mean value, and their effects' mean and deviation."""
+
+    value: float
+    effect: float
+    spread: float
+
+
+@dataclass
+class Column:
+    """A value is a number, Unix seconds or an index of `categories`, and NaN where missing."""
+
+    name: str
+    values: Floats
+    effects: Floats
+    categories: list[str] | None = None
+    is_date: bool = False
+
+
+@dataclass
+class Trend:
+    """A column without its cases."""
+
+    name: str
+    groups: list[Group]
+    missing: Group | None
+    categories: list[str] | None
+    """Each group's category, if the values are not ordered."""
+    is_date: bool
+
+
+def tally(names: list[str], effects: Floats, selected: Mask) -> list[Share]:
+    """The features that are ever reasons, commonest first and then strongest first."""
+    raises, lowers = ((selected & side).mean(0) for side in (effects >= 0, effects < 0))
+    counts = selected.sum(0)
+    order = np.lexsort((-abs(effects).sum(0), -counts))
+    return [Share(names[i], raises[i], lowers[i]) for i in order if counts[i]]
+
+
+def trend(column: Column, fewest: int = FEWEST_CASES) -> Trend:
+    """Means by value. A group of under `fewest` cases is left out."""
+    known = ~np.isnan(column.values)
+    values, effects, gaps = column.values[known], column.effects[known], column.effects[~known]
+    missing = Group(np.nan, gaps.mean(), gaps.std()) if len(gaps) >= fewest else None
+    distinct, counts = np.unique(values, return_counts=True)
+    if column.categories is None:
+        ranges = _bins(distinct, counts)
+    else:
+        ranges = [(distinct[i],) * 2 for i in np.argsort(-counts, kind="stable")[:MOST_GROUPS]]
+    members = [(low <= values) & (values <= high) for low, high in ranges]
+    groups = [
+        Group(values[at].mean(), effects[at].mean(), effects[at].std())
+        for at in members
+        if at.sum() >= fewest
+    ]
+    names = None
+    if column.categories is not None:
+        groups.sort(key=lambda group: -group.effect)
+        names = [column.categories[round(group.value)] for group in groups]
+    return Trend(column.name, groups, missing, names, column.is_date)
+
+
+def _bins(distinct: Floats, counts: Floats) -> list[tuple[float, float]]:
+    """The least and greatest value of bins that hold about as many cases each."""
+    left = counts.sum()
+    size = max(FEWEST_CASES, left // MOST_GROUPS if len(distinct) > MOST_GROUPS else 0)
+    bins, first, held = [], 0, 0
+    for place, count in enumerate(counts.tolist()):
+        held, left = held + count, left - count
+        if not left or (held >= size and left >= FEWEST_CASES):
+            bins.append((distinct[first], distinct[place]))
+            first, held = place + 1, 0
+    return bins

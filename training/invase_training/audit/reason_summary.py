@@ -1,0 +1,66 @@
+"""The held-out rows' reasons, as shares and means that give no row away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from invase_service.bundle.manifest import Feature, Label, Target
+from invase_service.core.engine import Engine
+from invase_service.core.networks import Floats, Indices
+from invase_service.core.options import Options
+from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN
+from invase_service.plots.summaries import Column, Share, Trend, tally, trend
+from invase_training.core.kind import HeldOut
+
+# This many rows put every share within about two points.
+MOST_ROWS = 2000
+MOST_SHARES, MOST_TRENDS = 12, 4
+
+
+@dataclass
+class ReasonSummary:
+    toward: Label | None
+    rows: int
+    shares: list[Share]
+    trends: list[Trend]
+
+
+def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary | None:
+    """None for heavy instances, whose reasons would take the audit minutes."""
+    if engine.networks.is_heavy:
+        return None
+    inputs, manifest = held_out.inputs[:MOST_ROWS], engine.manifest
+    toward = _class_to_show(manifest.target, manifest.base)
+    answers = engine.answer(inputs, Options(reasons=True, toward=toward))
+    assert answers.reasons
+    effects = answers.reasons.effects
+    shares = tally(engine.names, effects, answers.selected)[:MOST_SHARES]
+    trends = []
+    for share in shares if manifest.input.kind == "table" else []:
+        place = engine.names.index(share.name)
+        feature = manifest.features[place]
+        rows = answers.selected[:, place] & (inputs[:, place] != UNSEEN)
+        values, is_date = _values(feature, inputs[rows, place]), feature.kind == "date"
+        column = Column(share.name, values, effects[rows, place], feature.categories, is_date)
+        trends.append(trend(column))
+    drawable = [t for t in trends if len(t.groups) + bool(t.missing) > 1]
+    return ReasonSummary(toward, len(inputs), shares, drawable[:MOST_TRENDS])
+
+
+def _class_to_show(target: Target, base: list[float]) -> Label | None:
+    """Of two classes, people watch the rarer. Of more, the commonest has the most to show."""
+    if not target.classes or target.positive is not None:
+        return target.positive
+    return target.classes[np.argmin(base) if len(base) == 2 else np.argmax(base)]
+
+
+def _values(feature: Feature, codes: Indices) -> Floats:
+    """What each code stands for: a category's index, or a value typical of the bin."""
+    places = np.maximum(codes.astype(np.intp) - FIRST_VALUE, 0)
+    if feature.categories is not None:
+        return np.where(codes == MISSING, np.nan, places)
+    low, high = feature.range or (0.0, 0.0)
+    bounds, percentiles = np.array([low, *feature.edges, high]), np.array(feature.percentiles)
+    typical = bounds[:-1] / 2 + bounds[1:] / 2
+    typical[bounds[1:-1].searchsorted(percentiles)] = percentiles
+    return np.where(codes == MISSING, np.nan, typical[places])
