@@ -37,7 +37,8 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
     networks = open_networks(manifest, files)
     engine = Engine(manifest, networks)
     metrics = audit(engine, kind, evaluator, networks.is_heavy)
-    reasons = summarise_reasons(engine, kind.held_out)
+    # The reasons of heavy instances, such as pictures, would take the audit minutes.
+    reasons = None if networks.is_heavy else summarise_reasons(engine, kind.held_out)
 
     manifest = manifest.model_copy(update={"metrics": metrics})
     report = render_report(manifest, metrics, kind.terms, reasons)

@@ -30,17 +30,18 @@ def measure(toward: Label | None) -> str:
     return f"probability of “{printable(label_text(toward), 40)}”"
 
 
-def steps(reasons: "Reasons", most: int) -> list[Step]:
+def steps(reasons: "Reasons", most: int, of_patches: bool) -> list[Step]:
     moves = [(r.text, r.effect, RAISES if r.effect > 0 else LOWERS) for r in reasons.items]
     if len(moves) > most + 1:
         smaller = moves[most:]
         moves[most:] = [(f"{len(smaller)} smaller reasons", sum(m[1] for m in smaller), GREY)]
-    moves.append(("All other features", reasons.rest, GREY))
+    moves.append(("All other patches" if of_patches else "All other features", reasons.rest, GREY))
     largest = max(abs(effect) for _, effect, _ in moves) or abs(reasons.base)
     form = number_format(largest) if reasons.toward is None else ".3f"
 
     level = reasons.base
-    way = [Step("Average prediction", level, level, f"{level:z{form}}")]
+    start = "With everything hidden" if of_patches else "Average prediction"
+    way = [Step(start, level, level, f"{level:z{form}}")]
     for text, effect, colour in moves:
         way.append(Step(text, level, level + effect, f"{effect:+z{form}}", colour))
         level += effect

@@ -24,7 +24,7 @@ def waterfall(explanation: Explanation, *, most: int = 15, ax: "Axes | None" = N
     with needs_extra("plots"):
         from invase_service.plots import drawing
     reasons = reasons_of(explanation)
-    way = steps(reasons, _checked(most))
+    way = steps(reasons, _checked(most), explanation.boxes is not None)
     ax = ax or drawing.new_axes(len(way))
     drawing.waterfall(ax, way, measure(reasons.toward))
     return ax

@@ -18,7 +18,7 @@ def shap_explanation(cases: Cases) -> Any:
     values = np.column_stack([cases.effects, cases.rest])
     # SHAP colours and places dots by `data`, which must be numbers, and prints `display_data`.
     data, shown = np.full(values.shape, np.nan), np.full(values.shape, np.nan, dtype=object)
-    shown[:, -1] = "rest"
+    data[:, -1], shown[:, -1] = 0, "rest"
     for place, name in enumerate(cases.names):
         rows = cases.selected[:, place]
         if cases.are_patches or not rows.any():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from invase_service.core.networks import Floats, Mask
+from invase_service.core.networks import Floats, Indices, Mask
 
 # No mean rests on fewer cases. It would be noise, and in a report it could give a row away.
 FEWEST_CASES = 5
@@ -83,7 +83,7 @@ def trend(column: Column, fewest: int = FEWEST_CASES) -> Trend:
     return Trend(column.name, groups, missing, names, column.is_date)
 
 
-def _bins(distinct: Floats, counts: Floats) -> list[tuple[float, float]]:
+def _bins(distinct: Floats, counts: Indices) -> list[tuple[float, float]]:
     """The least and greatest value of bins that hold about as many cases each."""
     left = counts.sum()
     size = max(FEWEST_CASES, left // MOST_GROUPS if len(distinct) > MOST_GROUPS else 0)

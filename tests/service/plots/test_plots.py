@@ -132,3 +132,11 @@ def test_serving_needs_no_matplotlib_and_a_plot_says_how_to_get_it():
         "plots.frequency([])"
     )
     assert "needs the 'plots' extra" in run(sys.executable, "-c", program).stderr
+
+
+def test_a_picture_starts_from_nothing_and_has_no_values(ax):
+    picture = case(Reason(HOSTILE, 0.3, "patch r0c0"), toward="yes", base=0.5)
+    picture.boxes = {HOSTILE: [0, 0, 8, 8]}
+    assert labels(plots.waterfall(picture, ax=ax))[0] == "With everything hidden"
+    with pytest.raises(InvaseError, match="no value"):
+        plots.effect_by_value([picture], HOSTILE)

@@ -25,10 +25,7 @@ class ReasonSummary:
     trends: list[Trend]
 
 
-def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary | None:
-    """None for heavy instances, whose reasons would take the audit minutes."""
-    if engine.networks.is_heavy:
-        return None
+def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     inputs, manifest = held_out.inputs[:MOST_ROWS], engine.manifest
     toward = _class_to_show(manifest.target, manifest.base)
     answers = engine.answer(inputs, Options(reasons=True, toward=toward))
