@@ -173,7 +173,8 @@ def _numbers(axis: Any, most: int) -> None:
     """The number in full on each tick, with no offset or exponent to find in a corner."""
 
     def text(number: float, _: int) -> str:
-        return format(number, "z,.12g" if abs(number) >= 1e4 else "z.8g")
+        is_large = max(abs(axis.get_view_interval())) >= 1e4  # Years take no comma.
+        return format(number, "z,.12g" if is_large else "z.8g")
 
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
     axis.set_major_formatter(FuncFormatter(text))
