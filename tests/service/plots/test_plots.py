@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from invase_service import (
     ClassPrediction,
+    Client,
     Explanation,
     InvaseError,
     Reason,
@@ -46,8 +47,8 @@ def labels(ax):
     return [label.get_text() for label in ax.get_yticklabels()]
 
 
-def test_a_waterfall_ends_at_the_full_prediction(demo, ax):
-    [explanation] = demo.explain([PENGUIN], reasons=True)
+def test_a_waterfall_from_a_client_ends_at_the_full_prediction(server, ax):
+    [explanation] = Client(server.url).explain([PENGUIN], reasons=True)
     plots.waterfall(explanation, ax=ax)
     last, full = ax.patches[-1], explanation.full_prediction
     assert ax.patches[0].get_x() == explanation.reasons.base
