@@ -43,6 +43,10 @@ class Graph:
         """`value[:, index : index + 1]`"""
         return self.op("Gather", value, [index], axis=1)
 
+    def last_axis_sum(self, value: str) -> str:
+        """Keeps the axis. ReduceSum's order of adding, and so its result, varies with the batch."""
+        return self.op("Gather", self.op("CumSum", value, [-1]), [-1], axis=-1)
+
     def call(self, layer: Any, value: str, *more: str | None) -> str:
         """Adds what `layer` does: one of torch's plain layers, or anything with `to_onnx`."""
         if isinstance(layer, nn.Sequential):
