@@ -50,8 +50,8 @@ def train(
 
     `data` is a pandas or polars frame, or the path of a table file. Give `target`, the column to
     predict, or else `predictions`, to explain a model that you already have: the column or
-    columns that hold its outputs, or its `predict` or `predict_proba`, which is called once with
-    the frame, less the columns in `drop`.
+    columns that hold its outputs, or its `predict` or `predict_proba`, which is called with the
+    frame, less the columns in `drop`, and then with many mixtures of its rows.
 
     `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
 

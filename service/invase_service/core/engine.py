@@ -56,7 +56,7 @@ class Engine:
         self.check(options)
         warnings = unknown_key_warnings(batch, self._known_keys)
         encoded = self.networks.encode(batch, warnings)
-        answers = self.answer(encoded.inputs, options)
+        answers = self.answer(encoded.inputs, options, encoded.own)
         answers.details, answers.describe = encoded.details, encoded.describe
         answers.warnings = warnings
         warnings.flag(answers.selected.sum(1) == 0, "empty_selection")
@@ -68,12 +68,12 @@ class Engine:
             warnings.flag(np.ones(len(batch)), "weak_model")
         return answers
 
-    def answer(self, inputs: Inputs, options: Options) -> Answers:
-        """Explain instances that are already encoded."""
+    def answer(self, inputs: Inputs, options: Options, own: Floats | None = None) -> Answers:
+        """Explain instances that are already encoded. `own` is as in `Encoded`."""
         target, rows = self._target, np.arange(len(inputs))
         looks = self._in_chunks(len(inputs), lambda at: self.networks.look(inputs[at]))
         probabilities = _join([look[0] for look in looks], len(self.names)).round(6)
-        full = self._predictions([look[1] for look in looks])
+        full = self._full([look[1] for look in looks], own)
         threshold = options.threshold if self.manifest.abilities.any_threshold else 0.5
         selected = probabilities > threshold
         limits = options.max_features, self.manifest.settings.max_features, len(self.names)
@@ -105,13 +105,14 @@ class Engine:
         """Predictions as JSON, and their warnings."""
         kept = None if keep is None else self._mask_of(keep)
         warnings = unknown_key_warnings(batch, self._known_keys)
-        inputs = self.networks.encode(batch, warnings).inputs
+        encoded = self.networks.encode(batch, warnings)
+        inputs = encoded.inputs
         abilities, everyone = self.manifest.abilities, np.ones(len(batch))
         if self._is_weak:
             warnings.flag(everyone, "weak_model")
         if kept is None or (abilities.reasons and kept[self._matters].all()):
             parts = self._in_chunks(len(inputs), lambda at: self.networks.full(inputs[at]))
-            predictions = self._predictions(parts)
+            predictions = self._full(parts, encoded.own)
         else:
             masks = np.tile(kept, (len(inputs), 1))
             predictions = self._masked(inputs, np.arange(len(inputs)), masks)
@@ -152,6 +153,13 @@ class Engine:
         rest = full[rows, toward] - reached
         scale = target.scale
         return BatchReasons(toward, base * scale + target.centre, effects * scale, rest * scale)
+
+    def _full(self, parts: list[Floats], own: Floats | None) -> Floats:
+        """A caller's own model overrules the baseline, which still gives a number's spread."""
+        full = _join(parts, len(self._target.classes) or 2)
+        if own is not None:
+            full[:, : own.shape[1]] = own
+        return self._predictions([full])
 
     def _predictions(self, parts: list[Floats]) -> Floats:
         classes = len(self._target.classes)

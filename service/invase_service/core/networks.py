@@ -28,6 +28,8 @@ class Encoded:
     details: dict[str, Detail]
     """Fields that this kind of input adds to an explanation, such as a patch's `boxes`."""
     describe: Describe
+    own: Floats | None = None
+    """From the caller's own model, if there is one: probabilities, or a standardised value."""
 
 
 class Networks(ABC):

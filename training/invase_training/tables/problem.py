@@ -1,5 +1,6 @@
 """An encoded table, as the methods receive it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +13,7 @@ from invase_training.tables.layers.embedding import Column
 USUAL_ROWS = 10_000
 # However few the rows, a network needs this share of those steps to converge.
 LEAST_STEPS = 0.4
+ASKED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,18 @@ class Problem:
     columns: list[Column]
     outcome: Outcome
     effort: float = 1.0
+    ask: Callable[[Tensor], Tensor] | None = None
+    """A caller's model, if it can be asked. It is given [rows, columns] of row numbers, which say
+    where each value comes from, and gives distributions, with NaN where it has no answer."""
 
     @property
     def rows(self) -> int:
         return len(self.codes)
+
+    @property
+    def size(self) -> int:
+        """How many rows' worth there is to learn. A model that can be asked always has plenty."""
+        return max(self.rows, ASKED_ROWS) if self.ask else self.rows
 
     @property
     def all_columns(self) -> Tensor:
@@ -38,4 +48,4 @@ class Problem:
 
     def steps(self, usual: int) -> int:
         """Fewer than `usual` for a small table and more for a large one, by the cube root."""
-        return int(usual * self.effort * max(LEAST_STEPS, (self.rows / USUAL_ROWS) ** (1 / 3)))
+        return int(usual * self.effort * max(LEAST_STEPS, (self.size / USUAL_ROWS) ** (1 / 3)))

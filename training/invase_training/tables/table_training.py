@@ -21,15 +21,22 @@ from invase_training.tables.effects.fitting import fit_effects
 from invase_training.tables.effects.redrawing import RedrawingGame
 from invase_training.tables.methods.imitation import blended_rows, imitate, random_hiding, student
 from invase_training.tables.methods.paper import train_joint, train_l2x
-from invase_training.tables.methods.parts import Method
+from invase_training.tables.methods.parts import Method, Teacher
 from invase_training.tables.methods.round_search import train_round_selector
 from invase_training.tables.methods.staged import Staged
+from invase_training.tables.problem import Problem
 from invase_training.tables.reading.roles import build_dataset
 from invase_training.tables.served import served_networks
+from invase_training.tables.teacher.asked import AskedModel
 from invase_training.tables.teacher.blend import Blend
 
+
+def _fit_teacher(problem: Problem) -> Teacher:
+    return AskedModel(problem) if problem.ask else Blend(problem)
+
+
 METHODS: dict[str, Method] = {
-    "staged": Staged(Blend, train_round_selector),
+    "staged": Staged(_fit_teacher, train_round_selector),
     "joint": train_joint,
     "l2x": train_l2x,
 }
@@ -70,7 +77,8 @@ class TableTraining(TrainingKind):
         base = full.double().mean(0)[: len(target.classes) or 1]
         say("Learning each feature's effect")
         effects = fit_effects(problem, target, trained, base.float())
-        unread = frozenset(range(len(problem.columns))) - set(trained.baseline.used.tolist())
+        read = trained.read or set(trained.baseline.used.tolist())
+        unread = frozenset(range(len(problem.columns))) - read
         networks = served_networks(trained, effects, problem)
         return Fitted(
             networks, trained.penalty, trained.curve, base.tolist(), trained.abilities, unread

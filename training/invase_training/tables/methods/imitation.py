@@ -31,7 +31,7 @@ ROWS_PER_DRAW = 256
 
 def student(problem: Problem, used: Tensor) -> ColumnNetwork:
     """An untrained network of the shape that is served."""
-    width = next(width for rows, width in WIDTH_UNDER_ROWS.items() if problem.rows < rows)
+    width = next(width for rows, width in WIDTH_UNDER_ROWS.items() if problem.size < rows)
     width = max(width, min(MAX_WIDTH, WIDTH_PER_CLASS * problem.outcome.width))
     embedding = Embedding(problem.columns, used, steps=THRESHOLDS, detailed=True)
     return gated_network(embedding, width, problem.prior)

@@ -52,6 +52,8 @@ class Trained:
     penalty: float
     curve: list[CurvePoint] = field(default_factory=list)
     abilities: Abilities = field(default_factory=Abilities)
+    read: set[int] | None = None
+    """The columns that a caller's model reacts to, if that is known."""
 
 
 Method = Callable[[Problem, Settings], Trained]

@@ -72,13 +72,16 @@ class Staged:
 
         steps = problem.steps(TUNING_STEPS)
         imitate(predictor, outcome, lessons, taught, half_chosen, steps, TUNING_RATE)
-        return Trained(found.selector, predictor, baseline, found.penalty, found.curve)
+        read = teacher.columns() | set(used.tolist()) if problem.ask else None
+        return Trained(found.selector, predictor, baseline, found.penalty, found.curve, read=read)
 
 
 def _screen(problem: Problem, teacher: Teacher) -> Tensor:
-    """The columns of a wide table that move the teacher when they are shuffled."""
-    if len(problem.columns) <= NARROW:
-        return problem.all_columns
+    """The columns that the networks read. Of many, only those that move the teacher most."""
+    # A column that a caller's model ignores must not stand in for one that it reads.
+    offered = sorted(teacher.columns()) if problem.ask else problem.all_columns.tolist()
+    if 0 < len(offered) <= NARROW:
+        return torch.tensor(offered)
     codes = problem.codes[:SCREENED_ROWS]
     reference = teacher(codes)
     moves = torch.zeros(len(problem.columns))

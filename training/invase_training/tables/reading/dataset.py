@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from invase_service.bundle.manifest import Feature, Target
 from invase_service.bundle.summary import describe
 from invase_service.core.batch import Batch, Values
 from invase_service.core.cells import Unreadable
-from invase_service.core.networks import Mask
+from invase_service.core.networks import Floats, Indices, Mask
 from invase_service.core.notices import Warnings
 from invase_service.errors import InvaseError, printable
 from invase_service.inputs.tables.encoding import OrderedEncoder, TableEncoder, code_count
@@ -24,7 +25,7 @@ from invase_training.tables.problem import Problem
 from invase_training.tables.reading.columns import Forced, read_column, reason_to_leave_out
 from invase_training.tables.reading.features import bin_centres, make_feature, typical_value
 from invase_training.tables.reading.raw import RawTable
-from invase_training.tables.reading.targets import Labels
+from invase_training.tables.reading.targets import Ask, Labels
 
 # In standard deviations. A wild target among the audit's rows must not overflow when squared.
 MAX_TARGET = 1e4
@@ -48,6 +49,8 @@ class Dataset:
     problem: Problem
     audit_codes: Tensor
     audit_targets: Tensor
+    audit_rows: Indices
+    """Where the audit's rows are in the table."""
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
@@ -55,7 +58,8 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     if skipped := len(labels.present) - len(rows):
         say(f"Skipped {skipped:,} row(s) with no target.")
     fitted, audited = split(labels.values.argmax(1), settings.seed)
-    target, targets = _distributions(labels, fitted)
+    target = _with_scale(labels.target, labels.values[fitted, 0])
+    targets = _distributions(target, labels.values)
 
     # An example made of all classes' medians would lie between them, and be like no real row.
     groups = labels.values.argmax(1)
@@ -80,8 +84,16 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     fitted_codes = encoded[fitted]
     columns = [_column(feature, fitted_codes[:, i]) for i, feature in enumerate(features)]
     outcome_kind = Gaussian() if target.task == "regression" else Classes(len(target.classes))
-    problem = Problem(fitted_codes, targets[fitted], columns, outcome_kind, settings.effort)
-    return Dataset(features, left_out, target, problem, encoded[audited], targets[audited])
+    names = [feature.name for feature in features]
+    ask = None if labels.ask is None else partial(_asked, labels.ask, target, names, rows[fitted])
+    problem = Problem(fitted_codes, targets[fitted], columns, outcome_kind, settings.effort, ask)
+    held_out = encoded[audited], targets[audited], rows[audited]
+    return Dataset(features, left_out, target, problem, *held_out)
+
+
+def _asked(ask: Ask, target: Target, names: list[str], rows: Indices, sources: Tensor) -> Tensor:
+    """`Problem.ask`, for a problem whose rows are `rows` of the table."""
+    return _distributions(target, ask(dict(zip(names, rows[sources.numpy().T], strict=True))))
 
 
 def _feature(
@@ -117,16 +129,18 @@ def _column(feature: Feature, codes: Tensor) -> Column:
     return Column(counts, torch.from_numpy(bin_centres(feature)))
 
 
-def _distributions(labels: Labels, fitted: Values) -> tuple[Target, Tensor]:
-    if labels.target.task == "classification":
-        return labels.target, torch.from_numpy(labels.values).float()
-    numbers = labels.values[:, 0]
+def _with_scale(target: Target, numbers: Floats) -> Target:
+    if target.task == "classification":
+        return target
     # Dividing first keeps the squares finite.
-    size = float(abs(numbers[fitted]).max()) or 1.0
-    centre = float((numbers[fitted] / size).mean()) * size
-    scale = float((numbers[fitted] / size).std()) * size or size
-    standardised = (
-        torch.from_numpy((numbers - centre) / scale).clamp(-MAX_TARGET, MAX_TARGET).float()
-    )
-    target = labels.target.model_copy(update={"centre": centre, "scale": scale})
-    return target, torch.stack([standardised, torch.zeros_like(standardised)], 1)
+    size = float(abs(numbers).max()) or 1.0
+    centre, scale = (float(figure(numbers / size)) * size for figure in (np.mean, np.std))
+    return target.model_copy(update={"centre": centre, "scale": scale or size})
+
+
+def _distributions(target: Target, values: Floats) -> Tensor:
+    if target.task == "classification":
+        return torch.from_numpy(values).float()
+    standardised = torch.from_numpy((values[:, 0] - target.centre) / target.scale)
+    standardised = standardised.clamp(-MAX_TARGET, MAX_TARGET).float()
+    return torch.stack([standardised, torch.zeros_like(standardised)], 1)

@@ -1,20 +1,18 @@
 """What the user asked of a table, checked against its columns."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
 
 from invase_service.errors import InvaseError, quote
 from invase_training.core.decision import with_decision
 from invase_training.core.progress import say
 from invase_training.core.request import Request
-from invase_training.core.settings import Settings, Task
+from invase_training.core.settings import Settings
 from invase_training.core.split import check_enough
+from invase_training.tables.reading.called import call_model
 from invase_training.tables.reading.columns import Forced
 from invase_training.tables.reading.dataset import Dataset, Roles, prepare
-from invase_training.tables.reading.raw import RawTable, load_table
-from invase_training.tables.reading.targets import Labels, as_label, read_probabilities, read_target
+from invase_training.tables.reading.raw import load_table
+from invase_training.tables.reading.targets import Labels, read_probabilities, read_target
 
 # More classes than this do not fit on a line.
 MAX_LISTED_CLASSES = 10
@@ -46,7 +44,7 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     check_enough(len(table.places), "rows")
 
     if model:
-        labels = _ask(model, data, dropped, request.task)
+        labels = call_model(model, data, dropped, request.task)
     elif len(outputs) > 1:
         labels = read_probabilities(table, outputs)
     else:
@@ -81,27 +79,3 @@ def _listed(names: str | Sequence[str] | None) -> list[str]:
     if names is None:
         return []
     return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
-
-
-def _ask(model: Callable[[Any], Any], frame: Any, dropped: Sequence[str], task: Task) -> Labels:
-    """Labels from a model's `predict` or `predict_proba`."""
-    if not hasattr(frame, "columns"):
-        raise InvaseError("A model can only be called on a frame. Read the file into one first.")
-    answers = np.asarray(model(frame[[c for c in frame.columns if str(c) not in dropped]]))
-    if answers.ndim not in (1, 2) or len(answers) != len(frame):
-        raise InvaseError(f"The model gave shape {answers.shape} for {len(frame):,} rows.")
-    columns = answers.reshape(len(frame), -1).T
-    names = (
-        ["prediction"] if len(columns) == 1 else [f"prediction {i}" for i in range(len(columns))]
-    )
-    table = RawTable.of({name: c.tolist() for name, c in zip(names, columns, strict=True)})
-    classes = getattr(getattr(model, "__self__", None), "classes_", None)
-    if len(columns) == 1:
-        # A scikit-learn estimator says which it is, so its outputs need not be guessed at.
-        kind = getattr(model, "__self__", None)
-        if task == "auto" and hasattr(kind, "get_params") and model.__name__ == "predict":
-            task = "regression" if classes is None else "classification"
-        return read_target(table, names[0], task, imitates=True)
-    if classes is None or len(classes) != len(columns):
-        classes = range(len(columns))
-    return read_probabilities(table, names, [as_label(label) for label in classes])

@@ -1,7 +1,7 @@
 """What is to be predicted: labels, a number, or another model's outputs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from invase_service.bundle.manifest import Label, Target
 from invase_service.core.batch import LENIENT, Values
 from invase_service.core.cells import Unreadable, category_text
+from invase_service.core.networks import Indices
 from invase_service.core.notices import Warnings
 from invase_service.errors import InvaseError, quote
 from invase_service.inputs.tables.encoding import FIRST_VALUE, CategoryEncoder
@@ -26,6 +27,12 @@ MAX_NUMBERED_CLASSES = 10
 # How far probabilities may add up from 1. Saving with two decimals moves each by up to ROUNDING.
 SUM_TOLERANCE, ROUNDING = 0.01, 0.005
 
+Ask = Callable[[Mapping[str, Indices]], NDArray[np.floating]]
+"""Gives a model's answers, laid out as `Labels.values`, and NaN where it has none.
+
+It is asked about made-up rows: for each feature, the rows of the table to take its values from.
+"""
+
 
 @dataclass
 class Labels:
@@ -34,6 +41,8 @@ class Labels:
     """Which of the table's rows have a target."""
     values: NDArray[np.floating]
     """For those rows: class probabilities, or one column of numbers."""
+    ask: Ask | None = None
+    """Where the labels come from a model that can be asked about other rows too."""
 
 
 def read_target(
