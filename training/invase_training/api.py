@@ -51,7 +51,8 @@ def train(
     `data` is a pandas or polars frame, or the path of a table file. Give `target`, the column to
     predict, or else `predictions`, to explain a model that you already have: the column or
     columns that hold its outputs, or its `predict` or `predict_proba`, which is called with the
-    frame, less the columns in `drop`, and then with many mixtures of its rows.
+    frame, less the columns in `drop`, and then with many mixtures of its rows. With both,
+    `target` holds the true labels, and the audit scores your model on them.
 
     `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
 

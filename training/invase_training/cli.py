@@ -18,9 +18,9 @@ def add_command(commands: Any) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a table file, or a folder with a sub-folder for each class")
     add("--out", required=True, metavar="models/NAME", help="the model's folder")
-    add("--target", metavar="COLUMN", help="the column to predict")
+    add("--target", metavar="COLUMN", help="the column to predict, or your model's true labels")
     columns = {"action": "append", "default": [], "metavar": "COLUMN"}
-    add("--predictions", **columns, help="instead of --target: the outputs of a model to explain")
+    add("--predictions", **columns, help="the outputs of a model to explain")
     add("--task", choices=get_args(Task), default="auto", help="default: auto")
     add("--positive", metavar="CLASS", help="of two classes, the one that a decision is about")
     add(

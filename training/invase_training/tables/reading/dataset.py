@@ -39,6 +39,8 @@ class Roles:
     """The target and dropped columns, each with its reason."""
     forced: dict[str, Forced]
     earlier_order: Sequence[str] = ()
+    answers: Sequence[str] = ()
+    """Those of the ignored columns that hold a model's outputs or the true labels."""
 
 
 @dataclass
@@ -51,6 +53,10 @@ class Dataset:
     audit_targets: Tensor
     audit_rows: Indices
     """Where the audit's rows are in the table."""
+    audit_truth: Tensor | None
+    """For an explained model, those rows' true labels if they were given. NaN marks a gap."""
+    audit_unused: dict[str, Values]
+    """For an explained model, those rows' values in the columns that were left out."""
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
@@ -88,7 +94,14 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     ask = None if labels.ask is None else partial(_asked, labels.ask, target, names, rows[fitted])
     problem = Problem(fitted_codes, targets[fitted], columns, outcome_kind, settings.effort, ask)
     held_out = encoded[audited], targets[audited], rows[audited]
-    return Dataset(features, left_out, target, problem, *held_out)
+    truth = None if labels.truth is None else _distributions(target, labels.truth[rows[audited]])
+    suspects = [name for name in left_out if target.imitates_model and name not in roles.answers]
+    unused = {name: _at(table.values(name), rows[audited]) for name in suspects}
+    return Dataset(features, left_out, target, problem, *held_out, truth, unused)
+
+
+def _at(values: Values, rows: Values) -> Values:
+    return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
 
 def _asked(ask: Ask, target: Target, names: list[str], rows: Indices, sources: Tensor) -> Tensor:
@@ -102,7 +115,7 @@ def _feature(
     """A column's feature and codes, or the reason to leave it out."""
     values = table.values(name)
     if len(rows) < len(values):
-        values = values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+        values = _at(values, rows)
     try:
         reading = read_column(
             name, values, table.spellings[name], forced, lambda i: table.where(rows[i])

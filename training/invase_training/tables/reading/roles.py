@@ -13,6 +13,7 @@ from invase_training.tables.reading.columns import Forced
 from invase_training.tables.reading.dataset import Dataset, Roles, prepare
 from invase_training.tables.reading.raw import load_table
 from invase_training.tables.reading.targets import Labels, read_probabilities, read_target
+from invase_training.tables.reading.true_labels import with_true_labels
 
 # More classes than this do not fit on a line.
 MAX_LISTED_CLASSES = 10
@@ -24,17 +25,21 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     data = request.data
     model = request.predictions if callable(request.predictions) else None
     outputs = [] if callable(request.predictions) else _listed(request.predictions)
-    if (request.target is None) == (not outputs and model is None):
+    explains = bool(outputs) or model is not None
+    if request.target is None and not explains:
         raise InvaseError(
-            "Give either --target, the column to predict, or --predictions, a model's outputs. "
-            "With --predictions, leave the true labels out with --drop."
+            "Give either --target, the column to predict, or --predictions, a model's outputs."
         )
-    option = "--predictions" if outputs else "--target"
-    outputs = outputs or _listed(request.target)
-    table = load_table(data, outputs, request.reading)
+    option = "--predictions" if explains else "--target"
+    true_labels = _listed(request.target) if explains else []
+    outputs = outputs if explains else _listed(request.target)
+    table = load_table(data, outputs + true_labels, request.reading)
 
     outputs = list(dict.fromkeys(table.column(name, option) for name in outputs))
     dropped = [table.column(name, "--drop") for name in _listed(request.drop)]
+    true_labels = [table.column(name, "--target") for name in true_labels]
+    if len(true_labels) > 1 or set(true_labels) & set(outputs):
+        raise InvaseError("--target must be one column of true labels, not the model's outputs.")
     forced: dict[str, Forced] = {}
     for name in _listed(request.categorical):
         forced[table.column(name, "--categorical")] = "categorical"
@@ -44,12 +49,14 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     check_enough(len(table.places), "rows")
 
     if model:
-        labels = call_model(model, data, dropped, request.task)
+        labels = call_model(model, data, dropped + true_labels, request.task)
     elif len(outputs) > 1:
         labels = read_probabilities(table, outputs)
     else:
         imitates = option == "--predictions"
         labels = read_target(table, outputs[0], request.task, imitates, forced.get(outputs[0]))
+    for name in true_labels:
+        labels = with_true_labels(table, name, labels, request.positive)
     labels.target = with_decision(labels.target, request)
     check_enough(int(labels.present.sum()), "rows with a target")
     for note in table.notes:
@@ -61,8 +68,11 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
         + " (--task overrules it)" * (request.task == "auto")
     )
     _list_classes(labels)
-    ignored = dict.fromkeys(dropped, "--drop") | dict.fromkeys(outputs, "it is the target")
-    return prepare(table, labels, Roles(ignored, forced, request.earlier_order), settings)
+    answers = dict.fromkeys(outputs, "it is the target")
+    answers |= dict.fromkeys(true_labels, "it holds the true labels")
+    ignored = dict.fromkeys(dropped, "--drop") | answers
+    roles = Roles(ignored, forced, request.earlier_order, list(answers))
+    return prepare(table, labels, roles, settings)
 
 
 def _list_classes(labels: Labels) -> None:

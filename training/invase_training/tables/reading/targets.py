@@ -26,6 +26,8 @@ from invase_training.tables.reading.raw import RawTable
 MAX_NUMBERED_CLASSES = 10
 # How far probabilities may add up from 1. Saving with two decimals moves each by up to ROUNDING.
 SUM_TOLERANCE, ROUNDING = 0.01, 0.005
+# The name of a target that has a column for each class.
+SEVERAL_COLUMNS = "predictions"
 
 Ask = Callable[[Mapping[str, Indices]], NDArray[np.floating]]
 """Gives a model's answers, laid out as `Labels.values`, and NaN where it has none.
@@ -43,6 +45,8 @@ class Labels:
     """For those rows: class probabilities, or one column of numbers."""
     ask: Ask | None = None
     """Where the labels come from a model that can be asked about other rows too."""
+    truth: NDArray[np.floating] | None = None
+    """A model's true labels for all of the table's rows, laid out as `values`, or NaN."""
 
 
 def read_target(
@@ -94,7 +98,7 @@ def read_probabilities(
         )
     _check_count(names[0], len(names))
     target = Target(
-        name="predictions",
+        name=SEVERAL_COLUMNS,
         task="classification",
         classes=list(classes or names),
         imitates_model=True,
