@@ -99,6 +99,13 @@ def _add_explain(commands: Any) -> None:
         action=argparse.BooleanOptionalAction,
         help="add features until the masked and full predictions agree; default: with --reasons",
     )
+    add(
+        "--predictions",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="your own model's scores, to explain; or repeat it for a column for each class",
+    )
     add("--threshold", type=float, default=0.5, help="select above this probability; default: 0.5")
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--contributions", action="store_true", help="add the fall when each feature is hidden")
@@ -123,7 +130,7 @@ def _explain(arguments: argparse.Namespace) -> None:
             arguments.contributions,
             arguments.until_agreed,
         )
-        model.engine.check(options)
+        model.engine.check(options, bool(arguments.predictions))
         if is_flat:
             sheet.check_flat(options)
     except InvalidInput as error:
@@ -136,7 +143,7 @@ def _explain(arguments: argparse.Namespace) -> None:
             "whatever their class. To rank by one class, add --toward CLASS.",
             file=sys.stderr,
         )
-    job = FileJob(data, reading, arguments.overlays)
+    job = FileJob(data, reading, arguments.overlays, arguments.predictions)
     write(model.kind.explain_files(job, partial(model.engine.explain, options=options)), sheet, out)
     for note in job.notes:
         print(note, file=sys.stderr)

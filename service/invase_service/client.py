@@ -22,6 +22,7 @@ from invase_service.core.results import (
     explanation_from_json,
     prediction_from_json,
 )
+from invase_service.core.sent import check_count, gather
 from invase_service.errors import InvaseError, printable
 
 RETRIED = {429, 502, 503, 504}
@@ -71,12 +72,18 @@ class _Calls:
     def _connect(self, **options: Any) -> None:
         raise NotImplementedError
 
-    def _batches(self, path: str, key: str, instances: Any, **fields: Any) -> Exchange:
-        rows, size = _rows(instances), self._batch_size
+    def _batches(
+        self, path: str, key: str, instances: Any, predictions: Any = None, **fields: Any
+    ) -> Exchange:
+        sent, columns = gather(predictions, instances)
+        rows, size = _rows(instances, columns), self._batch_size
+        check_count(sent, len(rows))
         fields["model"] = fields["model"] or self._model
         results: list[Any] = []
         while (start := len(results)) < len(rows):
             batch = rows[start : start + size]
+            if sent is not None:
+                fields["predictions"] = sent[start : start + size]
             body = json.dumps(fields | {"instances": batch}, default=_plain).encode()
             for attempt in range(self._retries + 1):
                 outcome = yield path, body
@@ -114,11 +121,18 @@ class Client(_Calls):
         reasons: bool = False,
         toward: Label | None = None,
         until_agreed: bool | None = None,
+        predictions: Any = None,
     ) -> Sequence[Explanation]:
         """As `Explainer.explain`. Raises `ServiceError`."""
         fields = _choices(threshold, max_features, contributions, reasons, toward, until_agreed)
         calls = self._batches(
-            "/explain", "explanations", instances, model=model, version=version, **fields
+            "/explain",
+            "explanations",
+            instances,
+            predictions,
+            model=model,
+            version=version,
+            **fields,
         )
         return list(map(explanation_from_json, self._drive(calls)))
 
@@ -179,11 +193,18 @@ class AsyncClient(_Calls):
         reasons: bool = False,
         toward: Label | None = None,
         until_agreed: bool | None = None,
+        predictions: Any = None,
     ) -> Sequence[Explanation]:
         """As `Explainer.explain`. Raises `ServiceError`."""
         fields = _choices(threshold, max_features, contributions, reasons, toward, until_agreed)
         calls = self._batches(
-            "/explain", "explanations", instances, model=model, version=version, **fields
+            "/explain",
+            "explanations",
+            instances,
+            predictions,
+            model=model,
+            version=version,
+            **fields,
         )
         return list(map(explanation_from_json, await self._drive(calls)))
 
@@ -248,13 +269,12 @@ def _choices(
     }
 
 
-def _rows(instances: Any) -> list[Any]:
+def _rows(instances: Any, without: Sequence[str]) -> list[Any]:
     if not hasattr(instances, "columns"):
         return [instances] if isinstance(instances, Mapping) else list(instances)
-    names = [str(label) for label in instances.columns]
-    columns = [
-        [None if is_null(v) else v for v in instances[c].to_list()] for c in instances.columns
-    ]
+    labels = [label for label in instances.columns if str(label) not in without]
+    names = [str(label) for label in labels]
+    columns = [[None if is_null(v) else v for v in instances[c].to_list()] for c in labels]
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
@@ -292,8 +312,8 @@ def _refusal(response: httpx.Response, start: int) -> ServiceError:
     problem = response.json()
     for fault in problem.get("errors", []):
         parts = fault["pointer"].split("/")
-        if parts[1:2] == ["instances"] and len(parts) > 2:
-            fault["pointer"] = "/".join(["", "instances", str(int(parts[2]) + start), *parts[3:]])
+        if len(parts) > 2 and parts[1] in ("instances", "predictions"):
+            fault["pointer"] = "/".join([*parts[:2], str(int(parts[2]) + start), *parts[3:]])
     if faults := problem.get("errors"):
         problem["detail"] = "; ".join(f"{f['pointer']}: {f['detail']}" for f in faults[:3])
     return ServiceError(f"{status}: {problem.get('detail')}", status, problem)

@@ -78,6 +78,7 @@ class Explainer:
         reasons: bool = False,
         toward: Label | None = None,
         until_agreed: bool | None = None,
+        predictions: Any = None,
     ) -> Sequence[Explanation]:
         """Explain each of `instances`: a list of dicts, or a pandas or polars frame.
 
@@ -85,10 +86,11 @@ class Explainer:
         `reasons` adds each one's signed effect, on the probability of the class `toward`.
         `until_agreed` adds features until the masked and full predictions agree, and follows
         `reasons` unless it is given. `contributions` adds the fall in the masked prediction when
-        each feature is hidden too. Raises `InvalidInput`.
+        each feature is hidden too. `predictions` are your own model's, which stand in for the
+        full ones: a list, an array, or the names of a frame's columns. Raises `InvalidInput`.
         """
         options = Options(threshold, max_features, contributions, reasons, toward, until_agreed)
-        answers = self._engine.explain(self._engine.batch(instances), options)
+        answers = self._engine.explain(self._engine.batch(instances, predictions), options)
         return list(map(explanation_from_json, answers.to_json()))
 
     def explain_frame(
@@ -101,6 +103,7 @@ class Explainer:
         reasons: int | None = None,
         toward: Label | None = None,
         until_agreed: bool | None = None,
+        predictions: Any = None,
         top: int | None = None,
     ) -> Frame:
         """Like `explain`, from a pandas or polars frame to one of the same kind and index.
@@ -112,7 +115,7 @@ class Explainer:
         sheet = Sheet(self._bundle.manifest, reasons, toward, top)
         options = sheet.options(threshold, max_features, contributions, until_agreed)
         sheet.check_flat(options)
-        batch = self._engine.batch(frame)
+        batch = self._engine.batch(frame, predictions)
         if sheet.reasons:
             # Other columns are carried along, so they need no warning.
             batch = replace(batch, surplus=())

@@ -17,10 +17,30 @@ LEAST_HELP = 0.1
 MAX_CELLS = 4_000_000
 
 
+Predict = Callable[[Inputs, Indices, Mask], Floats]
+
+
+class LongSearch(Exception):
+    """A search needs more passes through the predictor than it was allowed."""
+
+
+def limited(predict: Predict, passes: int) -> Predict:
+    """Raises `LongSearch` in place of the call that would take it past so many rows in all."""
+
+    def counting(inputs: Inputs, rows: Indices, masks: Mask) -> Floats:
+        nonlocal passes
+        passes -= len(rows)
+        if passes < 0:
+            raise LongSearch
+        return predict(inputs, rows, masks)
+
+    return counting
+
+
 @dataclass(frozen=True)
 class Extender:
     target: Target
-    predict: Callable[[Inputs, Indices, Mask], Floats]
+    predict: Predict
     """The masked predictions of some rows of some inputs."""
     matters: Mask
     """The features that the full prediction reacts to."""
@@ -29,20 +49,28 @@ class Extender:
     """How many hidden features to try at each step, most probable first."""
 
     def extend(
-        self, inputs: Inputs, probabilities: Floats, selected: Mask, masked: Floats, full: Floats
+        self,
+        inputs: Inputs,
+        probabilities: Floats,
+        selected: Mask,
+        masked: Floats,
+        full: Floats,
+        sent: Floats | None = None,
     ) -> None:
-        """Changes `selected` and `masked` in place."""
-        rows = np.flatnonzero(self._gaps(masked, full) > 1)
+        """Changes `selected` and `masked` in place. Aims at `sent` if given, and else at `full`."""
+        aim = full if sent is None else sent
+        rows = np.flatnonzero(self._gaps(masked, aim) > 1)
         at_once = max(1, MAX_CELLS // (len(self.matters) * self.max_candidates))
         for start in range(0, len(rows), at_once):
             some = rows[start : start + at_once]
             while len(some := some[self._has_room(selected[some])]):
                 candidates = self._likeliest(self.matters & ~selected[some], probabilities[some])
-                features, masked[some] = self._best(
-                    inputs, some, candidates, selected, masked, full
+                features, reached, helps = self._best(
+                    inputs, some, candidates, selected, masked, full, aim
                 )
-                selected[some, features] = True
-                some = some[self._gaps(masked[some], full[some]) > 1]
+                some = some[helps]
+                selected[some, features[helps]], masked[some] = True, reached[helps]
+                some = some[self._gaps(masked[some], aim[some]) > 1]
 
     def _has_room(self, selected: Mask) -> Mask:
         room: Mask = (selected.sum(1) < self.budget) & (self.matters & ~selected).any(1)
@@ -63,31 +91,43 @@ class Extender:
         selected: Mask,
         masked: Floats,
         full: Floats,
-    ) -> tuple[Indices, Floats]:
-        """For each of `rows`, the candidate to show, and the prediction with it."""
-        tried, gaps = self._flipped(inputs, rows, selected[rows], candidates, full)
+        aim: Floats,
+    ) -> tuple[Indices, Floats, Mask]:
+        """For each of `rows`, the candidate to show, the prediction with it, and if it helps."""
+        tried, gaps = self._flipped(inputs, rows, selected[rows], candidates, full, aim)
         best = gaps.argmin(1)
-        stuck = gaps.min(1) > self._gaps(masked[rows], full[rows]) - LEAST_HELP
+        gap = self._gaps(masked[rows], aim[rows])
+        helps = gaps.min(1) <= gap - LEAST_HELP
+        # If none helps alone, several must where showing all would agree, or come much closer.
+        stuck = ~helps & (self._gaps(full[rows], aim[rows]) <= np.maximum(1, gap - 1))
         if stuck.any():
             # Half of a pair does nothing alone, but is missed when it alone is hidden.
             everything = np.tile(self.matters, (stuck.sum(), 1))
-            _, missed = self._flipped(inputs, rows[stuck], everything, candidates[stuck], full)
+            _, missed = self._flipped(
+                inputs, rows[stuck], everything, candidates[stuck], full, full
+            )
             best[stuck] = np.where(candidates[stuck], missed, -1).argmax(1)
         places = candidates.cumsum().reshape(candidates.shape) - 1
-        return best, tried[places[np.arange(len(rows)), best]]
+        return best, tried[places[np.arange(len(rows)), best]], helps | stuck
 
     def _flipped(
-        self, inputs: Inputs, rows: Indices, masks: Mask, candidates: Mask, full: Floats
+        self,
+        inputs: Inputs,
+        rows: Indices,
+        masks: Mask,
+        candidates: Mask,
+        full: Floats,
+        aim: Floats,
     ) -> tuple[Floats, Floats]:
         """The prediction with each candidate flipped in its row's mask, and a table of the gaps."""
         which, features = candidates.nonzero()
         trials = masks[which]
         trials[np.arange(len(which)), features] ^= True
         predictions = self.predict(inputs, rows[which], trials)
-        wanted, whole = full[rows[which]], (trials >= self.matters).all(1)
-        predictions[whole] = wanted[whole]
+        whole = (trials >= self.matters).all(1)
+        predictions[whole] = full[rows[which[whole]]]
         gaps = np.full(candidates.shape, np.inf)
-        gaps[which, features] = self._gaps(predictions, wanted)
+        gaps[which, features] = self._gaps(predictions, aim[rows[which]])
         return predictions, gaps
 
     def _gaps(self, masked: Floats, full: Floats) -> Floats:

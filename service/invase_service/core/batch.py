@@ -36,6 +36,8 @@ class Batch:
     dialect: Dialect = LENIENT
     surplus: Sequence[tuple[Sequence[int], Collection[Any]]] = ()
     """Instances that came with more than the model's inputs: their indices, and their keys."""
+    sent: Sequence[Any] | None = None
+    """The caller's own prediction for each instance, not yet checked."""
 
     def __len__(self) -> int:
         return len(self.columns[0])

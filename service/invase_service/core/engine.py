@@ -1,13 +1,14 @@
 """From a batch to arrays of answers: the logic that every protocol, file and the audit share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
 from invase_service.core import batch as batches
-from invase_service.core.agreement import Extender
+from invase_service.core.agreement import Extender, Predict, limited
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
@@ -21,6 +22,7 @@ from invase_service.core.predictions import (
     predictions_to_json,
 )
 from invase_service.core.reasons import BatchReasons, adding_up
+from invase_service.core.sent import check_count, gather, read_sent, refusal
 from invase_service.errors import Fault, InvalidInput, quote, suggest
 
 # No class is ever given probability 0, so that every divergence is finite.
@@ -38,42 +40,64 @@ class Engine:
         self._base = np.array(manifest.base)
         self._is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
-    def batch(self, instances: Any) -> Batch:
+    def batch(self, instances: Any, predictions: Any = None) -> Batch:
         """From a frame, a sequence of rows, or one row."""
         if hasattr(instances, "columns"):
-            return batches.from_frame(instances, self.networks.keys)
-        rows = [instances] if isinstance(instances, Mapping) else list(instances)
-        return batches.from_rows(rows, self.networks.keys)
+            batch = batches.from_frame(instances, self.networks.keys)
+        else:
+            rows = [instances] if isinstance(instances, Mapping) else list(instances)
+            batch = batches.from_rows(rows, self.networks.keys)
+        if predictions is None:
+            return batch
+        sent, columns = gather(predictions, instances)
+        surplus = [(at, set(keys).difference(columns)) for at, keys in batch.surplus]
+        return replace(batch, surplus=surplus, sent=sent)
 
-    def check(self, options: Options) -> None:
+    def check(self, options: Options, with_predictions: bool = False) -> None:
         """Refuses what this model cannot do, whatever the instances."""
+        if with_predictions and not self.networks.takes_predictions:
+            raise refusal("only a table model takes them")
         if options.reasons and not self.manifest.abilities.reasons:
             detail = "this model was trained before there were reasons; retrain it to get them"
             raise InvalidInput([Fault(("reasons",), detail)])
         named_class(self._target, options.toward)
 
-    def explain(self, batch: Batch, options: Options) -> Answers:
-        self.check(options)
+    def explain(self, batch: Batch, options: Options, most_passes: int | None = None) -> Answers:
+        """Raises `LongSearch` if `until_agreed` needs over `most_passes` through the predictor."""
+        self.check(options, batch.sent is not None)
+        check_count(batch.sent, len(batch))
+        sent = None if batch.sent is None else read_sent(self._target, batch.sent)
         warnings = unknown_key_warnings(batch, self._known_keys)
         encoded = self.networks.encode(batch, warnings)
-        answers = self.answer(encoded.inputs, options, encoded.own)
+        answers = self.answer(encoded.inputs, options, encoded.own, sent, most_passes)
         answers.details, answers.describe = encoded.details, encoded.describe
         answers.warnings = warnings
         warnings.flag(answers.selected.sum(1) == 0, "empty_selection")
         warnings.flag(answers.extended, "extended")
-        if self._reconciles(options):
+        if self._reconciles(options) or sent is not None:
             masked, full = (decide(self._target, p) for p in (answers.masked, answers.full))
             warnings.flag(masked != full, "label_differs")
         if self._is_weak:
             warnings.flag(np.ones(len(batch)), "weak_model")
         return answers
 
-    def answer(self, inputs: Inputs, options: Options, own: Floats | None = None) -> Answers:
-        """Explain instances that are already encoded. `own` is as in `Encoded`."""
+    def answer(
+        self,
+        inputs: Inputs,
+        options: Options,
+        own: Floats | None = None,
+        sent: Floats | None = None,
+        most_passes: int | None = None,
+    ) -> Answers:
+        """Explain instances that are already encoded. `own` is as in `Encoded`.
+
+        `sent` stands in for the full prediction, but is never the masked one.
+        """
         target, rows = self._target, np.arange(len(inputs))
         looks = self._in_chunks(len(inputs), lambda at: self.networks.look(inputs[at]))
         probabilities = _join([look[0] for look in looks], len(self.names)).round(6)
         full = self._full([look[1] for look in looks], own)
+        aim = full if sent is None else self._full([full], (sent - target.centre) / target.scale)
         threshold = options.threshold if self.manifest.abilities.any_threshold else 0.5
         selected = probabilities > threshold
         limits = options.max_features, self.manifest.settings.max_features, len(self.names)
@@ -85,18 +109,25 @@ class Engine:
         sizes = selected.sum(1)
         if options.extends:
             candidates = self.networks.max_candidates
-            extender = Extender(target, self._masked, self._matters, budget, candidates)
-            extender.extend(inputs, probabilities, selected, masked, full)
+            predict: Predict = self._masked
+            if most_passes is not None:
+                predict = limited(predict, most_passes)
+            extender = Extender(target, predict, self._matters, budget, candidates)
+            extender.extend(inputs, probabilities, selected, masked, full, aim)
+        reported = in_units(target, aim)
+        if sent is not None and target.task == "regression":
+            # Standardising and back may change a value's last digit.
+            reported[:, :1] = sent
         return Answers(
             self.manifest,
             probabilities,
             selected,
             in_units(target, masked),
-            in_units(target, full),
-            divergence(target, full, masked),
+            reported,
+            divergence(target, aim, masked),
             self._falls(inputs, selected, masked) * target.scale if options.contributions else None,
             selected.sum(1) > sizes,
-            self._reasons(inputs, selected, masked, full, options) if options.reasons else None,
+            self._reasons(inputs, selected, masked, aim, options) if options.reasons else None,
         )
 
     def predict(

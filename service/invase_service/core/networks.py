@@ -41,6 +41,8 @@ class Networks(ABC):
     """How many instances to run at a time, to bound memory."""
     max_candidates: int
     """How many hidden features `until_agreed` can afford to try at each step."""
+    takes_predictions = False
+    """Whether a caller may send predictions along with the instances."""
 
     @abstractmethod
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:

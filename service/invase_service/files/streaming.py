@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from invase_service.bundle.manifest import Feature, Spelling
+from invase_service.bundle.manifest import Manifest, Spelling
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch, Dialect, Values, match_columns
 from invase_service.errors import InvalidInput, InvaseError, quote
+from invase_service.files.scores import ScoreColumns
 from invase_service.files.source import ReadOptions, Source, spellings_of
 
 
@@ -26,11 +27,13 @@ Part = tuple[Rows, Answers]
 
 def explain_table(
     source: Source,
-    features: Sequence[Feature],
+    manifest: Manifest,
     explain: Callable[[Batch], Answers],
     reading: ReadOptions,
+    predictions: Sequence[str] = (),
 ) -> Iterator[Part]:
-    """Every column of the first chunk is carried along."""
+    """Every column of the first chunk is carried along. `predictions` names some of them."""
+    features, scores = manifest.features, None
     names = [feature.name for feature in features]
     trained = {feature.name: feature.spelling for feature in features}
     ordered = [feature.name for feature in features if feature.categories is None]
@@ -56,18 +59,33 @@ def explain_table(
                     for column, f in by_column.items()
                     if f.name in spellings
                 }
+                if predictions:
+                    numeric = [column for column, kind in kinds.items() if kind == "number"]
+                    scores = ScoreColumns(
+                        predictions,
+                        manifest.target,
+                        chunk.columns,
+                        numeric,
+                        source.separator,
+                        reading,
+                    )
             elif late := sorted(chunk.columns.keys() - {*carried, *lost}):
                 lost += late
                 source.notes += [
                     f"{quote(key)} first appears too late to be carried along." for key in late
                 ]
-            answers = explain(
-                Batch([chunk.columns[name] for name in found], Dialect(spellings=spellings))
-            )
+            columns = [chunk.columns[name] for name in found]
+            sent = scores.read(chunk.columns) if scores else None
+            answers = explain(Batch(columns, Dialect(spellings=spellings), sent=sent))
         except InvalidInput as error:
             path, detail = error.faults[0]
-            if path[0] != "instances":
+            if path == ("predictions",):
+                raise InvaseError(f"For the predictions, {detail}.") from None
+            if path[0] not in ("instances", "predictions"):
                 raise InvaseError(f"In the file, {detail}, which the model needs.") from None
             place = f"{source.place} {chunk.places[int(path[1])]}"
-            raise InvaseError(f"On {place}, column {quote(path[2])}: {detail}.") from None
+            named = path[2:] or predictions
+            where = f"column{'s' * (len(named) > 1)} {', '.join(map(quote, named))}"
+            stop = "" if path[0] == "predictions" and detail.endswith((".", "?")) else "."
+            raise InvaseError(f"On {place}, {where}: {detail}{stop}") from None
         yield Rows({name: chunk.columns[name] for name in carried}, kinds, spelt), answers

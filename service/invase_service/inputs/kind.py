@@ -1,7 +1,7 @@
 """The interface that each kind of input fills. Nothing outside a kind's folder asks which it is."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -31,6 +31,8 @@ class FileJob:
     data: Path
     reading: ReadOptions
     overlays: Path | None = None
+    predictions: Sequence[str] = ()
+    """The columns that hold the caller's own predictions."""
     notes: list[str] = field(default_factory=list)
     """What was assumed or skipped, for the user to read at the end."""
 

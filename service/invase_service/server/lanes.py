@@ -14,6 +14,8 @@ Result = TypeVar("Result")
 # Work this small is over before a thread could be woken for it.
 INLINE_BYTES = 256 << 10
 INLINE_MICROSECONDS = 1000
+# A search that outgrows this starts again in a lane. It allows a few steps for twenty features.
+SEARCH_MICROSECONDS = 2000
 
 
 class Lane:
@@ -34,12 +36,17 @@ class Lane:
 
 
 def is_small(model: Model, rows: int, options: Options | None = None) -> bool:
-    passes = 1 if options is None else _most_passes(len(model.manifest.features), options)
+    """Apart from any search for `until_agreed`, which most rows do not need."""
+    # These two hide each selected feature in turn.
+    hidings = options.contributions + (options.max_features is not None) if options else 0
+    passes = 1 + hidings * len(model.manifest.features)
     return rows * passes * model.kind.cost <= INLINE_MICROSECONDS
 
 
-def _most_passes(features: int, options: Options) -> int:
-    """How often one row may go through the predictor, at worst."""
-    # These two hide each selected feature in turn. Extending tries each hidden one at each step.
-    hidings = options.contributions + (options.max_features is not None)
-    return 1 + hidings * features + options.extends * features**2
+def search_allowance(model: Model) -> int | None:
+    """How many passes through the predictor a search may take here. In a lane, any number."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+    return SEARCH_MICROSECONDS // model.kind.cost

@@ -6,46 +6,85 @@ that the event loop picked up in one turn. An answer does not depend on its batc
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any, NamedTuple
 
+from invase_service.core.agreement import LongSearch
 from invase_service.core.options import Options
+from invase_service.core.sent import check_count
 from invase_service.loading import Model
 
 Rows = list[Any]
-Waiting = list[tuple[Rows, asyncio.Future[Rows]]]
+
+
+class Caller(NamedTuple):
+    rows: Rows
+    sent: Rows | None
+    future: asyncio.Future[Rows]
 
 
 class Pool:
-    def __init__(self, explain: Callable[[Model, Rows, Options], Rows]) -> None:
-        self._explain = explain
-        self._waiting: defaultdict[tuple[Model, Options], Waiting] = defaultdict(list)
+    def __init__(
+        self,
+        explain: Callable[[Model, Rows, Options, Rows | None], Rows],
+        in_lane: Callable[[Callable[[], Rows]], Coroutine[Any, Any, Rows]],
+    ) -> None:
+        self._explain, self._in_lane = explain, in_lane
+        self._waiting: defaultdict[tuple[Model, Options, bool], list[Caller]] = defaultdict(list)
+        # The event loop does not keep its tasks alive.
+        self._searching: set[asyncio.Task[Rows]] = set()
 
-    def explain(self, model: Model, rows: Rows, options: Options) -> asyncio.Future[Rows]:
+    def explain(
+        self, model: Model, rows: Rows, options: Options, sent: Rows | None = None
+    ) -> asyncio.Future[Rows]:
+        # In a pool, one caller's spare prediction would make up for another's missing one.
+        check_count(sent, len(rows))
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._answer_all)
         future: asyncio.Future[Rows] = loop.create_future()
-        self._waiting[model, options].append((rows, future))
+        self._waiting[model, options, sent is None].append(Caller(rows, sent, future))
         return future
 
     def _answer_all(self) -> None:
         while self._waiting:
-            (model, options), waiting = self._waiting.popitem()
-            self._answer(model, options, [one for one in waiting if not one[1].cancelled()])
+            (model, options, _), callers = self._waiting.popitem()
+            self._answer(model, options, callers)
 
-    def _answer(self, model: Model, options: Options, waiting: Waiting) -> None:
-        try:
-            answers = self._explain(model, [row for rows, _ in waiting for row in rows], options)
-        except Exception as error:
-            if len(waiting) == 1:
-                waiting[0][1].set_exception(error)
-                return
-            # One caller's mistake must neither fail the others nor be shown to them.
-            for one in waiting:
-                self._answer(model, options, [one])
+    def _answer(self, model: Model, options: Options, callers: list[Caller]) -> None:
+        if not (callers := [caller for caller in callers if not caller.future.done()]):
             return
-        start = 0
-        for rows, future in waiting:
-            future.set_result(answers[start : start + len(rows)])
-            start += len(rows)
+        rows = [row for caller in callers for row in caller.rows]
+        sent = [one for caller in callers for one in caller.sent or []]
+        work = partial(self._explain, model, rows, options, sent or None)
+        self._deliver(model, options, callers, work)
+
+    def _deliver(
+        self, model: Model, options: Options, callers: list[Caller], work: Callable[[], Rows]
+    ) -> None:
+        try:
+            answers = work()
+        except LongSearch:
+
+            def finish(task: asyncio.Task[Rows]) -> None:
+                self._searching.discard(task)
+                if not task.cancelled():
+                    self._deliver(model, options, callers, task.result)
+
+            task = asyncio.create_task(self._in_lane(work))
+            self._searching.add(task)
+            task.add_done_callback(finish)
+        except Exception as error:
+            if len(callers) > 1:
+                # One caller's mistake must neither fail the others nor be shown to them.
+                for caller in callers:
+                    self._answer(model, options, [caller])
+            elif not callers[0].future.done():
+                callers[0].future.set_exception(error)
+        else:
+            start = 0
+            for rows, _, future in callers:
+                if not future.done():
+                    future.set_result(answers[start : start + len(rows)])
+                start += len(rows)

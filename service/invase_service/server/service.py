@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from starlette.requests import Request
 
+from invase_service.core.agreement import LongSearch
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.core.notices import Warnings
@@ -13,7 +15,7 @@ from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput
 from invase_service.inputs.kind import Limits
 from invase_service.loading import Model
-from invase_service.server.lanes import INLINE_BYTES, Lane, Result, is_small
+from invase_service.server.lanes import INLINE_BYTES, Lane, Result, is_small, search_allowance
 from invase_service.server.logs import describe_error, log
 from invase_service.server.parsing import Body, parse_body
 from invase_service.server.pooling import Pool
@@ -39,7 +41,7 @@ class Service:
         places = max(1, settings.max_in_flight // 4)
         self.batches, self.heavy = Lane("batches", places), Lane("slow requests", places)
         self.searches = Lane("searches", settings.max_in_flight)
-        self.pool = Pool(self.explain_rows)
+        self.pool = Pool(self.explain_rows, self.searches.run)
         self.disk = Lane("reads of models", places)
 
     def refresh(self) -> None:
@@ -95,19 +97,22 @@ class Service:
     ) -> Result:
         self.check_count(model, rows)
         if is_small(model, rows, options):
-            return work()
+            with suppress(LongSearch):
+                return work()
         if is_small(model, rows):
             # A few rows whose options may take long. Most do not, so they wait behind no batch.
             return await self.searches.run(work)
         return await (self.heavy if model.kind.is_heavy else self.batches).run(work)
 
     def explain(self, model: Model, batch: Batch, options: Options) -> Answers:
-        answers = model.engine.explain(batch, options)
+        answers = model.engine.explain(batch, options, search_allowance(model))
         self.monitor.explained(model.name, answers)
         return answers
 
-    def explain_rows(self, model: Model, rows: list[Any], options: Options) -> list[Any]:
-        return self.explain(model, model.engine.batch(rows), options).to_json()
+    def explain_rows(
+        self, model: Model, rows: list[Any], options: Options, sent: list[Any] | None = None
+    ) -> list[Any]:
+        return self.explain(model, model.engine.batch(rows, sent), options).to_json()
 
     def predict(
         self, model: Model, batch: Batch, keep: list[str] | None

@@ -6,7 +6,7 @@ from invase_service.core.agreement import Extender
 NUMBER = Target(name="y", task="regression")
 
 
-def extended(rule, row, budget=4):
+def extended(rule, row, budget=4, sent=None):
     """What is shown of `row`, starting from nothing. A hidden value counts as zero."""
 
     def predict(inputs, rows, masks):
@@ -15,7 +15,8 @@ def extended(rule, row, budget=4):
     inputs, selected = np.array([row]), np.zeros((1, len(row)), bool)
     masked, full = (predict(inputs, [0], mask) for mask in (selected, ~selected))
     extender = Extender(NUMBER, predict, np.ones(len(row), bool), budget, len(row))
-    extender.extend(inputs, np.zeros(inputs.shape), selected, masked, full)
+    aim = None if sent is None else np.array([[sent, 1]])
+    extender.extend(inputs, np.zeros(inputs.shape), selected, masked, full, aim)
     return np.flatnonzero(selected).tolist()
 
 
@@ -29,3 +30,11 @@ def test_a_budget_is_never_passed():
 
 def test_a_pair_that_does_nothing_apart_is_found_without_the_bystanders():
     assert extended(lambda x: x[:, 2] * x[:, 3] + 0.001 * x[:, 0], [1.0, 1.0, 1.0, 1.0]) == [2, 3]
+
+
+def test_a_sent_score_is_the_aim():
+    assert extended(lambda x: x.sum(1), [0.2, 1.0, 4.0, 0.5], sent=1.5) == [1, 3]
+
+
+def test_a_score_out_of_reach_stops_when_no_feature_helps():
+    assert extended(lambda x: x.sum(1), [0.001, 1.0, -2.0, 0.5], sent=9) == [1, 3]

@@ -1,9 +1,15 @@
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
-from invase_service import InvalidInput
-from tests.support import random_penguins
+from invase_service import Explainer, InvalidInput
+from invase_service.bundle.manifest import Target
+from invase_service.core.engine import Engine
+from invase_service.core.networks import Encoded, Networks
+from invase_service.core.sheet import Sheet
+from invase_service.loading import load_model
+from tests.support import DEMO, FIXTURES, random_penguins
 
 ROWS = random_penguins(40)
 FRAME = pd.DataFrame(ROWS, index=[7, 3] * 20).astype({"island": "category"})
@@ -48,3 +54,51 @@ def test_a_clash_of_names_loses_nothing(demo):
 def test_reasons_is_a_count(demo, reasons):
     with pytest.raises(InvalidInput, match="/reasons"):
         demo.explain_frame(FRAME, reasons=reasons)
+
+
+class Sum(Networks):
+    """Predicts the sum of the shown values, so that each one's effect is known."""
+
+    chunk_rows, max_candidates, takes_predictions = 2, 6, True
+
+    def __init__(self, names):
+        self.keys = names
+
+    def encode(self, batch, warnings):
+        names = np.array(self.keys, dtype=object)
+        return Encoded(np.array(batch.columns).T, {}, lambda _, features: (None, names[features]))
+
+    def look(self, inputs):
+        return (inputs != 0) * 0.9, self.full(inputs)
+
+    def full(self, inputs):
+        return self.masked(inputs, True)
+
+    def masked(self, inputs, mask):
+        return np.stack([(inputs * mask).sum(1), np.ones(len(inputs))], 1)
+
+    def effects(self, inputs, mask, masked, toward):
+        return inputs * mask
+
+
+@pytest.mark.parametrize(("sent", "predicted"), [(None, [80, 120]), ([81.5, 119], [81.5, 119])])
+def test_a_regression_sheet_is_in_the_targets_units(sent, predicted):
+    target = Target(name="y", task="regression", centre=100, scale=10)
+    manifest = load_model(DEMO)[1].manifest.model_copy(update={"target": target, "base": [0.0]})
+    names, sheet = manifest.feature_names, Sheet(manifest, reasons=2)
+    engine = Engine(manifest, Sum(names))
+    frame = pd.DataFrame([[0, 1, -3, 0, 0, 0], [0, 0, 0, 2, 0, 0]], columns=names)
+    table = pd.DataFrame(sheet.columns(engine.explain(engine.batch(frame, sent), sheet.options())))
+    assert list(table) == [name for name in ADDED if name != "probability"]
+    assert list(table.prediction) == predicted
+    assert list(table.reason_1) == [names[2], names[3]]
+    assert [*table.effect_1, *table.effect_2] == pytest.approx([-30, 20, 10, np.nan], nan_ok=True)
+
+
+def test_a_regression_sheet_ranks_by_value_and_has_no_class():
+    model = Explainer.load(FIXTURES / "format-1/regression")
+    frame = pd.DataFrame([model.example | {"size": size} for size in (3, 12, 1, 7)])
+    values = sorted((p.value for p in model.predict(frame)), reverse=True)
+    assert list(model.explain_frame(frame, top=2).full_value) == values[:2]
+    with pytest.raises(InvalidInput, match="predicts a number"):
+        model.explain_frame(frame, top=2, toward="high")

@@ -90,3 +90,36 @@ def test_carried_columns_have_no_say_in_how_features_are_read(tmp_path, capfd):
     row = {"size": 2.125, "since": "2024-09-02", "kind": "a", "member": True}
     [expected] = Explainer.load(model).predict(row)
     assert json.loads(capfd.readouterr().out)["full_prediction"] == asdict(expected)
+
+
+SCORED = "size;since;kind;member;score\n2,5;2024-09-02;a;true;{}\n"
+
+
+@pytest.mark.parametrize(
+    ("task", "cell", "expected"),
+    [
+        ("classification", "0,125", {"probabilities": {"false": 0.875, "true": 0.125}}),
+        ("classification", "75 %", {"probabilities": {"false": 0.25, "true": 0.75}}),
+        ("regression", "1.250 €", {"value": 1250}),
+    ],
+)
+def test_predictions_are_read_as_the_file_spells_numbers(tmp_path, capfd, task, cell, expected):
+    (tmp_path / "in.csv").write_text(SCORED.format(cell), encoding="utf-8")
+    model = FIXTURES / "format-1" / task
+    assert main(["explain", str(model), str(tmp_path / "in.csv"), "--predictions", "score"]) == 0
+    assert expected.items() <= json.loads(capfd.readouterr().out)["full_prediction"].items()
+
+
+@pytest.mark.parametrize(
+    ("cell", "column", "message"),
+    [
+        ("", "score", "On line 2, column 'score': the prediction is missing."),
+        ("high", "score", "On line 2, column 'score': 'high' is not a number."),
+        ("0,5", "risk", "no column is named 'risk'."),
+    ],
+)
+def test_a_wrong_prediction_is_named(tmp_path, capfd, cell, column, message):
+    (tmp_path / "in.csv").write_text(SCORED.format(cell))
+    model = FIXTURES / "format-1/classification"
+    assert main(["explain", str(model), str(tmp_path / "in.csv"), "--predictions", column]) == 1
+    assert message in capfd.readouterr().err

@@ -1,4 +1,6 @@
 import asyncio
+import threading
+from functools import partial
 
 from invase_service import InvalidInput
 from invase_service.core.options import Options
@@ -24,3 +26,38 @@ def test_pooled_callers_get_their_own_answers_and_their_own_errors():
     assert others == alone
     assert isinstance(error, InvalidInput)
     assert error.faults[0].pointer == "/instances/0/sex"
+
+
+def test_pooled_callers_keep_their_own_predictions():
+    service = Service(Settings(path=DEMO))
+    service.refresh()
+    model, one = service.registry.models["penguins"], [{"Gentoo": 1}]
+    sent = [one, None, [{"Adelie": 1}], one * 2, []]
+
+    async def ask(predictions):
+        return await service.pool.explain(model, [PENGUIN], Options(), predictions)
+
+    async def together():
+        return await asyncio.gather(*map(ask, sent), return_exceptions=True)
+
+    *good, spare, missing = asyncio.run(together())
+    assert good == [service.explain_rows(model, [PENGUIN], Options(), p) for p in sent[:3]]
+    assert spare.faults[0].pointer == missing.faults[0].pointer == "/predictions"
+
+
+def test_only_a_long_search_leaves_the_event_loop(monkeypatch):
+    service = Service(Settings(path=DEMO))
+    service.refresh()
+    model, threads = service.registry.models["penguins"], []
+    monkeypatch.setattr(
+        service.monitor, "explained", lambda *_: threads.append(threading.current_thread())
+    )
+
+    async def ask(rows, options):
+        pooled = await service.pool.explain(model, rows, options)
+        work = partial(service.explain_rows, model, rows, options)
+        assert await service.run(model, len(rows), work, options) == pooled
+
+    asyncio.run(ask([PENGUIN], Options(reasons=True)))
+    asyncio.run(ask(random_penguins(80), Options(1, reasons=True)))
+    assert [thread is threading.current_thread() for thread in threads] == [1, 1, 0, 0]

@@ -21,10 +21,11 @@ from invase_service.inputs.tables.sentences import Sentences
 class TableInput(InputKind):
     in_tables = True
     is_heavy = False
+    takes_predictions = True
     chunk_rows = 512
 
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
-        self.keys = manifest.feature_names
+        self._manifest, self.keys = manifest, manifest.feature_names
         self.example = {feature.name: feature.example for feature in manifest.features}
         self.max_candidates = len(self.keys)
         self.cost = 5 + len(self.keys)
@@ -60,4 +61,4 @@ class TableInput(InputKind):
             raise InvaseError("--overlays is for image models, and this one takes tables.")
         source = open_table(job.data, self.keys, job.reading)
         job.notes = source.notes
-        return explain_table(source, self._encoder.features, explain, job.reading)
+        return explain_table(source, self._manifest, explain, job.reading, job.predictions)

@@ -10,13 +10,13 @@ from invase_service.errors import Fault, InvalidInput
 from invase_service.loading import Model
 from invase_service.server.problems import json_response
 from invase_service.server.protocols.native import Name
-from invase_service.server.protocols.schemas import Choices
+from invase_service.server.protocols.schemas import Choices, Scored
 from invase_service.server.service import service_of
 
 router = APIRouter(prefix="/v1/models", tags=["KServe v1"])
 
 
-class KServeRequest(Choices):
+class KServeRequest(Scored, Choices):
     """Instances for KServe's v1 protocol. The other fields apply to `:explain`."""
 
     model_config = ConfigDict(extra="ignore")
@@ -52,7 +52,8 @@ async def v1_explain(request: Request, name: Name) -> Response:
     body = await service.parse(request.scope["body"], KServeRequest)
 
     def work() -> Response:
-        explanations = service.explain(model, _batch(model, body), body.options).to_json()
+        batch = _batch(model, body, body.predictions)
+        explanations = service.explain(model, batch, body.options).to_json()
         predictions = [explanation["full_prediction"] for explanation in explanations]
         return json_response({"predictions": predictions, "explanations": explanations})
 
@@ -66,11 +67,11 @@ async def v1_model_ready(request: Request, name: Name) -> Response:
     return json_response({"name": model.name, "ready": True})
 
 
-def _batch(model: Model, body: KServeRequest) -> Batch:
+def _batch(model: Model, body: KServeRequest, sent: list[Any] | None = None) -> Batch:
     names = model.kind.keys
     for index, row in enumerate(body.instances):
         if isinstance(row, list) and len(row) != len(names):
             detail = f"has {len(row)} values, and the model takes {len(names)}"
             raise InvalidInput([Fault(("instances", index), detail)])
     rows = [dict(zip(names, r, strict=True)) if isinstance(r, list) else r for r in body.instances]
-    return model.engine.batch(rows)
+    return model.engine.batch(rows, sent)

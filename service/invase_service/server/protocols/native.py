@@ -31,13 +31,13 @@ async def explain(request: Request) -> Response:
     service = service_of(request)
     body = await service.parse(request.scope["body"], schemas.ExplainRequest)
     model = await service.model(request, body.model, body.version)
-    rows, options = body.instances, body.options
+    rows, options, sent = body.instances, body.options, body.predictions
     if is_small(model, len(rows), options):
         service.check_count(model, len(rows))
-        return reply(model, explanations=await service.pool.explain(model, rows, options))
+        return reply(model, explanations=await service.pool.explain(model, rows, options, sent))
 
     def work() -> Response:
-        return reply(model, explanations=service.explain_rows(model, rows, options))
+        return reply(model, explanations=service.explain_rows(model, rows, options, sent))
 
     return await service.run(model, len(rows), work, options)
 

@@ -1,5 +1,6 @@
 """The Open Inference Protocol (v2) over REST."""
 
+from dataclasses import replace
 from importlib import metadata
 from typing import Annotated, Any
 
@@ -8,9 +9,10 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import Field
 
 from invase_service.core.answers import Answers
-from invase_service.core.batch import Batch, from_columns
+from invase_service.core.batch import Batch, Values, from_columns
 from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput, quote
+from invase_service.files.values import listed
 from invase_service.loading import Model
 from invase_service.server.problems import Refusal, json_response
 from invase_service.server.protocols.native import Name
@@ -22,6 +24,7 @@ from invase_service.server.service import service_of
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 Version = Annotated[str, Path(description="The model's version.")]
 HEADER_LENGTH = "Inference-Header-Content-Length"
+SENT = "predictions"
 
 
 class InferParameters(Choices, Lenient):
@@ -48,7 +51,8 @@ class InferRequest(Lenient):
     parameters: InferParameters | None = None
     """Options."""
     inputs: list[InputTensor] = Field(min_length=1, max_length=5000, fail_fast=True)
-    """One tensor for each feature, or one matrix with the features in the model's order."""
+    """One tensor for each feature, or one matrix with the features in the model's order.
+    A further tensor named `predictions` may hold your own model's."""
     outputs: Annotated[list[WantedOutput], Field(max_length=20, fail_fast=True)] | None = None
     """The default is all, with those of reasons only if `parameters` asks for them."""
 
@@ -148,19 +152,36 @@ async def _infer(request: Request, name: str, version: str | None) -> Response:
 
 
 def _batch(model: Model, tensors: list[InputTensor], binary: bytes) -> Batch:
-    engine, first = model.engine, tensors[0]
-    names = engine.networks.keys
+    names, values = model.kind.keys, read_tensors(tensors, binary)
+    sent = [at for at, tensor in enumerate(tensors) if tensor.name == SENT and SENT not in names]
+    if not sent:
+        return _features(names, dict(enumerate(tensors)), values)
+    if len(sent) > 1 or len(tensors) == 1:
+        detail = f"there may be one tensor named {quote(SENT)}, beside those of the features"
+        raise InvalidInput([Fault(("inputs", sent[-1], "name"), detail)])
+    others = {at: tensor for at, tensor in enumerate(tensors) if at != sent[0]}
+    flat = listed(values[sent[0]])
+    width = len(flat) // tensors[sent[0]].shape[0]
+    if width > (most := len(model.manifest.target.classes) or 1):
+        raise InvalidInput([Fault(("inputs", sent[0], "shape"), f"must be [n] or [n, {most}]")])
+    rows = [flat[start : start + width] for start in range(0, len(flat), width)]
+    return replace(_features(names, others, values), sent=rows)
+
+
+def _features(names: list[str], tensors: dict[int, InputTensor], values: list[Values]) -> Batch:
+    """The tensors are under their places in the request, as their values are."""
+    places = list(tensors)
+    first = tensors[places[0]]
     is_matrix = len(tensors) == 1 and first.shape[1:] == [len(names)]
-    for index, tensor in enumerate(tensors):
+    for index, tensor in tensors.items():
         if not is_matrix and (
             tensor.shape[0] != first.shape[0] or tensor.shape[1:] not in ([], [1])
         ):
             detail = f"must be [n] or [n, 1] with one n for all, or one matrix [n, {len(names)}]"
             raise InvalidInput([Fault(("inputs", index, "shape"), detail)])
-    values = read_tensors(tensors, binary)
     if is_matrix:
-        return Batch([values[0][column :: len(names)] for column in range(len(names))])
-    return from_columns([t.name for t in tensors], values.__getitem__, names)
+        return Batch([values[places[0]][column :: len(names)] for column in range(len(names))])
+    return from_columns([t.name for t in tensors.values()], lambda at: values[places[at]], names)
 
 
 def _options(body: InferRequest) -> Options:

@@ -27,6 +27,14 @@ QUERY = [
     {"name": name, "in": "query", "description": schema["description"], "schema": schema}
     for name, schema in schemas.Choices.model_json_schema()["properties"].items()
 ]
+QUERY.append(
+    {
+        "name": "predictions",
+        "in": "query",
+        "description": "The column that holds your own model's scores, or one for each class.",
+        "schema": {"type": "array", "items": {"type": "string"}},
+    }
+)
 
 router = APIRouter()
 
@@ -69,7 +77,8 @@ async def explain_csv(request: Request, name: Name) -> Response:
         names, reading = model.engine.names, ReadOptions()
         try:
             source = read_delimited(request.scope["body"], names, reading)
-            for _, answers in explain_table(source, model.manifest.features, explain, reading):
+            scores = request.query_params.getlist("predictions")
+            for _, answers in explain_table(source, model.manifest, explain, reading, scores):
                 explanations.extend(answers.to_json())
         except InvaseError as error:
             raise Refusal(422, str(error)) from None

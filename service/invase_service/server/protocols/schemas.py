@@ -19,6 +19,19 @@ from invase_service.core.results import Explanation, Notice, Prediction
 
 # The encoder checks instances against the model, so pydantic need not walk them.
 Instance = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties": True})]
+_NUMBER = {"type": "number"}
+SentPrediction = Annotated[
+    Any,
+    WithJsonSchema(
+        {
+            "anyOf": [
+                _NUMBER,
+                {"type": "object", "additionalProperties": _NUMBER},
+                {"type": "array", "items": _NUMBER},
+            ]
+        }
+    ),
+]
 Version = Annotated[
     str,
     BeforeValidator(lambda value: str(value) if type(value) is int and value < 2**63 else value),
@@ -80,7 +93,13 @@ class ModelRequest(Strict):
     For an image model, `{"image": "<base64>"}`."""
 
 
-class ExplainRequest(Choices, ModelRequest):
+class Scored(Strict):
+    predictions: list[SentPrediction] | None = None
+    """For a table model, your own model's prediction for each instance, to stand in for the full
+    one: the positive class's probability, the value, or an object of class probabilities."""
+
+
+class ExplainRequest(Scored, Choices, ModelRequest):
     """Instances to explain."""
 
 

@@ -116,5 +116,5 @@ def test_costly_options_take_a_small_request_off_the_event_loop():
         return asyncio.run(service.run(model, 50, threading.current_thread, Options(**choices)))
 
     assert thread() is threading.current_thread()
-    for name in ["reasons", "until_agreed", "contributions", "max_features"]:
+    for name in ["contributions", "max_features"]:
         assert thread(**{name: True}) is not threading.current_thread()

@@ -1,0 +1,147 @@
+"""Predictions that a caller sends along with the instances, to stand in for the baseline's."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from invase_service.bundle.manifest import Target
+from invase_service.core.batch import match_columns
+from invase_service.core.cells import NUMBER_TYPES, Unreadable
+from invase_service.core.networks import Floats
+from invase_service.core.predictions import class_index
+from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
+
+# Probabilities that were rounded to two places may miss 1 by this much. They are scaled to fit,
+# unless they miss it by no more than 32-bit arithmetic does.
+SUM_TOLERANCE, ROUNDING = 0.015, 1e-6
+# In the target's standard deviations. It keeps a divergence finite in 32 bits.
+FARTHEST = 1e6
+
+
+def refusal(detail: str, *path: str | int) -> InvalidInput:
+    return InvalidInput([Fault(("predictions", *path), detail)])
+
+
+def check_count(sent: Sequence[Any] | None, instances: int) -> None:
+    if sent is not None and len(sent) != instances:
+        raise refusal(f"must hold one for each instance: {instances:,}, and not {len(sent):,}")
+
+
+def gather(predictions: Any, instances: Any) -> tuple[list[Any] | None, list[str]]:
+    """What Python callers pass, as a request's list, and the frame's columns that it came from."""
+    if predictions is None:
+        return None, []
+    names = [predictions] if isinstance(predictions, str) else predictions
+    if isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names):
+        if hasattr(instances, "columns"):
+            labels = {str(label): label for label in instances.columns}
+            found = find_columns(names, [str(label) for label in instances.columns])
+            return by_row({name: instances[labels[name]].to_list() for name in found}), found
+        if isinstance(predictions, str):
+            raise refusal("can name a column only if the instances are a frame")
+    if hasattr(predictions, "columns"):
+        present = [str(label) for label in predictions.columns]
+        find_columns(present, present)
+        return by_row({str(c): predictions[c].to_list() for c in predictions.columns}), []
+    if hasattr(predictions, "tolist"):
+        predictions = predictions.tolist()
+    if isinstance(predictions, Mapping | bytes) or not isinstance(predictions, Iterable):
+        raise refusal("must be a list or an array, with one for each instance")
+    return [
+        {str(name): share for name, share in one.items()} if isinstance(one, Mapping) else one
+        for one in predictions
+    ], []
+
+
+def find_columns(names: Sequence[str], present: Sequence[str]) -> list[str]:
+    try:
+        found = match_columns(names, present)
+    except InvalidInput as error:
+        raise refusal(error.faults[0].detail) from None
+    if len(set(found)) < len(found):
+        raise refusal("a column is named twice")
+    return found
+
+
+def by_row(columns: Mapping[str, Sequence[Any]]) -> list[Any]:
+    """One column holds numbers. Several are named after the classes."""
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, row, strict=True)) if len(row) > 1 else row[0] for row in rows]
+
+
+def read_sent(target: Target, sent: Sequence[Any]) -> Floats:
+    """A row of class probabilities for each, or of one value in the target's units."""
+    place = cache(partial(class_index, target.classes))
+    rows: list[list[float]] = []
+    faults: list[Fault] = []
+    for index, one in enumerate(sent):
+        if isinstance(one, np.ndarray):
+            one = one.tolist()
+        if isinstance(one, list | tuple) and len(one) == 1:
+            one = one[0]
+        try:
+            rows.append(_shares(target, one, place) if target.classes else [_value(target, one)])
+        except InvalidInput as error:
+            path, detail = error.faults[0]
+            faults.append(Fault(("predictions", index, *path[1:]), detail))
+            if len(faults) == MAX_FAULTS:
+                break
+    if faults:
+        raise InvalidInput(faults)
+    return np.array(rows, dtype=np.float64).reshape(len(sent), len(target.classes) or 1)
+
+
+def _value(target: Target, one: Any) -> float:
+    value = _number(one)
+    if abs(value - target.centre) > FARTHEST * target.scale:
+        raise refusal(f"{quote(one)} is too far from any value that this model predicts")
+    return value
+
+
+def _shares(target: Target, one: Any, place: Callable[[Any], int]) -> list[float]:
+    count = len(target.classes)
+    if isinstance(one, Mapping):
+        named: dict[int, float] = {}
+        for name, share in one.items():
+            try:
+                at = place(name)
+            except (LookupError, Unreadable) as error:
+                raise refusal(str(error), name) from None
+            if at in named:
+                raise refusal(f"{quote(name)} names a class for the second time", name)
+            named[at] = _probability(share, name)
+        shares = [named.get(at, 0.0) for at in range(count)]
+    elif isinstance(one, list | tuple):
+        if len(one) != count:
+            raise refusal(f"holds {len(one):,} probabilities, and the model has {count} classes")
+        shares = [_probability(share, at) for at, share in enumerate(one)]
+    elif count != 2:
+        raise refusal(f"the model has {count} classes, so give the probability of each")
+    else:
+        share = _probability(one)
+        is_first = target.positive is not None and target.classes.index(target.positive) == 0
+        return [share, 1 - share] if is_first else [1 - share, share]
+    total = math.fsum(shares)
+    if abs(total - 1) > SUM_TOLERANCE:
+        raise refusal(f"the probabilities add up to {total:.4g}, and not to 1")
+    return shares if abs(total - 1) <= ROUNDING else [share / total for share in shares]
+
+
+def _probability(value: Any, *path: str | int) -> float:
+    number = _number(value, *path)
+    if not 0 <= number <= 1:
+        raise refusal(f"{quote(value)} is not a probability, from 0 to 1", *path)
+    return number
+
+
+def _number(value: Any, *path: str | int) -> float:
+    if value is None:
+        raise refusal("the prediction is missing", *path)
+    if isinstance(value, bool) or not isinstance(value, NUMBER_TYPES):
+        raise refusal(f"{quote(value)} is not a number", *path)
+    if not (value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value)):
+        raise refusal(f"{quote(value)} is not a finite number", *path)
+    return float(value)

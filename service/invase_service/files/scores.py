@@ -1,0 +1,50 @@
+"""The columns of a file that hold the caller's own predictions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from invase_service.bundle.manifest import Target
+from invase_service.core import cells, sent
+from invase_service.core.batch import Values
+from invase_service.errors import quote
+from invase_service.files.source import ReadOptions, spellings_of
+from invase_service.files.values import listed
+
+
+class ScoreColumns:
+    """Settled by a file's `first` chunk. Its `numeric` columns help to tell the decimal mark."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        target: Target,
+        first: Mapping[str, Values],
+        numeric: Sequence[str],
+        separator: str | None,
+        reading: ReadOptions,
+    ) -> None:
+        self.names = sent.find_columns(names, list(first))
+        self._are_probabilities = bool(target.classes)
+        columns = {name: first[name] for name in [*numeric, *self.names]}
+        self._spellings = spellings_of(columns, separator, reading)
+
+    def read(self, columns: Mapping[str, Values]) -> list[Any]:
+        return sent.by_row(
+            {
+                name: [self._cell(v, row, name) for row, v in enumerate(listed(columns[name]))]
+                for name in self.names
+            }
+        )
+
+    def _cell(self, value: Any, row: int, name: str) -> Any:
+        if not isinstance(value, str):
+            return None if cells.is_null(value) else value
+        if cells.fold(value) in cells.NUMBER_GAPS:
+            return None
+        try:
+            number, unit = cells.read_number(value, self._spellings[name].decimal)
+        except cells.Unreadable as error:
+            raise sent.refusal(f"{quote(value)} {error}", row, name) from None
+        if unit and self._are_probabilities:
+            return number / 100 if unit == "%" else value
+        return number
