@@ -45,6 +45,42 @@ class Finding(Record):
     message: str
 
 
+class ClassAgreement(Record):
+    label: str
+    rows: int
+    masked: float
+    full: float
+
+
+class Driver(Record):
+    column: str
+    share: float
+    like_labels: bool
+
+
+class TrueScores(Record):
+    rows: int
+    auroc: float | None = None
+    accuracy: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    average_precision: float | None = None
+    r2: float | None = None
+
+
+class ExplainedModel(Record):
+    """The audit against a caller's own model."""
+
+    asked: bool
+    bundled: bool
+    labels_only: bool
+    agreement: list[ClassAgreement]
+    rest_mean: float
+    rest_90: float
+    drivers: list[Driver]
+    truth: TrueScores | None
+
+
 class Metrics(Record):
     """`full` scores the baseline, `masked` the predictor, and the other three the evaluator."""
 
@@ -64,6 +100,7 @@ class Metrics(Record):
     common_sets: list[FeatureSet]
     findings: list[Finding]
     effect_error: float | None = None  # Relative L1, against a far slower estimate.
+    explained: ExplainedModel | None = None
 
     @property
     def weak(self) -> bool:

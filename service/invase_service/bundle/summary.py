@@ -10,6 +10,20 @@ from invase_service.bundle.folder import read_manifest
 from invase_service.bundle.manifest import Feature, Manifest
 from invase_service.errors import printable, quote
 
+_TITLES = {
+    "auroc": "AUROC",
+    "accuracy": "accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "average_precision": "average precision",
+    "r2": "R²",
+    "coverage_90": "90% interval covers",
+    "log_loss": "log loss",
+    "calibration_error": "calibration error",
+}
+# The report lists more classes and columns than this.
+MAX_LISTED = 10
+
 
 def summarise(folder: Path, with_features: bool = False) -> str:
     manifest, _ = read_manifest(folder)
@@ -18,7 +32,9 @@ def summarise(folder: Path, with_features: bool = False) -> str:
         f"{folder}: {target.task} of {quote(target.name)}, {settings.method}, "
         f"penalty {settings.penalty:.2g}, seed {settings.seed}"
     ]
-    if target.imitates_model:
+    if metrics and metrics.explained and metrics.explained.bundled:
+        lines.append("It holds your own model, and is scored against that model's outputs.")
+    elif target.imitates_model:
         lines.append("It stands in for another model, and is scored against that model's outputs.")
     if target.positive is not None:
         lines.append(
@@ -33,6 +49,7 @@ def summarise(folder: Path, with_features: bool = False) -> str:
             lines.append(
                 f"  The effects in reasons are {metrics.effect_error:.0%} from exact ones."
             )
+        lines += _against_their_model(manifest, metrics)
         for finding in metrics.findings:
             lines += ["", textwrap.fill(f"Warning: {finding.message}", 100)]
     if with_features and metrics:
@@ -47,19 +64,26 @@ def summarise(folder: Path, with_features: bool = False) -> str:
 
 def score_rows(manifest: Manifest, metrics: Metrics) -> list[tuple[str, float, float]]:
     """The title, masked value and full value of each score that applies."""
-    titles = {
-        "auroc": "AUROC",
-        "accuracy": "agreement" if manifest.target.imitates_model else "accuracy",
-        "precision": "precision",
-        "recall": "recall",
-        "average_precision": "average precision",
-        "r2": "R²",
-        "coverage_90": "90% interval covers",
-        "log_loss": "log loss",
-        "calibration_error": "calibration error",
-    }
+    titles = _TITLES | ({"accuracy": "agreement"} if manifest.target.imitates_model else {})
     rows = [(t, getattr(metrics.masked, k), getattr(metrics.full, k)) for k, t in titles.items()]
     return [row for row in rows if None not in row]
+
+
+def true_score_rows(metrics: Metrics) -> list[tuple[str, float]]:
+    """The title and value of each score that an explained model has on the true labels."""
+    truth = metrics.explained and metrics.explained.truth
+    scores = truth.model_dump(exclude_none=True) if truth else {}
+    return [(title, scores[key]) for key, title in _TITLES.items() if key in scores]
+
+
+def unread_columns(manifest: Manifest) -> list[str]:
+    """The features that an explained model was seen never to react to."""
+    explained = manifest.metrics and manifest.metrics.explained
+    return [f.name for f in manifest.features if explained and explained.asked and not f.matters]
+
+
+def amount(size: float) -> str:
+    return f"{size:,.0f}" if size >= 100 else f"{size:.2g}" if size < 1 else f"{size:.3g}"
 
 
 def describe(feature: Feature) -> str:
@@ -93,3 +117,25 @@ def _selections(manifest: Manifest, metrics: Metrics) -> list[str]:
         f"  Divergence by a separate evaluator: {fidelity.selected:.4f} "
         f"(a global selection {fidelity.fixed:.4f}, a random one {fidelity.random:.4f})",
     ]
+
+
+def _against_their_model(manifest: Manifest, metrics: Metrics) -> list[str]:
+    if not (model := metrics.explained):
+        return []
+    lines = ["", "Against your model:"]
+    for of in sorted(model.agreement, key=lambda of: of.masked)[:MAX_LISTED]:
+        lines.append(
+            f"  The masked label agrees in {of.masked:.1%} of the {of.rows:,} rows "
+            f"that it labels {quote(of.label)}."
+        )
+    lines.append(
+        f"  The rest is {amount(model.rest_mean)} on average, "
+        f"and under {amount(model.rest_90)} in nine rows in ten."
+    )
+    if unread := unread_columns(manifest):
+        named = ", ".join(map(quote, unread[:MAX_LISTED])) + ", …" * (len(unread) > MAX_LISTED)
+        lines.append(f"  It never reacts to: {named}")
+    if model.truth:
+        scores = ", ".join(f"{title} {value:.3f}" for title, value in true_score_rows(metrics))
+        lines.append(f"  On the true labels of {model.truth.rows:,} rows it scores: {scores}")
+    return lines

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-from invase_service.bundle.audit import Finding, Metrics
+from invase_service.bundle.audit import Driver, ExplainedModel, Finding, Metrics
+from invase_service.bundle.manifest import Target
+from invase_service.bundle.summary import amount
 from invase_service.errors import quote
 
 # One column that scores this well alone may be a copy of the target. Lower would accuse more
@@ -20,6 +22,11 @@ MIN_INFORMATION = 1e-4
 # the evaluator is imperfect, so lower shares would warn of sound models too.
 LEAKED_SHARE = 0.2
 LOST_SHARE = 0.25
+# Within each class of an explained model. One or two misses may be close calls, however few rows.
+MIN_AGREEMENT, MIN_MISSES = 0.9, 3
+# What one row in ten may leave in `rest`: in probability, or in the target's standard deviations.
+MAX_CLASS_REST, MAX_NUMBER_REST = 0.15, 0.5
+MAX_NAMED = 3
 
 
 def findings(metrics: Metrics, evidence: float, alone: Mapping[str, float]) -> list[Finding]:
@@ -64,3 +71,48 @@ def findings(metrics: Metrics, evidence: float, alone: Mapping[str, float]) -> l
     if metrics.rows < FEW_ROWS:
         add("few_rows", f"Only {metrics.rows} rows were held out, so these scores are rough.")
     return found
+
+
+def explained_findings(model: ExplainedModel, target: Target) -> list[Finding]:
+    """How the explanations fall short of a caller's own model."""
+    found = [Finding(code="left_out_driver", message=_driver(d)) for d in model.drivers]
+    remedy = "Ask for reasons or until_agreed, which add features until the two agree"
+    if model.bundled:
+        remedy += ", or train with a lower --penalty."
+    else:
+        remedy += ", and send your model's score with each request or train with --model."
+    poor = [
+        f"{misses:,} of the {of.rows:,} rows that it labels {quote(of.label)}"
+        for of in sorted(model.agreement, key=lambda of: of.masked)
+        if of.masked < MIN_AGREEMENT and (misses := round(of.rows * (1 - of.masked))) >= MIN_MISSES
+    ]
+    if poor:
+        message = f"The masked label is not your model's in {' and '.join(poor[:MAX_NAMED])}. "
+        found.append(Finding(code="poor_agreement", message=message + remedy))
+    limit = MAX_CLASS_REST if target.classes else MAX_NUMBER_REST * target.scale
+    # Beside a bare label, any honest probability leaves a large rest.
+    if model.rest_90 > limit and not model.labels_only:
+        message = (
+            f"In one row in ten, the selected features leave {amount(model.rest_90)} or more of "
+            f"your model's {'probability' if target.classes else 'value'} unexplained. "
+        )
+        advice = "The same remedy applies." if poor else remedy
+        found.append(Finding(code="large_rest", message=message + advice))
+    return found
+
+
+def _driver(driver: Driver) -> str:
+    seen = (
+        f"{quote(driver.column)} was left out, but it accounts for {driver.share:.0%} of what the "
+        "features cannot explain in your model's outputs. "
+    )
+    if driver.like_labels:
+        return seen + (
+            "If it holds the true labels, your model may only have memorised these rows: pass it "
+            "as --target, and prefer rows that your model was not trained on. If your model reads "
+            "it, keep it, or other columns will get its blame."
+        )
+    return seen + (
+        "Your model probably uses it, or something like it, and the explanations put its effect "
+        "on other columns. Keep it: do not --drop it, or name it in --categorical or --numeric."
+    )

@@ -13,7 +13,8 @@ from invase_service.bundle.manifest import label_text
 from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Inputs, Mask
 from invase_service.core.options import Options
-from invase_training.audit.findings import findings
+from invase_training.audit.explained import measure_against
+from invase_training.audit.findings import explained_findings, findings
 from invase_training.audit.scores import score
 from invase_training.core.kind import Evaluator, TrainingKind
 from invase_training.core.outcomes import Gaussian
@@ -28,7 +29,7 @@ USUAL_SHARE = 0.9
 def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bool) -> Metrics:
     outcome, target, held_out = kind.outcome, engine.manifest.target, kind.held_out
     evaluate = partial(evaluator, torch.from_numpy(held_out.inputs))
-    answers = engine.answer(held_out.inputs, Options())
+    answers = engine.answer(held_out.inputs, Options(), held_out.own)
     selected = torch.from_numpy(answers.selected)
     sizes, rates = selected.sum(1), selected.double().mean(0)
 
@@ -53,6 +54,11 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     redrawn = _redrawn(held_out.inputs[some], answers.selected[some])
     again = engine.answer(redrawn, Options()).selected
     common = Counter(tuple(row.nonzero()[0].tolist()) for row in answers.selected)
+    explained = None
+    if held_out.model:
+        baseline = answers if held_out.own is None else engine.answer(held_out.inputs, Options())
+        stand_in = standardised(baseline.full)
+        explained = measure_against(held_out, outcome, target, masked, full, stand_in)
     metrics = Metrics(
         rows=len(selected),
         full=scores(full),
@@ -79,9 +85,13 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         ],
         findings=[],
         effect_error=_effect_error(engine, kind),
+        explained=explained,
     )
     alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
-    return metrics.model_copy(update={"findings": findings(metrics, _evidence(kind, full), alone)})
+    found = findings(metrics, _evidence(kind, full), alone)
+    if explained:
+        found += explained_findings(explained, target)
+    return metrics.model_copy(update={"findings": found})
 
 
 def _effect_error(engine: Engine, kind: TrainingKind) -> float | None:

@@ -28,6 +28,17 @@ class Description:
 
 
 @dataclass
+class TheirModel:
+    """What is known of a caller's own model, beside its outputs for the held-out instances."""
+
+    asked: bool
+    truth: Tensor | None
+    """The true labels, laid out as the outputs are. NaN marks an instance without one."""
+    left_out: dict[str, Indices]
+    """For each column that it may use and that is no feature, the groups of like values."""
+
+
+@dataclass
 class HeldOut:
     """The instances that only the audit sees, in random order."""
 
@@ -35,6 +46,10 @@ class HeldOut:
     targets: Tensor
     fixed_ranking: Tensor | None = None
     """Scores whose greatest make the global selection. Without them, the selection rates do."""
+    own: Floats | None = None
+    """The answers of a caller's model that is in the bundle, as in `Encoded`."""
+    model: TheirModel | None = None
+    """Where `targets` are a model's outputs."""
 
 
 @dataclass

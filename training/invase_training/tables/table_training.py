@@ -12,6 +12,7 @@ from invase_training.core.kind import (
     Fitted,
     HeldOut,
     Terms,
+    TheirModel,
     TrainingKind,
 )
 from invase_training.core.progress import say
@@ -68,6 +69,9 @@ class TableTraining(TrainingKind):
             dataset.target,
             dataset.problem.rows,
         )
+        if dataset.target.imitates_model:
+            asked = dataset.problem.ask is not None
+            self.held_out.model = TheirModel(asked, dataset.audit_truth, dataset.audit_unused)
 
     def fit(self) -> Fitted:
         trained = METHODS[self._settings.method](self._problem, self._settings)

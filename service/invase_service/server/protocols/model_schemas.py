@@ -34,7 +34,7 @@ class Target(Described):
     cutoff: float = 0.5
     """The label is the positive class from this probability on."""
     imitates_model: bool = False
-    """Whether it learnt from another model's predictions, and so stands in for that model."""
+    """Whether it learnt from another model's predictions, and so explains that model."""
 
 
 class TrainedWith(Described):
@@ -117,9 +117,74 @@ class Finding(Described):
     """Something that whoever relies on the model should know."""
 
     code: str
-    """weak_model, giveaway, leak, unstable, poor_fidelity or few_rows."""
+    """weak_model, giveaway, leak, unstable, poor_fidelity or few_rows; for an explained model, also
+    poor_agreement, large_rest or left_out_driver."""
     message: str
     """The finding in plain words."""
+
+
+class ClassAgreement(Described):
+    """The rows to which the explained model gives one label."""
+
+    label: str
+    """That label, as a key of `probabilities`."""
+    rows: int
+    """How many held-out rows have it."""
+    masked: float
+    """The share of them whose masked label is the same."""
+    full: float
+    """The share of them whose full label is the same."""
+
+
+class Driver(Described):
+    """A column that was left out, but that seems to drive the explained model."""
+
+    column: str
+    """Its name."""
+    share: float
+    """How much it accounts for of the variance that the features cannot explain."""
+    like_labels: bool
+    """Whether it may instead be the true labels, which that model memorised."""
+
+
+class TrueScores(Described):
+    """The explained model on the true labels. Each score is as in `Scores`."""
+
+    rows: int
+    """How many held-out rows have a true label."""
+    auroc: float | None = None
+    """Area under the ROC curve."""
+    accuracy: float | None = None
+    """The share of right labels."""
+    precision: float | None = None
+    """Of the positive class, if there is one."""
+    recall: float | None = None
+    """Of the positive class, if there is one."""
+    average_precision: float | None = None
+    """Of the positive class, if there is one."""
+    r2: float | None = None
+    """The share of the true values' variance that is explained."""
+
+
+class ExplainedModel(Described):
+    """The audit against the caller's own model, before `until_agreed` adds any feature."""
+
+    asked: bool
+    """Whether training could ask it about made-up rows, and so knows which features it reads."""
+    bundled: bool
+    """Whether it is in the bundle and gives the full prediction. If not, a stand-in does."""
+    labels_only: bool
+    """Whether it gave labels without probabilities."""
+    agreement: list[ClassAgreement]
+    """For each label that it gives. Empty for regression."""
+    rest_mean: float
+    """The mean gap from the masked prediction to its output, in probability or target units."""
+    rest_90: float
+    """The gap that nine rows in ten stay under."""
+    drivers: list[Driver]
+    """Left-out columns that explain what the features cannot."""
+    truth: TrueScores | None
+    """Its own scores, if training was given the true labels."""
 
 
 class Metrics(Described):
@@ -157,6 +222,8 @@ class Metrics(Described):
     """Causes for doubt. Empty when the audit found none."""
     effect_error: float | None = None
     """How far reasons' effects lie from exact Shapley values, as a share of their size."""
+    explained: ExplainedModel | None = None
+    """Only for a model that explains another."""
 
 
 class FeatureInfo(Described):

@@ -35,6 +35,8 @@ def test_it_is_asked_in_the_frames_own_types_and_a_copy_that_it_ignores_is_never
     assert {name for e in explanations for name in e.selected_features} == {"signal", "colour"}
     said = [e.masked_prediction.probabilities["2"] for e in explanations]
     assert abs(said - chances(frame)).mean() < 0.02
+    report = (tmp_path / "1/report.html").read_text()
+    assert "never selected: <strong>noise</strong>, <strong>copy</strong>." in report
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas])

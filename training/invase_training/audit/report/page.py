@@ -6,7 +6,13 @@ import jinja2
 
 from invase_service.bundle.audit import Metrics
 from invase_service.bundle.manifest import Manifest, label_text
-from invase_service.bundle.summary import describe, score_rows
+from invase_service.bundle.summary import (
+    amount,
+    describe,
+    score_rows,
+    true_score_rows,
+    unread_columns,
+)
 from invase_service.core.steps import measure
 from invase_service.plots.summaries import FEWEST_CASES
 from invase_training.audit.reason_summary import ReasonSummary
@@ -45,6 +51,10 @@ def render_report(
         terms=terms,
         describe=describe,
         scores=score_rows(manifest, metrics),
+        explained=metrics.explained,
+        true_scores=true_score_rows(metrics),
+        unread=unread_columns(manifest),
+        amount=amount,
         rates=[(name, rate) for name, rate in rates if rate],
         label_text=label_text,
         reasons=reasons,

@@ -28,6 +28,7 @@ PROSE_SPACES = 2
 ABSENT_ONE_IN = 20
 # Vast numbers are read as names if, as floats, less than this share of them would stay distinct.
 MIN_DISTINCT_SHARE = 0.75
+AN_ID, AN_INDEX = "it looks like an id", "it is a pandas index"
 
 Forced = Literal["categorical", "numeric"] | None
 
@@ -66,7 +67,7 @@ def read_column(
 
 def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) -> str | None:
     if re.fullmatch(r"__index_level_\d+__", name) and not forced:
-        return "it is a pandas index"
+        return AN_INDEX
     present = rows - reading.missing
     if reading.numbers is not None:
         distinct = np.unique(reading.numbers[~np.isnan(reading.numbers)])
@@ -82,12 +83,12 @@ def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) 
             distinct[-1] / 2 - distinct[0] / 2 < ID_HALF_RANGE * count and not reading.missing
         )
         if (distinct % 1 == 0).all() and (counts_up or _ID_NAME.search(name)):
-            return "it looks like an id (--numeric keeps it)"
+            return f"{AN_ID} (--numeric keeps it)"
     if forced is None and reading.numbers is None and count > FEW_VALUES:
         singles = sum(seen == 1 for seen in reading.categories.values())
         is_prose = sum(text.count(" ") for text in reading.categories) > PROSE_SPACES * count
         if singles > present / 2 and (is_prose or reading.missing < rows / ABSENT_ONE_IN):
-            return f"it looks like {'free text' if is_prose else 'an id'} (--categorical keeps it)"
+            return f"{'it looks like free text' if is_prose else AN_ID} (--categorical keeps it)"
     if reading.numbers is None and count > MAX_CATEGORIES:
         raise InvaseError(
             f"{quote(name)} has {count:,} categories, and the limit is {MAX_CATEGORIES:,}. "

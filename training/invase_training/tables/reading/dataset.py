@@ -24,6 +24,7 @@ from invase_training.tables.layers.embedding import Column
 from invase_training.tables.problem import Problem
 from invase_training.tables.reading.columns import Forced, read_column, reason_to_leave_out
 from invase_training.tables.reading.features import bin_centres, make_feature, typical_value
+from invase_training.tables.reading.grouping import groups_of
 from invase_training.tables.reading.raw import RawTable
 from invase_training.tables.reading.targets import Ask, Labels
 
@@ -39,8 +40,8 @@ class Roles:
     """The target and dropped columns, each with its reason."""
     forced: dict[str, Forced]
     earlier_order: Sequence[str] = ()
-    answers: Sequence[str] = ()
-    """Those of the ignored columns that hold a model's outputs or the true labels."""
+    withheld: Sequence[str] = ()
+    """Those of the ignored columns that cannot be a model's inputs, such as its outputs."""
 
 
 @dataclass
@@ -55,8 +56,8 @@ class Dataset:
     """Where the audit's rows are in the table."""
     audit_truth: Tensor | None
     """For an explained model, those rows' true labels if they were given. NaN marks a gap."""
-    audit_unused: dict[str, Values]
-    """For an explained model, those rows' values in the columns that were left out."""
+    audit_unused: dict[str, Indices]
+    """For an explained model, those rows' groups of like values in each left-out column."""
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
@@ -95,13 +96,10 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     problem = Problem(fitted_codes, targets[fitted], columns, outcome_kind, settings.effort, ask)
     held_out = encoded[audited], targets[audited], rows[audited]
     truth = None if labels.truth is None else _distributions(target, labels.truth[rows[audited]])
-    suspects = [name for name in left_out if target.imitates_model and name not in roles.answers]
-    unused = {name: _at(table.values(name), rows[audited]) for name in suspects}
+    suspects = [name for name in left_out if target.imitates_model and name not in roles.withheld]
+    grouped = {name: groups_of(table, name, rows[audited]) for name in suspects}
+    unused = {name: found for name, found in grouped.items() if found is not None}
     return Dataset(features, left_out, target, problem, *held_out, truth, unused)
-
-
-def _at(values: Values, rows: Values) -> Values:
-    return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
 
 def _asked(ask: Ask, target: Target, names: list[str], rows: Indices, sources: Tensor) -> Tensor:
@@ -115,7 +113,7 @@ def _feature(
     """A column's feature and codes, or the reason to leave it out."""
     values = table.values(name)
     if len(rows) < len(values):
-        values = _at(values, rows)
+        values = values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
     try:
         reading = read_column(
             name, values, table.spellings[name], forced, lambda i: table.where(rows[i])

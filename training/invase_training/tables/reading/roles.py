@@ -71,7 +71,8 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     answers = dict.fromkeys(outputs, "it is the target")
     answers |= dict.fromkeys(true_labels, "it holds the true labels")
     ignored = dict.fromkeys(dropped, "--drop") | answers
-    roles = Roles(ignored, forced, request.earlier_order, list(answers))
+    withheld = ignored if callable(request.predictions) else answers
+    roles = Roles(ignored, forced, request.earlier_order, list(withheld))
     return prepare(table, labels, roles, settings)
 
 

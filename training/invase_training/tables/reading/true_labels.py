@@ -39,7 +39,9 @@ def with_true_labels(table: RawTable, name: str, labels: Labels, positive: Label
         if target.name != SEVERAL_COLUMNS or chosen is not None:
             target = target.model_copy(update={"classes": ordered})
     truth = np.full((len(true.present), labels.values.shape[1]), np.nan)
-    truth[true.present] = true.values @ np.eye(len(classes))[places] if classes else true.values
+    truth[true.present] = (
+        true.values @ np.eye(len(classes))[np.array(places)] if classes else true.values
+    )
     return replace(labels, target=target, truth=truth)
 
 
