@@ -81,7 +81,7 @@ def occlusion(data, folder):
             for patch in range(len(patches)):
                 greyed = patches.copy()
                 greyed[patch] = 128
-                model.kind.look(greyed[None])
+                model.kind.full(greyed[None])
 
     ours = timeit.timeit(lambda: explainer.explain(rows), number=5) / 5
     return {"ours": ours / len(rows), "occlusion": timeit.timeit(occlude, number=1) / len(rows)}

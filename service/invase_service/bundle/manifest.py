@@ -93,6 +93,9 @@ class Abilities(Record):
 
     any_threshold: bool = True
     """If not, the selector gives exactly its chosen features a probability over a half."""
+    in_steps: bool = False
+    """If so, the selector takes features in order of probability, each step seeing only those
+    before it, and is told the threshold at which to stop."""
     any_mask: bool = True
     """If not, the predictor knows only the masks that its own selector makes."""
     reasons: bool = True

@@ -94,16 +94,16 @@ class Engine:
         `sent` stands in for the full prediction, but is never the masked one.
         """
         target, rows = self._target, np.arange(len(inputs))
-        looks = self._in_chunks(len(inputs), lambda at: self.networks.look(inputs[at]))
+        threshold = options.threshold if self.manifest.abilities.any_threshold else 0.5
+        looks = self._in_chunks(len(inputs), lambda at: self.networks.look(inputs[at], threshold))
         probabilities = _join([look[0] for look in looks], len(self.names)).round(6)
         full = self._full([look[1] for look in looks], own)
         aim = full if sent is None else self._full([full], (sent - target.centre) / target.scale)
-        threshold = options.threshold if self.manifest.abilities.any_threshold else 0.5
         selected = probabilities > threshold
         limits = options.max_features, self.manifest.settings.max_features, len(self.names)
         budget = min(limit for limit in limits if limit is not None)
         if budget < len(self.names):
-            self._cut(inputs, selected, budget)
+            self._cut(inputs, probabilities, selected, budget)
 
         masked = self._masked(inputs, rows, selected, full if self._reconciles(options) else None)
         sizes = selected.sum(1)
@@ -225,13 +225,16 @@ class Engine:
         falls[rows, features] = masked[rows, watched] - lessened[np.arange(len(rows)), watched]
         return falls
 
-    def _cut(self, inputs: Inputs, selected: Mask, budget: int) -> None:
+    def _cut(self, inputs: Inputs, probabilities: Floats, selected: Mask, budget: int) -> None:
+        """Keeps a selector's first steps or, if it has none, the features that move most."""
         over = (selected.sum(1) > budget).nonzero()[0]
-        if len(over):
-            masks = selected[over]
+        if not len(over):
+            return
+        masks, worth = selected[over], probabilities[over]
+        if not self.manifest.abilities.in_steps:
             falls = self._falls(inputs[over], masks, self._masked(inputs, over, masks))
-            moves = np.where(masks, abs(falls), -1)
-            selected[over[:, None], np.argsort(-moves, axis=1, kind="stable")[:, budget:]] = False
+            worth = np.where(masks, abs(falls), -1)
+        selected[over[:, None], np.argsort(-worth, axis=1, kind="stable")[:, budget:]] = False
 
 
 def _join(parts: list[Floats], width: int) -> Floats:

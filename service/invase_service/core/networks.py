@@ -49,7 +49,7 @@ class Networks(ABC):
         """Raises `InvalidInput`, and adds lesser doubts to `warnings`."""
 
     @abstractmethod
-    def look(self, inputs: Inputs) -> tuple[Floats, Floats]:
+    def look(self, inputs: Inputs, threshold: float) -> tuple[Floats, Floats]:
         """Selection probabilities and the full prediction, which may share their work."""
 
     @abstractmethod

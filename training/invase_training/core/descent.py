@@ -15,9 +15,6 @@ WARM_UP, SCHEDULE_END = 0.1, 1.01
 BETAS = (0.9, 0.99)
 # One odd batch must not undo what has been learnt.
 MAX_GRADIENT_NORM = 1.0
-# A mask's keep rate is a uniform number to this power. Under 1, rates lean high: what a network
-# must learn best is the effect of hiding a few more features.
-KEEP_RATE_POWER = 0.6
 
 
 class Descent:
@@ -54,8 +51,3 @@ class Descent:
 def draw(rows: Tensor, count: int) -> Tensor:
     """A random batch of `rows`, with replacement."""
     return rows[torch.randint(len(rows), (count,))]
-
-
-def random_masks(rows: int, features: int) -> Tensor:
-    """Masks that know nothing of the rows, with a keep rate drawn anew for each."""
-    return (torch.rand(rows, features) < torch.rand(rows, 1) ** KEEP_RATE_POWER).float()

@@ -5,11 +5,13 @@ So a layer that is served says in `to_onnx` what its `forward` does, and the exp
 the two agree.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import count
 from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
@@ -23,6 +25,7 @@ _ACTIVATIONS: dict[type, str] = {nn.ReLU: "Relu", nn.SELU: "Selu", nn.Sigmoid: "
 class Graph:
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
+        self._values = count()
         self._constants: dict[tuple[str, tuple[int, ...], bytes], onnx.TensorProto] = {}
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:
@@ -31,7 +34,7 @@ class Graph:
 
     def ops(self, kind: str, results: int, *operands: Operand, **attributes: Any) -> list[str]:
         """`op`, for an operator with several results."""
-        names = [f"v{len(self._nodes)}.{index}" for index in range(results)]
+        names = [f"v{next(self._values)}" for _ in range(results)]
         inputs = [self._name(operand) for operand in operands]
         self._nodes.append(helper.make_node(kind, inputs, names, **attributes))
         return names
@@ -63,6 +66,19 @@ class Graph:
             return self.op(_ACTIVATIONS[type(layer)], value)
         result: str = layer.to_onnx(self, value, *more)
         return result
+
+    def loop(self, step: Callable[..., list[str]], *state: str) -> list[str]:
+        """Repeats `step`, which takes the state and gives whether to go on, then the next state."""
+        outer, self._nodes = self._nodes, []
+        turn, going, *before = (f"v{next(self._values)}" for _ in range(2 + len(state)))
+        after = [self.op("Identity", value) for value in step(*before)]
+        declare, kinds = helper.make_tensor_value_info, onnx.TensorProto
+        takes = [declare(turn, kinds.INT64, []), declare(going, kinds.BOOL, [])]
+        takes += [declare(name, kinds.FLOAT, None) for name in before]
+        gives = [declare(after[0], kinds.BOOL, [])]
+        gives += [declare(name, kinds.FLOAT, None) for name in after[1:]]
+        body, self._nodes = helper.make_graph(self._nodes, "step", takes, gives), outer
+        return self.ops("Loop", len(state), "", torch.tensor(True), *state, body=body)
 
     def file(self, inputs: Mapping[str, Tensor], result: str) -> bytes:
         """The whole model. `inputs` are examples, whose first axis may have any length."""

@@ -1,27 +1,22 @@
 """Choosing the price of a feature from held-out rows."""
 
-import copy
-from collections.abc import Callable
+import math
 from itertools import pairwise
-from typing import TypeVar
 
 from torch import Tensor
 
 from invase_service.bundle.manifest import CurvePoint
-from invase_training.core.progress import track
-
-Selector = TypeVar("Selector")
 
 # How much of the information a sparser selection may give up.
-TOLERANCE = 0.03
-# Sizes this close, a doubling of the penalty apart, make a plateau. A flat one is looked for first.
-PLATEAUS = 0.01, 0.05
-# The lowest price tried, as a share of the information, or of one feature's even part of it if
-# that is less. Lower prices buy features whose help cannot be told from noise.
-LOWEST_SHARE, LOWEST_EVEN_SHARE = 0.004, 0.15
-PRICES = 4
-# As a share of the lowest price: what a feature must be worth to stay, on a plateau.
-NEXT_TO_NOTHING = 0.25
+TOLERANCE = 0.02
+# The prices tried, as shares of the information: from a thousandth to an eighth, by steps of √2.
+SHARES = [2 ** (half / 2) for half in range(-20, -5)]
+# A feature that is worth less than this share is as likely to be a ripple in the networks.
+RIPPLE = 0.005
+# On a plateau, doubling the price changes the selections' size by less than this.
+FLATNESS = 0.07
+# For pictures, the share that a patch must add.
+PATCH_SHARE = 0.015
 # Over a whole table, a model can seem to know this many nats by chance.
 CHANCE_NATS = 100
 
@@ -37,68 +32,38 @@ def information_unit(information: float, rows: int) -> float:
     return max(information, CHANCE_NATS / rows)
 
 
-def candidates(unit: float, features: int) -> list[float]:
-    """Rising by doubling, from a price that even an equal share of the information could pay."""
-    lowest = unit * min(LOWEST_SHARE, LOWEST_EVEN_SHARE / features)
-    return [lowest * 2**doublings for doublings in range(PRICES)]
+def candidates(unit: float) -> list[float]:
+    return [unit * share for share in SHARES]
 
 
-def search(
-    selector: Selector,
-    fit: Callable[[Selector, float], CurvePoint],
-    prices: list[float],
-    unit: float,
-) -> tuple[Selector, CurvePoint, list[CurvePoint]]:
-    """The sparsest selector that is about as faithful as the best, its point, and the whole curve.
+def on_plateau(curve: list[CurvePoint], unit: float, features: int) -> float | None:
+    """The price that keeps every feature worth more than a ripple, if the size is flat around it.
 
-    `fit` trains a selector further at a price, and scores it on held-out rows. A plateau is
-    preferred: a selection that a doubled price hardly changes holds the features that are clearly
-    needed and no others, and going past it would trade one of them for very little.
+    The features have then fallen into needed and not needed, and a higher price would trade one of
+    the needed for very little. Selecting everything is flat too, but is no explanation.
     """
-    tried = []
-    for price in track(prices, "Training the selector"):
-        selector = copy.deepcopy(selector)
-        tried.append((selector, fit(selector, price)))
-    curve = [point for _, point in tried]
-    limit = min(point.divergence for point in curve) + TOLERANCE * unit
-    faithful = [pair for pair in tried if pair[1].divergence <= limit]
-    for closeness in PLATEAUS:
-        if plateau := _plateau(faithful, closeness):
-            # On it, features go only if they are worth next to nothing.
-            return *min(
-                plateau, key=lambda pair: _objective(pair[1], prices[0] * NEXT_TO_NOTHING)
-            ), curve
+    best = min(range(1, len(curve) - 1), key=lambda at: _objective(curve[at], RIPPLE * unit))
+    cheaper, size, dearer = (point.features_per_row for point in curve[best - 1 : best + 2])
+    is_flat = cheaper - dearer <= FLATNESS * size and size < features - 0.5
+    return curve[best].penalty if is_flat else None
 
-    selector, point = min(faithful, key=lambda pair: pair[1].features_per_row)
-    if point.penalty < prices[-1]:
-        between = copy.deepcopy(selector)
-        halfway = fit(between, point.penalty * 2**0.5)
-        curve = sorted([*curve, halfway], key=lambda point: point.penalty)
-        if halfway.divergence <= limit and halfway.features_per_row < point.features_per_row:
-            return between, halfway, curve
-    return selector, point, curve
+
+def within_tolerance(curve: list[CurvePoint], unit: float) -> float:
+    """The highest price that is about as faithful as the best.
+
+    It is read off between two points, so that a slightly different curve gives a similar price.
+    """
+    limit = min(point.divergence for point in curve) + TOLERANCE * unit
+    for dear, cheap in pairwise(reversed(curve)):
+        if cheap.divergence <= limit < dear.divergence:
+            share = (limit - cheap.divergence) / (dear.divergence - cheap.divergence)
+            return cheap.penalty * math.pow(dear.penalty / cheap.penalty, share)
+    return curve[-1].penalty
 
 
 def best_value(curve: list[CurvePoint], unit: float) -> CurvePoint:
-    """For pictures, where each further patch goes on helping a little, and no point is the best.
-
-    It stops where a patch no longer adds half of the tolerance.
-    """
-    return min(curve, key=lambda point: _objective(point, TOLERANCE / 2 * unit))
-
-
-def _plateau(
-    tried: list[tuple[Selector, CurvePoint]], closeness: float
-) -> list[tuple[Selector, CurvePoint]]:
-    """The dearest run of neighbours whose sizes are close."""
-    plateau: list[tuple[Selector, CurvePoint]] = []
-    for dear, cheap in pairwise(reversed(tried)):
-        sizes = cheap[1].features_per_row, dear[1].features_per_row
-        if abs(sizes[0] - sizes[1]) <= closeness * sizes[0]:
-            plateau += [dear, cheap]
-        elif plateau:
-            break
-    return plateau
+    """For pictures, where each further patch goes on helping a little, and no point is the best."""
+    return min(curve, key=lambda point: _objective(point, PATCH_SHARE * unit))
 
 
 def _objective(point: CurvePoint, price: float) -> float:

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from invase_training.core.descent import random_masks
 from invase_training.core.graph import Graph
 from invase_training.core.kind import Network
 from invase_training.core.outcomes import Outcome
 from invase_training.tables.effects.network import EffectNetwork
 from invase_training.tables.layers.gated import ColumnNetwork
+from invase_training.tables.methods.imitation import random_masks
 from invase_training.tables.methods.parts import Trained
 from invase_training.tables.problem import Problem
 
@@ -25,8 +25,9 @@ def served_networks(
         "masked": predictor(*masked.values()).detach(),
         "toward": torch.randint(len(effects.base), (len(codes),)),
     }
+    stops = {"threshold": torch.rand(len(codes), 1)} if trained.abilities.in_steps else {}
     return {
-        "selector": Network(ServedSelector(trained.selector, spread), whole),
+        "selector": Network(ServedSelector(trained.selector, spread), whole | stops),
         "predictor": Network(predictor, masked),
         "baseline": Network(ServedPredictor(trained.baseline, outcome), whole),
         "effects": Network(ServedEffects(effects, spread), masked | asked),
@@ -48,9 +49,17 @@ class Spread(nn.Module):
         return graph.op("Gather", graph.op("Pad", values, [0, 0, 0, 1]), self.places, axis=1)
 
 
-class ServedSelector(nn.Sequential):
-    def to_onnx(self, graph: Graph, codes: str) -> str:
-        return graph.call(self, codes)
+class ServedSelector(nn.Module):
+    def __init__(self, selector: nn.Module, spread: Spread) -> None:
+        super().__init__()
+        self.selector, self.spread = selector, spread
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        probabilities: Tensor = self.spread(self.selector(*inputs))
+        return probabilities
+
+    def to_onnx(self, graph: Graph, *inputs: str) -> str:
+        return graph.call(self.spread, graph.call(self.selector, *inputs))
 
 
 class ServedEffects(nn.Module):

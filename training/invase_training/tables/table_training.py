@@ -23,10 +23,10 @@ from invase_training.tables.effects.redrawing import RedrawingGame
 from invase_training.tables.methods.imitation import blended_rows, imitate, random_hiding, student
 from invase_training.tables.methods.paper import train_joint, train_l2x
 from invase_training.tables.methods.parts import Method, Teacher
-from invase_training.tables.methods.round_search import train_round_selector
 from invase_training.tables.methods.staged import Staged
 from invase_training.tables.problem import Problem
 from invase_training.tables.reading.roles import build_dataset
+from invase_training.tables.selector.search import train_step_selector
 from invase_training.tables.served import served_networks
 from invase_training.tables.teacher.asked import AskedModel
 from invase_training.tables.teacher.blend import Blend
@@ -37,12 +37,12 @@ def _fit_teacher(problem: Problem) -> Teacher:
 
 
 METHODS: dict[str, Method] = {
-    "staged": Staged(_fit_teacher, train_round_selector),
+    "staged": Staged(_fit_teacher, train_step_selector),
     "joint": train_joint,
     "l2x": train_l2x,
 }
 # The evaluator learns from at least this many rows, made up if need be, in this many steps.
-EVALUATOR_ROWS, EVALUATOR_STEPS = 30_000, 1000
+EVALUATOR_ROWS, EVALUATOR_STEPS = 20_000, 500
 # With this many walks, sampled effects are about 3% off.
 EXACT_WALKS = 600
 

@@ -57,7 +57,7 @@ class ImageInput(InputKind):
             patches, {"boxes": lambda row, patch: list(boxes[row][patch])}, self._describe
         )
 
-    def look(self, inputs: Inputs) -> tuple[Floats, Floats]:
+    def look(self, inputs: Inputs, threshold: float) -> tuple[Floats, Floats]:
         features = self._features(inputs[0], np.arange(inputs.shape[1]))
         return self._selector(features), self._baseline(features)
 

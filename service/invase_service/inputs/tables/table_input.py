@@ -31,6 +31,7 @@ class TableInput(InputKind):
         self.cost = 5 + len(self.keys)
         self._encoder = TableEncoder(manifest.features, limits.max_text)
         self._sentences = Sentences(manifest.features)
+        self._in_steps = manifest.abilities.in_steps
         self._selector = Session(files["selector.onnx"])
         self._predictor = Session(files["predictor.onnx"])
         self._baseline = Session(files["baseline.onnx"])
@@ -41,8 +42,9 @@ class TableInput(InputKind):
         table = self._encoder.encode(batch, warnings)
         return Encoded(table.codes, {}, partial(self._sentences.describe, table))
 
-    def look(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        return self._selector(inputs), self.full(inputs)
+    def look(self, inputs: Inputs, threshold: float) -> tuple[Floats, Floats]:
+        stops = [np.full((len(inputs), 1), threshold, np.float32)] if self._in_steps else []
+        return self._selector(inputs, *stops), self.full(inputs)
 
     def full(self, inputs: Inputs) -> Floats:
         return self._baseline(inputs)

@@ -16,8 +16,8 @@ from invase_training.tables.methods.parts import Trained
 from invase_training.tables.problem import Problem
 
 # Many rows with a rough estimate each teach more than a few exact ones. Half of them are made up.
-ROWS, FEWEST_ROWS, WALKS = 24_000, 2000, 8
-STEPS, BATCH, RATE, DECAY = 1200, 256, 1e-2, 0.05
+ROWS, FEWEST_ROWS, WALKS = 18_000, 1500, 8
+STEPS, BATCH, RATE, DECAY = 900, 256, 1e-2, 0.05
 # Of many classes, each row teaches this many, its likeliest first. The rarest keep this weight.
 CLASSES_A_ROW, LEAST_CHANCE = 4, 0.02
 # Of every so many selections, one is drawn at random, for callers who set a threshold or a budget.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from invase_training.core.descent import Descent, random_masks
+from invase_training.core.descent import Descent
 from invase_training.core.outcomes import Outcome
 from invase_training.tables.layers.embedding import Embedding
 from invase_training.tables.layers.gated import ColumnNetwork, gated_network
@@ -14,6 +14,8 @@ from invase_training.tables.problem import Problem
 
 # A teacher's answers are less noisy than labels, so a high rate and a light decay serve.
 BATCH, RATE, DECAY = 512, 1e-2, 0.05
+# This share of random masks hides nothing. The others keep any share of the features, evenly.
+WHOLE_SHARE = 0.25
 # Widths for tables under so many rows. A wider student is more faithful, but slower to serve.
 WIDTH_UNDER_ROWS = {1000: 32, 100_000: 64, math.inf: 96}
 # Many classes need a wider one, or its last layer could not tell them apart.
@@ -50,11 +52,19 @@ def imitate(
     descent = Descent(network.parameters(), steps, rate, DECAY)
     for _ in descent:
         rows = torch.randint(len(codes), (BATCH,))
-        descent.step(outcome.cross_entropy(targets[rows], network(codes[rows], masks(rows))).mean())
+        descent.step(
+            outcome.cross_entropy(
+                targets[rows], network(codes.index_select(0, rows), masks(rows))
+            ).mean()
+        )
+
+
+def random_masks(rows: int, features: int) -> Tensor:
+    """Masks that know nothing of the row carry no code, and teach every subset."""
+    return (torch.rand(rows, features) < torch.rand(rows, 1) / (1 - WHOLE_SHARE)).float()
 
 
 def random_hiding(features: int) -> Callable[[Tensor], Tensor]:
-    """Masks that know nothing of the row carry no code, and teach every subset."""
     return lambda rows: random_masks(len(rows), features)
 
 

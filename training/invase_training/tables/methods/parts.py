@@ -26,25 +26,26 @@ class Teacher(Protocol):
 class Groundwork:
     """What a selector is trained from."""
 
-    baseline: ColumnNetwork
     predictor: ColumnNetwork
     codes: Tensor
     """Rows to fit on."""
     unseen: Tensor
     """Other rows, to choose the penalty on."""
+    unseen_answers: Tensor
+    """The teacher's distributions for those."""
 
 
 @dataclass
 class Selection:
     selector: nn.Module
-    """Frozen. From codes to the used columns' selection probabilities."""
+    """From codes, and a threshold for each row, to the used columns' selection probabilities."""
     penalty: float
     curve: list[CurvePoint]
 
 
 @dataclass
 class Trained:
-    """Three frozen networks over the same used columns."""
+    """Three frozen networks over the same used columns. Two of them may be one."""
 
     selector: nn.Module
     predictor: ColumnNetwork

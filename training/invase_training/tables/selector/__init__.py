@@ -1,0 +1,1 @@
+"""The selector of the staged method, which chooses one feature at a time."""

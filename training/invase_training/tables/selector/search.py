@@ -1,0 +1,113 @@
+"""Training the selector, and then settling its order and penalty on rows that it has not seen."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from invase_service.bundle.manifest import CurvePoint
+from invase_training.core import penalty as penalties
+from invase_training.core.outcomes import Outcome
+from invase_training.core.progress import say
+from invase_training.core.settings import Settings
+from invase_training.tables.layers.gated import ColumnNetwork
+from invase_training.tables.layers.summed import SummedNetwork
+from invase_training.tables.methods.parts import Groundwork, Selection
+from invase_training.tables.problem import Problem
+from invase_training.tables.selector.gains import fit_gains
+from invase_training.tables.selector.steps import StepSelector
+
+# Switches are looked for at this penalty, as a share of the unit of information.
+USUAL_SHARE = 0.012
+# So many of the most selected features are each tried as a switch, on so many rows.
+TRIED, TRIAL_ROWS = 8, 600
+# A switch must save this many features a row, or as much in divergence.
+LEAST_SAVING, MOST_SWITCHES = 0.3, 6
+# In log gain: enough to come before any feature that is no switch.
+PRECEDENCE = 20.0
+
+
+def train_step_selector(problem: Problem, settings: Settings, work: Groundwork) -> Selection:
+    say("Training the selector")
+    outcome = problem.outcome
+    full = outcome.distribution(outcome.coarsened(outcome.output_for(work.unseen_answers)))
+    unit = penalties.information_unit(
+        float(outcome.divergence(full, problem.prior).mean()), problem.size
+    )
+    selector = fit_gains(SummedNetwork(work.predictor), outcome, work.codes, unit, problem.effort)
+    scorer = Scorer(selector, work.predictor, outcome, work.unseen, full)
+    prices = penalties.candidates(unit)
+    selector.penalty, selector.commits = settings.penalty or USUAL_SHARE * unit, True
+    _find_switches(scorer)
+
+    curve = scorer.curve(prices)
+    penalty = penalties.on_plateau(curve, unit, len(problem.columns))
+    if penalty is None:
+        selector.commits = False
+        _forget_idle_switches(scorer)
+        curve = scorer.curve(prices)
+        penalty = penalties.within_tolerance(curve, unit)
+    selector.penalty = settings.penalty or penalty
+    [chosen] = scorer.curve([selector.penalty])
+    others = [point for point in curve if point.penalty != chosen.penalty]
+    return Selection(selector, chosen.penalty, sorted([chosen, *others], key=lambda p: p.penalty))
+
+
+@dataclass
+class Scorer:
+    selector: StepSelector
+    predictor: ColumnNetwork
+    outcome: Outcome
+    codes: Tensor
+    full: Tensor
+
+    def chances(self, threshold: float = 0.5, rows: int | None = None) -> Tensor:
+        codes = self.codes[:rows]
+        chances: Tensor = self.selector(codes, torch.full((len(codes), 1), threshold))
+        return chances
+
+    def divergences(self, mask: Tensor) -> Tensor:
+        masked = self.predictor.outputs(self.codes[: len(mask)], mask.float())
+        return self.outcome.divergence(self.full[: len(mask)], self.outcome.coarsened(masked))
+
+    def curve(self, prices: list[float]) -> list[CurvePoint]:
+        """One play serves every price, since a price is a threshold."""
+        thresholds = [price / (price + self.selector.penalty) for price in prices]
+        chances = self.chances(min(thresholds))
+        masks = [chances > threshold for threshold in thresholds]
+        return [
+            penalties.curve_point(price, mask, self.divergences(mask))
+            for price, mask in zip(prices, masks, strict=True)
+        ]
+
+    def cost(self) -> float:
+        """The objective on the trial rows, in penalties."""
+        mask = self.chances(rows=TRIAL_ROWS) > 0.5
+        return float((mask.sum(1) + self.divergences(mask) / self.selector.penalty).mean())
+
+
+def _find_switches(scorer: Scorer) -> None:
+    """A column that switches the rule may gain little, but it spares the other rule's features."""
+    precedence, cost = scorer.selector.precedence, scorer.cost()
+    for _ in range(MOST_SWITCHES):
+        chances = scorer.chances(rows=TRIAL_ROWS)
+        costs = {}
+        for column in (chances * (chances > 0.5)).sum(0).argsort(descending=True)[:TRIED].tolist():
+            precedence[column] += PRECEDENCE
+            costs[column] = scorer.cost()
+            precedence[column] -= PRECEDENCE
+        best = min(costs, key=costs.__getitem__)
+        if costs[best] > cost - LEAST_SAVING:
+            return
+        precedence[best] += PRECEDENCE
+        cost = costs[best]
+
+
+def _forget_idle_switches(scorer: Scorer) -> None:
+    """A selector that does not commit needs fewer of them."""
+    precedence = scorer.selector.precedence
+    for column in precedence.nonzero()[:, 0].tolist():
+        cost, before = scorer.cost(), float(precedence[column])
+        precedence[column] = 0
+        if scorer.cost() > cost + LEAST_SAVING:
+            precedence[column] = before
