@@ -27,6 +27,8 @@ def train(
     out: str | os.PathLike[str],
     target: str | None = None,
     predictions: str | Sequence[str] | Callable[[Any], Any] | None = None,
+    model: str | os.PathLike[str] | None = None,
+    model_inputs: Sequence[str] = (),
     task: Task = "auto",
     positive: Label | None = None,
     cutoff: float | None = None,
@@ -53,6 +55,9 @@ def train(
     columns that hold its outputs, or its `predict` or `predict_proba`, which is called with the
     frame, less the columns in `drop`, and then with many mixtures of its rows. With both,
     `target` holds the true labels, and the audit scores your model on them.
+
+    `model` is the path of your model's ONNX file, which then gives the full predictions itself.
+    `model_inputs` names the columns that it takes, in its order, where they cannot be told.
 
     `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
 
@@ -82,6 +87,8 @@ def train(
         ReadOptions(encoding, separator, decimal, header_row, date_order),
         str(backbone),
         earlier_features(folder),
+        model,
+        model_inputs,
     )
     with _reproducible(seed):
         return Explainer.load(run_pipeline(_read(request, settings), settings, folder))

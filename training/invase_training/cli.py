@@ -21,6 +21,8 @@ def add_command(commands: Any) -> None:
     add("--target", metavar="COLUMN", help="the column to predict, or your model's true labels")
     columns = {"action": "append", "default": [], "metavar": "COLUMN"}
     add("--predictions", **columns, help="the outputs of a model to explain")
+    add("--model", metavar="FILE", help="a model to explain, as an ONNX file")
+    add("--model-input", **columns, dest="model_inputs", help="a column that it takes, in order")
     add("--task", choices=get_args(Task), default="auto", help="default: auto")
     add("--positive", metavar="CLASS", help="of two classes, the one that a decision is about")
     add(

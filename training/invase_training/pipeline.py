@@ -29,6 +29,7 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
 
     say("Exporting to ONNX")
     files = {f"{name}.onnx": export(name, network) for name, network in fitted.networks.items()}
+    files |= kind.description.files
     manifest = _manifest(kind.description, fitted, settings)
 
     say("Training the audit's evaluator")

@@ -21,10 +21,15 @@ class Session:
         options.enable_mem_pattern = False
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
-        self._outputs = [tensor.name for tensor in self._session.get_outputs()]
+        self.inputs, self.outputs = self._session.get_inputs(), self._session.get_outputs()
+        self._inputs = [tensor.name for tensor in self.inputs]
+        self._outputs = [tensor.name for tensor in self.outputs]
 
     def __call__(self, *inputs: NDArray[Any]) -> Floats:
         feed = dict(zip(self._inputs, inputs, strict=True))
         output: Floats = self._session.run(self._outputs, feed)[0]
         return output
+
+    def run(self, outputs: list[str], feed: dict[str, NDArray[Any]]) -> list[Any]:
+        results: list[Any] = self._session.run(outputs, feed)
+        return results

@@ -84,6 +84,8 @@ def explain_table(
             if path[0] not in ("instances", "predictions"):
                 raise InvaseError(f"In the file, {detail}, which the model needs.") from None
             place = f"{source.place} {chunk.places[int(path[1])]}"
+            if path[0] == "instances" and len(path) == 2:
+                raise InvaseError(f"On {place}, {detail}.") from None
             named = path[2:] or predictions
             where = f"column{'s' * (len(named) > 1)} {', '.join(map(quote, named))}"
             stop = "" if path[0] == "predictions" and detail.endswith((".", "?")) else "."

@@ -28,7 +28,8 @@ class ReasonSummary:
 def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     inputs, manifest = held_out.inputs[:MOST_ROWS], engine.manifest
     toward = _class_to_show(manifest.target, manifest.base)
-    answers = engine.answer(inputs, Options(reasons=True, toward=toward))
+    own = None if held_out.own is None else held_out.own[:MOST_ROWS]
+    answers = engine.answer(inputs, Options(reasons=True, toward=toward), own)
     assert answers.reasons
     effects = answers.reasons.effects
     shares = tally(engine.names, effects, answers.selected)[:MOST_SHARES]

@@ -25,6 +25,8 @@ class Description:
     target: Target
     rows: int
     """How many may be fitted and chosen on."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """What goes into the bundle as it was given."""
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """What the user asked to train on. Each kind of input takes the parts that are for it."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,3 +25,5 @@ class Request:
     backbone: str = BACKBONE
     earlier_order: Sequence[str] = ()
     """The previous version's features, whose order a new one keeps."""
+    model: str | os.PathLike[str] | None = None
+    model_inputs: Sequence[str] = ()

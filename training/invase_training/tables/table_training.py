@@ -6,6 +6,7 @@ from torch import Tensor
 
 from invase_service.bundle.manifest import Input
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
+from invase_service.inputs.tables.own_model import MODEL_FILE
 from invase_training.core.kind import (
     Description,
     Evaluator,
@@ -62,12 +63,15 @@ class TableTraining(TrainingKind):
         self._settings, self._problem = settings, dataset.problem
         self.outcome, self.prior = dataset.problem.outcome, dataset.problem.prior
         self.held_out = HeldOut(dataset.audit_codes.numpy(), dataset.audit_targets)
+        if model := dataset.model:
+            self.held_out.own = dataset.audit_targets[:, : len(dataset.target.classes) or 1].numpy()
         self.description = Description(
-            Input(kind="table"),
+            Input(kind="table", layout={"model": model.layout.model_dump()} if model else {}),
             dataset.features,
             dataset.left_out,
             dataset.target,
             dataset.problem.rows,
+            {MODEL_FILE: model.content} if model else {},
         )
         if dataset.target.imitates_model:
             asked = dataset.problem.ask is not None

@@ -15,6 +15,7 @@ from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.streaming import Part, explain_table
 from invase_service.inputs.kind import FileJob, InputKind, Limits
 from invase_service.inputs.tables.encoding import TableEncoder
+from invase_service.inputs.tables.own_model import MODEL_FILE, ModelLayout, OwnModel
 from invase_service.inputs.tables.sentences import Sentences
 
 
@@ -37,10 +38,17 @@ class TableInput(InputKind):
         self._baseline = Session(files["baseline.onnx"])
         if manifest.abilities.reasons:
             self._effects = Session(files["effects.onnx"])
+        self._own = _open_own_model(manifest, files)
+        if self._own:
+            self.cost += self._own.layout.cost
 
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
         table = self._encoder.encode(batch, warnings)
-        return Encoded(table.codes, {}, partial(self._sentences.describe, table))
+        encoded = Encoded(table.codes, {}, partial(self._sentences.describe, table))
+        if self._own:
+            target = self._manifest.target
+            encoded.own = (self._own.answer(table.read) - target.centre) / target.scale
+        return encoded
 
     def look(self, inputs: Inputs, threshold: float) -> tuple[Floats, Floats]:
         stops = [np.full((len(inputs), 1), threshold, np.float32)] if self._in_steps else []
@@ -64,3 +72,14 @@ class TableInput(InputKind):
         source = open_table(job.data, self.keys, job.reading)
         job.notes = source.notes
         return explain_table(source, self._manifest, explain, job.reading, job.predictions)
+
+
+def _open_own_model(manifest: Manifest, files: Mapping[str, bytes]) -> OwnModel | None:
+    if "model" not in manifest.input.layout:
+        return None
+    layout = ModelLayout.model_validate(manifest.input.layout["model"])
+    classes = len(manifest.target.classes)
+    fitting = {"value": (1, 0), "probability": (1, 2), "logit": (1, 2)}
+    if (layout.width, classes) != fitting.get(layout.scores, (classes, classes)):
+        raise ValueError(f"the manifest's target does not fit the outputs of {MODEL_FILE}")
+    return OwnModel(Session(files[MODEL_FILE]), layout, manifest.features)

@@ -14,8 +14,9 @@ from invase_service.core.batch import Batch, Values
 from invase_service.core.cells import Unreadable
 from invase_service.core.networks import Floats, Indices, Mask
 from invase_service.core.notices import Warnings
-from invase_service.errors import InvaseError, printable
+from invase_service.errors import InvaseError, printable, quote
 from invase_service.inputs.tables.encoding import OrderedEncoder, TableEncoder, code_count
+from invase_service.inputs.tables.own_model import ModelLayout
 from invase_training.core.outcomes import Classes, Gaussian
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
@@ -33,6 +34,14 @@ MAX_TARGET = 1e4
 
 
 @dataclass
+class Shipped:
+    """A caller's ONNX model, as it goes into the bundle."""
+
+    content: bytes
+    layout: ModelLayout
+
+
+@dataclass
 class Roles:
     """What the user said about columns, under the table's own names."""
 
@@ -42,6 +51,8 @@ class Roles:
     earlier_order: Sequence[str] = ()
     withheld: Sequence[str] = ()
     """Those of the ignored columns that cannot be a model's inputs, such as its outputs."""
+    model: Shipped | None = None
+    """If there is one, it takes every column that is not ignored, and cannot run without any."""
 
 
 @dataclass
@@ -58,12 +69,13 @@ class Dataset:
     """For an explained model, those rows' true labels if they were given. NaN marks a gap."""
     audit_unused: dict[str, Indices]
     """For an explained model, those rows' groups of like values in each left-out column."""
+    model: Shipped | None
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
     rows = np.flatnonzero(labels.present)
     if skipped := len(labels.present) - len(rows):
-        say(f"Skipped {skipped:,} row(s) with no target.")
+        say(f"Skipped {skipped:,} row(s) with no {'answer' if roles.model else 'target'}.")
     fitted, audited = split(labels.values.argmax(1), settings.seed)
     target = _with_scale(labels.target, labels.values[fitted, 0])
     targets = _distributions(target, labels.values)
@@ -76,7 +88,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     features, codes, left_out = [], [], dict(roles.ignored)
     for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
         if name not in left_out:
-            outcome = _feature(table, name, rows, fitted, typical, roles.forced.get(name))
+            outcome = _feature(table, name, rows, fitted, typical, roles)
             if isinstance(outcome, str):
                 left_out[name] = outcome
             else:
@@ -99,7 +111,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     suspects = [name for name in left_out if target.imitates_model and name not in roles.withheld]
     grouped = {name: groups_of(table, name, rows[audited]) for name in suspects}
     unused = {name: found for name, found in grouped.items() if found is not None}
-    return Dataset(features, left_out, target, problem, *held_out, truth, unused)
+    return Dataset(features, left_out, target, problem, *held_out, truth, unused, roles.model)
 
 
 def _asked(ask: Ask, target: Target, names: list[str], rows: Indices, sources: Tensor) -> Tensor:
@@ -108,10 +120,10 @@ def _asked(ask: Ask, target: Target, names: list[str], rows: Indices, sources: T
 
 
 def _feature(
-    table: RawTable, name: str, rows: Values, fitted: Values, typical: Mask, forced: Forced
+    table: RawTable, name: str, rows: Values, fitted: Values, typical: Mask, roles: Roles
 ) -> tuple[Feature, Tensor] | str:
     """A column's feature and codes, or the reason to leave it out."""
-    values = table.values(name)
+    values, forced = table.values(name), roles.forced.get(name)
     if len(rows) < len(values):
         values = values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
     try:
@@ -120,8 +132,11 @@ def _feature(
         )
     except Unreadable as error:
         return f"a value {error}"
-    if reason := reason_to_leave_out(name, reading, len(rows), forced):
+    reason = reason_to_leave_out(name, reading, len(rows), "numeric" if roles.model else forced)
+    if reason and not roles.model:
         return reason
+    if reading.missing == len(rows):
+        raise InvaseError(f"The model fails on every row in which {quote(name)} has a value.")
     feature = make_feature(name, reading, np.asarray(fitted))
     remark = f" ({reading.remark})" if reading.remark else ""
     say(f"  {printable(name):28} {describe(feature)}{remark}")

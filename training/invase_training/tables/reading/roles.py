@@ -11,6 +11,8 @@ from invase_training.core.split import check_enough
 from invase_training.tables.reading.called import call_model
 from invase_training.tables.reading.columns import Forced
 from invase_training.tables.reading.dataset import Dataset, Roles, prepare
+from invase_training.tables.reading.own.comparison import compare_scores
+from invase_training.tables.reading.own.labelling import label_with_model, open_model
 from invase_training.tables.reading.raw import load_table
 from invase_training.tables.reading.targets import Labels, read_probabilities, read_target
 from invase_training.tables.reading.true_labels import with_true_labels
@@ -25,10 +27,12 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     data = request.data
     model = request.predictions if callable(request.predictions) else None
     outputs = [] if callable(request.predictions) else _listed(request.predictions)
-    explains = bool(outputs) or model is not None
+    file = open_model(request, settings)
+    explains = bool(outputs or model or file)
     if request.target is None and not explains:
         raise InvaseError(
-            "Give either --target, the column to predict, or --predictions, a model's outputs."
+            "Give either --target, the column to predict, or a model to explain: --model, its "
+            "ONNX file, or --predictions, its outputs."
         )
     option = "--predictions" if explains else "--target"
     true_labels = _listed(request.target) if explains else []
@@ -47,8 +51,15 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
         if forced.setdefault(table.column(name, "--numeric"), "numeric") != "numeric":
             raise InvaseError(f"{quote(name)} cannot be both --categorical and --numeric.")
     check_enough(len(table.places), "rows")
+    answers = dict.fromkeys(outputs, "it holds the model's scores" if file else "it is the target")
+    answers |= dict.fromkeys(true_labels, "it holds the true labels")
+    ignored = dict.fromkeys(dropped, "--drop") | answers
+    roles = Roles(ignored, forced, request.earlier_order, list(ignored if model else answers))
 
-    if model:
+    if file:
+        named = [table.column(name, "--model-input") for name in _listed(request.model_inputs)]
+        labels = label_with_model(file, table, roles, named, request.task, true_labels)
+    elif model:
         labels = call_model(model, data, dropped + true_labels, request.task)
     elif len(outputs) > 1:
         labels = read_probabilities(table, outputs)
@@ -58,6 +69,8 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     for name in true_labels:
         labels = with_true_labels(table, name, labels, request.positive)
     labels.target = with_decision(labels.target, request)
+    if file and outputs:
+        compare_scores(table, outputs, labels)
     check_enough(int(labels.present.sum()), "rows with a target")
     for note in table.notes:
         say(note)
@@ -68,11 +81,6 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
         + " (--task overrules it)" * (request.task == "auto")
     )
     _list_classes(labels)
-    answers = dict.fromkeys(outputs, "it is the target")
-    answers |= dict.fromkeys(true_labels, "it holds the true labels")
-    ignored = dict.fromkeys(dropped, "--drop") | answers
-    withheld = ignored if callable(request.predictions) else answers
-    roles = Roles(ignored, forced, request.earlier_order, list(withheld))
     return prepare(table, labels, roles, settings)
 
 

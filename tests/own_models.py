@@ -1,0 +1,38 @@
+"""Small ONNX models written by hand, and reading a table beside one without training."""
+
+import numpy as np
+import onnx
+import pandas as pd
+
+from invase_service.core.batch import from_frame
+from invase_service.core.notices import Warnings
+from invase_service.core.session import Session
+from invase_service.inputs.tables.encoding import TableEncoder
+from invase_service.inputs.tables.own_model import OwnModel
+from invase_training.core.request import Request
+from invase_training.core.settings import Settings
+from invase_training.tables.reading.roles import build_dataset
+
+NUMBERS = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+DIFFERENCE = "(float[N] a, float[N] b) => (float[N] y) { y = Sub(a, b) }"
+
+
+def graph(text):
+    header = '<ir_version: 9, opset_import: ["": 19, "ai.onnx.ml": 3, "acme": 1]> model '
+    return onnx.parser.parse_model(header + text)
+
+
+def read(folder, model, data=NUMBERS, **options):
+    """`model` is a graph's text, a model or a file's bytes."""
+    model = graph(model) if isinstance(model, str) else model
+    path = folder / "theirs.onnx"
+    path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+    return build_dataset(Request(data, model=path, **options), Settings())
+
+
+def answers(dataset, frame):
+    """What their model says of `frame`, fed as it is in serving."""
+    features, shipped = dataset.features, dataset.model
+    batch = from_frame(frame, [feature.name for feature in features])
+    table = TableEncoder(features).encode(batch, Warnings())
+    return OwnModel(Session(shipped.content), shipped.layout, features).answer(table.read)
