@@ -14,7 +14,8 @@ from invase_training import train
 
 penguins = load_penguins().dropna()
 words, numbers = ["species", "island"], ["bill_length_mm", "bill_depth_mm", "body_mass_g"]
-rows = penguins[words + numbers].astype(dict.fromkeys(numbers, "float32"))
+# The pipeline is handed the flipper's length and never reads it, so that is never a reason.
+rows = penguins[[*words, *numbers, "flipper_length_mm"]].astype(dict.fromkeys(numbers, "float32"))
 encoder = make_column_transformer(
     (OneHotEncoder(handle_unknown="ignore"), words), (StandardScaler(), numbers)
 )

@@ -20,7 +20,7 @@ exported = convert_xgboost(trees, initial_types=[("rows", FloatTensorType([None,
 Path("xgboost.onnx").write_bytes(exported.SerializeToString())
 
 # Given the original's scores, training refuses an export that does not repeat them.
-train(
+explainer = train(
     penguins.assign(score=trees.predict(matrix)),
     model="xgboost.onnx",
     model_inputs=columns,
@@ -28,3 +28,4 @@ train(
     out=sys.argv[1],
     effort=0.1,
 )
+print(explainer.explain_frame(penguins[columns][:3], reasons=2))

@@ -6,6 +6,9 @@ import sys
 import numpy as np
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
+from lightgbm import LGBMClassifier
+from onnxmltools import convert_lightgbm, convert_xgboost
+from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
@@ -15,6 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
+from xgboost import XGBClassifier
 
 import invase_training
 from invase_service.errors import InvaseError
@@ -75,10 +79,18 @@ def test_catboost(tmp_path, kind, labels):
 
 
 @pytest.mark.parametrize(
-    ("library", "classes"),
-    [("lightgbm", 3), ("xgboost", 0), ("torch", 3)],
+    ("kind", "convert"), [(LGBMClassifier, convert_lightgbm), (XGBClassifier, convert_xgboost)]
 )
-def test_an_examples_export_repeats_the_original(tmp_path, monkeypatch, capsys, library, classes):
+def test_boosted_trees_of_two_classes_with_gaps(tmp_path, kind, convert):
+    gappy = ROWS.mask(abs(ROWS) < 0.1)
+    trees = kind(n_estimators=5, n_jobs=1).fit(gappy.to_numpy(), (ROWS.a > ROWS.b) * 1)
+    exported = convert(trees, initial_types=[("rows", FloatTensorType([None, 2]))])
+    said = answers(read(tmp_path, exported, gappy), gappy)
+    assert said == pytest.approx(trees.predict_proba(gappy.to_numpy()), abs=1e-5)
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "torch"])
+def test_an_examples_export_repeats_the_original(tmp_path, monkeypatch, capsys, library):
     """Training itself is the same whatever the library, so these stop before it."""
     datasets = []
 
@@ -89,5 +101,5 @@ def test_an_examples_export_repeats_the_original(tmp_path, monkeypatch, capsys, 
     monkeypatch.setattr(sys, "argv", ["example", "model"])
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / f"examples/own_{library}.py"))
-    assert datasets[0].target.classes == ["Adelie", "Chinstrap", "Gentoo"][:classes]
+    assert datasets[0].target.classes == ["Adelie", "Chinstrap", "Gentoo"]
     assert "The model matches" in capsys.readouterr().err
