@@ -52,7 +52,8 @@ def test_a_column_that_it_takes_and_never_reads_is_never_selected(example):
     mixed = rows.assign(body_mass_g=rows.body_mass_g.to_numpy()[::-1])
     for options in ({"threshold": 0.01}, {"threshold": 0.99, "until_agreed": True}):
         selected = {f for e in explainer.explain(mixed, **options) for f in e.selected_features}
-        assert "body_mass_g" in selected and "flipper_length_mm" not in selected
+        assert "body_mass_g" in selected
+        assert "flipper_length_mm" not in selected
     assert "never reacts to: 'flipper_length_mm'" in summarise(example["folder"] / "theirs/1")
 
 
