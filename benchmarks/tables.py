@@ -1,6 +1,5 @@
-"""Regression, an existing model, speed in process, and scale. Writes to docs/benchmarks.md."""
+"""Regression and scale. Writes to docs/benchmarks.md."""
 
-import timeit
 from functools import partial
 
 import lightgbm
@@ -17,7 +16,6 @@ from harness import (
     selections,
     write_table,
 )
-from invase_service import Explainer
 from invase_training import train
 
 
@@ -43,34 +41,6 @@ def switching_regression(folder):
     )
 
 
-def adult_model(data):
-    frame, labels, test, _ = load_table(data, "adult")
-    return lightgbm.LGBMClassifier(**LIGHTGBM).fit(frame, labels), frame, test
-
-
-def existing_model(data, folder):
-    model, frame, test = adult_model(data)
-    explanations = train(frame, predictions=model.predict_proba, out=folder).explain(test)
-    return np.mean(model.predict(test) == [e.masked_prediction.label for e in explanations])
-
-
-def speed(data, folder):
-    """Microseconds a row, the best of five, on one thread."""
-    model, _, test = adult_model(data)
-    explainer = Explainer.load(folder.parent / "existing")
-    raw = test.astype(dict.fromkeys(test.select_dtypes("category"), "str"))
-    calls = {
-        "explain": (lambda: explainer.explain(raw), len(raw)),
-        "explain_frame": (lambda: explainer.explain_frame(raw), len(raw)),
-        "shap": (lambda: model.predict(test[:1000], pred_contrib=True, num_threads=1), 1000),
-    }
-    # timeit would turn the garbage collector off, and a user's program has it on.
-    return {
-        name: 1e6 * min(timeit.repeat(call, "import gc; gc.enable()", number=1)) / rows
-        for name, (call, rows) in calls.items()
-    }
-
-
 def scale(rows, folder):
     sample = synthetic.generate("categorical_switch", rows, 11, seed=1)
     data, model = folder / "data.csv", folder / "model"
@@ -86,7 +56,7 @@ def scale(rows, folder):
 
 
 def report(results):
-    house, times = results["housing"], results["speed"]
+    house = results["housing"]
     rows = [
         [
             "housing: masked R²",
@@ -98,12 +68,7 @@ def report(results):
             "Regression that switches on a category: TPR/FDR",
             "{:.1f}/{:.1f}".format(*results["switching"]),
         ],
-        ["LightGBM on adult, explained: masked label agrees", f"{results['existing']:.1%}"],
     ]
-    for call in ("explain", "explain_frame"):
-        figure = f"{times[call]:.1f} µs a row, "
-        figure += f"{times['shap'] / times[call]:.0f} times faster than TreeSHAP"
-        rows.append([f"That model through `Explainer.{call}`", figure])
     for step in ("train", "explain"):
         small, large = results["scale-100000"][step], results["scale-1000000"][step]
         figure = (
@@ -120,8 +85,6 @@ if __name__ == "__main__":
     jobs = {
         "housing": partial(housing, arguments.data),
         "switching": switching_regression,
-        "existing": partial(existing_model, arguments.data),
-        "speed": partial(speed, arguments.data),
     } | {f"scale-{rows}": partial(scale, rows) for rows in (100_000, 1_000_000)}
     results = run_jobs(jobs, arguments)
     if not arguments.only:
