@@ -70,7 +70,15 @@ class TheirModel:
             labels = (labels - labels.mean()) / labels.std()
         last = (regressor if task == "regression" else classifier)(**settings, random_state=0)
         self._pipeline = make_pipeline(*steps, last).fit(frame[self.columns], labels)
-        self._sample = frame[self.columns][:BACKGROUND]
+        self._sample, self._to_export = frame[self.columns][:BACKGROUND], self._pipeline
+        if kind == "MLP":
+            # skl2onnx cannot chain two column transformers, so it gets one that does the same.
+            in_one = make_column_transformer(
+                (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
+                (OneHotEncoder(handle_unknown="ignore"), words),
+                sparse_threshold=0,
+            )
+            self._to_export = make_pipeline(in_one.fit(frame[self.columns]), last)
 
     def __call__(self, frame):
         """The second class's probability, or the value."""
@@ -79,7 +87,7 @@ class TheirModel:
     def export(self, path):
         options = {"zipmap": False} if is_classifier(self._pipeline) else None
         opsets = {"": 18, "ai.onnx.ml": 3}
-        model = to_onnx(self._pipeline, self._sample[:1], options=options, target_opset=opsets)
+        model = to_onnx(self._to_export, self._sample[:1], options=options, target_opset=opsets)
         path.write_bytes(model.SerializeToString())
 
     def run_export(self, path, frame):
