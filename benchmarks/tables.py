@@ -22,13 +22,13 @@ from invase_training import train
 def housing(data, folder):
     frame, values, test, truth = load_table(data, "housing")
     explanations = train(frame.assign(value=values), target="value", out=folder).explain(test)
-    said, spread = np.array(
-        [(e.masked_prediction.value, e.masked_prediction.std) for e in explanations]
+    said, low, high = np.array(
+        [(e.masked_prediction.value, *e.masked_prediction.interval) for e in explanations]
     ).T
     return {
         "masked": r2_score(truth, said),
         "lightgbm": lightgbm.LGBMRegressor(**LIGHTGBM).fit(frame, values).score(test, truth),
-        "coverage": np.mean(abs(truth - said) <= 1.645 * spread),
+        "coverage": np.mean((low <= truth) & (truth <= high)),
         "size": np.mean([len(e.selected_features) for e in explanations]),
     }
 

@@ -12,4 +12,5 @@ explainer = train(penguins, target="body_mass_g", out=sys.argv[1], effort=0.2)
 
 for explanation in explainer.explain(penguins[:3], max_features=2):
     mass = explanation.masked_prediction
-    print(f"{mass.value:.0f} g, give or take {mass.std:.0f}, from", explanation.selected_features)
+    low, high = mass.interval
+    print(f"{mass.value:.0f} g, likely {low:.0f} to {high:.0f}, by", explanation.selected_features)

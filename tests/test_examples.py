@@ -15,7 +15,7 @@ EXAMPLES = ROOT / "examples"
     ("script", "printed"),
     [
         ("train_and_explain.py", "% of cases"),
-        ("regression.py", " g, give or take "),
+        ("regression.py", " g, likely "),
         ("existing_model.py", "Agrees with the forest on "),
     ],
 )

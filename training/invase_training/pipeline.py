@@ -9,7 +9,7 @@ from invase_service.bundle.manifest import Manifest, TrainedWith
 from invase_service.core.engine import Engine
 from invase_service.errors import quote
 from invase_service.loading import open_networks
-from invase_training.audit.measure import audit
+from invase_training.audit.measure import audit, calibrations
 from invase_training.audit.reason_summary import summarise_reasons
 from invase_training.audit.report.page import render_report
 from invase_training.bundle.export import export
@@ -41,7 +41,8 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
     # The reasons of heavy instances, such as pictures, would take the audit minutes.
     reasons = None if networks.is_heavy else summarise_reasons(engine, kind.held_out)
 
-    manifest = manifest.model_copy(update={"metrics": metrics})
+    intervals = calibrations(engine, kind.held_out)
+    manifest = manifest.model_copy(update={"metrics": metrics, "intervals": intervals})
     report = render_report(manifest, metrics, kind.terms, reasons)
     return publish(out, manifest, files | {REPORT: report})
 

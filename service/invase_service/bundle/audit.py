@@ -10,6 +10,15 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
+class Tails(Record):
+    """Of rows with like predictions, the shares whose target is under and over the interval."""
+
+    rows: int
+    predicted: float
+    below: float
+    above: float
+
+
 class Scores(Record):
     """A score that does not apply to the task is None."""
 
@@ -21,6 +30,9 @@ class Scores(Record):
     average_precision: float | None = None
     r2: float | None = None
     coverage_90: float | None = None
+    below_90: float | None = None
+    above_90: float | None = None
+    tails: list[Tails] = []  # From the lowest predictions to the highest.
     calibration_error: float
     calibration: list[tuple[float, float]]  # (stated, observed)
 

@@ -52,12 +52,29 @@ class Target(Record):
     """For regression, the value that the networks' 0 stands for."""
     scale: float = 1.0
     """For regression, the size of the networks' unit."""
+    range: tuple[float, float] | None = None
+    """For regression, the least and greatest value seen in training."""
+    whole: bool = False
+    """For regression, whether every value seen in training was a whole number."""
     positive: Label | None = None
     """Of two classes, the one whose probability decides the label, if one was named."""
     cutoff: float = 0.5
     """The label is the positive class from this probability on."""
     imitates_model: bool = False
     """Whether it learnt from another model's predictions, and so stands in for that model."""
+
+
+class Calibration(Record):
+    """Where the bounds of a number's 90% interval lie. All of it is in the networks' units."""
+
+    power: float
+    """A prediction's width is its standard deviation to this power."""
+    knots: list[float] = Field(min_length=1)
+    """Predicted values, in rising order. Between two of them, the distances are interpolated."""
+    below: list[float]
+    """At each knot, how many widths the low bound lies under the prediction."""
+    above: list[float]
+    """At each knot, how many widths the high bound lies over it."""
 
 
 class TrainedWith(Record):
@@ -113,6 +130,8 @@ class Manifest(Record):
     settings: TrainedWith
     base: list[float] = []
     """Where effects start from: each class's probability, or one standardised value."""
+    intervals: dict[str, Calibration] = {}
+    """For the `masked` and the `full` prediction of a number, where they have an interval."""
     curve: list[CurvePoint] = []
     metrics: Metrics | None = None
     """None only while training, before the audit."""

@@ -18,6 +18,8 @@ _TITLES = {
     "average_precision": "average precision",
     "r2": "R²",
     "coverage_90": "90% interval covers",
+    "below_90": "values under it",
+    "above_90": "values over it",
     "log_loss": "log loss",
     "calibration_error": "calibration error",
 }
@@ -83,7 +85,7 @@ def unread_columns(manifest: Manifest) -> list[str]:
 
 
 def amount(size: float) -> str:
-    return f"{size:,.0f}" if size >= 100 else f"{size:.2g}" if size < 1 else f"{size:.3g}"
+    return format(size, ",.0f" if abs(size) >= 100 else ".2g" if abs(size) < 1 else ".3g")
 
 
 def describe(feature: Feature) -> str:

@@ -29,6 +29,8 @@ class Answers:
     extended: Mask
     """The rows to which `until_agreed` added features."""
     reasons: BatchReasons | None
+    intervals: dict[str, Floats] = field(default_factory=dict)
+    """The low and high bounds of the `masked` and the `full` prediction, where they have any."""
     describe: Describe | None = None
     details: dict[str, Detail] = field(default_factory=dict)
     warnings: Warnings = field(default_factory=Warnings)
@@ -48,8 +50,8 @@ class Answers:
                 zip(
                     self._ranked(np.array(names, dtype=object)),
                     self.probabilities.tolist(),
-                    predictions_to_json(target, self.masked),
-                    predictions_to_json(target, self.full),
+                    predictions_to_json(target, self.masked, self.intervals.get("masked")),
+                    predictions_to_json(target, self.full, self.intervals.get("full")),
                     self.divergence.tolist(),
                     strict=True,
                 )
@@ -80,6 +82,8 @@ class Answers:
         columns |= {key: _as_text(values) for key, values in self._extras().items()}
         for name, column in zip(names, self.probabilities.T, strict=True):
             columns[f"selection_probability:{name}"] = column
+        for prefix, bounds in self.intervals.items():
+            columns |= {f"{prefix}_low": bounds[:, 0], f"{prefix}_high": bounds[:, 1]}
         return columns
 
     def _ranked(self, items: Any) -> list[list[Any]]:

@@ -11,6 +11,7 @@ from invase_service.core import batch as batches
 from invase_service.core.agreement import Extender, Predict, limited
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
+from invase_service.core.intervals import intervals
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.core.notices import Warnings, unknown_key_warnings
 from invase_service.core.options import Options
@@ -118,16 +119,21 @@ class Engine:
         if sent is not None and target.task == "regression":
             # Standardising and back may change a value's last digit.
             reported[:, :1] = sent
+        said = {"masked": in_units(target, masked)}
+        if sent is None:
+            # Nothing is known of how far a prediction that was sent may err.
+            said["full"] = reported
         return Answers(
             self.manifest,
             probabilities,
             selected,
-            in_units(target, masked),
+            said["masked"],
             reported,
             divergence(target, aim, masked),
             self._falls(inputs, selected, masked) * target.scale if options.contributions else None,
             selected.sum(1) > sizes,
             self._reasons(inputs, selected, masked, aim, options) if options.reasons else None,
+            self._intervals(said),
         )
 
     def predict(
@@ -143,13 +149,22 @@ class Engine:
             warnings.flag(everyone, "weak_model")
         if kept is None or (abilities.reasons and kept[self._matters].all()):
             parts = self._in_chunks(len(inputs), lambda at: self.networks.full(inputs[at]))
-            predictions = self._full(parts, encoded.own)
+            name, predictions = "full", self._full(parts, encoded.own)
         else:
             masks = np.tile(kept, (len(inputs), 1))
-            predictions = self._masked(inputs, np.arange(len(inputs)), masks)
+            name, predictions = "masked", self._masked(inputs, np.arange(len(inputs)), masks)
         if kept is not None and not abilities.any_mask:
             warnings.flag(everyone, "untrained_mask")
-        return predictions_to_json(self._target, in_units(self._target, predictions)), warnings
+        said = in_units(self._target, predictions)
+        bounds = self._intervals({name: said}).get(name)
+        return predictions_to_json(self._target, said, bounds), warnings
+
+    def _intervals(self, predictions: dict[str, Floats]) -> dict[str, Floats]:
+        return {
+            name: intervals(self._target, calibration, predictions[name])
+            for name, calibration in self.manifest.intervals.items()
+            if name in predictions
+        }
 
     def _reconciles(self, options: Options) -> bool:
         """A model from before there were reasons answers as it always did, unless asked not to."""

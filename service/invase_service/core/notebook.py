@@ -39,8 +39,11 @@ def class_headline(label: Label, probabilities: dict[str, float]) -> str:
     return f"<b>{escape(text)}</b>, with probability {probabilities[text]:.3f}"
 
 
-def value_headline(value: float, std: float) -> str:
+def value_headline(value: float, std: float, interval: list[float] | None) -> str:
     form = number_format(std)
+    if interval:
+        low, high = interval
+        return f"<b>{value:{form}}</b>, and 90% likely to be from {low:{form}} to {high:{form}}"
     return f"<b>{value:{form}}</b>, give or take {std:{form}}"
 
 

@@ -73,7 +73,14 @@ def in_units(target: Target, predictions: Floats) -> Floats:
     return scaled
 
 
-def predictions_to_json(target: Target, predictions: Floats) -> list[dict[str, Any]]:
+def predictions_to_json(
+    target: Target, predictions: Floats, intervals: Floats | None = None
+) -> list[dict[str, Any]]:
+    if intervals is not None:
+        return [
+            {"value": value, "std": std, "interval": interval}
+            for (value, std), interval in zip(predictions.tolist(), intervals.tolist(), strict=True)
+        ]
     if target.task == "regression":
         return [{"value": value, "std": std} for value, std in predictions.tolist()]
     classes = target.classes

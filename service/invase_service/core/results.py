@@ -29,6 +29,13 @@ class ValuePrediction:
 
     value: Annotated[float, _about("The predicted value, in the target's units.")]
     std: Annotated[float, _about("Its standard deviation, in the same units.")]
+    interval: Annotated[
+        list[float] | None,
+        _about(
+            "[low, high], which holds the target nine times in ten. A prediction that you sent, "
+            "that of your own model, and that of an older bundle have none."
+        ),
+    ] = None
 
 
 Prediction = ClassPrediction | ValuePrediction
@@ -116,14 +123,14 @@ class Explanation:
         if isinstance(full, ClassPrediction):
             headline = notebook.class_headline(full.label, full.probabilities)
         else:
-            headline = notebook.value_headline(full.value, full.std)
+            headline = notebook.value_headline(full.value, full.std, full.interval)
         return notebook.explanation_html(self, headline)
 
 
 def prediction_from_json(fields: dict[str, Any]) -> Prediction:
     if "label" in fields:
         return ClassPrediction(fields["label"], fields["probabilities"])
-    return ValuePrediction(fields["value"], fields["std"])
+    return ValuePrediction(fields["value"], fields["std"], fields.get("interval"))
 
 
 def explanation_from_json(fields: dict[str, Any]) -> Explanation:

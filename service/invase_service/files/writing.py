@@ -92,7 +92,10 @@ class _Tables:
 
 def _number_format(name: str, scale: float) -> str:
     """Shows thousandths of a probability, or about that share of a target's spread."""
-    in_units = name.startswith(("prediction", "effect_")) or name.endswith(("_value", "_std"))
+    endings = ("_value", "_std", "_low", "_high")
+    in_units = name.startswith(("prediction", "effect_")) or (
+        name.endswith(endings) and ":" not in name
+    )
     places = max(0, 3 - int(np.log10(scale))) if in_units else 3
     digits = ("#,##0." + "0" * places).rstrip(".")
     return f"+{digits};-{digits};{digits}" if name.startswith("effect_") else digits

@@ -67,11 +67,9 @@ def test_a_number_is_scored_by_its_errors_and_its_intervals():
         Target(name="y", task="regression"),
     )
 
-    def covered(level):
-        low, high = stats.norm(means, spreads).interval(level)
-        return ((low <= values) & (values <= high)).mean()
-
+    low, high = stats.norm(means, spreads).interval(0.9)
+    below, above = (values < low).mean(), (values > high).mean()
     assert scores.r2 == pytest.approx(1 - ((values - means) ** 2).mean() / values.var())
-    assert scores.coverage_90 == pytest.approx(covered(0.9))
-    gaps = [abs(level - covered(level)) for level in np.arange(1, 10) / 10]
-    assert scores.calibration_error == pytest.approx(np.mean(gaps), abs=1e-6)
+    assert (scores.below_90, scores.above_90) == pytest.approx((below, above))
+    assert scores.coverage_90 == pytest.approx(1 - below - above)
+    assert scores.calibration_error == pytest.approx((abs(below - 0.05) + abs(above - 0.05)) / 2)

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-from invase_service.bundle.audit import Driver, ExplainedModel, Finding, Metrics
+from scipy import stats
+
+from invase_service.bundle.audit import Driver, ExplainedModel, Finding, Metrics, Scores
 from invase_service.bundle.manifest import Target
 from invase_service.bundle.summary import amount
 from invase_service.errors import quote
@@ -26,6 +28,9 @@ LOST_SHARE = 0.25
 MIN_AGREEMENT, MIN_MISSES = 0.9, 3
 # What one row in ten may leave in `rest`: in probability, or in the target's standard deviations.
 MAX_CLASS_REST, MAX_NUMBER_REST = 0.15, 0.5
+# A tail of an interval should hold 5%. It is poor if it holds more than this, beyond this chance,
+# which is small because each tail is tested in each group of rows.
+MAX_TAIL, TAIL_CHANCE = 0.07, 0.005
 MAX_NAMED = 3
 
 
@@ -71,6 +76,27 @@ def findings(metrics: Metrics, evidence: float, alone: Mapping[str, float]) -> l
     if metrics.rows < FEW_ROWS:
         add("few_rows", f"Only {metrics.rows} rows were held out, so these scores are rough.")
     return found
+
+
+def interval_findings(scores: Mapping[str, Scores]) -> list[Finding]:
+    """The tail, of any of these predictions, that most clearly holds too many values."""
+    tails = []
+    for name, of in scores.items():
+        everywhere = sum(group.rows for group in of.tails), of.below_90, of.above_90, "of all rows"
+        groups = [
+            (g.rows, g.below, g.above, f"of the rows with predictions near {amount(g.predicted)}")
+            for g in of.tails
+        ]
+        for rows, below, above, where in [everywhere, *groups]:
+            for side, share in [("under", below or 0), ("over", above or 0)]:
+                chance = stats.binom.sf(round(share * rows) - 1, rows, MAX_TAIL)
+                message = (
+                    f"The value is {side} the {name} prediction's 90% interval in {share:.0%} "
+                    f"{where}, and not in 5%. Take that bound with care."
+                )
+                tails.append((chance, message))
+    chance, message = min(tails, key=lambda tail: tail[0], default=(1, ""))
+    return [Finding(code="poor_calibration", message=message)] if chance < TAIL_CHANCE else []
 
 
 def explained_findings(model: ExplainedModel, target: Target) -> list[Finding]:

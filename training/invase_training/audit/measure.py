@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 
 from invase_service.bundle.audit import FeatureSet, Fidelity, Metrics
-from invase_service.bundle.manifest import label_text
+from invase_service.bundle.manifest import Calibration, Target, label_text
+from invase_service.core.answers import Answers
 from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Inputs, Mask
 from invase_service.core.options import Options
+from invase_training.audit.calibration import calibrate, cross_fitted
 from invase_training.audit.explained import measure_against
-from invase_training.audit.findings import explained_findings, findings
+from invase_training.audit.findings import explained_findings, findings, interval_findings
 from invase_training.audit.scores import score
-from invase_training.core.kind import Evaluator, TrainingKind
+from invase_training.core.kind import Evaluator, HeldOut, TrainingKind
 from invase_training.core.outcomes import Gaussian
 
 LISTED = 10
@@ -59,10 +61,14 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         baseline = answers if held_out.own is None else engine.answer(held_out.inputs, Options())
         stand_in = standardised(baseline.full)
         explained = measure_against(held_out, outcome, target, masked, full, stand_in)
+    bounds = {
+        name: cross_fitted(target, said, _truth(target, held_out))
+        for name, said in _with_intervals(answers, held_out).items()
+    }
     metrics = Metrics(
         rows=len(selected),
-        full=scores(full),
-        masked=scores(masked),
+        full=scores(full, bounds=bounds.get("full")),
+        masked=scores(masked, bounds=bounds.get("masked")),
         evaluated=scores(outcome.distribution(evaluated)),
         fixed=scores(outcome.distribution(fixed)),
         random=scores(outcome.distribution(at_random)),
@@ -89,9 +95,34 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     )
     alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
     found = findings(metrics, _evidence(kind, full), alone)
+    found += interval_findings({name: getattr(metrics, name) for name in bounds})
     if explained:
         found += explained_findings(explained, target)
     return metrics.model_copy(update={"findings": found})
+
+
+def calibrations(engine: Engine, held_out: HeldOut) -> dict[str, Calibration]:
+    """The manifest's `intervals`, from all of the held-out rows."""
+    target = engine.manifest.target
+    if target.task != "regression":
+        return {}
+    answers = engine.answer(held_out.inputs, Options(), held_out.own)
+    return {
+        name: calibrate(target, said, _truth(target, held_out))
+        for name, said in _with_intervals(answers, held_out).items()
+    }
+
+
+def _with_intervals(answers: Answers, held_out: HeldOut) -> dict[str, Floats]:
+    """A caller's own model is itself the target, so its predictions have no error to bound."""
+    if answers.manifest.target.task != "regression":
+        return {}
+    return {"masked": answers.masked} | ({"full": answers.full} if held_out.own is None else {})
+
+
+def _truth(target: Target, held_out: HeldOut) -> Floats:
+    standardised: Floats = held_out.targets[:, 0].double().numpy()
+    return standardised * target.scale + target.centre
 
 
 def _effect_error(engine: Engine, kind: TrainingKind) -> float | None:

@@ -5,21 +5,30 @@ import torch
 from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 from torch import Tensor
 
-from invase_service.bundle.audit import Scores
+from invase_service.bundle.audit import Scores, Tails
 from invase_service.bundle.manifest import Target
+from invase_service.core.networks import Floats
 from invase_service.core.predictions import decide
+from invase_training.audit.calibration import NORMAL_REACH, PRECISION, TAIL
 from invase_training.core.outcomes import Gaussian, Outcome
 
-# Calibration is checked in tenths. For a number, the last of them is `coverage_90`.
-BINS = 10
+# Probabilities are checked in tenths, and intervals in fifths of the predicted values.
+BINS, GROUPS = 10, 5
 # A small audit has fewer bins, or their rates would be mostly noise.
-MIN_BIN_ROWS = 15
+MIN_BIN_ROWS, MIN_GROUP_ROWS = 15, 60
 
 
-def score(outcome: Outcome, targets: Tensor, predictions: Tensor, target: Target) -> Scores:
+def score(
+    outcome: Outcome,
+    targets: Tensor,
+    predictions: Tensor,
+    target: Target,
+    bounds: Floats | None = None,
+) -> Scores:
+    """`bounds` are a number's intervals, in its units. Without them, normal ones are scored."""
     log_loss = float(outcome.cross_entropy(targets, outcome.output_for(predictions)).mean())
     if isinstance(outcome, Gaussian):
-        return _regression(targets[:, 0], predictions, log_loss)
+        return _regression(targets[:, 0], predictions, log_loss, target, bounds)
     return _classification(targets, predictions, log_loss, target)
 
 
@@ -57,15 +66,33 @@ def _of_positive_class(
     return scores
 
 
-def _regression(values: Tensor, predictions: Tensor, log_loss: float) -> Scores:
-    # The width of the narrowest central interval that holds each value.
-    needed = 2 * torch.special.ndtr((values - predictions[:, 0]).abs() / predictions[:, 1]) - 1
-    levels = [level / BINS for level in range(1, BINS)]
-    pairs = [(level, float((needed <= level).float().mean())) for level in levels]
+def _regression(
+    values: Tensor, predictions: Tensor, log_loss: float, target: Target, bounds: Floats | None
+) -> Scores:
+    truth, said = values.double().numpy(), predictions.double().numpy()
+    if bounds is None:
+        low, high = (said[:, 0] + side * NORMAL_REACH * said[:, 1] for side in (-1, 1))
+    else:
+        low, high = ((bounds - target.centre) / target.scale).T
+    below, above = truth < low - PRECISION, truth > high + PRECISION
+    count = min(GROUPS, max(1, len(truth) // MIN_GROUP_ROWS))
+    tails = [
+        Tails(
+            rows=len(rows),
+            predicted=said[rows, 0].mean() * target.scale + target.centre,
+            below=below[rows].mean(),
+            above=above[rows].mean(),
+        )
+        for rows in np.array_split(said[:, 0].argsort(kind="stable"), count)
+    ]
+    pairs = [(TAIL, float(below.mean())), (1 - TAIL, float(1 - above.mean()))]
     return Scores(
         log_loss=log_loss,
-        r2=float(r2_score(values.numpy(), predictions[:, 0].numpy())),
-        coverage_90=pairs[-1][1],
+        r2=float(r2_score(truth, said[:, 0])),
+        coverage_90=1 - (below | above).mean(),
+        below_90=below.mean(),
+        above_90=above.mean(),
+        tails=tails,
         calibration=pairs,
         calibration_error=_mean_gap(pairs),
     )

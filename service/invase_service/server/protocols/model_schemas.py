@@ -82,11 +82,17 @@ class Scores(Described):
     r2: float | None = None
     """The share of the target's variance that is explained."""
     coverage_90: float | None = None
-    """The share of targets inside the predicted 90% interval."""
+    """The share of targets inside the predicted 90% interval. For the evaluator, and in older
+    bundles, that is the interval of a normal distribution."""
+    below_90: float | None = None
+    """The share of targets under that interval."""
+    above_90: float | None = None
+    """The share of targets over it."""
     calibration_error: float
     """The mean gap between stated and observed frequencies."""
     calibration: list[tuple[float, float]]
-    """Pairs of a stated and an observed frequency."""
+    """Pairs of a stated and an observed frequency. For a number, they are the shares of targets
+    under the interval and not over it."""
 
 
 class Fidelity(Described):
@@ -117,8 +123,8 @@ class Finding(Described):
     """Something that whoever relies on the model should know."""
 
     code: str
-    """weak_model, giveaway, leak, unstable, poor_fidelity or few_rows; for an explained model, also
-    poor_agreement, large_rest or left_out_driver."""
+    """weak_model, giveaway, leak, unstable, poor_fidelity, poor_calibration or few_rows; for an
+    explained model, also poor_agreement, large_rest or left_out_driver."""
     message: str
     """The finding in plain words."""
 

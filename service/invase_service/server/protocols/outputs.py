@@ -29,7 +29,7 @@ def output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
         types["texts"] = ("BYTES", [features])
         if classes:
             types["toward"] = ("BYTES", [])
-    return types
+    return types | {f"{name}_interval": ("FP64", [2]) for name in manifest.intervals}
 
 
 def output_tensors(answers: Answers) -> dict[str, tuple[str, NDArray[Any]]]:
@@ -44,9 +44,11 @@ def output_tensors(answers: Answers) -> dict[str, tuple[str, NDArray[Any]]]:
     }
     if answers.contributions is not None:
         datatypes["contributions"], arrays["contributions"] = "FP64", answers.contributions
+    arrays |= _reasons(answers)
+    arrays |= {f"{name}_interval": bounds for name, bounds in answers.intervals.items()}
     return {
         name: (datatypes[name], np.ascontiguousarray(array, DTYPES.get(datatypes[name], object)))
-        for name, array in (arrays | _reasons(answers)).items()
+        for name, array in arrays.items()
     }
 
 

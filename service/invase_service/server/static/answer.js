@@ -27,8 +27,9 @@ export function describeEffect(model, fall) {
   return sign + (model.target.task === "regression" ? quantity(size) : `${(100 * size).toFixed(0)} points`);
 }
 
-function prediction({ label, probabilities, value, std }, classes) {
+function prediction({ label, probabilities, value, std, interval }, classes) {
   const headline = element("p", { className: "headline" }, probabilities ? String(label) : quantity(value));
+  if (interval) return [headline, `90% likely to be from ${interval.map(quantity).join(" to ")}`];
   if (!probabilities) return [headline, `give or take ${quantity(std)}`];
   return [headline, ...classes.map((name) => element("div", {}, name, shareBar(probabilities[name])))];
 }

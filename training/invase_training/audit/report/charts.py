@@ -14,6 +14,7 @@ from invase_service.bundle.audit import Metrics
 from invase_service.bundle.manifest import Manifest
 from invase_service.core.steps import measure
 from invase_service.plots import drawing
+from invase_training.audit.calibration import TAIL
 from invase_training.audit.reason_summary import ReasonSummary
 
 BLUE, ORANGE, GREY = "#1f63b5", "#c2570c", "#777777"
@@ -62,11 +63,31 @@ def patches(metrics: Metrics, grid: int) -> str:
     return _data_url(figure)
 
 
+def tails(manifest: Manifest, metrics: Metrics) -> str:
+    """Values over the interval are drawn upward, and those under it downward."""
+    figure, axes = _figure("Predicted value", "Values under and over the interval")
+    axes.axhspan(-TAIL, TAIL, color=GREY, alpha=0.15, linewidth=0, label="5% on each side")
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    for name, style, colour in [("full", "s--", ORANGE), ("masked", "o-", BLUE)]:
+        if name in manifest.intervals:
+            groups = getattr(metrics, name).tails
+            at = [group.predicted for group in groups]
+            axes.plot(at, [g.above for g in groups], style, color=colour, label=name.title())
+            axes.plot(at, [-g.below for g in groups], style, color=colour)
+    reach = max(3 * TAIL, *(1.4 * abs(end) for end in axes.get_ylim()))
+    axes.set_ylim(-reach, reach)
+    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], symmetric=True))
+    axes.yaxis.set_major_formatter(
+        lambda share, _: f"{abs(share):.0%}" + " over" * int(share > 0) + " under" * int(share < 0)
+    )
+    axes.legend(frameon=False, ncols=3, loc="upper center")
+    return _data_url(figure)
+
+
 def calibration(manifest: Manifest, metrics: Metrics) -> str:
-    if manifest.target.task == "regression":
-        figure, axes = _figure("Width of the predicted interval", "Share of values inside it")
-    else:
-        figure, axes = _figure("Stated probability", "Observed frequency")
+    if manifest.intervals:
+        return tails(manifest, metrics)
+    figure, axes = _figure("Stated probability", "Observed frequency")
     axes.plot([0, 1], [0, 1], ":", color=GREY, label="Perfect")
     axes.plot(*np.transpose(metrics.full.calibration), "s--", color=ORANGE, label="Full")
     axes.plot(*np.transpose(metrics.masked.calibration), "o-", color=BLUE, label="Masked")

@@ -161,7 +161,9 @@ def _with_scale(target: Target, numbers: Floats) -> Target:
     # Dividing first keeps the squares finite.
     size = float(abs(numbers).max()) or 1.0
     centre, scale = (float(figure(numbers / size)) * size for figure in (np.mean, np.std))
-    return target.model_copy(update={"centre": centre, "scale": scale or size})
+    limits = float(numbers.min()), float(numbers.max())
+    shape = {"range": limits, "whole": bool((numbers == numbers.round()).all())}
+    return target.model_copy(update={"centre": centre, "scale": scale or size} | shape)
 
 
 def _distributions(target: Target, values: Floats) -> Tensor:
