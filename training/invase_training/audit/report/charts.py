@@ -76,6 +76,7 @@ def tails(manifest: Manifest, metrics: Metrics) -> str:
             axes.plot(at, [-g.below for g in groups], style, color=colour)
     reach = max(3 * TAIL, *(1.4 * abs(end) for end in axes.get_ylim()))
     axes.set_ylim(-reach, reach)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], symmetric=True))
     axes.yaxis.set_major_formatter(
         lambda share, _: f"{abs(share):.0%}" + " over" * int(share > 0) + " under" * int(share < 0)
