@@ -137,6 +137,34 @@ def spotted(colour, rng, size=(64, 64)):
     return picture, ((left + right) // 2, (top + bottom) // 2)
 
 
+def spotted_folder(root):
+    rng = np.random.default_rng(0)
+    for part, count in [("Train", 100), ("test", 15)]:
+        for colour in ("red", "blue"):
+            (root / part / colour).mkdir(parents=True)
+            for index in range(count):
+                spotted(colour, rng)[0].save(root / part / colour / f"{index}.PNG")
+    return root
+
+
+def tiny_backbone(folder):
+    """A vision transformer with random weights. Its libraries are too slow to import for all."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        patch_size=2,
+        image_size=32,
+        initializer_range=0.1,
+    )
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
 def encoded(picture, form="PNG", **options):
     file = io.BytesIO()
     picture.save(file, form, **options)

@@ -16,13 +16,15 @@ from invase_service.server.settings import Settings
 from tests.support import FIXTURES, edit_manifest, serving
 
 SURFACE = FIXTURES / "public-surface.txt"
+# Sentences may be put better in a later release.
+WORDING = ("message", "text")
 
 
 def leaves(value, path=""):
     if not isinstance(value, dict | list):
         return {path: value}
     items = value.items() if isinstance(value, dict) else enumerate(value)
-    pairs = [leaves(item, f"{path}/{key}") for key, item in items if key != "message"]
+    pairs = [leaves(item, f"{path}/{key}") for key, item in items if key not in WORDING]
     return {key: leaf for pair in pairs for key, leaf in pair.items()}
 
 
@@ -31,7 +33,8 @@ def leaves(value, path=""):
 def test_a_released_bundle_gives_the_answers_it_gave(format_version, kind):
     folder = FIXTURES / f"format-{format_version}" / kind
     expected = json.loads((folder / "expected.json").read_text())
-    answers = Explainer.load(folder).explain(expected["instances"], contributions=True)
+    options = expected.get("options", {"contributions": True})
+    answers = Explainer.load(folder).explain(expected["instances"], **options)
     actual = leaves([asdict(answer) for answer in answers])
     expected = leaves(expected["explanations"])
     for key, value in expected.items():

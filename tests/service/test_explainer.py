@@ -1,3 +1,4 @@
+import json
 import math
 import pickle
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 from invase_service import BundleError, Explainer, InvalidInput
 from invase_service.core.cpus import usable_cores
-from tests.support import DEMO, PENGUIN, edit_manifest, random_penguins, replace_file, run
+from tests.support import DEMO, FIXTURES, PENGUIN, edit_manifest, random_penguins, replace_file, run
 
 ROWS = random_penguins(60)
 
@@ -49,15 +50,22 @@ def test_a_contribution_is_the_fall_when_a_feature_is_hidden_too(demo):
         assert e.contributions == pytest.approx(falls(demo, row, e.selected_features))
 
 
-def test_a_budget_keeps_the_features_that_move_the_prediction_most(demo):
-    uncut = demo.explain(ROWS, contributions=True)
-    assert any(len(e.selected_features) > 1 for e in uncut)
-    for row, before, after in zip(ROWS, uncut, demo.explain(ROWS, max_features=1), strict=True):
-        moves = {
-            f: abs(before.contributions[f]) for f in demo.features if f in before.contributions
-        }
-        assert after.selected_features == [max(moves, key=moves.get)]
+def test_a_budget_keeps_the_first_steps(demo):
+    uncut = demo.explain(ROWS)
+    assert any(len(e.selected_features) > 2 for e in uncut)
+    for row, before, after in zip(ROWS, uncut, demo.explain(ROWS, max_features=2), strict=True):
+        assert after.selected_features == before.selected_features[:2]
         assert [after.masked_prediction] == demo.predict([row], keep=after.selected_features)
+
+
+def test_a_selector_without_steps_keeps_the_features_that_move_the_prediction_most():
+    old = Explainer.load(FIXTURES / "format-1/classification")
+    rows = json.loads((FIXTURES / "format-1/classification/expected.json").read_text())["instances"]
+    uncut = old.explain(rows, contributions=True)
+    assert any(len(e.selected_features) > 1 for e in uncut)
+    for before, after in zip(uncut, old.explain(rows, max_features=1), strict=True):
+        moves = {f: abs(before.contributions[f]) for f in old.features if f in before.contributions}
+        assert after.selected_features == [max(moves, key=moves.get)]
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])

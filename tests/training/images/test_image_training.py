@@ -9,8 +9,6 @@ import zlib
 
 import numpy as np
 import pytest
-import torch
-import transformers
 from PIL import Image
 
 from invase_service import Client, Explainer, InvaseError
@@ -18,29 +16,16 @@ from invase_service.cli import main
 from invase_service.inputs.images import pictures
 from invase_service.inputs.images.pictures import ImageLayout
 from invase_training import train
-from tests.support import DEMO, PENGUIN, encoded, serving, spotted
+from tests.support import DEMO, PENGUIN, encoded, serving, spotted, spotted_folder, tiny_backbone
 
 LAYOUT = ImageLayout(grid=8, patch_pixels=4, width=16, backbone="")
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    root, rng = tmp_path_factory.mktemp("images"), np.random.default_rng(0)
-    torch.manual_seed(0)
-    config = transformers.Dinov2Config(
-        hidden_size=16,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        patch_size=2,
-        image_size=32,
-        initializer_range=0.1,
-    )
-    transformers.Dinov2Model(config).save_pretrained(root / "backbone")
-    for part, count in [("Train", 100), ("test", 15)]:
-        for colour in ("red", "blue"):
-            (root / "pictures" / part / colour).mkdir(parents=True)
-            for index in range(count):
-                spotted(colour, rng)[0].save(root / "pictures" / part / colour / f"{index}.PNG")
+    root = tmp_path_factory.mktemp("images")
+    tiny_backbone(root / "backbone")
+    spotted_folder(root / "pictures")
     (root / "pictures/Train/red/notes.txt").write_text("stray")
     (root / "pictures/Train/red/broken.jpg").write_text("not a picture")
     train(root / "pictures", out=root / "models/spots", backbone=root / "backbone", effort=0.4)

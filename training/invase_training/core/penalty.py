@@ -42,10 +42,18 @@ def on_plateau(curve: list[CurvePoint], unit: float, features: int) -> float | N
     The features have then fallen into needed and not needed, and a higher price would trade one of
     the needed for very little. Selecting everything is flat too, but is no explanation.
     """
+
+    def fall(at: int) -> float:
+        return curve[at - 1].features_per_row - curve[at + 1].features_per_row
+
     best = min(range(1, len(curve) - 1), key=lambda at: _objective(curve[at], RIPPLE * unit))
-    cheaper, size, dearer = (point.features_per_row for point in curve[best - 1 : best + 2])
-    is_flat = cheaper - dearer <= FLATNESS * size and size < features - 0.5
-    return curve[best].penalty if is_flat else None
+    size = curve[best].features_per_row
+    if fall(best) > FLATNESS * size or size > features - 0.5:
+        return None
+    # The middle of the plateau is safest from both ripples and the loss of a faint feature.
+    while best < len(curve) - 2 and fall(best + 1) < fall(best):
+        best += 1
+    return curve[best].penalty
 
 
 def within_tolerance(curve: list[CurvePoint], unit: float) -> float:

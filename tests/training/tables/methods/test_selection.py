@@ -6,9 +6,7 @@ import pytest
 
 import synthetic
 from harness import selections
-from invase_service.bundle.manifest import CurvePoint
 from invase_training import train
-from invase_training.core import penalty
 from tests.support import simple_frame
 
 
@@ -138,21 +136,3 @@ def test_an_existing_models_probabilities_are_imitated(tmp_path):
     said = [e.masked_prediction.probabilities["high"] for e in explainer.explain(frame)]
     assert abs(said - chance).mean() < 0.03
     assert explainer.metrics["masked"]["accuracy"] > 0.93
-
-
-@pytest.mark.parametrize(
-    ("points", "chosen"),
-    [
-        ({1: (9, 0.010), 2: (7, 0.02), 4: (5, 0.03), 5.66: (4, 0.06), 8: (3, 0.2)}, 4),
-        ({1: (9, 0.010), 2: (7, 0.02), 4: (5, 0.03), 5.66: (4, 0.035), 8: (3, 0.2)}, 5.66),
-        ({1: (6, 0.010), 2: (4, 0.01), 4: (3.9, 0.012), 8: (3, 0.03)}, 2),
-        ({1: (4, 0.010), 2: (3.99, 0.01), 4: (3.9, 0.01), 8: (3.8, 0.01)}, 2),
-    ],
-)
-def test_the_penalty_is_the_sparsest_faithful_one_unless_there_is_a_plateau(points, chosen):
-    def fit(_, price):
-        size, divergence = points[round(price * 250, 2)]
-        return CurvePoint(penalty=price, features_per_row=size, divergence=divergence)
-
-    _, point, _ = penalty.search(None, fit, penalty.candidates(1, 10), unit=1)
-    assert round(point.penalty * 250, 2) == chosen

@@ -3,46 +3,59 @@
 import torch
 from torch import Tensor
 
-from invase_training.core.descent import Descent
+from invase_training.core.descent import Descent, draw
 from invase_training.core.outcomes import Outcome
 from invase_training.tables.layers.summed import SummedNetwork
 from invase_training.tables.selector.steps import StepSelector
 
 # The selector plays and learns in turns, each on this many rows' steps, and remembers them all.
-TURNS, ROWS_A_TURN, STATES_A_ROW = 4, 3000, 4
-STEPS_A_TURN, BATCH, RATE = 200, 256, 1e-2
+ROWS_A_TURN, STATES_A_ROW = 3000, 4
+BATCH, RATE = 256, 1e-2
 # Half of a pair gains nothing alone. It is credited with this share of what it gains as the last
 # feature to be shown, since two features are paid for.
 PAIR_SHARE = 0.5
 # Play is blurred by this much noise in the log gains, so that near misses are learnt too.
 EXPLORATION = 0.7
+# How often play takes a proposed switch early.
+HEEDED_SHARE = 0.7
 # It goes on down to this share of the unit of information, a little past any likely penalty.
 LOWEST_PRICE = 0.001
 # Gains under this share of that unit are all the same to it.
 LEAST_GAIN = 1e-5
+# With less effort it would select at random. With more it learns longer, but on no more rows.
+LEAST_EFFORT, MOST_ROWS_EFFORT = 0.25, 4
 
 
-def fit_gains(
-    predictor: SummedNetwork, outcome: Outcome, codes: Tensor, unit: float, effort: float
-) -> StepSelector:
-    count = int(ROWS_A_TURN * min(max(effort, 0.25), 4))
-    selector: StepSelector | None = None
-    memory: list[tuple[Tensor, Tensor, Tensor]] = []
-    for turn in range(TURNS):
-        some = codes[torch.randint(len(codes), (count,))]
-        everything = torch.ones(count, len(predictor.lookup.used))
-        last = PAIR_SHARE * gains(predictor, outcome, some, everything)
-        if selector is None:
-            first = gains(predictor, outcome, some, 0 * everything)
-            start = (torch.stack([first.mean(0), last.mean(0)]) + LEAST_GAIN * unit).log()
-            selector = StepSelector(predictor.lookup, start)
-        rows, masks = _states(selector, some, LOWEST_PRICE * unit)
-        now = gains(predictor, outcome, some[rows], masks)
-        memory.append((some[rows], masks, torch.stack([now, last[rows]], 1) / unit + LEAST_GAIN))
-        steps = STEPS_A_TURN * max(effort, 0.25) * (2 if turn == TURNS - 1 else 1)
-        _learn(selector, *map(torch.cat, zip(*memory, strict=True)), unit, int(steps))
-    assert selector
-    return selector
+class Coach:
+    """Holds a selector, and all the states that it has played through."""
+
+    def __init__(
+        self, predictor: SummedNetwork, outcome: Outcome, codes: Tensor, unit: float, effort: float
+    ) -> None:
+        self._predictor, self._outcome, self._codes, self._unit = predictor, outcome, codes, unit
+        self._effort = max(effort, LEAST_EFFORT)
+        self._memory: list[tuple[Tensor, Tensor, Tensor]] = []
+        self.sample, self.last_gains = self._draw()
+        first = gains(predictor, outcome, self.sample, 0 * self.last_gains)
+        usual = torch.stack([first.mean(0), self.last_gains.mean(0)]) + LEAST_GAIN * unit
+        self.selector = StepSelector(predictor.lookup, usual.log())
+
+    def turn(self, steps: int) -> None:
+        """Each row is played with only some of the switches, so that any can be dropped."""
+        some, last = self._draw() if self._memory else (self.sample, self.last_gains)
+        kept = (torch.rand(last.shape) < HEEDED_SHARE).float()
+        rows, masks = _states(self.selector, some, LOWEST_PRICE * self._unit, kept)
+        now = gains(self._predictor, self._outcome, some[rows], masks)
+        targets = torch.stack([now, last[rows]], 1) / self._unit + LEAST_GAIN
+        self._memory.append((some[rows], masks, targets))
+        codes, masks, targets = map(torch.cat, zip(*self._memory, strict=True))
+        _learn(self.selector, codes, masks, targets, self._unit, int(steps * self._effort))
+
+    def _draw(self) -> tuple[Tensor, Tensor]:
+        """A turn's rows, and each feature's share of what it gains as the last to be shown."""
+        some = draw(self._codes, int(ROWS_A_TURN * min(self._effort, MOST_ROWS_EFFORT)))
+        everything = torch.ones(len(some), len(self._predictor.lookup.used))
+        return some, PAIR_SHARE * gains(self._predictor, self._outcome, some, everything)
 
 
 @torch.no_grad()
@@ -66,16 +79,20 @@ def gains(predictor: SummedNetwork, outcome: Outcome, codes: Tensor, masks: Tens
 
 
 @torch.no_grad()
-def _states(selector: StepSelector, codes: Tensor, price: float) -> tuple[Tensor, Tensor]:
-    """Rows, and masks that play passes through on them."""
+def _states(
+    selector: StepSelector, codes: Tensor, price: float, switches: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Rows, and masks that play passes through on them. Each row heeds its own `switches`."""
     vectors, steps = selector.lookup(codes), torch.full((len(codes), selector.columns), torch.inf)
     rows, blur = torch.arange(len(codes)), EXPLORATION * torch.randn(steps.shape)
+    precedence = selector.precedence * switches
     for step in range(selector.columns):
         shown = steps[rows].isfinite()
-        worth = selector.log_gains(vectors[rows], shown.float()).amax(1) + blur[rows]
-        best, choice = worth.masked_fill(shown, -torch.inf).max(1)
+        alone, ahead = selector.log_gains(vectors[rows], shown.float()).unbind(1)
+        worth = (alone.maximum(ahead) + blur[rows]).masked_fill(shown, -torch.inf)
+        choice = (worth + precedence[rows] * (ahead.exp() > selector.penalty)).argmax(1)
         steps[rows, choice] = step
-        rows = rows[best.exp() > price]
+        rows = rows[worth.amax(1).exp() > price]
     rows = torch.arange(len(codes)).repeat(STATES_A_ROW)
     lengths = steps.isfinite().sum(1, keepdim=True).clamp(max=selector.columns - 1)[rows]
     return rows, (steps[rows] < (torch.rand(len(rows), 1) * (lengths + 1)).floor()).float()

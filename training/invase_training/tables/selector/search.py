@@ -14,17 +14,16 @@ from invase_training.tables.layers.gated import ColumnNetwork
 from invase_training.tables.layers.summed import SummedNetwork
 from invase_training.tables.methods.parts import Groundwork, Selection
 from invase_training.tables.problem import Problem
-from invase_training.tables.selector.gains import fit_gains
+from invase_training.tables.selector.gains import Coach
 from invase_training.tables.selector.steps import StepSelector
+from invase_training.tables.selector.switches import propose_switches
 
-# Switches are looked for at this penalty, as a share of the unit of information.
-USUAL_SHARE = 0.012
-# So many of the most selected features are each tried as a switch, on so many rows.
-TRIED, TRIAL_ROWS = 8, 600
+# The steps of each turn of play and learning.
+TURNS = 200, 200, 200, 400
+# Switches are judged at this penalty, as a share of the unit of information, on so many rows.
+USUAL_SHARE, TRIAL_ROWS = 0.02, 1000
 # A switch must save this many features a row, or as much in divergence.
-LEAST_SAVING, MOST_SWITCHES = 0.3, 6
-# In log gain: enough to come before any feature that is no switch.
-PRECEDENCE = 20.0
+LEAST_SAVING = 0.2
 
 
 def train_step_selector(problem: Problem, settings: Settings, work: Groundwork) -> Selection:
@@ -34,17 +33,22 @@ def train_step_selector(problem: Problem, settings: Settings, work: Groundwork) 
     unit = penalties.information_unit(
         float(outcome.divergence(full, problem.prior).mean()), problem.size
     )
-    selector = fit_gains(SummedNetwork(work.predictor), outcome, work.codes, unit, problem.effort)
-    scorer = Scorer(selector, work.predictor, outcome, work.unseen, full)
-    prices = penalties.candidates(unit)
+    coach = Coach(SummedNetwork(work.predictor), outcome, work.codes, unit, problem.effort)
+    selector = coach.selector
     selector.penalty, selector.commits = settings.penalty or USUAL_SHARE * unit, True
-    _find_switches(scorer)
+    scorer = Scorer(selector, work.predictor, outcome, work.unseen, full)
+    columns = coach.sample[:, work.predictor.used]
+    selector.precedence = propose_switches(columns, coach.last_gains, selector.penalty)
+    for steps in TURNS:
+        coach.turn(steps)
+    _drop_idle_switches(scorer)
 
+    prices = penalties.candidates(unit)
     curve = scorer.curve(prices)
     penalty = penalties.on_plateau(curve, unit, len(problem.columns))
     if penalty is None:
         selector.commits = False
-        _forget_idle_switches(scorer)
+        _drop_idle_switches(scorer)
         curve = scorer.curve(prices)
         penalty = penalties.within_tolerance(curve, unit)
     selector.penalty = settings.penalty or penalty
@@ -86,28 +90,13 @@ class Scorer:
         return float((mask.sum(1) + self.divergences(mask) / self.selector.penalty).mean())
 
 
-def _find_switches(scorer: Scorer) -> None:
-    """A column that switches the rule may gain little, but it spares the other rule's features."""
+def _drop_idle_switches(scorer: Scorer) -> None:
+    """The last is tried first, since an inner switch needs the one around it."""
     precedence, cost = scorer.selector.precedence, scorer.cost()
-    for _ in range(MOST_SWITCHES):
-        chances = scorer.chances(rows=TRIAL_ROWS)
-        costs = {}
-        for column in (chances * (chances > 0.5)).sum(0).argsort(descending=True)[:TRIED].tolist():
-            precedence[column] += PRECEDENCE
-            costs[column] = scorer.cost()
-            precedence[column] -= PRECEDENCE
-        best = min(costs, key=costs.__getitem__)
-        if costs[best] > cost - LEAST_SAVING:
-            return
-        precedence[best] += PRECEDENCE
-        cost = costs[best]
-
-
-def _forget_idle_switches(scorer: Scorer) -> None:
-    """A selector that does not commit needs fewer of them."""
-    precedence = scorer.selector.precedence
-    for column in precedence.nonzero()[:, 0].tolist():
-        cost, before = scorer.cost(), float(precedence[column])
-        precedence[column] = 0
-        if scorer.cost() > cost + LEAST_SAVING:
-            precedence[column] = before
+    for column in precedence.argsort().tolist():
+        if rank := float(precedence[column]):
+            precedence[column] = 0
+            if (without := scorer.cost()) > cost + LEAST_SAVING:
+                precedence[column] = rank
+            else:
+                cost = without

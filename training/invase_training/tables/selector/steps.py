@@ -32,13 +32,13 @@ class StepSelector(nn.Module):
         self.body = GatedBody(self.columns * lookup.channels, WIDTH, log_gains.flatten(), DEPTH)
         self.penalty = 1.0
         self.precedence = torch.zeros(self.columns)
-        """Of the features that repay the penalty, this is added to the log gain to choose one.
+        """Added to the log gain of a feature that the whole answer needs, to choose the next.
         It is zero but for switches: columns that tell which of the others matter."""
         self.commits = False
         """Whether a feature that was worth showing when the last switch was seen stays so."""
 
     def log_gains(self, vectors: Tensor, mask: Tensor) -> Tensor:
-        """[rows, 2, columns]: each feature's gain now, and its share of a gain that needs others."""
+        """[rows, 2, columns]: each feature's gain now, and its share of a gain with others."""
         output: Tensor = self.body((vectors * mask[..., None]).flatten(1))
         return output.view(len(mask), 2, self.columns)
 
@@ -60,7 +60,8 @@ class StepSelector(nn.Module):
             worth = alone.maximum(ahead) - math.log(self.penalty)
             offered = LEAST_PROBABILITY + (1 - 2 * LEAST_PROBABILITY) * worth.sigmoid() - shown
             level = (level - STEP_DOWN).minimum(offered.amax(1, keepdim=True))
-            choice = (worth + self.precedence * (worth > 0) - _NEVER * shown).argmax(1, True)
+            order = worth + self.precedence * (ahead > math.log(self.penalty)) - _NEVER * shown
+            choice = order.argmax(1, keepdim=True)
             goes_on = (level > threshold[rows])[:, 0]
             offered = offered.minimum(level).scatter(1, choice, level)
             chances[rows] = torch.where(shown > 0, chances[rows], offered)
@@ -85,9 +86,8 @@ class StepSelector(nn.Module):
             now = op("Min", op("Sub", level, STEP_DOWN), op("ReduceMax", offered, [1]))
             order = op("Sub", worth, op("Mul", shown, _NEVER))
             if self.precedence.any():
-                order = op(
-                    "Add", order, op("Where", op("Greater", worth, 0.0), self.precedence, 0.0)
-                )
+                repays = op("Greater", ahead, math.log(self.penalty))
+                order = op("Add", order, op("Where", repays, self.precedence, 0.0))
             choice, goes_on = op("Hardmax", order), op("Greater", now, threshold)
             taken = op("Mul", choice, graph.floats(goes_on))
             if self.commits:

@@ -1,0 +1,66 @@
+"""Train the small bundles that pin the current format, and record their answers.
+
+Run it as `python -m scripts.build_fixtures`. It only adds: a fixture that exists is left alone.
+"""
+
+import json
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from invase_service.bundle.formats import FORMAT_VERSION
+from invase_training import train
+from tests.support import FIXTURES, encoded, spotted, spotted_folder, tiny_backbone
+
+OPTIONS = {"contributions": True, "reasons": True}
+ROWS = [
+    {"size": 3.5, "since": "05/03/2024", "kind": "a", "member": False},
+    {"size": None, "since": "2031-01-01", "kind": "never seen", "member": True},
+    {"size": 80, "since": "28/11/2023", "kind": "c", "member": None},
+]
+
+
+def table():
+    rng, rows = np.random.default_rng(0), 300
+    days = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(700, size=rows), "D")
+    frame = pd.DataFrame(
+        {
+            "size": np.where(rng.random(rows) < 0.1, np.nan, rng.gamma(3, size=rows).round(1)),
+            "since": days.strftime("%d/%m/%Y"),
+            "kind": rng.choice(["a", "b", "c"], rows),
+            "member": rng.random(rows) < 0.4,
+        }
+    )
+    score = frame["size"].fillna(1) / 2 + (frame.kind == "a") - frame.member + (days.year - 2024)
+    return frame, score + 0.4 * rng.normal(size=rows)
+
+
+def classification(out, scratch):
+    frame, score = table()
+    options = {"positive": True, "cutoff": 0.4, "effort": 0.5}
+    return train(frame.assign(y=score > 1), target="y", out=out, **options), ROWS
+
+
+def regression(out, scratch):
+    frame, score = table()
+    return train(frame.assign(y=100 * np.exp(score / 2)), target="y", out=out, effort=0.5), ROWS
+
+
+def image(out, scratch):
+    rng = np.random.default_rng(1)
+    pictures, backbone = spotted_folder(scratch / "pictures"), tiny_backbone(scratch / "backbone")
+    instances = [{"image": encoded(spotted(c, rng, (24, 16))[0])} for c in ("red", "blue")]
+    return train(pictures, out=out, backbone=backbone, effort=0.4), instances
+
+
+for build in (classification, regression, image):
+    folder = FIXTURES / f"format-{FORMAT_VERSION}" / build.__name__
+    if not folder.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            explainer, instances = build(folder, Path(scratch))
+        answers = [asdict(answer) for answer in explainer.explain(instances, **OPTIONS)]
+        expected = {"instances": instances, "options": OPTIONS, "explanations": answers}
+        (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

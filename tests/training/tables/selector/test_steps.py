@@ -1,0 +1,58 @@
+"""What holds for a selector of any weights, in torch and in its export."""
+
+import numpy as np
+import pytest
+import torch
+
+from invase_service.core.session import Session
+from invase_training.bundle.export import export
+from invase_training.core.kind import Network
+from invase_training.tables.layers.embedding import Lookup
+from invase_training.tables.selector.steps import StepSelector
+
+COLUMNS, CODES, ROWS = 9, 6, 300
+
+
+@pytest.fixture(params=["plain", "with switches"])
+def selector(request):
+    torch.manual_seed(0)
+    columns = torch.arange(COLUMNS)
+    lookup = Lookup(columns, CODES * columns, torch.randn(COLUMNS * CODES, 3))
+    selector = StepSelector(lookup, torch.randn(2, COLUMNS) - 0.5)
+    selector.body.last.weight.data *= 40
+    if request.param == "with switches":
+        selector.commits, selector.precedence[[2, 5]] = True, torch.tensor([40.0, 20.0])
+    return selector
+
+
+@pytest.fixture
+def codes():
+    return torch.from_numpy(np.random.default_rng(0).integers(CODES, size=(ROWS, COLUMNS)))
+
+
+def at(threshold):
+    return torch.full((ROWS, 1), threshold)
+
+
+@pytest.mark.parametrize("threshold", [0.2, 0.5, 0.6])
+@pytest.mark.parametrize("budget", [2, COLUMNS])
+def test_hidden_values_cannot_change_a_selection(selector, codes, threshold, budget):
+    def selected(rows):
+        chances = selector(rows, at(threshold))
+        return (chances > threshold) & (chances.argsort(descending=True).argsort() < budget)
+
+    shown = selected(codes)
+    assert len(shown.unique(dim=0)) > 1
+    assert selected(torch.where(shown, codes, codes.roll(1, 0))).equal(shown)
+
+
+def test_a_higher_threshold_stops_the_same_steps_sooner(selector, codes):
+    long, short = selector(codes, at(0.2)), selector(codes, at(0.6))
+    assert (short > 0.6).equal(long > 0.6)
+    assert (short > 0.6).sum() < (long > 0.2).sum()
+
+
+def test_the_export_takes_the_same_steps_for_a_row_alone(selector, codes):
+    session = Session(export("selector", Network(selector, {"codes": codes, "threshold": at(0.5)})))
+    alone = [session(row[None].numpy(), at(0.5)[:1].numpy())[0] for row in codes[:20]]
+    assert np.array(alone) == pytest.approx(selector(codes[:20]).numpy(), abs=1e-5)
