@@ -26,7 +26,10 @@ demo: .venv/developing
 	$(BIN)/python scripts/build_demo.py
 
 # DATA is the folder of public data that docs/benchmarks.md describes.
+# RELEASED, if given, is a checkout of an earlier commit to compare with.
 benchmarks: .venv/developing
+	$(BIN)/python benchmarks/real_tables.py --data $(DATA) $(if $(RELEASED),--released $(RELEASED))
+	$(BIN)/python benchmarks/reasons.py --data $(DATA)
 	$(BIN)/python benchmarks/selection.py --data $(DATA)
 
 container-check:

@@ -63,25 +63,53 @@ def run_jobs(jobs, arguments):
     results = {}
     for name, job in jobs.items():
         saved = arguments.work / f"{name}.json"
-        if not saved.exists() and re.search(arguments.only, name):
-            start = time.perf_counter()
-            (arguments.work / name).mkdir(parents=True, exist_ok=True)
-            saved.with_suffix(".part").write_text(json.dumps(job(arguments.work / name)))
-            saved.with_suffix(".part").rename(saved)
-            print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
+        if re.search(arguments.only, name):
+            run_job(arguments.work / name, job)
         if saved.exists():
             results[name] = json.loads(saved.read_text())
     return results
 
 
-def selections(explainer, explanations):
-    return np.array([[f in e.selected_features for f in explainer.features] for e in explanations])
+def run_job(folder, job):
+    """Save the job's result beside its folder, unless one is there."""
+    saved = folder.with_name(f"{folder.name}.json")
+    if not saved.exists():
+        start = time.perf_counter()
+        folder.mkdir(parents=True, exist_ok=True)
+        saved.with_suffix(".part").write_text(json.dumps(job(folder)))
+        saved.with_suffix(".part").rename(saved)
+        print(f"{folder}: {time.perf_counter() - start:.0f} s", flush=True)
+
+
+def selections(explainer, explanations, columns=None):
+    """A mask for each row. Give `columns` if training may have left some of them out."""
+    names = explainer.features if columns is None else list(columns)
+    if unknown := set(explainer.features) - set(names):
+        raise ValueError(f"These features are not columns: {unknown}")
+    return np.array([[f in e.selected_features for f in names] for e in explanations])
+
+
+def stability(explainer, frame, **options):
+    """The share of rows that keep their selection when the hidden values become another row's."""
+    selected = selections(explainer, explainer.explain(frame, **options), frame.columns)
+    others = frame.sample(frac=1, random_state=0).set_index(frame.index)
+    again = explainer.explain(frame.where(selected, others), **options)
+    return (selections(explainer, again, frame.columns) == selected).all(1).mean()
+
+
+def jaccard(first, second):
+    both, either = (first & second).sum(1), (first | second).sum(1)
+    return np.where(either > 0, both / np.maximum(either, 1), 1).mean()
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
 def write_table(page, name, header, rows):
     """Print a table, and put it between its markers in a page of the docs."""
-    lines = [header, ["---"] * len(header), *rows]
-    table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    table = markdown(header, rows)
     print(table, end="\n\n")
     path = ROOT / "docs" / page
     start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"

@@ -1,20 +1,18 @@
-"""Are the selections right? Writes tables in docs/benchmarks.md, and can resume."""
+"""Are selections right on synthetic sets? Writes to docs/benchmarks.md, and can resume."""
 
 import time
-from functools import cache, partial
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import synthetic
-from harness import argument_parser, load_table, run_jobs, selections, write_table
+from harness import argument_parser, jaccard, run_jobs, selections, stability, write_table
 from invase_training import train
-from judge import Judge, top
 
 SEEDS = [0, 1, 2]
 ROWS, FEW_ROWS = 10_000, 500
-REAL = ["adult", "bank", "telco", "credit"]
 PAPER = [(name, dimensions) for dimensions in (11, 100) for name in synthetic.PAPER]
 VARIANTS = [(name, 11) for name in synthetic.VARIANTS]
 SMALL = synthetic.PAPER + synthetic.VARIANTS
@@ -38,8 +36,6 @@ def measure(folder, frame, labels, test_frame, test_labels, **options):
     explanations = explainer.explain(test_frame)
     selected = selections(explainer, explanations)
     np.save(folder / "selected.npy", selected)
-    others = test_frame.sample(frac=1, random_state=0).set_index(test_frame.index)
-    again = selections(explainer, explainer.explain(test_frame.where(selected, others)))
 
     def auroc(field):
         return roc_auc_score(
@@ -51,7 +47,7 @@ def measure(folder, frame, labels, test_frame, test_labels, **options):
         "size": selected.sum(1).mean(),
         "masked": auroc("masked_prediction"),
         "full": auroc("full_prediction"),
-        "stability": (again == selected).all(1).mean(),
+        "stability": stability(explainer, test_frame),
         "warned": any(w.code == "weak_model" for w in explanations[0].warnings),
     }
 
@@ -73,27 +69,7 @@ def timing_job(folder):
     return {m: synthetic_job("syn5", 11, m, 0, folder / m) for m in ("joint", "staged")}
 
 
-@cache
-def judge_of(data, name):
-    return Judge(*load_table(data, name)[:2])
-
-
-def real_job(data, name, seed, folder):
-    _, _, test, test_labels = table = load_table(data, name)
-    selected, result = measure(folder, *table, seed=seed)
-    judge = judge_of(data, name)
-    return result | {
-        "columns": test.shape[1],
-        "lightgbm": roc_auc_score(test_labels, judge.chances(test)),
-        "ours": judge.divergence(test, selected),
-        "shap": judge.divergence(test, top(abs(judge.tree_shap(test)), result["size"])),
-        "global": judge.divergence(
-            test, top(np.tile(judge.importance, (len(test), 1)), result["size"])
-        ),
-    }
-
-
-def all_jobs(data):
+def all_jobs():
     jobs = {}
     for seed in SEEDS:
         for name, dimensions in PAPER + VARIANTS:
@@ -105,8 +81,6 @@ def all_jobs(data):
                 synthetic_job, name, 11, "staged", seed, rows=FEW_ROWS
             )
         jobs[f"shuffled-{seed}"] = partial(synthetic_job, "syn5", 11, "staged", seed, shuffle=True)
-    for name in REAL:
-        jobs |= {f"{name}-{seed}": partial(real_job, data, name, seed) for seed in SEEDS}
     jobs["timing"] = timing_job
     for method in ("l2x", "joint"):
         for name, dimensions in PAPER:
@@ -122,10 +96,7 @@ def averaged(results, work, name):
     runs = [f"{name}-{seed}" for seed in SEEDS if f"{name}-{seed}" in results]
     means = {key: np.mean([results[run][key] for run in runs]) for key in results[runs[0]]}
     masks = [np.load(work / run / "selected.npy") for run in runs]
-    overlaps = [
-        np.where((a | b).any(1), (a & b).sum(1) / np.maximum((a | b).sum(1), 1), 1).mean()
-        for a, b in combinations(masks, 2)
-    ]
+    overlaps = [jaccard(*pair) for pair in combinations(masks, 2)]
     return means | {"jaccard": np.mean(overlaps) if overlaps else np.nan}
 
 
@@ -154,27 +125,6 @@ def report(results, work):
     write("variants", ["Set", *header], [[f"`{n}`", *ours(f"{n}-{d}")] for n, d in VARIANTS])
     write("few", ["Set", *header], [[f"`{name}`", *ours(f"few-{name}")] for name in SMALL])
 
-    rows = []
-    for name in REAL:
-        r = averaged(results, work, name)
-        rows.append(
-            [name, *(f"{r[key]:.4f}" for key in ("lightgbm", "full", "masked"))]
-            + [f"{r['size']:.1f} of {r['columns']:.0f} ({r['size'] / r['columns']:.0%})"]
-            + [f"{r[key]:.4f}" for key in ("ours", "shap", "global")]
-            + [f"{r['stability']:.2f}", f"{r['jaccard']:.2f}"]
-        )
-    header = [
-        "Table",
-        "LightGBM",
-        "Baseline",
-        "Masked",
-        "Features",
-        "KL: ours",
-        "TreeSHAP",
-        "Global",
-    ]
-    write("real", [*header, "Stability", "Jaccard"], rows)
-
     shuffled = averaged(results, work, "shuffled")
     rows = [
         [
@@ -193,6 +143,6 @@ def report(results, work):
 
 if __name__ == "__main__":
     arguments = argument_parser(__doc__).parse_args()
-    results = run_jobs(all_jobs(arguments.data), arguments)
+    results = run_jobs(all_jobs(), arguments)
     if not arguments.only:
         report(results, arguments.work)

@@ -18,10 +18,10 @@ import lightgbm
 import psutil
 import shap
 
-from harness import INVASE, LIGHTGBM, argument_parser, load_table, run_jobs, write_table
+import suite
+from harness import INVASE, LIGHTGBM, argument_parser, run_jobs, write_table
 from invase_service.core.notices import Warnings
 from invase_service.loading import load_model
-from invase_training import train
 
 HERE = Path(__file__).parent
 PORT = 8731
@@ -104,12 +104,12 @@ def kernel_shap_cost(frame, labels, test):
 
 
 def adult(data, folder):
-    frame, labels, *_ = load_table(data, "adult")
-    return train(frame.assign(income=labels), target="income", out=folder).version
+    return suite.load(data, "adult").train(folder).version
 
 
 def serving(data, mlserver, folder):
-    frame, labels, test, _ = load_table(data, "adult")
+    table = suite.load(data, "adult")
+    frame, labels, test = table.frame, table.labels, table.test
     _, model = load_model(folder.parent / "adult")
     write_bodies(folder, model.engine, test)
     results = {}

@@ -1,0 +1,83 @@
+"""The main benchmark, on the suite's 26 tables. Writes to docs/benchmarks.md, and can resume.
+
+A job's name is KIND/TABLE. The kinds `judge` and `released` do not depend on today's product.
+After a change to it, delete only `ours` and `models` from the work folder.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import scoring
+import suite
+from harness import argument_parser, run_job, run_jobs, selections
+from invase_training import train
+from judge import Judge, top
+from real_tables_report import report
+
+
+def judge_job(data, name, folder):
+    table = suite.load(data, name)
+    judge = Judge(table)
+    (folder / "judge.pickle").write_bytes(pickle.dumps(judge))
+    return {
+        "regression": judge.regression,
+        "columns": table.frame.shape[1],
+        "lightgbm": scoring.score(table, judge.model(table.test)),
+        "all_shown": judge.divergence(np.ones(judge.rows.shape, bool)),
+    }
+
+
+def explained_job(data, work, name, folder):
+    """We and TreeSHAP explain the judge's reference, with as many features a row."""
+    saved = work / "judge" / name
+    run_job(saved, partial(judge_job, data, name))
+    judge = pickle.loads((saved / "judge.pickle").read_bytes())
+    table = suite.load(data, name)
+    explainer = train(table.frame, predictions=judge.model, task=table.task, out=folder / "model")
+    result = {}
+    for kind, until_agreed in {"default": False, "agreed": True}.items():
+        explanations = explainer.explain(judge.rows, until_agreed=until_agreed)
+        selected = selections(explainer, explanations, judge.rows.columns)
+        size = selected.sum(1).mean()
+        result |= {
+            f"{kind}_size": size,
+            f"{kind}_kl": judge.divergence(selected),
+            f"{kind}_shap": judge.divergence(top(judge.tree_shap, size)),
+        }
+    return result
+
+
+def measure_release(arguments):
+    packages = [str(arguments.released.resolve() / part) for part in ("service", "training")]
+    if not all(map(os.path.isdir, packages)):
+        raise SystemExit(f"{arguments.released} is not a checkout of this project.")
+    options = [f"--{name}={getattr(arguments, name)}" for name in ("data", "work", "only")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(packages)}
+    subprocess.run([sys.executable, scoring.__file__, *options], env=environment, check=True)
+
+
+def our_jobs(data, work):
+    jobs = {}
+    for name in suite.DEVELOPMENT + suite.OTHERS:
+        for seed in (0, 1):
+            jobs[f"ours/seed{seed}/{name}"] = partial(scoring.model_job, data, work, name, seed)
+        jobs[f"ours/explained/{name}"] = partial(explained_job, data, work, name)
+    return jobs
+
+
+if __name__ == "__main__":
+    parser = argument_parser(__doc__)
+    parser.add_argument("--released", type=Path, help="a checkout of a commit to compare with")
+    arguments = parser.parse_args()
+    judges = {f"judge/{name}": partial(judge_job, arguments.data, name) for name in suite.NAMES}
+    run_jobs(judges, arguments)
+    if arguments.released:
+        measure_release(arguments)
+    run_jobs(our_jobs(arguments.data, arguments.work), arguments)
+    report(arguments.work, publish=not arguments.only)
