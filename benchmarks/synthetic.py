@@ -7,6 +7,7 @@ import pandas as pd
 
 PAPER = [f"syn{number}" for number in range(1, 7)]
 VARIANTS = ["far_switch", "skewed_correlated", "everyday_units", "categorical_switch", "four_rules"]
+VARIANTS += ["combined_switch"]
 
 
 @dataclass
@@ -86,6 +87,12 @@ def four_rules(x, rng):
     return *switch(x, branches), {}
 
 
+def combined_switch(x, rng):
+    """Syn4, but the sum of two columns picks the rule."""
+    low = x[:, 9] + x[:, 10] < 0
+    return *switch(x, [(low, paper_rule(1, x), [9, 10]), (~low, paper_rule(2, x), [9, 10])]), {}
+
+
 def generate(name, rows, dimensions, seed, layout_seed=0):
     """Samples with one `layout_seed` have their columns shuffled alike.
 
@@ -97,6 +104,7 @@ def generate(name, rows, dimensions, seed, layout_seed=0):
         g, relevant, shown = *paper_set(int(name[-1]), x), {}
     else:
         makers = [far_switch, skewed_correlated, everyday_units, categorical_switch, four_rules]
+        makers += [combined_switch]
         by_name = {maker.__name__: maker for maker in makers} | {"regression": categorical_switch}
         g, relevant, shown = by_name[name](x, rng)
     order = np.random.default_rng(layout_seed).permutation(dimensions)

@@ -1,10 +1,12 @@
 import torch
 
+from invase_service.bundle.manifest import Manifest
 from invase_training import train
+from invase_training.audit.findings import findings
 from invase_training.tables import table_training
 from invase_training.tables.methods.imitation import imitate, student
 from invase_training.tables.methods.parts import Trained
-from tests.support import simple_frame
+from tests.support import DEMO, simple_frame
 
 
 class Leaker(torch.nn.Module):
@@ -42,3 +44,14 @@ def test_a_selector_built_to_leak_is_caught(tmp_path, monkeypatch):
     assert metrics["masked"]["auroc"] > 0.75
     assert metrics["evaluated"]["auroc"] < 0.65
     assert {"leak", "unstable"} <= {finding["code"] for finding in metrics["findings"]}
+
+
+def test_a_poor_evaluator_is_no_leak_if_hidden_values_never_change_a_selection():
+    metrics = Manifest.model_validate_json(next(DEMO.glob("*/manifest.json")).read_text()).metrics
+    fidelity = metrics.fidelity.model_copy(update={"selected": metrics.fidelity.nothing})
+
+    def codes(stability):
+        changed = metrics.model_copy(update={"fidelity": fidelity, "stability": stability})
+        return {finding.code for finding in findings(changed, evidence=10, alone={})}
+
+    assert codes(0.9) - codes(1.0) == {"leak"}

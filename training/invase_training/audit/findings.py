@@ -42,13 +42,16 @@ def findings(metrics: Metrics, evidence: float, alone: Mapping[str, float]) -> l
         found.append(Finding(code=code, message=message))
 
     fidelity = metrics.fidelity
+    # A selection that ignores the hidden values cannot signal them. Any gap is then the evaluator's
+    # own error, which is large where rows are few and columns many.
+    can_leak = metrics.stability < 1
     if evidence < MIN_EVIDENCE or fidelity.nothing < MIN_INFORMATION:
         add(
             "weak_model",
             "The model is no better than guessing on held-out rows, so its explanations mean "
             "nothing. It needs more rows, or columns that bear on the target.",
         )
-    elif fidelity.selected - fidelity.served > LEAKED_SHARE * fidelity.nothing:
+    elif can_leak and fidelity.selected - fidelity.served > LEAKED_SHARE * fidelity.nothing:
         add(
             "leak",
             "An independent evaluator learns much less from the selected values than the predictor "

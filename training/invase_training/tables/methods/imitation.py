@@ -29,6 +29,8 @@ NEIGHBOUR_CANDIDATES, CANDIDATE_ONE_IN = 128, 8
 SWAPPED_SHARE = 0.35
 # This many new rows share one draw of candidates, which makes their distances one quick matrix.
 ROWS_PER_DRAW = 256
+# New rows hold a code for every column, read or not, so a very wide table gets fewer of them.
+MAX_CELLS = 10_000_000
 
 
 def student(problem: Problem, used: Tensor) -> ColumnNetwork:
@@ -74,6 +76,7 @@ def blended_rows(problem: Problem, used: Tensor, codes: Tensor, count: int) -> T
     On them a student sees the teacher between the real rows, so it cannot just memorise those.
     Similar donors keep most of the correlation between columns.
     """
+    count = min(count, MAX_CELLS // codes.shape[1])
     if count <= 0:
         return codes[:0]
     ranks = torch.stack([problem.columns[i].scales()[1][codes[:, i]] for i in used.tolist()], 1)

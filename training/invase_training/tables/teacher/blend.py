@@ -1,139 +1,122 @@
 """The strongest model of the labels that training can find. The served networks imitate it."""
 
-from itertools import compress
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 
-from invase_training.core.descent import Descent
-from invase_training.core.outcomes import Gaussian
-from invase_training.core.progress import say, track
+from invase_training.core.progress import say
 from invase_training.tables.problem import Problem
-from invase_training.tables.teacher.members import Fold, Kind, Member
-from invase_training.tables.teacher.smooth import screen
-from invase_training.tables.teacher.switches import find_regions
-from invase_training.tables.teacher.terms import Terms
-from invase_training.tables.teacher.trees import MAX_CLASSES
+from invase_training.tables.teacher.additive import try_additive
+from invase_training.tables.teacher.rule import try_rule
+from invase_training.tables.teacher.scores import Fold, Loss, Trial, is_positive
+from invase_training.tables.teacher.spread import Spread
+from invase_training.tables.teacher.trees import try_trees
 
-# More folds give each member more rows, and each fold costs a training of every kind.
-FOLDS = 5
-# Past this many rows one member is about as good as an average of five.
-ENSEMBLE_ROWS = 50_000
-# That one member is checked on one row in this many.
-HELD_OUT_ONE_IN = 10
-# From this many rows on, one screening serves all folds, and the first fold is enough to tell which
-# kinds of member are worth training.
-RELIABLE_ROWS = 5000
-# A kind with less than this share of the first fold's weight is not trained on the other folds.
-MIN_SHARE = 0.15
-# The blend has only a few weights, so a short, fast descent serves.
-BLEND_STEPS, BLEND_RATE = 150, 0.05
-# Towards weights that add up to 1. Without it, a few separable rows would drive them up for ever.
-PULL = 2
-# The flexible members lean a little on every column, which clutters selections. They stay only if
-# they beat the sparse ones by this many standard errors.
-FLEXIBLE_ERRORS = 1
+KINDS: dict[str, Callable[[Problem, list[Fold]], Trial]] = {
+    "rule": try_rule,
+    "additive": try_additive,
+    "trees": try_trees,
+    "random trees": partial(try_trees, random_cuts=True),
+}
+# Of these folds, only as many are run as hold out ENOUGH_SCORES. None holds out over MAX_HELD_OUT.
+FOLDS, ENOUGH_SCORES, MAX_HELD_OUT = 5, 1500, 10_000
+# Towards equal weights, in nats. It steadies them where the held-out rows are few.
+PULL = 5
+# A member with less than this share of the weight is not worth its time.
+MIN_SHARE = 0.08
+# The other members lean a little on every column, which clutters selections. So a rule that beats
+# them stands alone, unless they improve it by this many standard errors.
+CLUTTER_ERRORS = 2
 # The blend must beat guessing by this many, or noise would be explained as if it were a rule.
 GUESSING_ERRORS = 2
-SPARSE_KINDS: list[Kind] = [Fold.sparse_network, Fold.sparse_model]
+# Fewer rows at once would be slower, and more would cost memory.
+CELLS_AT_ONCE = 2_000_000
 
 
 class Blend:
-    """Cross-validated networks, trees and regressions, blended by out-of-fold predictions."""
+    """Members that are weighted by cross-validation, and then fitted on every row."""
 
-    members: list[list[Member]]
-    """For each kind, one member for each fold."""
-
-    def __init__(self, problem: Problem) -> None:
-        say("Fitting networks and boosted trees as a teacher")
-        self.problem, self.outcome, self.prior = problem, problem.outcome, problem.prior
-        self.folds, kinds = _folds(problem), _kinds(problem)
-        first, *others = self.folds
-        self.members = [[kind(first)] for kind in kinds]
-        if problem.rows >= RELIABLE_ROWS:
-            self._blend()
-            shares = self.weights[:, 0].amax(1)
-            useful = (shares >= MIN_SHARE * self.weights[:, 0, 0].sum()).tolist()
-            kinds, self.members = (
-                list(compress(kinds, useful)),
-                list(compress(self.members, useful)),
-            )
-        for fold in track(others, "Cross-validating") if others else []:
-            for kind, members in zip(kinds, self.members, strict=True):
-                members.append(kind(fold))
-        losses = self._blend()
-        if problem.rows < RELIABLE_ROWS:
-            everyone, self.members = self.members, self.members[-len(SPARSE_KINDS) :]
-            if _is_positive(self._blend() - losses, errors=FLEXIBLE_ERRORS):
-                self.members = everyone
-                self._blend()
+    def __init__(self, problem: Problem, trials: Mapping[str, Trial] | None = None) -> None:
+        say("Fitting regressions and boosted trees as a teacher")
+        self.loss, folds = Loss(problem), make_folds(problem)
+        trials = trials or {name: kind(problem, folds) for name, kind in KINDS.items()}
+        rows = torch.cat([fold.held_out for fold in folds])
+        self.weights, scores = _choose(self.loss, rows, trials)
+        self.members = {name: trials[name].finish() for name in self.weights}
+        self.spread = None
+        if self.loss.is_number:
+            means, errors = self.loss.predictions(scores), self.loss.slopes(scores, rows)
+            self.spread = Spread(problem.codes[rows], means[:, 0], errors[:, 0])
 
     def __call__(self, codes: Tensor) -> Tensor:
         """A distribution for each row."""
-        output = (self.prior + self.shift).repeat(len(codes), 1)
-        for weight, kind in zip(self.weights, self.members, strict=True):
-            if weight.any():
-                output += weight * torch.stack([member(codes) for member in kind]).mean(0)
-        return self.outcome.distribution(output)
+        parts = codes.split(math.ceil(CELLS_AT_ONCE / codes.shape[1]))
+        return torch.cat([self._distributions(part) for part in parts])
 
     def columns(self) -> set[int]:
-        """The columns that some member reads."""
-        return {column for kind in self.members for member in kind for column in member.columns()}
+        """The columns that some member leans on."""
+        parts = [*self.members.values(), self.spread]
+        return {column for part in parts if part for column in part.columns()}
 
-    def _blend(self) -> Tensor:
-        """Fit weights, which also calibrates, and return each row's out-of-fold loss.
-
-        All weights are zero if the blend does not beat guessing.
-        """
-        folds = [fold.held_out for fold in self.folds[: len(self.members[0])]]
-        targets = torch.cat([self.problem.targets[fold] for fold in folds])
-        outputs = torch.stack(
-            [
-                torch.cat([m(self.problem.codes[f]) for m, f in zip(kind, folds, strict=True)])
-                for kind in self.members
-            ]
-        )
-        # A mean and a spread need a weight each; class scores share one.
-        per_output = 2 if isinstance(self.outcome, Gaussian) else 1
-        weights = torch.full((len(outputs), 1, per_output), 1 / len(outputs), requires_grad=True)
-        shift = torch.zeros_like(self.prior, requires_grad=True)
-
-        def losses() -> Tensor:
-            return self.outcome.cross_entropy(
-                targets, self.prior + shift + (weights * outputs).sum(0)
-            )
-
-        descent = Descent([weights, shift], BLEND_STEPS, BLEND_RATE)
-        for _ in descent:
-            pull = (weights.sum(0) - 1).square().sum() + shift.square().sum()
-            descent.step(losses().mean() + PULL * pull / len(targets))
-            weights.data.clamp_(min=0)
-        guessing = self.outcome.cross_entropy(targets, self.prior)
-        beats_guessing = _is_positive(guessing - losses().detach(), errors=GUESSING_ERRORS)
-        self.weights = weights.detach() * beats_guessing
-        self.shift = shift.detach() * beats_guessing
-        return losses().detach() if beats_guessing else guessing
+    def _distributions(self, codes: Tensor) -> Tensor:
+        scores = torch.zeros(len(codes), self.loss.width)
+        for name, member in self.members.items():
+            scores += self.weights[name] * member(codes)
+        said = self.loss.predictions(scores)
+        if self.spread:
+            return torch.column_stack([said, self.spread(codes, said[:, 0])])
+        return said if self.loss.width > 1 else torch.column_stack([1 - said, said])
 
 
-def _folds(problem: Problem) -> list[Fold]:
+def make_folds(problem: Problem) -> list[Fold]:
     rows = torch.arange(problem.rows)
-    terms = Terms(problem, rows)
-    regions = find_regions(terms)
-    reliable = problem.rows >= RELIABLE_ROWS
-    screened = screen(problem, regions, terms.candidates, rows) if reliable else None
-    if problem.rows <= ENSEMBLE_ROWS:
-        held_out = [rows % FOLDS == fold for fold in range(FOLDS)]
-    else:
-        held_out = [rows % HELD_OUT_ONE_IN == 0]
-    return [Fold(problem, regions, rows[~held], rows[held], screened) for held in held_out]
+    parts = max(FOLDS, problem.rows // MAX_HELD_OUT)
+    count = min(parts, math.ceil(parts * ENOUGH_SCORES / problem.rows / Loss(problem).width))
+    return [Fold(rows[rows % parts != fold], rows[fold::parts]) for fold in range(count)]
 
 
-def _kinds(problem: Problem) -> list[Kind]:
-    kinds: list[Kind] = [Fold.screened_network]
-    if problem.outcome.width <= MAX_CLASSES:
-        kinds += [Fold.trees, Fold.random_trees] if problem.rows <= ENSEMBLE_ROWS else [Fold.trees]
-    return kinds + (SPARSE_KINDS if problem.rows < RELIABLE_ROWS else [Fold.sparse_model])
+def _choose(
+    loss: Loss, rows: Tensor, trials: Mapping[str, Trial]
+) -> tuple[dict[str, float], Tensor]:
+    """The weights of the members that stay, and their blend's scores for the held-out `rows`."""
+
+    def blend(names: list[str]) -> tuple[dict[str, float], Tensor]:
+        scores = torch.stack([trials[name].scores for name in names], -1)
+        weights = _weigh(loss, rows, scores)
+        if weights.min() < MIN_SHARE * weights.sum():
+            return blend([name for name in names if name != names[int(weights.argmin())]])
+        return dict(zip(names, weights.tolist(), strict=True)), scores @ weights
+
+    weights, scores = blend(list(trials))
+    if "rule" in weights and len(weights) > 1:
+        alone, others = blend(["rule"]), blend([name for name in trials if name != "rule"])
+        losses = loss(alone[1], rows)
+        is_best = losses.mean() < loss(others[1], rows).mean()
+        if is_best and not is_positive(losses - loss(scores, rows), CLUTTER_ERRORS):
+            weights, scores = alone
+    if is_positive(loss(0 * scores, rows) - loss(scores, rows), GUESSING_ERRORS):
+        return weights, scores
+    return {}, 0 * scores
 
 
-def _is_positive(values: Tensor, errors: float) -> bool:
-    return bool(values.mean() > errors * values.std() / len(values) ** 0.5)
+def _weigh(loss: Loss, rows: Tensor, scores: Tensor) -> Tensor:
+    """The best weights for the last axis. They need not add up to 1, so they also calibrate."""
+    equal = np.full(scores.shape[-1], 1 / scores.shape[-1])
+    # Squared errors become nats when they are divided by the noise's variance.
+    noise = 2 * min(float(loss(one, rows).mean()) for one in scores.unbind(-1)) + 1e-9
+    unit = noise if loss.is_number else 1
+
+    def objective(weights: Any) -> tuple[float, Any]:
+        blended, away = scores @ torch.tensor(weights).float(), weights - equal
+        slopes = torch.einsum("rs,rsm->m", loss.slopes(blended, rows), scores).numpy()
+        total = float(loss(blended, rows).sum())
+        return total / unit + PULL * away @ away, slopes / unit + 2 * PULL * away
+
+    found = minimize(objective, equal, jac=True, bounds=[(0, None)] * len(equal))
+    return torch.tensor(found.x).float()

@@ -13,18 +13,18 @@ SHAPES = 4
 # Steps lie between this many quantiles. More fit a threshold better, but give chance more tries.
 STEPS = 16
 # Each class that is tested costs a regression, so only the commonest are.
-MAX_DIRECTIONS = 8
+MAX_DIRECTIONS = 4
 # Standardised ranks span about 3.5, so this makes one and a half waves: unlike a slope or a bowl.
 WAVE_FREQUENCY = 2.7
 
 
 def target_directions(problem: Problem, rows: Tensor) -> Tensor:
-    """The target, or the probabilities of the commonest classes: [directions, rows]."""
-    targets = problem.targets[rows]
+    """The target, or the chances of the classes commonest in `rows`: [directions, all rows]."""
+    targets = problem.targets
     if isinstance(problem.outcome, Gaussian) or problem.outcome.width == 2:
         targets = targets[:, :1]
     else:
-        targets = targets[:, targets.sum(0).argsort(descending=True)[:MAX_DIRECTIONS]]
+        targets = targets[:, targets[rows].sum(0).argsort(descending=True)[:MAX_DIRECTIONS]]
     return targets.T
 
 
@@ -47,8 +47,6 @@ def fine_shape_table(column: Column) -> Tensor:
         more = (codes == column.counts.argsort(descending=True, stable=True)[SHAPES:STEPS]).float()
     else:
         _, _, value = column.scales()
-        below = column.counts[FIRST_VALUE:].cumsum(0)
-        cuts = torch.searchsorted(below, below[-1] * torch.arange(1, STEPS) / STEPS).unique()
         curves = [
             value,
             value.square(),
@@ -56,8 +54,15 @@ def fine_shape_table(column: Column) -> Tensor:
             value.relu().square(),
             (-value).relu().square(),
         ]
-        more = torch.column_stack([*curves, codes > cuts + FIRST_VALUE])
+        more = torch.column_stack([*curves, steps(column)])
     return torch.cat([shape_table(column), _standardised(column, more)], 1)
+
+
+def steps(column: Column) -> Tensor:
+    """For each code of an ordered column, whether it lies above each of some quantiles."""
+    below = column.counts[FIRST_VALUE:].cumsum(0)
+    cuts = torch.searchsorted(below, below[-1] * torch.arange(1, STEPS) / STEPS).unique()
+    return torch.arange(len(column.counts))[:, None] > cuts + FIRST_VALUE
 
 
 def column_shapes(column: Column, codes: Tensor) -> Tensor:

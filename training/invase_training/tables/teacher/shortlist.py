@@ -8,8 +8,8 @@ from torch import Tensor
 from invase_training.tables.problem import Problem
 from invase_training.tables.teacher.shapes import SHAPES, column_shapes, target_directions
 
-# Keeping more columns loses fewer weak ones, but slows the later stages and adds noise to them.
-FEWEST, MOST = 16, 96
+# Every pair of the kept columns is a term of the rule, so its cost grows with the square of this.
+KEPT = 16
 # Pairs cost rows × columns² to test, so a very wide table is tested on fewer rows.
 MAX_PRODUCTS = 2e11
 # However wide the table, fewer rows would show little. More would mostly cost memory.
@@ -17,15 +17,15 @@ MIN_ROWS, MAX_ROWS = 1000, 100_000
 
 
 def shortlist(problem: Problem, rows: Tensor) -> Tensor:
-    """Columns that pass a Bonferroni-corrected score test, and the runners-up, best first.
+    """The columns that do best in a Bonferroni-corrected score test.
 
-    A network that must find x1·x2 among a hundred columns seldom does. A test of every pair is
-    one matrix product, and does not miss it.
+    Trees that must find x1·x2 among a hundred columns seldom do. A test of every pair is one
+    matrix product, and does not miss it.
     """
     count = len(problem.columns)
-    if count <= FEWEST:
+    if count <= KEPT:
         return problem.all_columns
-    directions = target_directions(problem, rows)
+    directions = target_directions(problem, rows)[:, rows]
     directions = (directions - directions.mean(1, True)) / directions.std(
         1, keepdim=True
     ).clamp_min(1e-6)
@@ -42,6 +42,4 @@ def shortlist(problem: Problem, rows: Tensor) -> Tensor:
             weighted = shapes[:, block].T * residual
             paired = (weighted @ shapes).square() / (weighted.square() @ squares + 1)
             evidence[block] = evidence[block].maximum(paired.amax(1) - 4 * math.log(tests))
-    evidence = evidence.view(count, SHAPES).amax(1)
-    kept = min(max(int((evidence > 0).sum()), FEWEST), MOST)
-    return evidence.topk(kept).indices
+    return evidence.view(count, SHAPES).amax(1).topk(KEPT).indices

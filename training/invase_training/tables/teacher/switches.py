@@ -1,8 +1,6 @@
-"""Finding where the rule changes: a threshold, or a set of categories, that switches other effects.
+"""Cutting a table where its rule changes.
 
-This is model-based partitioning (Zeileis, Hothorn and Hornik, 2008). Fit an additive model, then
-ask of every cut of every column whether the other columns' effects differ on its two sides. A
-likely cut is kept if a stepwise regression on each side is cheaper than one on both.
+A likely cut is kept if a stepwise regression on each side is cheaper than one on both.
 """
 
 import math
@@ -12,180 +10,165 @@ import torch
 from torch import Tensor
 
 from invase_training.tables.problem import Problem
-from invase_training.tables.teacher.shapes import SHAPES, column_shapes
+from invase_training.tables.teacher.cuts import (
+    CATEGORY_PRICE,
+    CHANCE,
+    MIN_REGION_ROWS,
+    Cut,
+    likely_cuts,
+    peak,
+)
 from invase_training.tables.teacher.terms import MAX_ROWS, Stepwise, Terms
 
-# Each region adds a first layer to the networks, and leaves the others fewer rows.
+# Each region costs a search of its own, and leaves the others fewer rows.
 MAX_REGIONS = 8
-# Fewer rows could not support a regression of their own.
-MIN_REGION_ROWS = 30
 # Trying a cut costs regressions, so only the likeliest few are tried, and none whose evidence is
 # this many times weaker than the best one's.
 MAX_TRIED, MAX_WEAKER = 3, 3
-# Cuts are scored on the commonest classes alone, since each class adds a copy of every effect.
-MAX_RESIDUALS = 4
-# Only the order of the categories is used, so a rough leading direction serves.
-POWER_ITERATIONS = 6
-# A squared z-score under this is taken for chance.
-CHANCE = 4.0
-# The share of a straight line that its best step explains, for a normal column.
-GRADUAL = 2 / math.pi
-# One bit, as deviance. A category can go to either side, so enough of them would sort any labels.
-CATEGORY_PRICE = 2 * math.log(2)
+# A switch must add this share to what one regression explains. Lesser ones are left to the trees.
+MIN_GAIN = 0.1
+# A threshold is tilted by adding one of these multiples of a column's standard score, again and
+# again. Each tilt is judged at so many places, within this reach of the threshold.
+TILTS = torch.tensor([sign * 2.0**power for power in range(-6, 2) for sign in (-1, 1)])
+MAX_TILTS, PLACES, REACH = 8, 1024, 4
+# The sides' regressions and the tilt improve each other, so they take turns.
+MAX_TURNS = 3
 
 
 @dataclass(frozen=True)
 class Switch:
-    evidence: float
-    column: int
-    side: Tensor
-    """For each of the column's codes, whether it leaves for the new region."""
+    """A row leaves for a new region if the parts of its codes add up to more than zero."""
+
+    parts: dict[int, Tensor]
+    """For each of one or more columns, a number for each code."""
+    saved: float = 0
+    """The cost that it saves, in deviance."""
+
+    def __call__(self, codes: Tensor) -> Tensor:
+        return torch.stack([part[codes[:, column]] for column, part in self.parts.items()]).sum(0)
 
 
 class Regions:
     """The table cut at its switches. Called, it gives each row's region."""
 
-    def __init__(self, cuts: list[tuple[int, Switch]]) -> None:
-        self.cuts = cuts
-
-    @property
-    def count(self) -> int:
-        return len(self.cuts) + 1
+    def __init__(self) -> None:
+        self.switches: list[tuple[int, Switch]] = []
 
     def __call__(self, codes: Tensor) -> Tensor:
         regions = torch.zeros(len(codes), dtype=torch.long)
-        for new, (old, switch) in enumerate(self.cuts, 1):
-            regions[(regions == old) & switch.side[codes[:, switch.column]]] = new
+        for new, (old, switch) in enumerate(self.switches, 1):
+            regions[(regions == old) & (switch(codes) > 0)] = new
         return regions
 
     def split(self, codes: Tensor, rows: Tensor) -> list[Tensor]:
         """Those of `rows` that lie in each region."""
-        regions = self(codes[rows])
-        return [rows[regions == region] for region in range(self.count)]
+        regions = self(codes)[rows]
+        return [rows[regions == region] for region in range(len(self.switches) + 1)]
 
     def columns(self) -> list[int]:
-        return [switch.column for _, switch in self.cuts]
+        return [column for _, switch in self.switches for column in switch.parts]
 
 
-def find_regions(terms: Terms) -> Regions:
+def find_regions(terms: Terms, rows: Tensor) -> Regions:
     """Strongest switch first."""
-    regions, codes = Regions([]), terms.problem.codes
-
-    def best_in(region: int) -> Switch | None:
-        return _best_switch(terms, (regions(codes) == region).nonzero()[:MAX_ROWS, 0])
-
-    best = {0: best_in(0)}
-    while regions.count < MAX_REGIONS:
-        found = [(region, switch) for region, switch in best.items() if switch]
-        if not found:
+    regions = Regions()
+    best = {0: _best_switch(terms, rows[:MAX_ROWS])}
+    while found := [(region, switch) for region, switch in best.items() if switch]:
+        region, switch = max(found, key=lambda pair: pair[1].saved)
+        regions.switches.append((region, switch))
+        parts = regions.split(terms.problem.codes, rows)
+        if len(parts) == MAX_REGIONS:
             break
-        region, switch = max(found, key=lambda pair: pair[1].evidence)
-        regions.cuts.append((region, switch))
-        best |= {changed: best_in(changed) for changed in (region, len(regions.cuts))}
+        best |= {at: _best_switch(terms, parts[at][:MAX_ROWS]) for at in (region, len(parts) - 1)}
     return regions
 
 
 def _best_switch(terms: Terms, rows: Tensor) -> Switch | None:
     if len(rows) < 2 * MIN_REGION_ROWS or len(terms.columns) < 2:
         return None
-    cuts = sorted(_likely_cuts(terms, rows), key=lambda cut: -cut.evidence)[:MAX_TRIED]
+    cuts = sorted(likely_cuts(terms, rows), key=lambda cut: -cut.evidence)[:MAX_TRIED]
     cuts = [cut for cut in cuts if cut.evidence > max(CHANCE, cuts[0].evidence / MAX_WEAKER)]
     if not cuts:
         return None
-    whole = Stepwise(terms, rows).cost
-    best = max((_settled(terms, rows, cut, whole) for cut in cuts), key=lambda s: s.evidence)
-    return best if best.evidence > 0 else None
+    whole = Stepwise(terms, rows)
+    settled = (_settled(terms, rows, cut, whole.cost) for cut in cuts)
+    best, gains = max(settled, key=lambda pair: pair[0].saved)
+    if best.saved <= 0:
+        return None
+    best = _tilted(terms, rows, best, gains, whole.cost)
+    return best if best.saved > MIN_GAIN * whole.saved else None
 
 
-def _settled(terms: Terms, rows: Tensor, cut: Switch, cost_uncut: float) -> Switch:
-    """The cut moved to where its two sides' regressions part best, and the cost that it saves."""
-    problem = terms.problem
-    codes = problem.codes[rows, cut.column]
-    stays, leaves = (Stepwise(terms, rows[cut.side[codes] == side]) for side in (False, True))
-    gains = torch.zeros(len(cut.side)).index_add_(
-        0, codes, stays.deviances(rows) - leaves.deviances(rows)
-    )
-    if problem.columns[cut.column].centres is None:
-        order = gains.argsort()
-    else:
-        order = torch.arange(len(gains))
-    _, side = _peak(-gains[order].cumsum(0), order, codes)
-    moved = float(gains[side].sum() - gains[cut.side].sum())
-    cost = stays.cost + leaves.cost - moved + _price(problem, cut.column, codes)
-    return Switch(cost_uncut - cost, cut.column, side)
+def _sides(terms: Terms, rows: Tensor, leaving: Tensor) -> tuple[float, Tensor]:
+    """Fits each side. Gives the cost if every row stayed, and what each gains by leaving."""
+    stays, leaves = Stepwise(terms, rows[~leaving]), Stepwise(terms, rows[leaving])
+    gains = stays.deviances(rows) - leaves.deviances(rows)
+    return stays.cost + leaves.cost + float(gains[leaving].sum()), gains
 
 
-def _price(problem: Problem, column: int, codes: Tensor) -> float:
+def _settled(terms: Terms, rows: Tensor, cut: Cut, uncut: float) -> tuple[Switch, Tensor]:
+    """The cut moved to where its two sides' regressions part best, and each row's gain."""
+    codes = terms.problem.codes[rows, cut.column]
+    cost, gains = _sides(terms, rows, cut.side[codes])
+    by_code = torch.zeros(len(cut.side)).index_add_(0, codes, gains)
+    is_ordered = terms.problem.columns[cut.column].centres is not None
+    order = torch.arange(len(by_code)) if is_ordered else by_code.argsort()
+    _, side = peak(-by_code[order].cumsum(0), order, codes)
+    cost += _price(terms.problem, cut.column, rows) - float(by_code[side].sum())
+    return Switch({cut.column: side.float() - 0.5}, uncut - cost), gains
+
+
+def _price(problem: Problem, column: int, rows: Tensor) -> float:
     """The deviance that the best of all possible cuts would save by chance."""
-    place = 2 * math.log(len(codes))
+    place = 2 * math.log(len(rows))
     if problem.columns[column].centres is None:
-        place = max(place, CATEGORY_PRICE * len(codes.unique()))
+        place = max(place, CATEGORY_PRICE * len(problem.codes[rows, column].unique()))
     return place + 2 * math.log(len(problem.columns))
 
 
-def _likely_cuts(terms: Terms, rows: Tensor) -> list[Switch]:
-    """Each column's best cut, by a score test."""
-    problem, columns = terms.problem, terms.columns.tolist()
-    codes = problem.codes[rows]
-    shapes = torch.stack([column_shapes(problem.columns[c], codes[:, c]) for c in columns], 1)
-    first, second = torch.triu_indices(len(columns), len(columns), 1)
-    effects = torch.cat([shapes.flatten(1), shapes[:, first, 0] * shapes[:, second, 0]], 1)
-    single = torch.arange(len(columns)).repeat_interleave(SHAPES)
-    first, second = torch.cat([single, first]), torch.cat([single, second])
-    residuals = Stepwise(terms, rows, products=False).residuals[:MAX_RESIDUALS]
-    residuals = residuals / residuals.std(1, keepdim=True).clamp_min(1e-6)
-    scores = torch.cat([residual[:, None] * effects for residual in residuals], 1)
-    squares = scores.square()
-    cuts = []
-    for index, column in enumerate(columns):
-        others = ((first != index) & (second != index)).repeat(len(residuals))
-        slope = shapes[:, index, 0]
-        cuts.append(_best_cut(problem, column, codes[:, column], scores, squares, others, slope))
-    return cuts
+def _tilted(terms: Terms, rows: Tensor, switch: Switch, gains: Tensor, uncut: float) -> Switch:
+    """A threshold on a weighted sum of columns, if that repays the price of each."""
+    problem, (first,) = terms.problem, switch.parts
+    ordered = [c for c in terms.columns.tolist() if problem.columns[c].centres is not None]
+    if first not in ordered:
+        return switch
+    codes, price = problem.codes[rows], _price(problem, first, rows)
+    scales = {column: problem.columns[column].scales()[2] for column in ordered}
+    values = torch.stack([scales[column][codes[:, column]] for column in ordered])
+    weights = torch.tensor([float(column == first) for column in ordered])
+    cost = uncut - switch.saved - price + float(gains[switch(codes) > 0].sum())
+    for _ in range(MAX_TURNS):
+        weights, threshold = _tilt(values, weights, gains, price)
+        parts = {c: w * scales[c] for c, w in zip(ordered, weights, strict=True) if w}
+        anchor = next(iter(parts))
+        parts[anchor] -= threshold
+        leaving = Switch(parts)(codes) > 0
+        saved = uncut - cost + float(gains[leaving].sum()) - price * len(parts)
+        smaller = min(leaving.sum(), (~leaving).sum())
+        if len(parts) == 1 or saved <= switch.saved or smaller < MIN_REGION_ROWS:
+            break
+        switch = Switch(parts, saved)
+        cost, gains = _sides(terms, rows, leaving)
+    return switch
 
 
-def _best_cut(
-    problem: Problem,
-    column: int,
-    codes: Tensor,
-    scores: Tensor,
-    squares: Tensor,
-    others: Tensor,
-    slope: Tensor,
-) -> Switch:
-    """`scores` is residual × effect for each row; `others` marks effects free of this column."""
-    size = len(problem.columns[column].counts)
-    counts = codes.bincount(minlength=size)
-    sums = torch.zeros(size, scores.shape[1]).index_add_(0, codes, scores)[:, others]
-    spreads = torch.zeros(size, scores.shape[1]).index_add_(0, codes, squares)[:, others] + 1e-9
-    sums -= sums.sum(0) * spreads / spreads.sum(0)
-    if problem.columns[column].centres is None:
-        # Line the categories up along the direction in which their effects differ most.
-        weight = counts.clamp_min(1).sqrt()[:, None]
-        effects = sums / spreads.sum(0).sqrt() / weight
-        leading = torch.svd_lowrank(effects, q=1, niter=POWER_ITERATIONS)[0]
-        order = (leading / weight)[:, 0].argsort()
-        handicap = CATEGORY_PRICE * (counts > 0).sum()
-    else:
-        # A product such as x1·x2 changes an effect too, but gradually. That is no switch.
-        order = torch.arange(size)
-        slopes = torch.zeros(size).index_add_(0, codes, slope) / counts.clamp_min(1)
-        handicap = GRADUAL * _excess(slopes @ sums, slopes.square() @ spreads)
-    below, below_spread = sums[order].cumsum(0), spreads[order].cumsum(0)
-    evidence = _excess(below, below_spread * (1 - below_spread / spreads.sum(0))) - handicap
-    peak, side = _peak(evidence, order, codes)
-    return Switch(peak, column, side)
-
-
-def _peak(evidence: Tensor, order: Tensor, codes: Tensor) -> tuple[float, Tensor]:
-    """`evidence` is for a cut after each code of `order`. Gives the best, and the codes past it."""
-    rows_below = codes.bincount(minlength=len(order))[order].cumsum(0)
-    too_small = rows_below.minimum(len(codes) - rows_below) < MIN_REGION_ROWS
-    evidence = evidence.masked_fill(too_small, -math.inf)
-    side = torch.zeros(len(order), dtype=torch.bool)
-    side[order[int(evidence.argmax()) + 1 :]] = True
-    return float(evidence.max()), side
-
-
-def _excess(total: Tensor, variance: Tensor) -> Tensor:
-    return (total.square() / variance.clamp_min(1e-3) - CHANCE).clamp_min(0).sum(-1)
+def _tilt(values: Tensor, weights: Tensor, gains: Tensor, price: float) -> tuple[Tensor, float]:
+    """Weights for the columns' `values`, and a threshold past which the rows gain most."""
+    best, threshold, units = -math.inf, 0.0, torch.eye(len(weights))
+    for _ in range(MAX_TILTS):
+        nudged = (weights + TILTS[:, None, None] * units).flatten(0, 1)
+        tried = torch.nn.functional.normalize(torch.cat([nudged, weights * (1 - units)]))
+        places = (tried @ values).add_(REACH).mul_(PLACES / (2 * REACH)).clamp_(0, PLACES - 1)
+        binned = torch.zeros(len(tried), PLACES)
+        binned.scatter_add_(1, places.long(), gains.expand_as(places))
+        below, place = binned.cumsum(1).min(1)
+        worth = -below - price * (tried != 0).sum(1)
+        worth[~tried.any(1)] = -math.inf
+        if worth.max() <= best:
+            break
+        at = int(worth.argmax())
+        best, weights = float(worth[at]), tried[at]
+        threshold = (int(place[at]) + 1) * 2 * REACH / PLACES - REACH
+        if weights.count_nonzero() == 1:
+            break
+    return weights, threshold
