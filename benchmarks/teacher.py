@@ -4,15 +4,15 @@ import time
 from dataclasses import replace
 from functools import cache, partial
 
-import harness
 import lightgbm
 import numpy as np
-import suite
-import synthetic
 import torch
 from scipy.special import rel_entr
 from sklearn.metrics import r2_score, roc_auc_score
 
+import harness
+import suite
+import synthetic
 from invase_service.core.batch import Batch
 from invase_service.core.notices import Warnings
 from invase_service.inputs.tables.encoding import TableEncoder

@@ -62,7 +62,7 @@ def steps(column: Column) -> Tensor:
     """For each code of an ordered column, whether it lies above each of some quantiles."""
     below = column.counts[FIRST_VALUE:].cumsum(0)
     cuts = torch.searchsorted(below, below[-1] * torch.arange(1, STEPS) / STEPS).unique()
-    return torch.arange(len(column.counts))[:, None] > cuts + FIRST_VALUE
+    return torch.arange(len(column.counts))[:, None].gt(cuts + FIRST_VALUE)
 
 
 def column_shapes(column: Column, codes: Tensor) -> Tensor:

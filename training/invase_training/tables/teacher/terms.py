@@ -18,6 +18,9 @@ MAX_ROWS = 10_000
 RIDGE = 0.3
 # Deviance that a term must save beyond what chance would.
 CAUTION = 1.0
+# A stray column would be selected in every row, and plenty of rows leave a real one in no doubt.
+# So a new column costs this much more, times the logarithm of the rows over FEW_ROWS.
+NEW_COLUMN, FEW_ROWS = 3, 300
 # A term in columns that are in use is still priced as one of this many, so that none comes cheap.
 MIN_RIVALS = 4
 # Newton's method stops early: the fit only has to rank terms, and is redone for each one added.
@@ -45,6 +48,7 @@ class Terms:
         # A column's first shape, its slope, is likelier than any other.
         self.rivals = torch.cat([sizes[single], torch.ones(self.pairs.shape[1])])
         self.rivals[self.slopes] = 1
+        self.entry = NEW_COLUMN * math.log(max(1, len(rows) / FEW_ROWS))
 
     def every_value(self, codes: Tensor) -> Tensor:
         """[terms, rows]"""
@@ -75,9 +79,10 @@ class Terms:
         choices = torch.full((len(self.columns) + 1,), len(self.problem.columns))
         choices[self.owners[:, chosen]] = 1
         first, second = choices[self.owners]
+        entry = self.entry * (first * second > 1)
         second[: self.first_product] = 2
-        rivals = self.rivals * (first * second).clamp_min(MIN_RIVALS)
-        return 2 * rivals.log() + 2 * self.targets.shape[0] + CAUTION
+        rivals: Tensor = self.rivals * (first * second).clamp_min(MIN_RIVALS)
+        return 2 * rivals.log() + 2 * len(self.targets) + CAUTION + entry
 
 
 class Stepwise:

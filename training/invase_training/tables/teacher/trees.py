@@ -14,6 +14,8 @@ from invase_training.tables.teacher.scores import Fold, Loss, Trial, strongest
 # A lower rate fits a little better and needs more rounds. Each round grows a tree for every class,
 # so many classes raise the rate and cut the rounds. So does less effort.
 RATE, MAX_RATE, MAX_ROUNDS = 0.07, 0.3, 400
+# Every tree is later walked for tens of thousands of rows.
+MAX_TREES = 800
 # Boosting stops once the held-out loss has not fallen for so many rounds.
 PATIENCE = 20
 # Leaves number the root of the rows over this, so that both they and their rows grow with a table.
@@ -88,7 +90,7 @@ def try_trees(problem: Problem, folds: list[Fold], random_cuts: bool = False) ->
     tried: Any = lightgbm.cv(
         settings,
         data,
-        max(PATIENCE, int(MAX_ROUNDS / haste)),
+        max(PATIENCE, min(int(MAX_ROUNDS / haste), MAX_TREES // loss.width)),
         [(fold.fitted.numpy(), fold.held_out.numpy()) for fold in folds],
         feval=metric,
         callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
