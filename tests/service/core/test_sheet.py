@@ -68,7 +68,7 @@ class Sum(Networks):
         names = np.array(self.keys, dtype=object)
         return Encoded(np.array(batch.columns).T, {}, lambda _, features: (None, names[features]))
 
-    def look(self, inputs):
+    def look(self, inputs, threshold):
         return (inputs != 0) * 0.9, self.full(inputs)
 
     def full(self, inputs):

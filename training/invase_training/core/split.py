@@ -21,14 +21,15 @@ def check_enough(rows: int, noun: str) -> None:
         )
 
 
-def split(groups: NDArray[np.integer], seed: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def split(groups: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Shuffled row numbers to fit on and to audit on, with each group in proportion in both.
 
-    Shares round down, so the rarest classes keep their rows for fitting.
+    Shares round down, so the rarest classes keep their rows for fitting. The seed has no say, so
+    that two trainings on one table learn from the same rows and their audits can be compared.
     """
     usual = SMALL_AUDIT_SHARE if len(groups) < FEW_ROWS else AUDIT_SHARE
     share = min(usual, MAX_AUDIT_ROWS / len(groups))
-    order = np.random.default_rng(seed).permutation(len(groups))
+    order = np.random.default_rng(0).permutation(len(groups))
     audited = np.zeros(len(groups), dtype=bool)
     for group in np.unique(groups):
         members = np.flatnonzero(groups[order] == group)

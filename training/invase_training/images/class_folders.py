@@ -86,7 +86,7 @@ def read_pictures(listing: Listing, layout: ImageLayout, seed: int) -> tuple[Pic
     if len(set(labels[fitted])) < 2:
         raise InvaseError("Only one class has readable pictures. Training needs two or more.")
     if len(audited) < 5:
-        fitted, audited = (rows[part] for part in split(labels[rows], seed))
+        fitted, audited = (rows[part] for part in split(labels[rows]))
     one_hot = torch.eye(len(listing.classes))[labels]
     first, second = (Pictures(torch.from_numpy(patches[r]), one_hot[r]) for r in (fitted, audited))
     return first, second

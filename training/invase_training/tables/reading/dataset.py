@@ -76,7 +76,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     rows = np.flatnonzero(labels.present)
     if skipped := len(labels.present) - len(rows):
         say(f"Skipped {skipped:,} row(s) with no {'answer' if roles.model else 'target'}.")
-    fitted, audited = split(labels.values.argmax(1), settings.seed)
+    fitted, audited = split(labels.values.argmax(1))
     target = _with_scale(labels.target, labels.values[fitted, 0])
     targets = _distributions(target, labels.values)
 

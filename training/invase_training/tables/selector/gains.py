@@ -10,7 +10,8 @@ from invase_training.tables.selector.steps import StepSelector
 
 # The selector plays and learns in turns, each on this many rows' steps, and remembers them all.
 ROWS_A_TURN, STATES_A_ROW = 3000, 4
-BATCH, RATE = 256, 1e-2
+# The strong decay keeps the gains smooth, so that two seeds stop at the same steps.
+BATCH, RATE, DECAY = 256, 1e-2, 0.4
 # Half of a pair gains nothing alone. It is credited with this share of what it gains as the last
 # feature to be shown, since two features are paid for.
 PAIR_SHARE = 0.5
@@ -90,7 +91,8 @@ def _states(
         shown = steps[rows].isfinite()
         alone, ahead = selector.log_gains(vectors[rows], shown.float()).unbind(1)
         worth = (alone.maximum(ahead) + blur[rows]).masked_fill(shown, -torch.inf)
-        choice = (worth + precedence[rows] * (ahead.exp() > selector.penalty)).argmax(1)
+        early = precedence[rows] * (ahead.exp() > selector.penalty)
+        choice = (worth - selector.handicaps + early).argmax(1)
         steps[rows, choice] = step
         rows = rows[worth.amax(1).exp() > price]
     rows = torch.arange(len(codes)).repeat(STATES_A_ROW)
@@ -106,7 +108,7 @@ def _learn(
     Poisson's is quick to learn a large gain that is rare. Tweedie's is careful with small gains,
     which is what tells a faint feature from one that belongs to another rule.
     """
-    descent = Descent(selector.parameters(), steps, RATE)
+    descent = Descent(selector.parameters(), steps, RATE, DECAY)
     log_unit = torch.tensor(unit).log()
     for _ in descent:
         rows = torch.randint(len(codes), (BATCH,))

@@ -17,6 +17,7 @@ from invase_training.tables.problem import Problem
 from invase_training.tables.selector.gains import Coach
 from invase_training.tables.selector.steps import StepSelector
 from invase_training.tables.selector.switches import propose_switches
+from invase_training.tables.selector.twins import handicaps
 
 # The steps of each turn of play and learning.
 TURNS = 200, 200, 200, 400
@@ -33,12 +34,14 @@ def train_step_selector(problem: Problem, settings: Settings, work: Groundwork) 
     unit = penalties.information_unit(
         float(outcome.divergence(full, problem.prior).mean()), problem.size
     )
-    coach = Coach(SummedNetwork(work.predictor), outcome, work.codes, unit, problem.effort)
+    predictor = SummedNetwork(work.predictor)
+    coach = Coach(predictor, outcome, work.codes, unit, problem.effort)
     selector = coach.selector
     selector.penalty, selector.commits = settings.penalty or USUAL_SHARE * unit, True
     scorer = Scorer(selector, work.predictor, outcome, work.unseen, full)
     columns = coach.sample[:, work.predictor.used]
     selector.precedence = propose_switches(columns, coach.last_gains, selector.penalty)
+    selector.handicaps = handicaps(predictor, outcome, work.codes)
     for steps in TURNS:
         coach.turn(steps)
     _drop_idle_switches(scorer)

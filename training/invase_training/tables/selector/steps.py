@@ -34,6 +34,8 @@ class StepSelector(nn.Module):
         self.precedence = torch.zeros(self.columns)
         """Added to the log gain of a feature that the whole answer needs, to choose the next.
         It is zero but for switches: columns that tell which of the others matter."""
+        self.handicaps = torch.zeros(self.columns)
+        """Taken from the log gain to choose the next. It is zero but for the lesser of twins."""
         self.commits = False
         """Whether a feature that was worth showing when the last switch was seen stays so."""
 
@@ -60,7 +62,8 @@ class StepSelector(nn.Module):
             worth = alone.maximum(ahead) - math.log(self.penalty)
             offered = LEAST_PROBABILITY + (1 - 2 * LEAST_PROBABILITY) * worth.sigmoid() - shown
             level = (level - STEP_DOWN).minimum(offered.amax(1, keepdim=True))
-            order = worth + self.precedence * (ahead > math.log(self.penalty)) - _NEVER * shown
+            order = worth - self.handicaps - _NEVER * shown
+            order += self.precedence * (ahead > math.log(self.penalty))
             choice = order.argmax(1, keepdim=True)
             goes_on = (level > threshold[rows])[:, 0]
             offered = offered.minimum(level).scatter(1, choice, level)
@@ -84,7 +87,7 @@ class StepSelector(nn.Module):
             offered = op("Mul", op("Sigmoid", worth), 1 - 2 * LEAST_PROBABILITY)
             offered = op("Sub", op("Add", offered, LEAST_PROBABILITY), shown)
             now = op("Min", op("Sub", level, STEP_DOWN), op("ReduceMax", offered, [1]))
-            order = op("Sub", worth, op("Mul", shown, _NEVER))
+            order = op("Sub", op("Sub", worth, self.handicaps), op("Mul", shown, _NEVER))
             if self.precedence.any():
                 repays = op("Greater", ahead, math.log(self.penalty))
                 order = op("Add", order, op("Where", repays, self.precedence, 0.0))
