@@ -48,9 +48,9 @@ class Coach:
         rows, masks = _states(self.selector, some, LOWEST_PRICE * self._unit, kept)
         now = gains(self._predictor, self._outcome, some[rows], masks)
         targets = torch.stack([now, last[rows]], 1) / self._unit + LEAST_GAIN
-        self._memory.append((some[rows], masks, targets))
-        codes, masks, targets = map(torch.cat, zip(*self._memory, strict=True))
-        _learn(self.selector, codes, masks, targets, self._unit, int(steps * self._effort))
+        self._memory.append((self.selector.lookup.places(some)[rows], masks, targets))
+        places, masks, targets = map(torch.cat, zip(*self._memory, strict=True))
+        _learn(self.selector, places, masks, targets, self._unit, int(steps * self._effort))
 
     def _draw(self) -> tuple[Tensor, Tensor]:
         """A turn's rows, and each feature's share of what it gains as the last to be shown."""
@@ -101,7 +101,7 @@ def _states(
 
 
 def _learn(
-    selector: StepSelector, codes: Tensor, masks: Tensor, targets: Tensor, unit: float, steps: int
+    selector: StepSelector, places: Tensor, masks: Tensor, targets: Tensor, unit: float, steps: int
 ) -> None:
     """Both losses are least at the mean gain.
 
@@ -111,8 +111,8 @@ def _learn(
     descent = Descent(selector.parameters(), steps, RATE, DECAY)
     log_unit = torch.tensor(unit).log()
     for _ in descent:
-        rows = torch.randint(len(codes), (BATCH,))
-        said = selector.log_gains(selector.lookup(codes[rows]), masks[rows]) - log_unit
+        rows = torch.randint(len(places), (BATCH,))
+        said = selector.log_gains(selector.lookup.vectors[places[rows]], masks[rows]) - log_unit
         (alone, ahead), true = said.unbind(1), targets[rows]
         loss = (
             alone.exp() - true[:, 0] * alone + (ahead / 2).exp() + true[:, 1] * (-ahead / 2).exp()
