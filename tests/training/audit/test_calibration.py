@@ -1,16 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
+from invase_service.auditing.scores import score
 from invase_service.bundle.manifest import Target
 from invase_service.bundle.summary import summarise
 from invase_service.core.intervals import intervals
 from invase_training import train
 from invase_training.audit.calibration import calibrate, cross_fitted
 from invase_training.audit.findings import interval_findings
-from invase_training.audit.scores import score
-from invase_training.core.outcomes import Gaussian
 
 
 def drawn(shape, rows, seed=0):
@@ -91,9 +89,9 @@ def test_an_interval_that_fails_only_the_highest_predictions_is_a_finding():
     bounds = cross_fitted(target, said, values)
 
     def found():
-        truth = torch.tensor(np.c_[values - target.centre, 0 * values] / target.scale)
-        predictions = torch.tensor((said - [target.centre, 0]) / target.scale)
-        return interval_findings({"full": score(Gaussian(), truth, predictions, target, bounds)})
+        truth = np.c_[values - target.centre, 0 * values] / target.scale
+        predictions = (said - [target.centre, 0]) / target.scale
+        return interval_findings({"full": score(target, truth, predictions, bounds)})
 
     assert found() == []
     bounds[said[:, 0] > 11, 1] *= 0.65

@@ -7,17 +7,17 @@ with the predicted value, as far as the number of rows supports.
 import numpy as np
 from scipy import optimize, special
 
+from invase_service.auditing.scores import NORMAL_REACH, PRECISION, TAIL
 from invase_service.bundle.manifest import Calibration, Target
 from invase_service.core.intervals import intervals
 from invase_service.core.networks import Floats
 
-TAIL = 0.05
 # The bounds may bend at these quantiles of the predicted values.
 KNOTS = (0.02, 0.2, 0.5, 0.8, 0.98)
 # What is expected before any row is seen, each with its standard deviation: that errors grow in
 # step with the predicted spread, that they are normal, and that neighbouring knots are alike.
 POWERS, POWER_DOUBT = np.linspace(0, 1.5, 31), 0.3
-NORMAL_REACH, REACH_DOUBT = float(special.ndtri(1 - TAIL)), 1.0
+REACH_DOUBT = 1.0
 BEND_DOUBT = 0.5
 # The loss's corner is rounded over this many tail lengths, divided by the root of the row count.
 SMOOTHING = 1.5
@@ -26,8 +26,6 @@ WEIGHT = 2.0
 # A tail's length is measured between these quantiles, and starts as that of so many normal rows.
 TAIL_SPAN, NORMAL_ROWS = (0.75, 1 - TAIL), 10
 FOLDS = 5
-# In the target's standard deviations. The audit's targets are 32-bit, and so only this exact.
-PRECISION = 1e-5
 
 
 def calibrate(target: Target, predictions: Floats, truth: Floats) -> Calibration:

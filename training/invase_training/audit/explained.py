@@ -4,19 +4,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from invase_service.auditing.scores import score
 from invase_service.bundle.audit import ClassAgreement, ExplainedModel, TrueScores
 from invase_service.bundle.manifest import Target, label_text
 from invase_service.core.predictions import decide
 from invase_training.audit.left_out import drivers
-from invase_training.audit.scores import score
 from invase_training.core.kind import HeldOut
-from invase_training.core.outcomes import Outcome
 from invase_training.core.split import MIN_AUDIT_ROWS
 
 
 def measure_against(
     held_out: HeldOut,
-    outcome: Outcome,
     target: Target,
     masked: Tensor,
     full: Tensor,
@@ -47,19 +45,17 @@ def measure_against(
         rest_mean=float(rest.mean()),
         rest_90=float(np.quantile(rest, 0.9)),
         drivers=drivers(model.left_out, *outputs, truth),
-        truth=None if model.truth is None else _true_scores(outcome, target, model.truth, theirs),
+        truth=None if model.truth is None else _true_scores(target, model.truth, theirs),
     )
 
 
-def _true_scores(
-    outcome: Outcome, target: Target, truth: Tensor, theirs: Tensor
-) -> TrueScores | None:
+def _true_scores(target: Target, truth: Tensor, theirs: Tensor) -> TrueScores | None:
     known = truth.isfinite().all(1)
     if known.sum() < MIN_AUDIT_ROWS:
         return None
     if not target.classes:
         # Their model states no spread. None of the scores that are kept depends on it.
         theirs = torch.stack([theirs[:, 0], torch.ones(len(theirs))], 1)
-    scores = score(outcome, truth[known], theirs[known], target)
+    scores = score(target, truth[known].numpy(), theirs[known].numpy())
     kept = scores.model_dump(include=set(TrueScores.model_fields))
     return TrueScores(rows=int(known.sum()), **kept)

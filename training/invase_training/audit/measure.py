@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invase_service.bundle.audit import FeatureSet, Fidelity, Metrics
+from invase_service.auditing.scores import score
+from invase_service.bundle.audit import FeatureSet, Fidelity, Metrics, Scores
 from invase_service.bundle.manifest import Calibration, Target, label_text
 from invase_service.core.answers import Answers
 from invase_service.core.engine import Engine
@@ -17,7 +18,6 @@ from invase_service.core.options import Options
 from invase_training.audit.calibration import calibrate, cross_fitted
 from invase_training.audit.explained import measure_against
 from invase_training.audit.findings import explained_findings, findings, interval_findings
-from invase_training.audit.scores import score
 from invase_training.core.kind import Evaluator, HeldOut, TrainingKind
 from invase_training.core.outcomes import Gaussian
 
@@ -45,7 +45,9 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     def divergence(output: Tensor) -> float:
         return max(0.0, float(outcome.divergence(full, output).mean()))
 
-    scores = partial(score, outcome, held_out.targets, target=target)
+    def scores(predictions: Tensor, bounds: Floats | None = None) -> Scores:
+        return score(target, held_out.targets.numpy(), predictions.numpy(), bounds)
+
     evaluated = evaluate(selected)
     ranking = rates if held_out.fixed_ranking is None else held_out.fixed_ranking
     # A row's own size would tell a global selection which rule applies; only the mean may.
@@ -60,7 +62,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     if held_out.model:
         baseline = answers if held_out.own is None else engine.answer(held_out.inputs, Options())
         stand_in = standardised(baseline.full)
-        explained = measure_against(held_out, outcome, target, masked, full, stand_in)
+        explained = measure_against(held_out, target, masked, full, stand_in)
     bounds = {
         name: cross_fitted(target, said, _truth(target, held_out))
         for name, said in _with_intervals(answers, held_out).items()
@@ -160,12 +162,8 @@ def _scores_alone(
     for index in rates.argsort(descending=True, stable=True)[:LISTED].tolist():
         mask = torch.zeros(len(kind.held_out.targets), len(rates), dtype=torch.bool)
         mask[:, index] = True
-        scores = score(
-            kind.outcome,
-            kind.held_out.targets,
-            kind.outcome.distribution(evaluate(mask)),
-            engine.manifest.target,
-        )
+        said = kind.outcome.distribution(evaluate(mask)).numpy()
+        scores = score(engine.manifest.target, kind.held_out.targets.numpy(), said)
         alone[engine.names[index]] = scores.auroc or scores.r2 or 0.0
     return alone
 

@@ -12,12 +12,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from invase_service.auditing.scores import LEAST_PROBABILITY, LOG_STD_RANGE
 from invase_training.core.graph import Graph
 
 MAX_CLASSES = 200
-# In units of the target's own spread. The floor keeps divergences finite on noiseless targets.
-LOG_STD_RANGE = (-4.0, 4.0)
-# In the same units. No feature is selected for an effect much finer than this.
+# In units of the target's own spread. No feature is selected for an effect much finer than this.
 RESOLUTION = 0.1
 # Rows added to each class's count (Jeffreys' prior), so that a class with none stays possible.
 PSEUDO_COUNT = 0.5
@@ -69,7 +68,7 @@ class Classes(Outcome):
         return output.logsumexp(-1) - (target * output).sum(-1)
 
     def output_for(self, distribution: Tensor) -> Tensor:
-        return distribution.clamp_min(1e-9).log()
+        return distribution.clamp_min(LEAST_PROBABILITY).log()
 
     def prior(self, targets: Tensor) -> Tensor:
         counts = targets.sum(0) + PSEUDO_COUNT

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from invase_service.auditing.scores import TAIL
 from invase_service.bundle.audit import Metrics
 from invase_service.bundle.manifest import Manifest
 from invase_service.core.steps import measure
 from invase_service.plots import drawing
-from invase_training.audit.calibration import TAIL
 from invase_training.audit.reason_summary import ReasonSummary
 
 BLUE, ORANGE, GREY = "#1f63b5", "#c2570c", "#777777"

@@ -1,24 +1,16 @@
 import numpy as np
 import pytest
-import torch
 from scipy import stats
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import log_loss, roc_auc_score
 
+from invase_service.auditing.scores import score
 from invase_service.bundle.manifest import Target
-from invase_training.audit.scores import score
-from invase_training.core.outcomes import Classes, Gaussian
 
 
 def score_classes(labels, chances):
-    chances = torch.tensor(chances, dtype=torch.float64)
-    width = chances.shape[1]
-    return score(
-        Classes(width),
-        torch.eye(width).double()[labels],
-        chances,
-        Target(name="y", task="classification"),
-    )
+    chances = np.array(chances)
+    return score(Target(name="y", task="classification"), np.eye(chances.shape[1])[labels], chances)
 
 
 def test_two_classes_score_as_worked_out_by_hand():
@@ -60,12 +52,7 @@ def test_a_number_is_scored_by_its_errors_and_its_intervals():
     means, spreads = random.normal(size=200), random.uniform(0.3, 1, 200)
     values = random.normal(means, 0.8)
     targets, predictions = np.c_[values, np.zeros(200)], np.c_[means, spreads]
-    scores = score(
-        Gaussian(),
-        torch.tensor(targets),
-        torch.tensor(predictions),
-        Target(name="y", task="regression"),
-    )
+    scores = score(Target(name="y", task="regression"), targets, predictions)
 
     low, high = stats.norm(means, spreads).interval(0.9)
     below, above = (values < low).mean(), (values > high).mean()
