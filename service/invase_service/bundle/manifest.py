@@ -24,11 +24,11 @@ class Feature(Record):
     """One of the user's columns, or one patch of a picture."""
 
     name: str
-    kind: Literal["number", "date", "category", "boolean", "patch"]
+    kind: Literal["number", "date", "time", "duration", "category", "boolean", "patch"]
     categories: list[str] | None = None
     """The categories seen in training, commonest first."""
     range: tuple[float, float] | None = None
-    """The least and greatest value seen in training; for a date, in Unix seconds."""
+    """The least and greatest value seen in training; for a date, time or duration, in seconds."""
     has_missing: bool = False
     example: Label | None = None
     """A typical value: the median or commonest category, within the commonest class."""

@@ -1,6 +1,7 @@
 """A model in a few lines of text, for `invase train` and `invase inspect`."""
 
 import textwrap
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,9 @@ def describe(feature: Feature) -> str:
             np.datetime64(int(seconds), "s").astype("datetime64[D]") for seconds in feature.range
         )
         text = f"date, {first} to {last}"
+    elif feature.kind in ("time", "duration") and feature.range:
+        least, most = (timedelta(seconds=round(seconds, 3)) for seconds in feature.range)
+        text = f"{'time of day' if feature.kind == 'time' else 'duration'}, {least} to {most}"
     elif feature.range:
         text = "number, {:.6g} to {:.6g}".format(*feature.range)
     return text + "; some missing" * feature.has_missing

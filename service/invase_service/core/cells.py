@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -15,15 +15,25 @@ import numpy as np
 DecimalMark = Literal[".", ","]
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
 BOOLEAN_TYPES = (bool, np.bool_)
+_NAN_TYPES = (float, Decimal, np.floating, np.datetime64, np.timedelta64)
 
 # Gaps in any column. "None" and "-" are often real categories, so they are gaps only in numbers.
 GAPS = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 NUMBER_GAPS = GAPS | {"none", "nat", "-", "--", "\u2013", "\u2014", ".", "missing", "n.a."}
 
+# Any three capitals would make an amount of the id INV 1042, so the commoner currencies are listed.
+CURRENCY_CODES = re.findall(
+    r"\w+",
+    "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP GHS HKD HUF IDR ILS INR ISK "
+    "JPY KES KRW KWD LKR MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RSD RUB SAR SEK SGD "
+    "THB TRY TWD TZS UAH UGX USD VND XAF XOF ZAR",
+)
+
 _PLAIN = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
 _WHOLE = re.compile(r"(-?[1-9][0-9]*|0)\.0*")
 _AMOUNT = re.compile(
-    r"(?P<open>\()?(?P<sign>[+-])?(?P<currency>[$€£¥₹] ?)?(?P<inner_sign>-)?"
+    r"(?P<open>\()?(?P<sign>[+-])?"
+    rf"(?P<currency>[$€£¥₹] ?|({'|'.join(CURRENCY_CODES)})( |(?=[0-9]+[.,])))?(?P<inner_sign>-)?"
     r"(?P<digits>[.,]?[0-9]([0-9.,' \u2019]*[0-9])?\.?)(?P<power>[eE][+-]?[0-9]{1,3})?"
     r"(?P<last_sign>-)?(?P<unit> ?[%$€£¥₹]| (?:[^\W\d]|[°/]){1,8})?(?(open)\))"
 )
@@ -36,6 +46,8 @@ _DIGITS = {
     for mark, group in [(".", ","), (",", r"\.")]
 }
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)([ T].+)?|(\d{4})-(0[1-9]|1[0-2])")
+# A quarter or a week, as pandas writes them. It stands for its first day.
+_PERIOD = re.compile(r"(?P<year>\d{4})[ -]?Q(?P<quarter>[1-4])|(?P<week>[\d-]{10})/[\d-]{10}")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)([ T,].+)?")
 _MONTH_NAME = re.compile(
     r"(?i)(\w{3,9},? )?(\d\d?(st|nd|rd|th)?[ .-]*)?"
@@ -44,6 +56,11 @@ _MONTH_NAME = re.compile(
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST = 400
+_NO_CELLS: dict[type, str] = {
+    bytes: "is binary data",
+    complex: "is a complex number",
+    tuple: "is a list or an object",
+}
 
 
 class Unreadable(ValueError):
@@ -67,7 +84,9 @@ def is_null(value: Any) -> bool:
     """None, NaN, or a frame library's own null."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return True
-    return isinstance(value, float | Decimal | np.floating | np.datetime64) and bool(value != value)
+    return isinstance(
+        value, float | Decimal | np.floating | np.datetime64 | np.timedelta64
+    ) and bool(value != value)
 
 
 def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
@@ -127,6 +146,8 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
 
 
 def _parse_date(text: str, day_first: bool | None) -> datetime | None:
+    if period := _PERIOD.fullmatch(text):
+        text = period["week"] or f"{period['year']}-{int(period['quarter']) * 3 - 2:02}"
     if match := _YEAR_FIRST.fullmatch(text):
         year, month, day = match[1] or match[6], match[3] or match[7], match[4] or "1"
     elif match := _YEAR_LAST.fullmatch(text):
@@ -174,13 +195,18 @@ def category_text(value: Any) -> str:
         return "true" if value else "false"
     if isinstance(value, date):
         return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, time):
+        return value.isoformat()
+    if isinstance(value, timedelta | np.timedelta64):
+        length = value if isinstance(value, timedelta) else value.astype("m8[us]").item()
+        return str(timedelta(length.days, length.seconds, length.microseconds))
     if isinstance(value, NUMBER_TYPES):
         if (isinstance(value, int) and value.bit_length() > 1000) or not math.isfinite(value):
             raise Unreadable("is not a finite number")
         number = Decimal(str(value))
         return str(int(number)) if number == int(number) else repr(float(number))
     if not isinstance(value, str):
-        raise Unreadable("is not text, a number or a boolean")
+        raise Unreadable(_NO_CELLS.get(type(value), "is not text, a number or a boolean"))
     text = tidy(value)
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
@@ -189,5 +215,8 @@ def category_text(value: Any) -> str:
 
 def loose_category(text: str) -> str:
     """What categories share that differ only in letter case, or as 2.5 and 2.50 do."""
+    if text.startswith(("(", "[")):
+        # pandas writes the band (0, 10] as (0.0, 10.0] once its column has a gap.
+        text = re.sub(r"\.0(?=[,\])])", "", text)
     is_number = len(text) < 18 and _PLAIN.fullmatch(text)
     return repr(float(text)) if is_number and abs(float(text)) < 2**53 else text.casefold()

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from invase_service.bundle.manifest import Label, label_text
+from invase_service.core import clock
 from invase_service.core.results import ClassPrediction, Explanation, Reason, Reasons
 from invase_service.errors import InvaseError, quote, suggest
 from invase_service.plots.summaries import Column
 
+_ISO_CLOCKS = {"time": re.compile(r"\d\d:\d\d:[\d.]+"), "duration": re.compile(r"-?P[\dT][\w.]+")}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d)?")
 
 
@@ -67,6 +69,10 @@ class Cases:
                 moments = np.array(values, dtype="datetime64[s]")
                 seconds = np.where(np.isnat(moments), np.nan, moments.astype(float))
                 return Column(name, seconds, effects, is_date=True)
+            for kind, pattern in _ISO_CLOCKS.items():
+                if all(pattern.fullmatch(str(value)) for value in known):
+                    read = [np.nan if v is None else clock.READERS[kind](v) for v in values]
+                    return Column(*clock.on_an_axis(kind, name, np.array(read)), effects)
         texts = [None if value is None else label_text(value) for value in values]
         categories = sorted({text for text in texts if text is not None})
         codes: dict[str | None, int] = {text: code for code, text in enumerate(categories)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from invase_service.bundle.manifest import Feature, Label, Target
+from invase_service.core import clock
 from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Indices
 from invase_service.core.options import Options
@@ -39,7 +40,10 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
         feature = manifest.features[place]
         rows = answers.selected[:, place] & (inputs[:, place] != UNSEEN)
         values, is_date = _values(feature, inputs[rows, place]), feature.kind == "date"
-        column = Column(share.name, values, effects[rows, place], feature.categories, is_date)
+        title = share.name
+        if feature.kind in clock.READERS:
+            title, values = clock.on_an_axis(feature.kind, title, values)
+        column = Column(title, values, effects[rows, place], feature.categories, is_date)
         trends.append(trend(column))
     drawable = [t for t in trends if len(t.groups) + bool(t.missing) > 1]
     return ReasonSummary(toward, len(inputs), shares, drawable[:MOST_TRENDS])

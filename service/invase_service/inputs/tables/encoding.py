@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Feature, Spelling
-from invase_service.core import cells
+from invase_service.core import cells, clock
 from invase_service.core.batch import Batch, Dialect, Values
 from invase_service.core.cells import Unreadable
 from invase_service.core.notices import Warnings
 from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
 
 MISSING, UNSEEN, FIRST_VALUE = 0, 1, 2
+# Python and numpy count these among the whole numbers.
+_NO_NUMBERS = (*cells.BOOLEAN_TYPES, np.timedelta64)
 
 Faults = dict[int, str]
 """What is wrong with a column's values, by their rows."""
@@ -45,16 +47,17 @@ def plain_numbers(values: Values, decimal: str | None) -> NDArray[np.float64] | 
 
 
 class OrderedReader:
-    """Reads a column of numbers or dates as floats, NaN where missing."""
+    """Reads a column of numbers, dates, times or durations as floats, NaN where missing."""
 
     def __init__(self, name: str, kind: str, spelling: Spelling) -> None:
         self.name = name
         self.is_date, self.spelling = kind == "date", spelling
+        self.read_clock = clock.READERS.get(kind)
         self.gaps = {"", *map(cells.fold, spelling.missing)}
 
     def read(self, values: Values, dialect: Dialect, faults: Faults) -> NDArray[np.float64]:
         numbers = None
-        if not self.is_date:
+        if not (self.is_date or self.read_clock):
             numbers = plain_numbers(values, self._spelling(dialect).decimal)
         if numbers is None:
             numbers = np.full(len(values), np.nan)
@@ -86,9 +89,11 @@ class OrderedReader:
                 return math.nan
         if self.is_date:
             return cells.read_date(value, self._spelling(dialect).day_first)
+        if self.read_clock:
+            return self.read_clock(value)
         if isinstance(value, str):
             return self._number_from_text(value, dialect)
-        if isinstance(value, cells.BOOLEAN_TYPES) or not isinstance(value, cells.NUMBER_TYPES):
+        if isinstance(value, _NO_NUMBERS) or not isinstance(value, cells.NUMBER_TYPES):
             raise Unreadable("is not a number")
         if value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value):
             return float(value)

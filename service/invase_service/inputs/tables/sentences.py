@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Feature
+from invase_service.core import clock
 from invase_service.core.batch import Values
-from invase_service.core.cells import category_text
+from invase_service.core.cells import CURRENCY_CODES, category_text
 from invase_service.core.networks import Indices
 from invase_service.errors import printable
 from invase_service.inputs.tables.encoding import FIRST_VALUE, UNSEEN, EncodedTable
@@ -18,6 +19,8 @@ Objects = NDArray[np.object_]
 # The most characters of a name or a category in a sentence.
 LONGEST = 120
 CURRENCIES = "$€£¥₹"
+_EARLIER, _LOWER = ("earlier", "later"), ("lower", "higher")
+_COMPARATIVES = {"date": _EARLIER, "time": _EARLIER, "duration": ("shorter", "longer")}
 
 
 class Sentences:
@@ -69,8 +72,8 @@ class _Categories:
 class _Ordered:
     def __init__(self, feature: Feature) -> None:
         self.name, self.missing = printable(feature.name, LONGEST), _missing(feature)
-        self.is_date, self.unit = feature.kind == "date", feature.spelling.unit
-        self.less, self.more = ("earlier", "later") if self.is_date else ("lower", "higher")
+        self.kind, self.unit = feature.kind, feature.spelling.unit
+        self.less, self.more = _COMPARATIVES.get(feature.kind, _LOWER)
         self.percentiles, self.range = np.array(feature.percentiles), feature.range or (0.0, 0.0)
 
     def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
@@ -82,9 +85,14 @@ class _Ordered:
             if math.isnan(number):
                 texts[at] = self.missing
                 continue
-            values[at], shown = _date(number) if self.is_date else _amount(number, self.unit)
+            values[at], shown = self._written(number)
             texts[at] = f"{self.name} is {shown}, {self._standing(number, lower, higher)}"
         return values[places], texts[places]
+
+    def _written(self, number: float) -> tuple[float | str, str]:
+        if self.kind in clock.READERS:
+            return clock.written(self.kind, number)
+        return _date(number) if self.kind == "date" else _amount(number, self.unit)
 
     def _standing(self, number: float, lower: int, higher: int) -> str:
         """`lower` and `higher` are the percentages of training rows on either side of it."""
@@ -112,8 +120,9 @@ def _amount(number: float, unit: str) -> tuple[float, str]:
     size = abs(number)
     # Years and codes of four digits read better without a comma.
     digits = f"{size:,.2f}".removesuffix(".00") if 1e4 <= size < 1e15 else f"{size:.6g}"
-    if unit and unit in CURRENCIES:
-        digits = unit + (f"{size:,.2f}" if round(size, 2) == size and size % 1 else digits)
+    if unit in CURRENCY_CODES or (unit and unit in CURRENCIES):
+        sign = f"{unit} " if unit in CURRENCY_CODES else unit
+        digits = sign + (f"{size:,.2f}" if round(size, 2) == size and size % 1 else digits)
     elif unit:
         digits += unit if unit == "%" else f" {unit}"
     value = int(number) if size < 2**53 and number.is_integer() else number

@@ -237,12 +237,13 @@ class FeatureInfo(Described):
 
     name: str
     """The key of this feature in instances and explanations."""
-    kind: Literal["number", "date", "category", "boolean", "patch"]
+    kind: Literal["number", "date", "time", "duration", "category", "boolean", "patch"]
     """What values it takes."""
     categories: list[str] | None = None
     """The categories seen in training, commonest first."""
     range: tuple[float, float] | None = None
-    """The least and greatest value seen in training; for a date, in Unix seconds."""
+    """The least and greatest value seen in training; for a date, in Unix seconds, and for a time
+    of day or a duration, in seconds."""
     has_missing: bool = False
     """Whether training saw it missing."""
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -31,16 +32,26 @@ MIN_DISTINCT_SHARE = 0.75
 AN_ID, AN_INDEX = "it looks like an id", "it is a pandas index"
 
 Forced = Literal["categorical", "numeric"] | None
+Counts = Counter[tuple[type, Any]]
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index)$)|[a-z](Id|ID)$|^column 1$|^Unnamed: 0$")
 _CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 
 
 def read_column(
-    name: str, values: Values, spelling: Spelling, forced: Forced, where: Callable[[int], str]
+    name: str,
+    values: Values,
+    spelling: Spelling,
+    forced: Forced,
+    where: Callable[[int], str],
+    holds_codes: bool = False,
 ) -> Reading:
-    """Raises where a few cells spoil a column of numbers or dates, rather than retype it."""
-    if forced != "categorical":
+    """Raises where a few cells spoil a column of numbers or dates, rather than retype it.
+
+    `holds_codes` says that the column's type marks it as categories, so it is no quantity.
+    """
+    holds_codes &= forced is None
+    if forced != "categorical" and not holds_codes:
         numbers = plain_numbers(values, spelling.decimal)
         is_text = len(values) and isinstance(values[0], str)
         if numbers is not None and not np.isinf(numbers).any():
@@ -55,14 +66,38 @@ def read_column(
             spelling = spelling.model_copy(update={"day_first": cells.day_comes_first(texts)})
         if spelling.decimal is None:
             spelling = spelling.model_copy(update={"decimal": cells.decimal_mark(texts)})
-        for kind in ("number", "date"):
-            if forced is None or kind == "number":
-                attempt = OrderedAttempt(name, kind, spelling, counts)
-                if attempt.holds(forced == "numeric", lambda v: where(cells_of.index(v))):
-                    reading = attempt.reading(cells_of)
-                    if not _blurs(cells_of, reading.numbers, forced):
-                        return reading
+        for attempt in _attempts(name, spelling, counts, forced, holds_codes):
+            if attempt.holds(forced == "numeric", lambda v: where(cells_of.index(v))):
+                reading = attempt.reading(cells_of)
+                if not _blurs(cells_of, reading.numbers, forced):
+                    return reading
     return _categories(counts, case_sensitive=forced == "categorical")
+
+
+def _attempts(
+    name: str, spelling: Spelling, counts: Counts, forced: Forced, holds_codes: bool
+) -> Iterator[OrderedAttempt]:
+    """The ordered kinds that a column may be, the likeliest first."""
+    attempt = partial(OrderedAttempt, name, spelling=spelling, counts=counts)
+    if forced:
+        yield attempt("number")
+        return
+    number, is_varied = attempt("number"), len(counts) > FEW_VALUES
+    # A categorical of many amounts such as $12.50 was made to save memory, and holds no codes.
+    if number.is_clean and (not holds_codes or (number.unit and is_varied)):
+        yield number
+    # The units of 45 min and 2 h would spoil them as numbers.
+    duration = attempt("duration")
+    if not holds_codes and not duration.is_clean:
+        yield number
+    date = attempt("date")
+    if date.is_clean or not holds_codes:
+        yield date
+    # 9:30:00 is a time of day, unless others are longer than a day. A few such as 16:10 and 21:9
+    # are names.
+    for clock in sorted([attempt("time"), duration], key=lambda clock: clock.bad_cells):
+        if clock.is_clean or (is_varied and not holds_codes):
+            yield clock
 
 
 def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) -> str | None:
@@ -104,7 +139,7 @@ def _blurs(values: Values, numbers: Any, forced: Forced) -> bool:
     return len(np.unique(numbers)) < MIN_DISTINCT_SHARE * len({str(value) for value in values})
 
 
-def _count(values: list[Any]) -> Counter[tuple[type, Any]]:
+def _count(values: list[Any]) -> Counts:
     """With the type beside each value, since True equals 1. Nulls become None."""
     try:
         counts = Counter(zip(map(type, values), values, strict=True))
@@ -115,7 +150,7 @@ def _count(values: list[Any]) -> Counter[tuple[type, Any]]:
     return counts
 
 
-def _categories(counts: Counter[tuple[type, Any]], case_sensitive: bool) -> Reading:
+def _categories(counts: Counts, case_sensitive: bool) -> Reading:
     texts: Counter[str] = Counter()
     for (_, value), count in counts.items():
         texts[cells.category_text(value)] += count

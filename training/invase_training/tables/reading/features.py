@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Feature, Label
+from invase_service.core import clock
 from invase_service.inputs.tables.encoding import FIRST_VALUE
 from invase_training.tables.reading.ordered import Reading
 
@@ -72,6 +73,8 @@ def typical_value(
 
 def _rounded_median(present: NDArray[np.float64], kind: str) -> Label:
     median = float(np.median(present / 2)) * 2
+    if kind in clock.READERS:
+        return clock.written(kind, float(np.quantile(present, 0.5, method="lower")))[0]
     if kind == "date":
         return str(np.datetime64(int(median), "s").astype("datetime64[D]"))
     if (present % 1 == 0).all() and abs(median) < 2**53:

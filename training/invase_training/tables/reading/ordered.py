@@ -1,4 +1,4 @@
-"""Trying a column as numbers or as dates, and stopping where a few cells spoil it."""
+"""Trying a column as numbers, dates, times or durations, and stopping where cells spoil it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Spelling
-from invase_service.core import cells
+from invase_service.core import cells, clock
 from invase_service.core.batch import LENIENT, Dialect
 from invase_service.core.cells import Ambiguous, Unreadable
 from invase_service.errors import InvaseError, quote
@@ -25,25 +25,27 @@ STRAY_WORDS = 2
 # Two-digit years only earn a remark, so the first rows are enough to look through.
 YEAR_SAMPLE = 1000
 
+OrderedKind = Literal["number", "date", "time", "duration"]
+
 
 @dataclass
 class Reading:
     """A column's kind and its values, cleaned."""
 
-    kind: Literal["number", "date", "category", "boolean"]
+    kind: Literal["number", "date", "time", "duration", "category", "boolean"]
     spelling: Spelling
     numbers: NDArray[np.float64] | None = None
-    """For numbers and dates; NaN where missing."""
+    """For the ordered kinds; NaN where missing."""
     categories: Counter[str] = field(default_factory=Counter)
     missing: int = 0
     remark: str = ""
 
 
 class OrderedAttempt:
-    """An attempt to read a column as numbers, or as dates."""
+    """An attempt to read a column as one of the ordered kinds."""
 
     def __init__(
-        self, name: str, kind: str, spelling: Spelling, counts: Counter[tuple[type, Any]]
+        self, name: str, kind: OrderedKind, spelling: Spelling, counts: Counter[tuple[type, Any]]
     ) -> None:
         self.name, self.kind, self.spelling = name, kind, spelling
         self.gaps: list[str] = []
@@ -78,15 +80,21 @@ class OrderedAttempt:
     def _unit(self, value: Any) -> str:
         if self.kind == "date":
             cells.read_date(value, self.spelling.day_first)
+        elif self.kind in clock.READERS:
+            clock.READERS[self.kind](value)
         elif isinstance(value, str):
             return cells.read_number(value, self.spelling.decimal)[1]
         else:
             OrderedReader(self.name, "number", self.spelling).read_one(value, LENIENT)
         return ""
 
+    @property
+    def is_clean(self) -> bool:
+        return bool(self.good_cells) and not self.bad_cells
+
     def holds(self, forced: bool, where: Callable[[Any], str]) -> bool:
         ambiguous = [value for value, error in self.spoilt.items() if isinstance(error, Ambiguous)]
-        if not ambiguous and (forced or (self.good_cells and not self.bad_cells)):
+        if not ambiguous and (forced or self.is_clean):
             return True
         total = self.good_cells + self.bad_cells
         if self.good_values > FEW_VALUES:
@@ -129,6 +137,5 @@ class OrderedAttempt:
                 for value in values[:YEAR_SAMPLE]
             ):
                 remarks.append("year last, and its two digits taken as 1969 to 2068")
-        kind: Literal["number", "date"] = "date" if self.kind == "date" else "number"
         missing = int(np.isnan(numbers).sum())
-        return Reading(kind, spelling, numbers, missing=missing, remark=", ".join(remarks))
+        return Reading(self.kind, spelling, numbers, missing=missing, remark=", ".join(remarks))

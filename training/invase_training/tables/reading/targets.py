@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Label, Target
+from invase_service.core import clock
 from invase_service.core.batch import LENIENT, Values
 from invase_service.core.cells import Unreadable, category_text
 from invase_service.core.networks import Indices
@@ -18,7 +19,7 @@ from invase_training.core.outcomes import MAX_CLASSES
 from invase_training.core.settings import Task
 from invase_training.tables.reading.columns import Forced, read_column
 from invase_training.tables.reading.features import make_feature
-from invase_training.tables.reading.ordered import Reading
+from invase_training.tables.reading.ordered import FEW_VALUES, Reading
 from invase_training.tables.reading.raw import RawTable
 
 # Every row holds a probability for each class, in training and in a reply.
@@ -56,6 +57,10 @@ def read_target(
     reading = _read(table, name, values, forced)
     if reading.kind == "date":
         raise InvaseError(f"{quote(name)} holds dates. Make it a number, such as a count of days.")
+    if reading.kind in clock.READERS:
+        reading = _read(table, name, values, "categorical")
+        if task == "regression" or (task == "auto" and len(reading.categories) > FEW_VALUES):
+            raise InvaseError(f"{quote(name)} holds times. Make it a number, such as of minutes.")
     if reading.numbers is None:
         if task == "regression":
             raise InvaseError(f"{quote(name)} does not hold numbers, which regression needs.")

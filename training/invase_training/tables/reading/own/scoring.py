@@ -111,8 +111,8 @@ def _read(table: RawTable, name: str, entry: ModelInput, forced: Forced) -> tupl
         return feature, values
     categories = feature.categories or []
     words = np.flatnonzero(NumberFeed(feature, "double")(categories)[1])
-    if reading.kind == "date" or len(words):
-        holds = f"text, such as {quote(categories[words[0]])}" if len(words) else "dates"
+    if reading.kind in ("date", "time", "duration") or len(words):
+        holds = f"text, such as {quote(categories[words[0]])}" if len(words) else f"{reading.kind}s"
         raise InvaseError(
             f"{start} as a number, and it holds {holds}. Export the encoding as part of the "
             "model, or give the column as the model was fitted on it. If it is the wrong column, "
