@@ -13,7 +13,6 @@ from invase_training import train
 from invase_training.audit.explained import measure_against
 from invase_training.audit.findings import explained_findings
 from invase_training.core.kind import HeldOut, TheirModel
-from invase_training.core.outcomes import Classes, Gaussian
 from tests.support import simple_frame
 
 LOANS = Target(name="y", task="classification", classes=["approve", "decline"])
@@ -26,8 +25,7 @@ def two(chances):
 
 def audited(theirs, masked, truth=None, target=LOANS):
     held_out = HeldOut(None, theirs, model=TheirModel(False, truth, {}))
-    outcome = Classes(2) if target.classes else Gaussian()
-    result = measure_against(held_out, outcome, target, masked, theirs, theirs)
+    result = measure_against(held_out, target, masked, theirs, theirs)
     return result, {f.code: f.message for f in explained_findings(result, target)}
 
 
