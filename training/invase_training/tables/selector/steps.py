@@ -49,7 +49,8 @@ class StepSelector(nn.Module):
         """The used columns' probabilities. `threshold` [rows, 1] says where each row stops."""
         vectors = self.lookup(codes)
         threshold = torch.full((len(codes), 1), 0.5) if threshold is None else threshold
-        mask, chances = torch.zeros(2, len(codes), self.columns)
+        mask = torch.zeros(len(codes), self.columns)
+        chances = torch.zeros_like(mask)
         rows, level = torch.arange(len(codes)), torch.ones(len(codes), 1)
         held = torch.full_like(mask, -_NEVER)
         after_switch = torch.ones(len(codes), 1, dtype=torch.bool)
