@@ -4,6 +4,7 @@ from functools import partial
 
 import lightgbm
 import numpy as np
+import pandas as pd
 from sklearn.metrics import r2_score
 
 import synthetic
@@ -16,6 +17,7 @@ from harness import (
     selections,
     write_table,
 )
+from invase_service.bundle.folder import read_manifest
 from invase_training import train
 
 
@@ -31,6 +33,20 @@ def housing(data, folder):
         "coverage": np.mean((low <= truth) & (truth <= high)),
         "size": np.mean([len(e.selected_features) for e in explanations]),
     }
+
+
+def later_rows(data, folder):
+    """The audit of the first three quarters in time, beside what the last quarter then gives."""
+    time, target = "arrival_date", "avg_price_per_room"
+    frame = pd.read_csv(data / "suite/hotel_rates.csv")
+    is_early = frame[time] < frame[time].sort_values().iloc[len(frame) * 3 // 4]
+    early, late, result = frame[is_early], frame[~is_early], {}
+    for name, column in [("time", time), ("random", None)]:
+        explainer = train(early, target=target, time=column, out=folder / name)
+        manifest, _ = read_manifest(folder / name / explainer.version)
+        said = [e.full_prediction.value for e in explainer.explain(late)]
+        result[name] = {"audit": manifest.metrics.full.r2, "later": r2_score(late[target], said)}
+    return result
 
 
 def switching_regression(folder):
@@ -69,6 +85,9 @@ def report(results):
             "{:.1f}/{:.1f}".format(*results["switching"]),
         ],
     ]
+    for name, how in [("time", "with `--time`"), ("random", "split at random")]:
+        figure = "{audit:.3f}, then {later:.3f}".format(**results["later"][name])
+        rows.append([f"hotel_rates, {how}: full R² in the audit, then on later rows", figure])
     for step in ("train", "explain"):
         small, large = results["scale-100000"][step], results["scale-1000000"][step]
         figure = (
@@ -84,6 +103,7 @@ if __name__ == "__main__":
     arguments = argument_parser(__doc__).parse_args()
     jobs = {
         "housing": partial(housing, arguments.data),
+        "later": partial(later_rows, arguments.data),
         "switching": switching_regression,
     } | {f"scale-{rows}": partial(scale, rows) for rows in (100_000, 1_000_000)}
     results = run_jobs(jobs, arguments)

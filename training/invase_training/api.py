@@ -29,6 +29,10 @@ def train(
     predictions: str | Sequence[str] | Callable[[Any], Any] | None = None,
     model: str | os.PathLike[str] | None = None,
     model_inputs: Sequence[str] = (),
+    time: str | None = None,
+    group: str | None = None,
+    weight: str | None = None,
+    test: Any = None,
     task: Task = "auto",
     positive: Label | None = None,
     cutoff: float | None = None,
@@ -58,6 +62,10 @@ def train(
 
     `model` is the path of your model's ONNX file, which then gives the full predictions itself.
     `model_inputs` names the columns that it takes, in its order, where they cannot be told.
+
+    The audit holds out the latest rows by the column `time`, and keeps together the rows that
+    share a value of `group`. `test` is a second frame or file, to audit on instead. The column
+    `weight` says how much each row counts.
 
     `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
 
@@ -89,6 +97,10 @@ def train(
         earlier_features(folder),
         model,
         model_inputs,
+        time,
+        group,
+        weight,
+        test,
     )
     with _reproducible(seed):
         return Explainer.load(run_pipeline(_read(request, settings), settings, folder))

@@ -23,6 +23,10 @@ def add_command(commands: Any) -> None:
     add("--predictions", **columns, help="the outputs of a model to explain")
     add("--model", metavar="FILE", help="a model to explain, as an ONNX file")
     add("--model-input", **columns, dest="model_inputs", help="a column that it takes, in order")
+    add("--time", metavar="COLUMN", help="audit on the latest rows by this column")
+    add("--group", metavar="COLUMN", help="keep rows that share its value on one side of a split")
+    add("--weight", metavar="COLUMN", help="how much each row counts")
+    add("--test", metavar="FILE", help="audit on this table, and train on all of DATA")
     add("--task", choices=get_args(Task), default="auto", help="default: auto")
     add("--positive", metavar="CLASS", help="of two classes, the one that a decision is about")
     add(

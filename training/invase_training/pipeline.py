@@ -65,6 +65,7 @@ def _manifest(description: Description, fitted: Fitted, settings: Settings) -> M
             max_features=settings.max_features,
             seed=settings.seed,
             rows=description.rows,
+            split=description.split,
         ),
         libraries={name: metadata.version(name) for name in LIBRARIES},
     )

@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 
 from invase_service.bundle.audit import Scores, Tails
 from invase_service.bundle.manifest import Target
-from invase_service.core.networks import Floats, Indices
+from invase_service.core.networks import Floats, Indices, Mask
 from invase_service.core.predictions import decide
 
 # The share of values that should fall on each side of an interval.
@@ -24,17 +24,22 @@ LOG_STD_RANGE, LEAST_PROBABILITY = (-4.0, 4.0), 1e-9
 
 
 def score(
-    target: Target, truth: Floats, predictions: Floats, bounds: Floats | None = None
+    target: Target,
+    truth: Floats,
+    predictions: Floats,
+    bounds: Floats | None = None,
+    weights: Floats | None = None,
 ) -> Scores:
     """`truth` and `predictions` hold class probabilities, or a standardised value and its spread.
 
     `bounds` are a number's intervals, in its units. Without them, normal ones are scored.
     """
     truth, predictions = truth.astype(np.float64), predictions.astype(np.float64)
-    log_loss = float(losses(target, truth, predictions).mean())
+    weights = np.ones(len(truth)) if weights is None else weights
+    log_loss = _mean(losses(target, truth, predictions), weights)
     if target.task == "regression":
-        return _regression(truth[:, 0], predictions, log_loss, target, bounds)
-    return _classification(truth, predictions, log_loss, target)
+        return _regression(truth[:, 0], predictions, log_loss, target, bounds, weights)
+    return _classification(truth, predictions, log_loss, target, weights)
 
 
 def losses(target: Target, truth: Floats, predictions: Floats) -> Floats:
@@ -47,43 +52,57 @@ def losses(target: Target, truth: Floats, predictions: Floats) -> Floats:
     return np.asarray(np.log(spread) + error / spread**2 / 2)
 
 
-def _classification(truth: Floats, chances: Floats, log_loss: float, target: Target) -> Scores:
+def _classification(
+    truth: Floats, chances: Floats, log_loss: float, target: Target, weights: Floats
+) -> Scores:
     # A truth that is another model's probabilities is decided by the cutoff too.
     labels, said = decide(target, truth), decide(target, chances)
-    present, counts = np.unique(labels, return_counts=True)
-    areas = [roc_auc_score(labels == c, chances[:, c]) for c in present if len(present) > 1]
+    present = np.unique(labels)
+    counts = np.bincount(labels, weights)[present]
+    areas = [
+        roc_auc_score(labels == c, chances[:, c], sample_weight=weights)
+        for c in present
+        if len(present) > 1
+    ]
     # With two classes, the second's probability is checked; with more, the likeliest class's.
     watched = np.ones_like(labels) if chances.shape[1] == 2 else chances.argmax(1)
     stated, observed = (table[np.arange(len(table)), watched] for table in (chances, truth))
     count = min(BINS, max(1, len(stated) // MIN_BIN_ROWS))
     bins = np.array_split(stated.argsort(kind="stable"), count)
-    pairs = [(float(stated[rows].mean()), float(observed[rows].mean())) for rows in bins]
+    pairs = [(_mean(stated, weights, rows), _mean(observed, weights, rows)) for rows in bins]
     return Scores(
         log_loss=log_loss,
         auroc=float(np.average(areas, weights=counts)) if areas else None,
-        accuracy=float((said == labels).mean()),
+        accuracy=_mean(said == labels, weights),
         calibration=pairs,
-        calibration_error=_mean_gap(pairs),
-    ).model_copy(update=_of_positive_class(target, labels, said, chances))
+        calibration_error=_mean_gap(pairs, [weights[rows].mean() for rows in bins]),
+    ).model_copy(update=_of_positive_class(target, labels, said, chances, weights))
 
 
 def _of_positive_class(
-    target: Target, labels: Indices, said: Indices, chances: Floats
+    target: Target, labels: Indices, said: Indices, chances: Floats, weights: Floats
 ) -> dict[str, float]:
     """A score with no rows to count is left out."""
     if target.positive is None:
         return {}
     positive = target.classes.index(target.positive)
     truly, called = labels == positive, said == positive
-    scores = {"precision": float(truly[called].mean())} if called.any() else {}
+    scores = {"precision": _mean(truly, weights, called)} if called.any() else {}
     if truly.any():
-        scores["recall"] = float(called[truly].mean())
-        scores["average_precision"] = float(average_precision_score(truly, chances[:, positive]))
+        scores["recall"] = _mean(called, weights, truly)
+        scores["average_precision"] = float(
+            average_precision_score(truly, chances[:, positive], sample_weight=weights)
+        )
     return scores
 
 
 def _regression(
-    truth: Floats, said: Floats, log_loss: float, target: Target, bounds: Floats | None
+    truth: Floats,
+    said: Floats,
+    log_loss: float,
+    target: Target,
+    bounds: Floats | None,
+    weights: Floats,
 ) -> Scores:
     if bounds is None:
         low, high = (said[:, 0] + side * NORMAL_REACH * said[:, 1] for side in (-1, 1))
@@ -94,24 +113,31 @@ def _regression(
     tails = [
         Tails(
             rows=len(rows),
-            predicted=said[rows, 0].mean() * target.scale + target.centre,
-            below=below[rows].mean(),
-            above=above[rows].mean(),
+            predicted=_mean(said[:, 0], weights, rows) * target.scale + target.centre,
+            below=_mean(below, weights, rows),
+            above=_mean(above, weights, rows),
         )
         for rows in np.array_split(said[:, 0].argsort(kind="stable"), count)
     ]
-    pairs = [(TAIL, float(below.mean())), (1 - TAIL, float(1 - above.mean()))]
+    under, over = _mean(below, weights), _mean(above, weights)
+    pairs = [(TAIL, under), (1 - TAIL, 1 - over)]
     return Scores(
         log_loss=log_loss,
-        r2=float(r2_score(truth, said[:, 0])),
-        coverage_90=1 - (below | above).mean(),
-        below_90=below.mean(),
-        above_90=above.mean(),
+        r2=float(r2_score(truth, said[:, 0], sample_weight=weights)),
+        coverage_90=1 - _mean(below | above, weights),
+        below_90=under,
+        above_90=over,
         tails=tails,
         calibration=pairs,
         calibration_error=_mean_gap(pairs),
     )
 
 
-def _mean_gap(pairs: list[tuple[float, float]]) -> float:
-    return sum(abs(stated - observed) for stated, observed in pairs) / len(pairs)
+def _mean_gap(pairs: list[tuple[float, float]], weights: list[float] | None = None) -> float:
+    return float(np.average([abs(stated - seen) for stated, seen in pairs], weights=weights))
+
+
+def _mean(
+    values: Floats | Mask, weights: Floats, rows: Indices | Mask | slice = slice(None)
+) -> float:
+    return float(np.average(values[rows], weights=weights[rows]))

@@ -77,6 +77,25 @@ class Calibration(Record):
     """At each knot, how many widths the high bound lies over it."""
 
 
+class Split(Record):
+    """How a table's rows were shared between training and the audit. By default, at random."""
+
+    time: str | None = None
+    """The column by which the audit's rows are the latest."""
+    group: str | None = None
+    """The column whose values each lie on one side."""
+    weight: str | None = None
+    """The column that says how much each row counts."""
+    test: bool = False
+    """Whether the audit's rows came from a table of their own."""
+    copies: int = 0
+    """How many rows repeat another, and were kept on its side."""
+    common: int = 0
+    """How many rows have values so common that they were taken as separate cases."""
+    unused: int = 0
+    """How many rows were used on neither side, to keep the two apart."""
+
+
 class TrainedWith(Record):
     """The settings of the training run."""
 
@@ -86,6 +105,8 @@ class TrainedWith(Record):
     seed: int
     rows: int
     """How many rows it was fitted and chosen on."""
+    split: Split | None = None
+    """Absent for pictures, and from bundles that are older than this field."""
 
 
 class CurvePoint(Record):

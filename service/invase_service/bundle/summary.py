@@ -8,7 +8,7 @@ import numpy as np
 
 from invase_service.bundle.audit import Metrics
 from invase_service.bundle.folder import read_manifest
-from invase_service.bundle.manifest import Feature, Manifest
+from invase_service.bundle.manifest import Feature, Manifest, Split
 from invase_service.errors import printable, quote
 
 _TITLES = {
@@ -43,6 +43,8 @@ def summarise(folder: Path, with_features: bool = False) -> str:
         lines.append(
             f"The label is {quote(target.positive)} from a probability of {target.cutoff:g}."
         )
+    if settings.split:
+        lines.append(textwrap.fill(describe_split(settings.split), 100))
     if metrics:
         lines += ["", f"On {metrics.rows:,} held-out rows:", f"  {'':20}{'masked':>8}{'full':>8}"]
         for title, masked, full in score_rows(manifest, metrics):
@@ -63,6 +65,27 @@ def summarise(folder: Path, with_features: bool = False) -> str:
         for name, reason in manifest.left_out.items():
             lines.append(f"  {printable(name):28} {'':8}  left out: {reason}")
     return "\n".join(lines)
+
+
+def describe_split(split: Split) -> str:
+    text = "The held-out rows were chosen at random."
+    if split.test:
+        text = "The held-out rows are those of the test table."
+    elif split.time is not None:
+        text = f"The held-out rows are the latest by {quote(split.time)}."
+    if split.test and split.time is not None:
+        text += f" They are later by {quote(split.time)} than all the others."
+    if split.group is not None:
+        text += f" No {quote(split.group)} is on both sides."
+    if split.copies:
+        text += f" {split.copies:,} row(s) repeat another, and stayed on its side."
+    if split.common:
+        text += f" {split.common:,} rows have such common values that they count as separate cases."
+    if split.unused:
+        text += f" To keep the two sides apart, {split.unused:,} row(s) were not used."
+    if split.weight is not None:
+        text += f" Training and the scores are weighted by {quote(split.weight)}."
+    return text
 
 
 def score_rows(manifest: Manifest, metrics: Metrics) -> list[tuple[str, float, float]]:

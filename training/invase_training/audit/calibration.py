@@ -11,6 +11,7 @@ from invase_service.auditing.scores import NORMAL_REACH, PRECISION, TAIL
 from invase_service.bundle.manifest import Calibration, Target
 from invase_service.core.intervals import intervals
 from invase_service.core.networks import Floats
+from invase_training.core.ties import Ties
 
 # The bounds may bend at these quantiles of the predicted values.
 KNOTS = (0.02, 0.2, 0.5, 0.8, 0.98)
@@ -28,18 +29,21 @@ TAIL_SPAN, NORMAL_ROWS = (0.75, 1 - TAIL), 10
 FOLDS = 5
 
 
-def calibrate(target: Target, predictions: Floats, truth: Floats) -> Calibration:
+def calibrate(
+    target: Target, predictions: Floats, truth: Floats, weights: Floats | None = None
+) -> Calibration:
     """`predictions` and `truth` are in the target's units, for rows that no network has seen."""
+    counts = np.ones(len(truth)) if weights is None else weights / weights.mean()
     values, spreads = predictions[:, 0], predictions[:, 1] / target.scale
     errors = (truth - values) / target.scale
-    power, size = _error_sizes(abs(errors) + PRECISION, spreads)
+    power, size = _error_sizes(abs(errors) + PRECISION, spreads, counts)
     widths = size * spreads**power
     places = (values - target.centre) / target.scale
     knots = np.unique(np.quantile(places, KNOTS).round(3))
     shares = np.stack([np.interp(places, knots, one) for one in np.eye(len(knots))], 1)
     least, most = target.range or (-np.inf, np.inf)
-    below = _reach(shares, -errors / widths, (values - least) / target.scale / widths)
-    above = _reach(shares, errors / widths, (most - values) / target.scale / widths)
+    below = _reach(shares, -errors / widths, (values - least) / target.scale / widths, counts)
+    above = _reach(shares, errors / widths, (most - values) / target.scale / widths, counts)
     return Calibration(
         power=power,
         knots=knots.tolist(),
@@ -48,27 +52,34 @@ def calibrate(target: Target, predictions: Floats, truth: Floats) -> Calibration
     )
 
 
-def cross_fitted(target: Target, predictions: Floats, truth: Floats) -> Floats:
+def cross_fitted(
+    target: Target,
+    predictions: Floats,
+    truth: Floats,
+    ties: Ties | None = None,
+    weights: Floats | None = None,
+) -> Floats:
     """Each row's interval by a calibration on other rows, so that it can be scored fairly."""
-    folds = np.arange(len(truth)) % FOLDS
+    folds = (ties or Ties.none(len(truth))).parts(FOLDS)
     bounds = np.empty((len(truth), 2))
     for fold in np.unique(folds):
         inside = folds == fold
-        calibration = calibrate(target, predictions[~inside], truth[~inside])
+        counts = None if weights is None else weights[~inside]
+        calibration = calibrate(target, predictions[~inside], truth[~inside], counts)
         bounds[inside] = intervals(target, calibration, predictions[inside])
     return bounds
 
 
-def _error_sizes(errors: Floats, spreads: Floats) -> tuple[float, float]:
+def _error_sizes(errors: Floats, spreads: Floats, counts: Floats) -> tuple[float, float]:
     """The power and factor that turn a predicted spread into the errors' standard deviation."""
     # Laplace's likelihood, which a few wild errors sway less than the normal one.
-    means = np.array([(errors / spreads**power).mean() for power in POWERS])
-    losses = len(errors) * (np.log(means) + POWERS * np.log(spreads).mean())
+    means = np.array([(counts * errors / spreads**power).mean() for power in POWERS])
+    losses = len(errors) * (np.log(means) + POWERS * (counts * np.log(spreads)).mean())
     best = (losses + ((POWERS - 1) / POWER_DOUBT) ** 2 / 2).argmin()
     return float(POWERS[best]), float(means[best] * np.sqrt(np.pi / 2))
 
 
-def _reach(shares: Floats, errors: Floats, room: Floats) -> Floats:
+def _reach(shares: Floats, errors: Floats, room: Floats, counts: Floats) -> Floats:
     """At each knot, the distance from the prediction that a share `TAIL` of errors exceed.
 
     `room` is each row's distance to the end of the target's range. A bound stops there, so where
@@ -81,8 +92,8 @@ def _reach(shares: Floats, errors: Floats, room: Floats) -> Floats:
     def loss(reach: Floats) -> tuple[float, Floats]:
         free = shares @ reach
         excess = (errors - free + blur * np.logaddexp(0, (free - room) / blur)) / blur
-        pinball = blur * (np.logaddexp(0, excess) - TAIL * excess)
-        slopes = (TAIL - special.expit(excess)) * special.expit((room - free) / blur)
+        pinball = counts * blur * (np.logaddexp(0, excess) - TAIL * excess)
+        slopes = counts * (TAIL - special.expit(excess)) * special.expit((room - free) / blur)
         bent, strayed = bends @ reach, (reach.mean() - NORMAL_REACH) / REACH_DOUBT
         total = weight * pinball.sum() + (bent @ bent + strayed**2) / 2
         return total, weight * slopes @ shares + bent @ bends + strayed / REACH_DOUBT / len(reach)

@@ -45,17 +45,18 @@ def measure_against(
         rest_mean=float(rest.mean()),
         rest_90=float(np.quantile(rest, 0.9)),
         drivers=drivers(model.left_out, *outputs, truth),
-        truth=None if model.truth is None else _true_scores(target, model.truth, theirs),
+        truth=None if model.truth is None else _true_scores(target, model.truth, held_out),
     )
 
 
-def _true_scores(target: Target, truth: Tensor, theirs: Tensor) -> TrueScores | None:
-    known = truth.isfinite().all(1)
+def _true_scores(target: Target, truth: Tensor, held_out: HeldOut) -> TrueScores | None:
+    known, theirs = truth.isfinite().all(1), held_out.targets
     if known.sum() < MIN_AUDIT_ROWS:
         return None
     if not target.classes:
         # Their model states no spread. None of the scores that are kept depends on it.
         theirs = torch.stack([theirs[:, 0], torch.ones(len(theirs))], 1)
-    scores = score(target, truth[known].numpy(), theirs[known].numpy())
+    weights = None if held_out.weights is None else held_out.weights[known.numpy()]
+    scores = score(target, truth[known].numpy(), theirs[known].numpy(), weights=weights)
     kept = scores.model_dump(include=set(TrueScores.model_fields))
     return TrueScores(rows=int(known.sum()), **kept)

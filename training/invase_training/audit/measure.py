@@ -46,7 +46,9 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         return max(0.0, float(outcome.divergence(full, output).mean()))
 
     def scores(predictions: Tensor, bounds: Floats | None = None) -> Scores:
-        return score(target, held_out.targets.numpy(), predictions.numpy(), bounds)
+        return score(
+            target, held_out.targets.numpy(), predictions.numpy(), bounds, held_out.weights
+        )
 
     evaluated = evaluate(selected)
     ranking = rates if held_out.fixed_ranking is None else held_out.fixed_ranking
@@ -64,7 +66,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         stand_in = standardised(baseline.full)
         explained = measure_against(held_out, target, masked, full, stand_in)
     bounds = {
-        name: cross_fitted(target, said, _truth(target, held_out))
+        name: cross_fitted(target, said, _truth(target, held_out), held_out.ties, held_out.weights)
         for name, said in _with_intervals(answers, held_out).items()
     }
     metrics = Metrics(
@@ -100,7 +102,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     found += interval_findings({name: getattr(metrics, name) for name in bounds})
     if explained:
         found += explained_findings(explained, target)
-    return metrics.model_copy(update={"findings": found})
+    return metrics.model_copy(update={"findings": found + kind.description.findings})
 
 
 def calibrations(engine: Engine, held_out: HeldOut) -> dict[str, Calibration]:
@@ -110,7 +112,7 @@ def calibrations(engine: Engine, held_out: HeldOut) -> dict[str, Calibration]:
         return {}
     answers = engine.answer(held_out.inputs, Options(), held_out.own)
     return {
-        name: calibrate(target, said, _truth(target, held_out))
+        name: calibrate(target, said, _truth(target, held_out), held_out.weights)
         for name, said in _with_intervals(answers, held_out).items()
     }
 
@@ -145,8 +147,13 @@ def _redrawn(inputs: Inputs, selected: Mask) -> Inputs:
 def _evidence(kind: TrainingKind, full: Tensor) -> float:
     """How many standard errors from chance the correlation of predictions and targets is."""
     columns = 1 if isinstance(kind.outcome, Gaussian) else full.shape[1]
-    said, true = (t[:, :columns] - t[:, :columns].mean(0) for t in (full, kind.held_out.targets))
-    by_chance = ((said.T @ said) * (true.T @ true)).sum() / len(full)
+    given = kind.held_out.weights
+    weights = torch.ones(len(full), 1) if given is None else torch.tensor(given).float()[:, None]
+    said, true = (
+        weights.sqrt() * (t[:, :columns] - (weights * t[:, :columns]).mean(0))
+        for t in (full, kind.held_out.targets)
+    )
+    by_chance = ((said.T @ said) * (true.T @ true)).sum() * weights.square().mean() / len(full)
     return float((said * true).sum() / by_chance.sqrt().clamp_min(1e-12))
 
 
@@ -163,7 +170,12 @@ def _scores_alone(
         mask = torch.zeros(len(kind.held_out.targets), len(rates), dtype=torch.bool)
         mask[:, index] = True
         said = kind.outcome.distribution(evaluate(mask)).numpy()
-        scores = score(engine.manifest.target, kind.held_out.targets.numpy(), said)
+        scores = score(
+            engine.manifest.target,
+            kind.held_out.targets.numpy(),
+            said,
+            weights=kind.held_out.weights,
+        )
         alone[engine.names[index]] = scores.auroc or scores.r2 or 0.0
     return alone
 

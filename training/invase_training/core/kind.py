@@ -7,9 +7,11 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from invase_service.bundle.manifest import Abilities, CurvePoint, Feature, Input, Target
+from invase_service.bundle.audit import Finding
+from invase_service.bundle.manifest import Abilities, CurvePoint, Feature, Input, Split, Target
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_training.core.outcomes import Outcome
+from invase_training.core.ties import Ties
 
 Evaluator = Callable[[Tensor, Tensor], Tensor]
 """From encoded instances and a mask for each, to outputs."""
@@ -27,6 +29,9 @@ class Description:
     """How many may be fitted and chosen on."""
     files: dict[str, bytes] = field(default_factory=dict)
     """What goes into the bundle as it was given."""
+    split: Split | None = None
+    findings: list[Finding] = field(default_factory=list)
+    """Doubts about the data, which join the audit's."""
 
 
 @dataclass
@@ -52,6 +57,9 @@ class HeldOut:
     """The answers of a caller's model that is in the bundle, as in `Encoded`."""
     model: TheirModel | None = None
     """Where `targets` are a model's outputs."""
+    ties: Ties | None = None
+    weights: Floats | None = None
+    """How much each counts in a score, if not all alike. Their mean is 1."""
 
 
 @dataclass

@@ -27,3 +27,7 @@ class Request:
     """The previous version's features, whose order a new one keeps."""
     model: str | os.PathLike[str] | None = None
     model_inputs: Sequence[str] = ()
+    time: str | None = None
+    group: str | None = None
+    weight: str | None = None
+    test: Any = None

@@ -1,9 +1,10 @@
 """Setting rows aside for the audit."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from invase_service.core.networks import Indices
 from invase_service.errors import InvaseError
+from invase_training.core.ties import Parting, Ties, fill
 
 # Fewer rows cannot be shared between the teacher's folds and the audit.
 MIN_ROWS = 40
@@ -21,19 +22,33 @@ def check_enough(rows: int, noun: str) -> None:
         )
 
 
-def split(groups: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Shuffled row numbers to fit on and to audit on, with each group in proportion in both.
+def split(classes: Indices, ties: Ties | None = None) -> Parting:
+    """Shuffled row numbers to fit on and to audit on: the latest, or each class in proportion.
 
     Shares round down, so the rarest classes keep their rows for fitting. The seed has no say, so
     that two trainings on one table learn from the same rows and their audits can be compared.
     """
-    usual = SMALL_AUDIT_SHARE if len(groups) < FEW_ROWS else AUDIT_SHARE
-    share = min(usual, MAX_AUDIT_ROWS / len(groups))
-    order = np.random.default_rng(0).permutation(len(groups))
-    audited = np.zeros(len(groups), dtype=bool)
-    for group in np.unique(groups):
-        members = np.flatnonzero(groups[order] == group)
-        audited[members[: int(share * len(members))]] = True
-    if audited.sum() < MIN_AUDIT_ROWS:
+    rows, ties = len(classes), ties or Ties.none(len(classes))
+    share = min(SMALL_AUDIT_SHARE if rows < FEW_ROWS else AUDIT_SHARE, MAX_AUDIT_ROWS / rows)
+    order = shuffled(np.arange(rows))
+    if ties.times is not None:
+        fitted, late = ties.of(order).hold(int(share * rows))
+        return order[fitted], order[late]
+    _, firsts, units, sizes = np.unique(ties.units, True, True, True)
+    # A unit takes the turn and the class of its first row, so that its size has no say.
+    turns = order.argsort()[firsts].argsort()
+    held = np.zeros(len(sizes), dtype=bool)
+    for label in np.unique(classes):
+        members = turns[classes[firsts[turns]] == label]
+        held[members] = fill(sizes[members], int(share * sizes[members].sum()))
+    # A few large groups may each be more than their class's share.
+    if len(sizes) < rows and sizes[held].sum() < share * rows / 2:
+        fitted, audited = ties.of(order).hold(int(share * rows))
+        return order[fitted], order[audited]
+    if sizes[held].sum() < MIN_AUDIT_ROWS:
         raise InvaseError("Too few rows in each class to hold any out. Group the classes.")
-    return order[~audited], order[audited]
+    return order[~held[units[order]]], order[held[units[order]]]
+
+
+def shuffled(rows: Indices) -> Indices:
+    return rows[np.random.default_rng(0).permutation(len(rows))]

@@ -97,6 +97,13 @@ def _check(request: Request, settings: Settings) -> None:
             f"{request.data} is a folder of pictures, whose sub-folders name the classes. "
             "Leave out the options that are for tables."
         )
+    if any(given is not None for given in (request.time, request.group, request.weight)):
+        raise InvaseError("--time, --group and --weight name columns, and pictures have none.")
+    if request.test is not None:
+        raise InvaseError(
+            "--test is for tables. To choose the audit's pictures, put the classes' folders under "
+            "two folders named train and test."
+        )
     if settings.method != "staged":
         raise InvaseError("Pictures are trained with --method staged only.")
     if settings.device == "cuda" and not torch.cuda.is_available():

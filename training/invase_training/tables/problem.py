@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from invase_training.core.outcomes import Outcome
+from invase_training.core.split import shuffled
+from invase_training.core.ties import Ties
 from invase_training.tables.layers.embedding import Column
 
 # Counts of steps are stated for a table of this many rows.
@@ -28,6 +32,9 @@ class Problem:
     ask: Callable[[Tensor], Tensor] | None = None
     """A caller's model, if it can be asked. It is given [rows, columns] of row numbers, which say
     where each value comes from, and gives distributions, with NaN where it has no answer."""
+    tied: Ties | None = None
+    weights: Tensor | None = None
+    """How much each row counts, if not all alike. Their mean is 1."""
 
     @property
     def rows(self) -> int:
@@ -43,8 +50,34 @@ class Problem:
         return torch.arange(len(self.columns))
 
     @property
+    def ties(self) -> Ties:
+        """Every fold and held-out part of these rows comes from here."""
+        return self.tied or Ties.none(self.rows)
+
+    @cached_property
     def prior(self) -> Tensor:
-        return self.outcome.prior(self.targets)
+        return self.outcome.prior(self.targets[self.by_weight(torch.arange(self.rows))])
+
+    @cached_property
+    def cases(self) -> Tensor:
+        """The codes of rows that all count alike, and together stand for the weighted ones."""
+        if self.weights is None:
+            return self.codes
+        return self.codes[self.by_weight(torch.arange(self.rows))]
+
+    def by_weight(self, rows: Tensor) -> Tensor:
+        """As many of `rows`, each repeated in proportion to its weight (systematic resampling)."""
+        if self.weights is None:
+            return rows
+        ends = self.weights[rows].double().cumsum(0).numpy()
+        marks = (np.arange(len(rows)) + 0.5) * ends[-1] / len(rows)
+        return rows[shuffled(ends.searchsorted(marks))]
+
+    def draw(self, count: int) -> Tensor:
+        """Random row numbers, with replacement, and by weight."""
+        if self.weights is None:
+            return torch.randint(self.rows, (count,))
+        return torch.multinomial(self.weights, count, replacement=True)
 
     def steps(self, usual: int) -> int:
         """Fewer than `usual` for a small table and more for a large one, by the cube root."""

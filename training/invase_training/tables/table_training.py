@@ -63,6 +63,7 @@ class TableTraining(TrainingKind):
         self._settings, self._problem = settings, dataset.problem
         self.outcome, self.prior = dataset.problem.outcome, dataset.problem.prior
         self.held_out = HeldOut(dataset.audit_codes.numpy(), dataset.audit_targets)
+        self.held_out.ties, self.held_out.weights = dataset.audit_ties, dataset.audit_weights
         if model := dataset.model:
             self.held_out.own = dataset.audit_targets[:, : len(dataset.target.classes) or 1].numpy()
         self.description = Description(
@@ -72,6 +73,8 @@ class TableTraining(TrainingKind):
             dataset.target,
             dataset.problem.rows,
             {MODEL_FILE: model.content} if model else {},
+            dataset.split,
+            dataset.findings,
         )
         if dataset.target.imitates_model:
             asked = dataset.problem.ask is not None
@@ -81,7 +84,7 @@ class TableTraining(TrainingKind):
         trained = METHODS[self._settings.method](self._problem, self._settings)
         self._baseline, self._predictor = trained.baseline, trained.predictor
         problem, target = self._problem, self.description.target
-        full = self.outcome.distribution(trained.baseline.outputs(problem.codes))
+        full = self.outcome.distribution(trained.baseline.outputs(problem.cases))
         base = full.double().mean(0)[: len(target.classes) or 1]
         say("Learning each feature's effect")
         effects = fit_effects(problem, target, trained, base.float())
@@ -94,8 +97,8 @@ class TableTraining(TrainingKind):
 
     def fit_evaluator(self) -> Evaluator:
         problem, used = self._problem, self._baseline.used
-        made_up = blended_rows(problem, used, problem.codes, EVALUATOR_ROWS - problem.rows)
-        lessons = torch.cat([problem.codes, made_up])
+        made_up = blended_rows(problem, used, problem.cases, EVALUATOR_ROWS - problem.rows)
+        lessons = torch.cat([problem.cases, made_up])
         taught = self.outcome.distribution(self._baseline.outputs(lessons))
         evaluator, hide = student(problem, used), random_hiding(len(used))
         imitate(evaluator, self.outcome, lessons, taught, hide, problem.steps(EVALUATOR_STEPS))
@@ -108,7 +111,7 @@ class TableTraining(TrainingKind):
     def exact_effects(
         self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
     ) -> Floats:
-        game = RedrawingGame(self._predictor, self.outcome, self._problem.codes)
+        game = RedrawingGame(self._predictor, self.outcome, self._problem.cases)
         used, effects = self._predictor.used.numpy(), np.zeros(mask.shape)
         codes, shown, classes = map(torch.from_numpy, (inputs, mask[:, used], toward[:, None]))
         effects[:, used] = game.effects(codes, shown, classes, EXACT_WALKS)[..., 0]

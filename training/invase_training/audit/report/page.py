@@ -9,6 +9,7 @@ from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.bundle.summary import (
     amount,
     describe,
+    describe_split,
     score_rows,
     true_score_rows,
     unread_columns,
@@ -50,6 +51,7 @@ def render_report(
         parts=terms.features,
         terms=terms,
         describe=describe,
+        describe_split=describe_split,
         scores=score_rows(manifest, metrics),
         explained=metrics.explained,
         true_scores=true_score_rows(metrics),

@@ -7,7 +7,7 @@ from torch import Tensor
 from invase_service.bundle.manifest import Target
 from invase_service.core.agreement import Extender
 from invase_service.core.networks import Floats, Indices, Inputs, Mask
-from invase_training.core.descent import Descent, draw
+from invase_training.core.descent import Descent
 from invase_training.tables.effects.network import EffectNetwork
 from invase_training.tables.effects.redrawing import RedrawingGame
 from invase_training.tables.layers.embedding import Lookup
@@ -37,16 +37,16 @@ def fit_effects(problem: Problem, target: Target, trained: Trained, base: Tensor
     outcome, predictor, lookup = problem.outcome, trained.predictor, trained.predictor.embedding
     assert isinstance(lookup, Lookup)
     count = max(FEWEST_ROWS, int(ROWS * min(problem.effort, 4)))
-    real = problem.codes[draw(torch.arange(problem.rows), count // 2)]
-    codes = torch.cat([real, blended_rows(problem, predictor.used, problem.codes, count // 2)])
+    real = problem.codes[problem.draw(count // 2)]
+    codes = torch.cat([real, blended_rows(problem, predictor.used, problem.cases, count // 2)])
     masks = _masks(problem, target, trained, codes)
     masked = outcome.distribution(predictor.outputs(codes, masks))
     toward = _taught_classes(masked, len(base))
-    sampled = RedrawingGame(predictor, outcome, problem.codes).effects(codes, masks, toward, WALKS)
+    sampled = RedrawingGame(predictor, outcome, problem.cases).effects(codes, masks, toward, WALKS)
     totals = masked.gather(1, toward) - base[toward]
 
     scale = max(float(totals[:, 0].square().mean().sqrt()), LEAST_SCALE)
-    network = EffectNetwork(lookup, problem.codes[:STATISTICS_ROWS], base, scale)
+    network = EffectNetwork(lookup, problem.cases[:STATISTICS_ROWS], base, scale)
     steps = STEPS * problem.effort * toward.shape[1] ** 0.5
     descent = Descent(network.parameters(), int(steps), RATE, DECAY)
     for _ in descent:

@@ -34,7 +34,7 @@ def train_joint(problem: Problem, settings: Settings) -> Trained:
     optimizer = _adam(networks, RATE)
     steps = int(problem.effort * min(STEPS, max(FEWEST_STEPS, STEPS_A_ROW * problem.rows)))
     for _ in track(range(steps), "Training all three networks"):
-        rows = torch.randint(problem.rows, (min(BATCH, problem.rows),))
+        rows = problem.draw(min(BATCH, problem.rows))
         codes, targets = problem.codes[rows], problem.targets[rows]
         logits = selector(codes)
         mask = torch.bernoulli(logits.detach().sigmoid())
@@ -58,7 +58,7 @@ def train_l2x(problem: Problem, settings: Settings) -> Trained:
     k = min(settings.max_features or 1, len(problem.columns))
     optimizer = _adam(networks, L2X_RATE)
     for _ in track(range(problem.steps(L2X_STEPS)), "Training all three networks"):
-        rows = torch.randint(problem.rows, (min(L2X_BATCH, problem.rows),))
+        rows = problem.draw(min(L2X_BATCH, problem.rows))
         codes, targets = problem.codes[rows], problem.targets[rows]
         logits = selector(codes)[:, None].expand(-1, k, -1)
         mask = nn.functional.gumbel_softmax(logits, tau=L2X_TEMPERATURE).amax(1)

@@ -20,7 +20,7 @@ def screen(problem: Problem, teacher: Teacher) -> Tensor:
     offered = sorted(teacher.columns()) if problem.ask else problem.all_columns.tolist()
     if 0 < len(offered) <= NARROW:
         return torch.tensor(offered)
-    outcome, codes = problem.outcome, problem.codes[:SCREENED_ROWS]
+    outcome, codes = problem.outcome, problem.cases[:SCREENED_ROWS]
     reference = outcome.coarsened(outcome.output_for(teacher(codes)))
     moves = torch.zeros(len(problem.columns))
     for column in sorted(teacher.columns()):

@@ -35,18 +35,19 @@ class Staged:
     def __call__(self, problem: Problem, settings: Settings) -> Trained:
         outcome, teacher = problem.outcome, self.fit_teacher(problem)
         used = screen(problem, teacher)
-        held_out = min(problem.rows // HELD_OUT_EVERY, SCORING_ROWS)
-        unseen, fitted = problem.codes[:held_out], problem.codes[held_out:]
+        unseen, fitted = _held_out_and_fitted(problem)
         wanted = int(LESSON_ROWS * min(1, problem.effort)) - problem.rows
-        lessons = torch.cat([problem.codes, blended_rows(problem, used, fitted, wanted)])
+        made_up = blended_rows(problem, used, fitted, wanted)
+        lessons = torch.cat([problem.cases, made_up])
         taught = teacher(lessons)
 
         say("Training the baseline and the predictor")
         network = _student_of(problem, used, lessons, taught)
 
         # Scoring needs no labels, so mixtures can make up for too few rows.
-        unseen = torch.cat([unseen, blended_rows(problem, used, unseen, SCORING_ROWS - held_out)])
-        work = Groundwork(network, lessons[held_out:], unseen, teacher(unseen))
+        lacking = SCORING_ROWS - len(unseen)
+        unseen = torch.cat([unseen, blended_rows(problem, used, unseen, lacking)])
+        work = Groundwork(network, torch.cat([fitted, made_up]), unseen, teacher(unseen))
         found = self.fit_selector(problem, settings, work)
 
         # The selector's own masks are now safe to learn from: they follow from the visible values.
@@ -65,6 +66,13 @@ class Staged:
         return Trained(
             found.selector, network, network, found.penalty, found.curve, abilities, read
         )
+
+
+def _held_out_and_fitted(problem: Problem) -> tuple[Tensor, Tensor]:
+    """The codes of the rows that choose the selector's penalty, and of those that train it."""
+    parting = problem.ties.hold(min(problem.rows // HELD_OUT_EVERY, SCORING_ROWS))
+    fitted, held_out = (problem.by_weight(torch.from_numpy(rows)) for rows in parting)
+    return problem.codes[held_out[:SCORING_ROWS]], problem.codes[fitted]
 
 
 def _student_of(problem: Problem, used: Tensor, lessons: Tensor, taught: Tensor) -> ColumnNetwork:

@@ -9,7 +9,7 @@ import numpy as np
 from invase_service.bundle.manifest import Label, Target
 from invase_service.core.cells import category_text, is_null
 from invase_service.core.networks import Floats, Indices
-from invase_service.errors import InvaseError, printable
+from invase_service.errors import InvaseError, printable, quote
 from invase_training.core.progress import say
 from invase_training.core.settings import Task
 from invase_training.tables.reading.raw import RawTable
@@ -20,11 +20,15 @@ Model = Callable[[Any], Any]
 REPEATED_ROWS, REPEAT_TOLERANCE = 30, 1e-3
 
 
-def call_model(model: Model, frame: Any, dropped: Sequence[str], task: Task) -> Labels:
-    if not hasattr(frame, "columns"):
+def call_model(
+    model: Model, frame: Any, dropped: Sequence[str], task: Task, test: Any = None
+) -> Labels:
+    """The labels of a `test` frame's rows follow those of the first."""
+    if not hasattr(frame, "columns") or not (test is None or hasattr(test, "columns")):
         raise InvaseError("A model can only be called on a frame. Read the file into one first.")
     frame = frame[[column for column in frame.columns if str(column) not in dropped]]
-    labels = _labels(model, model(frame), len(frame), task)
+    frames = [frame] if test is None else [frame, _same_columns(test, frame)]
+    labels = _labels(model, [(model(one), len(one)) for one in frames], task)
     caller = Caller(model, frame, labels.target, int(labels.present.argmax()))
     if trouble := caller.trouble(labels):
         say(f"Warning: the model {trouble}, so only its answers to the given rows are learnt.")
@@ -57,7 +61,8 @@ class Caller:
 
     def trouble(self, labels: Labels) -> str | None:
         """Why it cannot be asked. A function may only look its answers up by the frame's index."""
-        some = np.linspace(len(labels.values) - 1, 0, REPEATED_ROWS).astype(np.intp)
+        own = int(labels.present[: len(self.frame)].sum())
+        some = np.linspace(own - 1, 0, REPEATED_ROWS).astype(np.intp)
         rows = np.flatnonzero(labels.present)[some]
         try:
             again = self.ask({str(column): rows for column in self.frame.columns})
@@ -76,11 +81,22 @@ def _take(column: Any, rows: Indices) -> Any:
     return column.take(rows).reset_index(drop=True) if hasattr(column, "iloc") else column[rows]
 
 
-def _labels(model: Model, reply: Any, rows: int, task: Task) -> Labels:
-    answers = np.asarray(reply)
-    if answers.ndim not in (1, 2) or len(answers) != rows:
-        raise InvaseError(f"The model gave shape {answers.shape} for {rows:,} rows.")
-    columns = answers.reshape(rows, -1).T
+def _same_columns(test: Any, frame: Any) -> Any:
+    for column in frame.columns:
+        if column not in test.columns:
+            raise InvaseError(f"--test: the model needs the column {quote(str(column))} there too.")
+    return test[list(frame.columns)]
+
+
+def _labels(model: Model, replies: list[tuple[Any, int]], task: Task) -> Labels:
+    """Each reply comes with the number of rows that it is for."""
+    parts = []
+    for reply, rows in replies:
+        answers = np.asarray(reply)
+        if answers.ndim not in (1, 2) or len(answers) != rows:
+            raise InvaseError(f"The model gave shape {answers.shape} for {rows:,} rows.")
+        parts.append(answers.reshape(rows, -1))
+    columns = np.concatenate(parts).T
     names = [f"prediction {i}" for i in range(len(columns))] if len(columns) > 1 else ["prediction"]
     table = RawTable.of({name: c.tolist() for name, c in zip(names, columns, strict=True)})
     estimator = getattr(model, "__self__", None)

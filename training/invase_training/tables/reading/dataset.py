@@ -1,14 +1,15 @@
 """A raw table made ready for training: features chosen, rows split and encoded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from invase_service.bundle.manifest import Feature, Target
+from invase_service.bundle.audit import Finding
+from invase_service.bundle.manifest import Feature, Split, Target
 from invase_service.bundle.summary import describe
 from invase_service.core.batch import Batch, Values
 from invase_service.core.cells import Unreadable
@@ -20,13 +21,18 @@ from invase_service.inputs.tables.own_model import ModelLayout
 from invase_training.core.outcomes import Classes, Gaussian
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
-from invase_training.core.split import split
+from invase_training.core.split import check_enough
+from invase_training.core.ties import Ties
 from invase_training.tables.layers.embedding import Column
 from invase_training.tables.problem import Problem
 from invase_training.tables.reading.columns import Forced, read_column, reason_to_leave_out
 from invase_training.tables.reading.features import bin_centres, make_feature, typical_value
 from invase_training.tables.reading.grouping import groups_of
-from invase_training.tables.reading.raw import RawTable
+from invase_training.tables.reading.ordered import Reading
+from invase_training.tables.reading.raw import RawTable, take
+from invase_training.tables.reading.splitting.hints import hints
+from invase_training.tables.reading.splitting.plan import make_plan, without_weightless
+from invase_training.tables.reading.splitting.second_table import served_codes
 from invase_training.tables.reading.targets import Ask, Labels
 
 # In standard deviations. A wild target among the audit's rows must not overflow when squared.
@@ -53,6 +59,7 @@ class Roles:
     """Those of the ignored columns that cannot be a model's inputs, such as its outputs."""
     model: Shipped | None = None
     """If there is one, it takes every column that is not ignored, and cannot run without any."""
+    split: Split = field(default_factory=Split)
 
 
 @dataclass
@@ -70,34 +77,39 @@ class Dataset:
     audit_unused: dict[str, Indices]
     """For an explained model, those rows' groups of like values in each left-out column."""
     model: Shipped | None
+    audit_ties: Ties
+    audit_weights: Floats | None
+    split: Split
+    findings: list[Finding]
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
-    rows = np.flatnonzero(labels.present)
-    if skipped := len(labels.present) - len(rows):
+    if skipped := int((~labels.present).sum()):
         say(f"Skipped {skipped:,} row(s) with no {'answer' if roles.model else 'target'}.")
-    fitted, audited = split(labels.values.argmax(1))
+    labels = without_weightless(table, labels, roles.split)
+    rows = np.flatnonzero(labels.present)
+    own, tested = np.split(rows, [rows.searchsorted(table.own_rows)])
+    check_enough(len(own), "rows to train on")
+    readings, left_out = _read_columns(table, own, roles)
+    plan = make_plan(table, labels, readings, roles.split)
+    fitted, audited = plan.fitted, plan.audited
     target = _with_scale(labels.target, labels.values[fitted, 0])
     targets = _distributions(target, labels.values)
 
     # An example made of all classes' medians would lie between them, and be like no real row.
-    groups = labels.values.argmax(1)
+    groups = labels.values[: len(own)].argmax(1)
     typical = groups == np.bincount(groups).argmax()
 
-    rank = {name: index for index, name in enumerate(roles.earlier_order)}
-    features, codes, left_out = [], [], dict(roles.ignored)
-    for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
-        if name not in left_out:
-            outcome = _feature(table, name, rows, fitted, typical, roles)
-            if isinstance(outcome, str):
-                left_out[name] = outcome
-            else:
-                features.append(outcome[0])
-                codes.append(outcome[1])
-        if name in left_out:
-            say(f"  {printable(name):28} left out: {left_out[name]}")
-    if not features:
-        raise InvaseError("No column is left to learn from. --categorical or --numeric keeps one.")
+    features, codes = [], []
+    for name, reading in readings.items():
+        feature, column = _feature(name, take(table.values(name), own), reading, fitted, typical)
+        if len(tested):
+            column = torch.cat([column, torch.from_numpy(served_codes(table, feature, tested))])
+        features.append(feature)
+        codes.append(column)
+    findings = hints(table, own, readings, left_out, roles.split)
+    for finding in findings:
+        say(f"Warning: {finding.message}")
 
     encoded = torch.stack(codes, 1)
     fitted_codes = encoded[fitted]
@@ -105,13 +117,36 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     outcome_kind = Gaussian() if target.task == "regression" else Classes(len(target.classes))
     names = [feature.name for feature in features]
     ask = None if labels.ask is None else partial(_asked, labels.ask, target, names, rows[fitted])
-    problem = Problem(fitted_codes, targets[fitted], columns, outcome_kind, settings.effort, ask)
+    weights = plan.weights_of(fitted)
+    problem = Problem(
+        fitted_codes,
+        targets[fitted],
+        columns,
+        outcome_kind,
+        settings.effort,
+        ask,
+        plan.ties.of(fitted),
+        None if weights is None else torch.from_numpy(weights).float(),
+    )
     held_out = encoded[audited], targets[audited], rows[audited]
     truth = None if labels.truth is None else _distributions(target, labels.truth[rows[audited]])
     suspects = [name for name in left_out if target.imitates_model and name not in roles.withheld]
     grouped = {name: groups_of(table, name, rows[audited]) for name in suspects}
     unused = {name: found for name, found in grouped.items() if found is not None}
-    return Dataset(features, left_out, target, problem, *held_out, truth, unused, roles.model)
+    return Dataset(
+        features,
+        left_out,
+        target,
+        problem,
+        *held_out,
+        truth,
+        unused,
+        roles.model,
+        plan.ties.of(audited),
+        plan.weights_of(audited),
+        plan.split,
+        findings,
+    )
 
 
 def _asked(ask: Ask, target: Target, names: list[str], rows: Indices, sources: Tensor) -> Tensor:
@@ -119,24 +154,46 @@ def _asked(ask: Ask, target: Target, names: list[str], rows: Indices, sources: T
     return _distributions(target, ask(dict(zip(names, rows[sources.numpy().T], strict=True))))
 
 
-def _feature(
-    table: RawTable, name: str, rows: Values, fitted: Values, typical: Mask, roles: Roles
-) -> tuple[Feature, Tensor] | str:
-    """A column's feature and codes, or the reason to leave it out."""
-    values, forced = table.values(name), roles.forced.get(name)
-    if len(rows) < len(values):
-        values = values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+def _read_columns(
+    table: RawTable, rows: Indices, roles: Roles
+) -> tuple[dict[str, Reading], dict[str, str]]:
+    """The features' readings, in their order, and the reason for each column that is left out."""
+    rank = {name: index for index, name in enumerate(roles.earlier_order)}
+    readings, left_out = {}, dict(roles.ignored)
+    for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
+        outcome = left_out.get(name) or _reading(table, name, rows, roles)
+        if isinstance(outcome, str):
+            left_out[name] = outcome
+            say(f"  {printable(name):28} left out: {outcome}")
+        else:
+            readings[name] = outcome
+    if not readings:
+        raise InvaseError("No column is left to learn from. --categorical or --numeric keeps one.")
+    return readings, left_out
+
+
+def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading | str:
+    """A column's reading, or the reason to leave it out."""
+    values, forced = take(table.values(name), rows), roles.forced.get(name)
     try:
         reading = read_column(
             name, values, table.spellings[name], forced, lambda i: table.where(rows[i])
         )
     except Unreadable as error:
         return f"a value {error}"
-    reason = reason_to_leave_out(name, reading, len(rows), "numeric" if roles.model else forced)
+    # Times that count up are no id.
+    is_kept = roles.model or name == roles.split.time
+    reason = reason_to_leave_out(name, reading, len(rows), "numeric" if is_kept else forced)
     if reason and not roles.model:
         return reason
     if reading.missing == len(rows):
         raise InvaseError(f"The model fails on every row in which {quote(name)} has a value.")
+    return reading
+
+
+def _feature(
+    name: str, values: Values, reading: Reading, fitted: Values, typical: Mask
+) -> tuple[Feature, Tensor]:
     feature = make_feature(name, reading, np.asarray(fitted))
     remark = f" ({reading.remark})" if reading.remark else ""
     say(f"  {printable(name):28} {describe(feature)}{remark}")

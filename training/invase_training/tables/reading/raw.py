@@ -11,6 +11,7 @@ import numpy as np
 
 from invase_service.bundle.manifest import Spelling
 from invase_service.core.batch import Values, match_columns, series_values
+from invase_service.core.networks import Indices
 from invase_service.errors import InvalidInput, InvaseError, quote, suggest
 from invase_service.files.reading import open_table
 from invase_service.files.source import ReadOptions, chunk_rows, spellings_of
@@ -25,6 +26,10 @@ class RawTable:
     notes: list[str]
     is_typed: bool = True
     """Whether text is known to be text. In a CSV, numbers are text too."""
+    test_rows: int = 0
+    """How many of the last rows came from --test."""
+    test_place: str = "row"
+    not_in_test: Sequence[str] = ()
 
     @classmethod
     def of(cls, columns: dict[str, Values], options: ReadOptions | None = None) -> Self:
@@ -43,7 +48,13 @@ class RawTable:
             values += part.tolist() if isinstance(part, np.ndarray) else part
         return values
 
+    @property
+    def own_rows(self) -> int:
+        return len(self.places) - self.test_rows
+
     def where(self, row: int) -> str:
+        if row >= self.own_rows:
+            return f"{self.test_place} {self.places[row]} of the test table"
         return f"{self.place} {self.places[row]}"
 
     def column(self, name: str, option: str) -> str:
@@ -54,6 +65,13 @@ class RawTable:
             shown = ", ".join(map(quote, list(self.parts)[:8])) + ", …" * (len(self.parts) > 8)
             hint = suggest(name, self.parts) or f" The columns are {shown}."
             raise InvaseError(f"{option}: there is no column {quote(name)}.{hint}") from None
+
+
+def take(values: Values, rows: Indices) -> Values:
+    """`rows` are in rising order."""
+    if len(rows) == len(values):
+        return values
+    return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
 
 def load_table(data: Any, wanted: Sequence[str], options: ReadOptions) -> RawTable:

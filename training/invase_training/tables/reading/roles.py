@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from invase_service.bundle.manifest import Split
 from invase_service.errors import InvaseError, quote
 from invase_training.core.decision import with_decision
 from invase_training.core.progress import say
@@ -13,7 +14,8 @@ from invase_training.tables.reading.columns import Forced
 from invase_training.tables.reading.dataset import Dataset, Roles, prepare
 from invase_training.tables.reading.own.comparison import compare_scores
 from invase_training.tables.reading.own.labelling import label_with_model, open_model
-from invase_training.tables.reading.raw import load_table
+from invase_training.tables.reading.raw import RawTable, load_table
+from invase_training.tables.reading.splitting.second_table import with_test_rows
 from invase_training.tables.reading.targets import Labels, read_probabilities, read_target
 from invase_training.tables.reading.true_labels import with_true_labels
 
@@ -53,14 +55,23 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     check_enough(len(table.places), "rows")
     answers = dict.fromkeys(outputs, "it holds the model's scores" if file else "it is the target")
     answers |= dict.fromkeys(true_labels, "it holds the true labels")
-    ignored = dict.fromkeys(dropped, "--drop") | answers
-    roles = Roles(ignored, forced, request.earlier_order, list(ignored if model else answers))
+    asked = _asked_split(request, table, list(answers))
+    pairs = [(asked.group, "--group"), (asked.weight, "--weight")]
+    aside = {name: option for name, option in pairs if name is not None}
+    ignored = dict.fromkeys(dropped, "--drop") | aside | answers
+    withheld = list(ignored if model else answers)
+    roles = Roles(ignored, forced, request.earlier_order, withheld, split=asked)
+    if asked.test:
+        wanted = [*answers, *aside, *_listed(asked.time)]
+        table = with_test_rows(table, request.test, wanted, request.reading)
 
     if file:
         named = [table.column(name, "--model-input") for name in _listed(request.model_inputs)]
         labels = label_with_model(file, table, roles, named, request.task, true_labels)
     elif model:
-        labels = call_model(model, data, dropped + true_labels, request.task)
+        labels = call_model(
+            model, data, [*dropped, *aside, *true_labels], request.task, request.test
+        )
     elif len(outputs) > 1:
         labels = read_probabilities(table, outputs)
     else:
@@ -71,7 +82,7 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     labels.target = with_decision(labels.target, request)
     if file and outputs:
         compare_scores(table, outputs, labels)
-    check_enough(int(labels.present.sum()), "rows with a target")
+    check_enough(int(labels.present[: table.own_rows].sum()), "rows with a target")
     for note in table.notes:
         say(note)
     classes = labels.target.classes
@@ -82,6 +93,19 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     )
     _list_classes(labels)
     return prepare(table, labels, roles, settings)
+
+
+def _asked_split(request: Request, table: RawTable, answers: list[str]) -> Split:
+    named: dict[str, str] = {}
+    for key in ("time", "group", "weight"):
+        names = [table.column(name, f"--{key}") for name in _listed(getattr(request, key))]
+        if len(names) > 1:
+            raise InvaseError(f"--{key} takes one column. Join yours into one.")
+        for name in names:
+            if name in [*answers, *named.values()]:
+                raise InvaseError(f"--{key}: {quote(name)} is already named by another option.")
+            named[key] = name
+    return Split.model_validate(named | {"test": request.test is not None})
 
 
 def _list_classes(labels: Labels) -> None:

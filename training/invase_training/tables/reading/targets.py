@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +48,12 @@ class Labels:
     """Where the labels come from a model that can be asked about other rows too."""
     truth: NDArray[np.floating] | None = None
     """A model's true labels for all of the table's rows, laid out as `values`, or NaN."""
+
+    def only(self, kept: NDArray[np.bool_]) -> "Labels":
+        """`kept` says which of the rows that have a target go on having one."""
+        present = self.present.copy()
+        present[self.present] = kept
+        return replace(self, present=present, values=self.values[kept])
 
 
 def read_target(

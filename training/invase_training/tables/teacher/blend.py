@@ -51,8 +51,8 @@ class Blend:
         self.members = {name: trials[name].finish() for name in self.weights}
         self.spread = None
         if self.loss.is_number:
-            means, errors = self.loss.predictions(scores), self.loss.slopes(scores, rows)
-            self.spread = Spread(problem.codes[rows], means[:, 0], errors[:, 0])
+            means, errors = self.loss.predictions(scores), self.loss.errors(scores, rows)
+            self.spread = Spread(problem, rows, means[:, 0], errors[:, 0])
 
     def __call__(self, codes: Tensor) -> Tensor:
         """A distribution for each row."""
@@ -75,10 +75,9 @@ class Blend:
 
 
 def make_folds(problem: Problem) -> list[Fold]:
-    rows = torch.arange(problem.rows)
     parts = max(FOLDS, problem.rows // MAX_HELD_OUT)
     count = min(parts, math.ceil(parts * ENOUGH_SCORES / problem.rows / Loss(problem).width))
-    return [Fold(rows[rows % parts != fold], rows[fold::parts]) for fold in range(count)]
+    return [Fold(*map(torch.from_numpy, fold)) for fold in problem.ties.folds(parts, count)]
 
 
 def _choose(

@@ -53,9 +53,15 @@ class Loss:
             self.targets, self.start = problem.targets[:, 1:], prior.diff()
         else:
             self.targets, self.start = problem.targets, prior
-        self.width = len(self.start)
+        self.width, self._weights = len(self.start), problem.weights
 
     def __call__(self, scores: Tensor, rows: Tensor) -> Tensor:
+        return self.weighted(self._unweighted(scores, rows)[:, None], rows)[:, 0]
+
+    def weighted(self, values: Tensor, rows: Tensor) -> Tensor:
+        return values if self._weights is None else values * self._weights[rows, None]
+
+    def _unweighted(self, scores: Tensor, rows: Tensor) -> Tensor:
         scores, targets = self.start + scores, self.targets[rows]
         if self.is_number:
             return (scores - targets)[:, 0].square() / 2
@@ -69,6 +75,9 @@ class Loss:
         return scores.softmax(1) if self.width > 1 else scores.sigmoid()
 
     def slopes(self, scores: Tensor, rows: Tensor) -> Tensor:
+        return self.weighted(self.errors(scores, rows), rows)
+
+    def errors(self, scores: Tensor, rows: Tensor) -> Tensor:
         return self.predictions(scores) - self.targets[rows]
 
     def ridge(self, design: Any, rows: Tensor, penalty: float, start: Any = None) -> Any:

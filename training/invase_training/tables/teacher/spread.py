@@ -4,6 +4,7 @@ import lightgbm
 import torch
 from torch import Tensor
 
+from invase_training.tables.problem import Problem
 from invase_training.tables.teacher.scores import is_positive, strongest
 from invase_training.tables.teacher.trees import SETTINGS
 
@@ -20,18 +21,24 @@ VARYING_ERRORS = 2
 class Spread:
     """One spread for all rows, unless small trees on the columns and the mean do better."""
 
-    def __init__(self, codes: Tensor, means: Tensor, errors: Tensor) -> None:
+    def __init__(self, problem: Problem, rows: Tensor, means: Tensor, errors: Tensor) -> None:
+        codes = problem.codes[rows]
+        weights = torch.ones(len(rows)) if problem.weights is None else problem.weights[rows]
+        weights = weights / weights.mean()
         inputs, squares = torch.column_stack([codes, means]), errors.square() + MIN_SPREAD**2
-        self.variance = squares.mean()
-        ratios, halves = squares / self.variance, torch.arange(len(codes)) % 2 == 0
+        self.variance = (weights * squares).mean()
+        ratios = squares / self.variance
+        halves = torch.from_numpy(problem.ties.of(rows.numpy()).parts(2) == 0)
         unseen = torch.ones(len(codes))
         for half in (halves, ~halves):
-            unseen[half] = _predict(_fit(inputs[~half], ratios[~half]), inputs[half])
+            unseen[half] = _predict(
+                _fit(inputs[~half], ratios[~half], weights[~half]), inputs[half]
+            )
         # Trees that are fitted to noisy squares expect too little of new rows.
-        self.inflation = (ratios / unseen).mean()
+        self.inflation = (weights * ratios / unseen).mean()
         unseen *= self.inflation
-        varies = is_positive(ratios - ratios / unseen - unseen.log(), VARYING_ERRORS)
-        self.booster = _fit(inputs, ratios) if varies else None
+        varies = is_positive(weights * (ratios - ratios / unseen - unseen.log()), VARYING_ERRORS)
+        self.booster = _fit(inputs, ratios, weights) if varies else None
 
     def __call__(self, codes: Tensor, means: Tensor) -> Tensor:
         if self.booster is None:
@@ -43,8 +50,8 @@ class Spread:
         return strongest(self.booster.feature_importance("gain")[:-1]) if self.booster else []
 
 
-def _fit(inputs: Tensor, ratios: Tensor) -> lightgbm.Booster:
-    data = lightgbm.Dataset(inputs.numpy(), ratios.numpy())
+def _fit(inputs: Tensor, ratios: Tensor, weights: Tensor) -> lightgbm.Booster:
+    data = lightgbm.Dataset(inputs.numpy(), ratios.numpy(), weight=weights.numpy())
     return lightgbm.train(SETTINGS | BOOSTING, data, ROUNDS)
 
 

@@ -68,7 +68,8 @@ def try_trees(problem: Problem, folds: list[Fold], random_cuts: bool = False) ->
         scores, rows = unpacked(raw, data)
         said = loss.predictions(scores)
         curvature = torch.ones_like(said) if loss.is_number else said * (1 - said) + 1e-6
-        return (said - loss.targets[rows]).squeeze(1).numpy(), curvature.squeeze(1).numpy()
+        slopes, curvature = (loss.weighted(v, rows) for v in (said - loss.targets[rows], curvature))
+        return slopes.squeeze(1).numpy(), curvature.squeeze(1).numpy()
 
     def metric(raw: Any, data: lightgbm.Dataset) -> tuple[str, float, bool]:
         return "loss", float(loss(*unpacked(raw, data)).mean()), False
@@ -100,7 +101,8 @@ def try_trees(problem: Problem, folds: list[Fold], random_cuts: bool = False) ->
 
     def finish() -> Trees:
         share = len(folds[0].fitted) / problem.rows
-        if share >= NEARLY_ALL:
+        # In time, the rows that a fold lacks are the latest, which matter most.
+        if share >= NEARLY_ALL and problem.ties.times is None:
             return models[0]
         return Trees(problem, lightgbm.train(settings, data, round(tried.best_iteration / share)))
 

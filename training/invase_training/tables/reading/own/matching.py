@@ -104,6 +104,11 @@ def _check(taken: Sequence[str], needed: int, ignored: Mapping[str, str], is_nam
                 f"--drop: the model takes {quote(column)}, so it cannot run without it, and "
                 "hiding it would put its effect down to other columns."
             )
+        if ignored.get(column) in ("--group", "--weight"):
+            raise InvaseError(
+                f"{ignored[column]}: the model takes {quote(column)}, but a column named there is "
+                "no feature. Copy it under another name, and name the copy."
+            )
         if column in ignored:
             raise InvaseError(f"The model takes {quote(column)}, so that cannot be its answer too.")
     if len(taken) == needed:
