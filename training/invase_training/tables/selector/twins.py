@@ -21,6 +21,6 @@ def handicaps(predictor: SummedNetwork, outcome: Outcome, codes: Tensor) -> Tens
     alone = outcome.distribution(predictor.outputs(terms))
     moves = (alone - alone.mean(0)).transpose(0, 1).flatten(1)
     told = moves.square().sum(1)
-    twins = (torch.corrcoef(moves) > LEAST_CORRELATION).triu(1)
+    twins = (torch.atleast_2d(torch.corrcoef(moves)) > LEAST_CORRELATION).triu(1)
     later_wins = told > CLEAR_LEAD * told[:, None]
     return HANDICAP * ((twins & later_wins).any(1) | (twins & ~later_wins).any(0))
