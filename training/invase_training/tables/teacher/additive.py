@@ -58,8 +58,36 @@ def try_additive(problem: Problem, folds: list[Fold]) -> Trial:
         error = float(loss(scores, held_out).mean())
         if error > (1 - MIN_GAIN) * lowest:
             break
-        lowest, best, chosen = error, scores, (penalty, weights[0])
-    return Trial(best, lambda: Additive(problem, basis @ fit(torch.arange(problem.rows), *chosen)))
+        lowest, best, chosen, tables = (
+            error,
+            scores,
+            (penalty, weights[0]),
+            [basis @ w for w in weights],
+        )
+
+    def finish() -> Additive:
+        table = basis @ fit(torch.arange(problem.rows), *chosen)
+        sizes = [len(column.counts) for column in problem.columns]
+        table[:-1][np.repeat(_harmful(problem, folds, tables, best), sizes)] = 0
+        return Additive(problem, table)
+
+    return Trial(best, finish)
+
+
+def _harmful(problem: Problem, folds: list[Fold], tables: list[Any], scores: Tensor) -> list[bool]:
+    """Whether held-out rows are better off without each column. Such noise would be selected."""
+    loss, rows = Loss(problem), torch.cat([fold.held_out for fold in folds])
+    harmful, start, usual = [], 0, loss(scores, rows).mean()
+    for index, column in enumerate(problem.columns):
+        parts = zip(tables, folds, strict=True)
+        terms = [
+            table[start + problem.codes[fold.held_out, index].numpy()] for table, fold in parts
+        ]
+        harmful.append(
+            bool(loss(scores - torch.from_numpy(np.concatenate(terms)), rows).mean() < usual)
+        )
+        start += len(column.counts)
+    return harmful
 
 
 def _basis(column: Column) -> Any:

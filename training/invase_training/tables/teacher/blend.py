@@ -30,9 +30,9 @@ FOLDS, ENOUGH_SCORES, MAX_HELD_OUT = 5, 1500, 10_000
 PULL = 5
 # A member with less than this share of the weight is not worth its time.
 MIN_SHARE = 0.08
-# The other members lean a little on every column, which clutters selections. So a rule that beats
-# them stands alone, unless they improve it by this many standard errors.
-CLUTTER_ERRORS = 2
+# The other members lean a little on every column, which clutters selections. So the rule stands
+# alone unless they improve it by this many standard errors, or twice as many if it beats them.
+CLUTTER_ERRORS = 1
 # The blend must beat guessing by this many, or noise would be explained as if it were a rule.
 GUESSING_ERRORS = 2
 # Fewer rows at once would be slower, and more would cost memory.
@@ -97,7 +97,7 @@ def _choose(
         alone, others = blend(["rule"]), blend([name for name in trials if name != "rule"])
         losses = loss(alone[1], rows)
         is_best = losses.mean() < loss(others[1], rows).mean()
-        if is_best and not is_positive(losses - loss(scores, rows), CLUTTER_ERRORS):
+        if not is_positive(losses - loss(scores, rows), CLUTTER_ERRORS * (2 if is_best else 1)):
             weights, scores = alone
     if is_positive(loss(0 * scores, rows) - loss(scores, rows), GUESSING_ERRORS):
         return weights, scores

@@ -30,6 +30,8 @@ SETTINGS = {
     "lambda_l2": 1.0,
     # LightGBM's own 100 would leave a small table's categories unused.
     "min_data_per_group": 20,
+    # Rarer categories are left to the additive member, since trees would sort them by their noise.
+    "cat_smooth": 30,
     # The codes are bins already, and LightGBM's own 255 would merge some.
     "max_bin": 511,
     # A table whose every column is too rare to split must still be accepted.
