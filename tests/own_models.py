@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import pandas as pd
 
-from invase_service.core.batch import from_frame
 from invase_service.core.notices import Warnings
 from invase_service.core.session import Session
+from invase_service.core.tables import table_of
 from invase_service.inputs.tables.encoding import TableEncoder
 from invase_service.inputs.tables.own_model import OwnModel
 from invase_training.core.request import Request
@@ -33,6 +33,6 @@ def read(folder, model, data=NUMBERS, **options):
 def answers(dataset, frame):
     """What their model says of `frame`, fed as it is in serving."""
     features, shipped = dataset.features, dataset.model
-    batch = from_frame(frame, [feature.name for feature in features])
+    batch = table_of(frame).batch([feature.name for feature in features])
     table = TableEncoder(features).encode(batch, Warnings())
     return OwnModel(Session(shipped.content), shipped.layout, features).answer(table.read)

@@ -5,8 +5,9 @@ import base64
 import json
 import random
 import time
+from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, Self
@@ -15,22 +16,24 @@ import httpx
 import numpy as np
 
 from invase_service.bundle.manifest import Label
-from invase_service.core.cells import is_null
+from invase_service.core.batch import listed
+from invase_service.core.cells import category_text, is_null
 from invase_service.core.results import (
     Explanation,
     Prediction,
     explanation_from_json,
-    prediction_from_json,
+    predictions_from_json,
 )
 from invase_service.core.sent import check_count, gather
+from invase_service.core.tables import FRAME_HEADER, Table, understood
 from invase_service.errors import InvaseError, printable
 
 RETRIED = {429, 502, 503, 504}
 MAX_WAIT = 30.0
 
-# Yields a request's path and body, or seconds to sleep, and is sent the outcome. So the two
-# clients share all their logic, and differ only in how they wait.
-Exchange = Generator[tuple[str, bytes] | float, Any, list[Any]]
+# Yields a request's path, body and headers, or seconds to sleep, and is sent the outcome. So the
+# two clients share all their logic, and differ only in how they wait.
+Exchange = Generator[tuple[str, bytes, dict[str, str]] | float, Any, tuple[list[Any], list[Any]]]
 
 
 class ServiceError(InvaseError):
@@ -75,18 +78,22 @@ class _Calls:
     def _batches(
         self, path: str, key: str, instances: Any, predictions: Any = None, **fields: Any
     ) -> Exchange:
-        sent, columns = gather(predictions, instances)
-        rows, size = _rows(instances, columns), self._batch_size
+        """Gives each row's result, and the warnings that came beside them."""
+        rows, size, headers = understood(instances), self._batch_size, {}
+        sent, columns = gather(predictions, rows)
+        if isinstance(rows, Table):
+            rows, headers = _rows(rows, columns), {FRAME_HEADER: "true"}
         check_count(sent, len(rows))
         fields["model"] = fields["model"] or self._model
         results: list[Any] = []
+        warnings: list[Any] = []
         while (start := len(results)) < len(rows):
             batch = rows[start : start + size]
             if sent is not None:
                 fields["predictions"] = sent[start : start + size]
-            body = json.dumps(fields | {"instances": batch}, default=_plain).encode()
+            body = json.dumps(fields | {"instances": batch}, default=_plain, skipkeys=True).encode()
             for attempt in range(self._retries + 1):
-                outcome = yield path, body
+                outcome = yield path, body, headers
                 reached = isinstance(outcome, httpx.Response)
                 if attempt == self._retries or (reached and outcome.status_code not in RETRIED):
                     break
@@ -103,7 +110,8 @@ class _Calls:
                 reply = outcome.json()
                 fields |= {"model": reply["model"], "version": reply["version"]}
                 results += reply[key]
-        return results
+                warnings += reply.get("warnings") or [[]] * len(reply[key])
+        return results, warnings
 
 
 class Client(_Calls):
@@ -134,7 +142,7 @@ class Client(_Calls):
             version=version,
             **fields,
         )
-        return list(map(explanation_from_json, self._drive(calls)))
+        return list(map(explanation_from_json, self._drive(calls)[0]))
 
     def predict(
         self,
@@ -148,7 +156,7 @@ class Client(_Calls):
         calls = self._batches(
             "/predict", "predictions", instances, model=model, version=version, keep=keep
         )
-        return list(map(prediction_from_json, self._drive(calls)))
+        return predictions_from_json(*self._drive(calls))
 
     def close(self) -> None:
         """Close the connections."""
@@ -169,7 +177,7 @@ class Client(_Calls):
             try:
                 step = exchange.send(outcome)
                 if isinstance(step, tuple):
-                    outcome = self._http.post(step[0], content=step[1])
+                    outcome = self._http.post(step[0], content=step[1], headers=step[2])
                 else:
                     time.sleep(step)
             except httpx.TransportError as error:
@@ -206,7 +214,7 @@ class AsyncClient(_Calls):
             version=version,
             **fields,
         )
-        return list(map(explanation_from_json, await self._drive(calls)))
+        return list(map(explanation_from_json, (await self._drive(calls))[0]))
 
     async def predict(
         self,
@@ -220,7 +228,7 @@ class AsyncClient(_Calls):
         calls = self._batches(
             "/predict", "predictions", instances, model=model, version=version, keep=keep
         )
-        return list(map(prediction_from_json, await self._drive(calls)))
+        return predictions_from_json(*await self._drive(calls))
 
     async def aclose(self) -> None:
         """Close the connections."""
@@ -241,7 +249,7 @@ class AsyncClient(_Calls):
             try:
                 step = exchange.send(outcome)
                 if isinstance(step, tuple):
-                    outcome = await self._http.post(step[0], content=step[1])
+                    outcome = await self._http.post(step[0], content=step[1], headers=step[2])
                 else:
                     await asyncio.sleep(step)
             except httpx.TransportError as error:
@@ -269,19 +277,23 @@ def _choices(
     }
 
 
-def _rows(instances: Any, without: Sequence[str]) -> list[Any]:
-    if not hasattr(instances, "columns"):
-        return [instances] if isinstance(instances, Mapping) else list(instances)
-    labels = [label for label in instances.columns if str(label) not in without]
-    names = [str(label) for label in labels]
-    columns = [[None if is_null(v) else v for v in instances[c].to_list()] for c in labels]
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+def _rows(table: Table, without: Sequence[str]) -> list[Any]:
+    names, columns = table.names, {}
+    counts = Counter(names)
+    for place, name in enumerate(names):
+        if name not in without:
+            # JSON has no repeated keys. Padded, the service still sees that they share a name.
+            key = name + " " * (place + 1) * (counts[name] > 1)
+            columns[key] = [None if is_null(v) else v for v in listed(table.values(place))]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _plain(value: Any) -> Any:
     """A value that `json` does not know, as one that it does."""
-    if type(value).__name__ in ("NAType", "NaTType"):
+    if is_null(value) and not isinstance(value, np.floating):
         return None
+    if isinstance(value, date | timedelta | np.timedelta64):
+        return category_text(value)
     if isinstance(value, Path):
         value = value.read_bytes()
     if isinstance(value, bytes):

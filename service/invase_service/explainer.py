@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Label
@@ -14,12 +14,11 @@ from invase_service.core.results import (
     Explanation,
     Prediction,
     explanation_from_json,
-    prediction_from_json,
+    predictions_from_json,
 )
 from invase_service.core.sheet import Sheet, highest
+from invase_service.core.tables import table_of, understood
 from invase_service.loading import Model, load_model, warm_up
-
-Frame = TypeVar("Frame")
 
 
 class Explainer:
@@ -80,7 +79,7 @@ class Explainer:
         until_agreed: bool | None = None,
         predictions: Any = None,
     ) -> Sequence[Explanation]:
-        """Explain each of `instances`: a list of dicts, or a pandas or polars frame.
+        """Explain each of `instances`: a list of dicts, a frame, or a dict of columns.
 
         Features whose probability exceeds `threshold` are selected, `max_features` at most.
         `reasons` adds each one's signed effect, on the probability of the class `toward`.
@@ -95,7 +94,7 @@ class Explainer:
 
     def explain_frame(
         self,
-        frame: Frame,
+        frame: Any,
         *,
         threshold: float = 0.5,
         max_features: int | None = None,
@@ -105,9 +104,10 @@ class Explainer:
         until_agreed: bool | None = None,
         predictions: Any = None,
         top: int | None = None,
-    ) -> Frame:
-        """Like `explain`, from a pandas or polars frame to one of the same kind and index.
+    ) -> Any:
+        """Like `explain`, from a frame to one of the same kind and index.
 
+        A lazy frame gives an eager one, and anything that is no frame gives a pandas frame.
         With `reasons=N` it holds the frame's own columns, the prediction, and each row's N largest
         reasons; with `toward`, only those that push toward that class. `top=K` keeps the K rows
         with the highest probability or value, in that order.
@@ -115,21 +115,25 @@ class Explainer:
         sheet = Sheet(self._bundle.manifest, reasons, toward, top)
         options = sheet.options(threshold, max_features, contributions, until_agreed)
         sheet.check_flat(options)
-        batch = self._engine.batch(frame, predictions)
+        instances = understood(frame)
+        batch = self._engine.batch(instances, predictions)
         if sheet.reasons:
             # Other columns are carried along, so they need no warning.
             batch = replace(batch, surplus=())
         answers = self._engine.explain(batch, options)
         join = frames.beside if sheet.reasons else frames.frame_like
-        explained: Frame = join(frame, sheet.columns(answers))
+        explained = join(frames.frame_of(table_of(instances)), sheet.columns(answers))
         if sheet.top:
             explained = frames.take(explained, highest(sheet.scores(answers), sheet.top))
         return explained
 
     def predict(self, instances: Any, *, keep: Sequence[str] | None = None) -> Sequence[Prediction]:
-        """The full prediction for each instance or, with `keep`, that from those features alone."""
-        predictions, _ = self._engine.predict(self._engine.batch(instances), keep)
-        return list(map(prediction_from_json, predictions))
+        """The full prediction for each instance or, with `keep`, that from those features alone.
+
+        Each has the `warnings` of its instance.
+        """
+        predictions, warnings = self._engine.predict(self._engine.batch(instances), keep)
+        return predictions_from_json(predictions, warnings.by_row(len(predictions)))
 
     def __reduce__(self) -> tuple[type[Self], tuple[Bundle]]:
         return type(self), (self._bundle,)

@@ -54,7 +54,7 @@ def train(
 ) -> Explainer:
     """Train on `data`, write a new version under `out`, and return an `Explainer` of it.
 
-    `data` is a pandas or polars frame, or the path of a table file. Give `target`, the column to
+    `data` is a table in memory, such as a frame, or a file's path. Give `target`, the column to
     predict, or else `predictions`, to explain a model that you already have: the column or
     columns that hold its outputs, or its `predict` or `predict_proba`, which is called with the
     frame, less the columns in `drop`, and then with many mixtures of its rows. With both,

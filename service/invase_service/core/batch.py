@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Spelling
@@ -43,6 +44,11 @@ class Batch:
         return len(self.columns[0])
 
 
+def listed(values: Values) -> list[Any]:
+    items: list[Any] = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    return items
+
+
 def from_rows(rows: Sequence[Any], names: Sequence[str]) -> Batch:
     try:
         if not all(type(row) is dict or isinstance(row, Mapping) for row in rows):
@@ -55,13 +61,6 @@ def from_rows(rows: Sequence[Any], names: Sequence[str]) -> Batch:
     return Batch(columns or [()] * len(names), STRICT, surplus)
 
 
-def from_frame(frame: Any, names: Sequence[str]) -> Batch:
-    """A pandas or polars frame."""
-    labels = list(frame.columns)
-    present = [str(label) for label in labels]
-    return from_columns(present, lambda index: series_values(frame[labels[index]]), names)
-
-
 def from_columns(
     present: Sequence[str], read: Callable[[int], Values], names: Sequence[str]
 ) -> Batch:
@@ -70,17 +69,6 @@ def from_columns(
     indices = {name: index for index, name in enumerate(present)}
     columns = [read(indices[name]) for name in found]
     return Batch(columns, surplus=[(range(len(columns[0])), set(present) - set(found))])
-
-
-def series_values(series: Any) -> Values:
-    """Numbers as an array, which is quick; anything else as Python objects, which is exact."""
-    if str(series.dtype).lower().startswith(("float", "int", "uint")):
-        array: NDArray[Any] = series.to_numpy()
-        is_whole = "int" in str(series.dtype).lower()
-        if array.dtype.kind in ("iu" if is_whole else "f"):
-            return array
-    values: list[Any] = series.to_list()
-    return values
 
 
 def match_columns(names: Sequence[str], present: Sequence[str]) -> list[str]:

@@ -84,9 +84,7 @@ def is_null(value: Any) -> bool:
     """None, NaN, or a frame library's own null."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return True
-    return isinstance(
-        value, float | Decimal | np.floating | np.datetime64 | np.timedelta64
-    ) and bool(value != value)
+    return isinstance(value, _NAN_TYPES) and bool(value != value)
 
 
 def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:

@@ -1,16 +1,15 @@
 """From a batch to arrays of answers: the logic that every protocol, file and the audit share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
-from invase_service.core import batch as batches
 from invase_service.core.agreement import Extender, Predict, limited
 from invase_service.core.answers import Answers
-from invase_service.core.batch import Batch
+from invase_service.core.batch import Batch, from_rows
 from invase_service.core.intervals import intervals
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.core.notices import Warnings, unknown_key_warnings
@@ -24,6 +23,7 @@ from invase_service.core.predictions import (
 )
 from invase_service.core.reasons import BatchReasons, adding_up
 from invase_service.core.sent import check_count, gather, read_sent, refusal
+from invase_service.core.tables import Table, understood
 from invase_service.errors import Fault, InvalidInput, quote, suggest
 
 # No class is ever given probability 0, so that every divergence is finite.
@@ -42,16 +42,15 @@ class Engine:
         self._is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
     def batch(self, instances: Any, predictions: Any = None) -> Batch:
-        """From a frame, a sequence of rows, or one row."""
-        if hasattr(instances, "columns"):
-            batch = batches.from_frame(instances, self.networks.keys)
-        else:
-            rows = [instances] if isinstance(instances, Mapping) else list(instances)
-            batch = batches.from_rows(rows, self.networks.keys)
+        """From anything that `understood` takes: a frame, rows, or one row."""
+        instances, keys = understood(instances), self.networks.keys
+        batch = (
+            instances.batch(keys) if isinstance(instances, Table) else from_rows(instances, keys)
+        )
         if predictions is None:
             return batch
         sent, columns = gather(predictions, instances)
-        surplus = [(at, set(keys).difference(columns)) for at, keys in batch.surplus]
+        surplus = [(at, set(extra).difference(columns)) for at, extra in batch.surplus]
         return replace(batch, surplus=surplus, sent=sent)
 
     def check(self, options: Options, with_predictions: bool = False) -> None:

@@ -13,8 +13,20 @@ def _about(description: str) -> Any:
     return Field(description=description)
 
 
+class _Warned:
+    """Warnings are no field of a prediction, so they play no part in its equality or its JSON."""
+
+    __slots__ = ("_warnings",)
+    _warnings: list["Notice"]
+
+    @property
+    def warnings(self) -> list["Notice"]:
+        """Those that `predict` gave. Inside an explanation, see the explanation's own."""
+        return getattr(self, "_warnings", [])
+
+
 @dataclass(slots=True)
-class ClassPrediction:
+class ClassPrediction(_Warned):
     """A prediction of a class."""
 
     label: Annotated[
@@ -24,7 +36,7 @@ class ClassPrediction:
 
 
 @dataclass(slots=True)
-class ValuePrediction:
+class ValuePrediction(_Warned):
     """A prediction of a number."""
 
     value: Annotated[float, _about("The predicted value, in the target's units.")]
@@ -133,6 +145,17 @@ def prediction_from_json(fields: dict[str, Any]) -> Prediction:
     return ValuePrediction(fields["value"], fields["std"], fields.get("interval"))
 
 
+def predictions_from_json(predictions: list[Any], warnings: list[Any]) -> list[Prediction]:
+    results = list(map(prediction_from_json, predictions))
+    for result, notices in zip(results, warnings, strict=True):
+        result._warnings = _notices(notices)
+    return results
+
+
+def _notices(warnings: list[dict[str, Any]]) -> list[Notice]:
+    return [Notice(w["feature"], w["code"], w["message"]) for w in warnings]
+
+
 def explanation_from_json(fields: dict[str, Any]) -> Explanation:
     return Explanation(
         fields["selected_features"],
@@ -140,7 +163,7 @@ def explanation_from_json(fields: dict[str, Any]) -> Explanation:
         prediction_from_json(fields["masked_prediction"]),
         prediction_from_json(fields["full_prediction"]),
         fields["divergence"],
-        [Notice(w["feature"], w["code"], w["message"]) for w in fields["warnings"]],
+        _notices(fields["warnings"]),
         fields.get("contributions"),
         fields.get("boxes"),
         _reasons_from_json(fields["reasons"]) if fields.get("reasons") else None,

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from invase_service.bundle.manifest import Target
-from invase_service.core.batch import match_columns
+from invase_service.core.batch import listed, match_columns
 from invase_service.core.cells import NUMBER_TYPES, Unreadable
+from invase_service.core.dtypes import column_values, library_of
 from invase_service.core.networks import Floats
 from invase_service.core.predictions import class_index
+from invase_service.core.tables import Table, table_of
 from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
 
 # Probabilities that were rounded to two places may miss 1 by this much. They are scaled to fit,
@@ -30,22 +32,24 @@ def check_count(sent: Sequence[Any] | None, instances: int) -> None:
         raise refusal(f"must hold one for each instance: {instances:,}, and not {len(sent):,}")
 
 
-def gather(predictions: Any, instances: Any) -> tuple[list[Any] | None, list[str]]:
+def gather(predictions: Any, instances: Table | list[Any]) -> tuple[list[Any] | None, list[str]]:
     """What Python callers pass, as a request's list, and the frame's columns that it came from."""
     if predictions is None:
         return None, []
     names = [predictions] if isinstance(predictions, str) else predictions
+    if isinstance(instances, Table) and isinstance(names, tuple) and str(names) in instances.names:
+        names = [str(names)]
     if isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names):
-        if hasattr(instances, "columns"):
-            labels = {str(label): label for label in instances.columns}
-            found = find_columns(names, [str(label) for label in instances.columns])
-            return by_row({name: instances[labels[name]].to_list() for name in found}), found
+        if isinstance(instances, Table):
+            found = find_columns(names, instances.names)
+            return _by_row(instances, found), found
         if isinstance(predictions, str):
             raise refusal("can name a column only if the instances are a frame")
-    if hasattr(predictions, "columns"):
-        present = [str(label) for label in predictions.columns]
-        find_columns(present, present)
-        return by_row({str(c): predictions[c].to_list() for c in predictions.columns}), []
+    if library_of(predictions) == "pyarrow" and hasattr(predictions, "type"):
+        predictions = column_values(predictions)
+    elif any(hasattr(type(predictions), name) for name in ("columns", "collect")):
+        table = table_of(predictions)
+        return _by_row(table, find_columns(table.names, table.names)), []
     if hasattr(predictions, "tolist"):
         predictions = predictions.tolist()
     if isinstance(predictions, Mapping | bytes) or not isinstance(predictions, Iterable):
@@ -64,6 +68,10 @@ def find_columns(names: Sequence[str], present: Sequence[str]) -> list[str]:
     if len(set(found)) < len(found):
         raise refusal("a column is named twice")
     return found
+
+
+def _by_row(table: Table, names: Sequence[str]) -> list[Any]:
+    return by_row({name: listed(table.values(table.names.index(name))) for name in names})
 
 
 def by_row(columns: Mapping[str, Sequence[Any]]) -> list[Any]:

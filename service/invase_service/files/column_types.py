@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from invase_service.bundle.manifest import Spelling
 from invase_service.core import cells
-from invase_service.core.batch import Values
+from invase_service.core.batch import Values, listed
 from invase_service.core.sheet import Columns
-from invase_service.files.values import as_text, is_numeric, listed
+from invase_service.files.values import as_text, is_numeric
 
 # A spreadsheet keeps 15 digits, so a longer whole number is an id that it would spoil.
 LARGEST_WHOLE = 10**15 - 1

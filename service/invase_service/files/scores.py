@@ -5,10 +5,9 @@ from typing import Any
 
 from invase_service.bundle.manifest import Target
 from invase_service.core import cells, sent
-from invase_service.core.batch import Values
+from invase_service.core.batch import Values, listed
 from invase_service.errors import quote
 from invase_service.files.source import ReadOptions, spellings_of
-from invase_service.files.values import listed
 
 
 class ScoreColumns:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from invase_service.core.batch import Values
+from invase_service.core.batch import Values, listed
 from invase_service.core.networks import Floats, Indices
 from invase_service.core.sheet import Columns, highest
-from invase_service.files.values import listed
 
 Scored = tuple[Columns, Floats]
 

@@ -8,11 +8,6 @@ import numpy as np
 from invase_service.core.batch import Values
 
 
-def listed(values: Values) -> list[Any]:
-    items: list[Any] = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    return items
-
-
 def is_numeric(values: Values) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
 

@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from invase_service.core.batch import Values
+from invase_service.core.batch import Values, listed
 from invase_service.core.cells import is_null
 from invase_service.core.sheet import Columns, Sheet, free_names
 from invase_service.errors import InvaseError
 from invase_service.files.column_types import ColumnType, held_on_disk
 from invase_service.files.streaming import Part, Rows
 from invase_service.files.top import Scored, top_rows
-from invase_service.files.values import as_text, is_numeric, listed
+from invase_service.files.values import as_text, is_numeric
 from invase_service.files.whole_file import whole_file
 from invase_service.files.workbook import write_workbook
 

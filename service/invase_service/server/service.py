@@ -110,7 +110,7 @@ class Service:
         return answers
 
     def explain_rows(
-        self, model: Model, rows: list[Any], options: Options, sent: list[Any] | None = None
+        self, model: Model, rows: Any, options: Options, sent: list[Any] | None = None
     ) -> list[Any]:
         return self.explain(model, model.engine.batch(rows, sent), options).to_json()
 

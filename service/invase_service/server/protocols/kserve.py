@@ -33,13 +33,15 @@ async def v1_list_models(request: Request) -> Response:
 
 @router.post("/{name}:predict")
 async def v1_predict(request: Request, name: Name) -> Response:
-    """`{"predictions": [...]}`: the full predictions."""
+    """`{"predictions": [...]}`: the full predictions, with `"warnings"` if any row has one."""
     service = service_of(request)
     model = await service.model(request, name, None)
     body = await service.parse(request.scope["body"], KServeRequest)
 
     def work() -> Response:
-        return json_response({"predictions": service.predict(model, _batch(model, body), None)[0]})
+        predictions, warnings = service.predict(model, _batch(model, body), None)
+        doubts = {"warnings": warnings.by_row(len(predictions))} if warnings else {}
+        return json_response({"predictions": predictions, **doubts})
 
     return await service.run(model, len(body.instances), work)
 

@@ -11,7 +11,8 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from invase_service.bundle import folder as bundles
-from invase_service.errors import BundleError, quote
+from invase_service.core.tables import FRAME_HEADER, Table, table_of_rows
+from invase_service.errors import BundleError, Fault, InvalidInput, quote
 from invase_service.loading import Model
 from invase_service.server.lanes import is_small
 from invase_service.server.problems import Refusal, json_response
@@ -32,12 +33,13 @@ async def explain(request: Request) -> Response:
     body = await service.parse(request.scope["body"], schemas.ExplainRequest)
     model = await service.model(request, body.model, body.version)
     rows, options, sent = body.instances, body.options, body.predictions
-    if is_small(model, len(rows), options):
+    if is_small(model, len(rows), options) and FRAME_HEADER not in request.headers:
         service.check_count(model, len(rows))
         return reply(model, explanations=await service.pool.explain(model, rows, options, sent))
 
     def work() -> Response:
-        return reply(model, explanations=service.explain_rows(model, rows, options, sent))
+        instances = _instances(request, rows)
+        return reply(model, explanations=service.explain_rows(model, instances, options, sent))
 
     return await service.run(model, len(rows), work, options)
 
@@ -50,7 +52,7 @@ async def predict(request: Request) -> Response:
     model = await service.model(request, body.model, body.version)
 
     def work() -> Response:
-        batch = model.engine.batch(body.instances)
+        batch = model.engine.batch(_instances(request, body.instances))
         predictions, warnings = service.predict(model, batch, body.keep)
         return reply(model, predictions=predictions, warnings=warnings.by_row(len(batch)))
 
@@ -119,6 +121,16 @@ async def metrics(request: Request) -> Response:
 
 def reply(model: Model, **fields: Any) -> Response:
     return json_response({"model": model.name, "version": model.version, **fields})
+
+
+def _instances(request: Request, rows: list[Any]) -> Table | list[Any]:
+    """A frame has no other way to write a gap than NaN or NA, so it is read more leniently."""
+    if FRAME_HEADER not in request.headers:
+        return rows
+    keys = rows[0].keys() if isinstance(rows[0], dict) else None
+    if not all(isinstance(row, dict) and row.keys() == keys for row in rows):
+        raise InvalidInput([Fault(("instances",), "a frame's rows must all have the same keys")])
+    return table_of_rows(rows)
 
 
 def _about(model: Model) -> dict[str, Any]:

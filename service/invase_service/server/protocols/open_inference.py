@@ -9,10 +9,9 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import Field
 
 from invase_service.core.answers import Answers
-from invase_service.core.batch import Batch, Values, from_columns
+from invase_service.core.batch import Batch, Values, from_columns, listed
 from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput, quote
-from invase_service.files.values import listed
 from invase_service.loading import Model
 from invase_service.server.problems import Refusal, json_response
 from invase_service.server.protocols.native import Name

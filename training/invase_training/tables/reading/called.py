@@ -24,8 +24,10 @@ def call_model(
     model: Model, frame: Any, dropped: Sequence[str], task: Task, test: Any = None
 ) -> Labels:
     """The labels of a `test` frame's rows follow those of the first."""
-    if not hasattr(frame, "columns") or not (test is None or hasattr(test, "columns")):
-        raise InvaseError("A model can only be called on a frame. Read the file into one first.")
+    if not hasattr(frame, "dtypes") or not (test is None or hasattr(test, "dtypes")):
+        raise InvaseError(
+            "A model can only be called on a frame. Read the data into pandas or polars first."
+        )
     frame = frame[[column for column in frame.columns if str(column) not in dropped]]
     frames = [frame] if test is None else [frame, _same_columns(test, frame)]
     labels = _labels(model, [(model(one), len(one)) for one in frames], task)

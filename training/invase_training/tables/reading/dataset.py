@@ -177,7 +177,12 @@ def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading
     values, forced = take(table.values(name), rows), roles.forced.get(name)
     try:
         reading = read_column(
-            name, values, table.spellings[name], forced, lambda i: table.where(rows[i])
+            name,
+            values,
+            table.spellings[name],
+            forced,
+            lambda i: table.where(rows[i]),
+            table.holds_codes(name, values) and not roles.model,
         )
     except Unreadable as error:
         return f"a value {error}"

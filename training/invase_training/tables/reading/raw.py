@@ -1,20 +1,25 @@
 """A whole table in memory, as it was written, from a file or a frame."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from invase_service.bundle.manifest import Spelling
-from invase_service.core.batch import Values, match_columns, series_values
+from invase_service.core.batch import Values, match_columns
+from invase_service.core.dtypes import is_categorical
 from invase_service.core.networks import Indices
 from invase_service.errors import InvalidInput, InvaseError, quote, suggest
 from invase_service.files.reading import open_table
 from invase_service.files.source import ReadOptions, chunk_rows, spellings_of
+from invase_training.tables.reading.labels import in_memory
+
+_PADDED = re.compile(r"0[0-9]+")
 
 
 @dataclass
@@ -30,6 +35,8 @@ class RawTable:
     """How many of the last rows came from --test."""
     test_place: str = "row"
     not_in_test: Sequence[str] = ()
+    categorical: set[str] = field(default_factory=set)
+    """The columns whose type says that they hold categories."""
 
     @classmethod
     def of(cls, columns: dict[str, Values], options: ReadOptions | None = None) -> Self:
@@ -56,6 +63,13 @@ class RawTable:
         if row >= self.own_rows:
             return f"{self.test_place} {self.places[row]} of the test table"
         return f"{self.place} {self.places[row]}"
+
+    def holds_codes(self, name: str, values: Values) -> bool:
+        """Whether a column's type says that it is no quantity, as does text such as 02134."""
+        if name in self.categorical:
+            return True
+        is_text = self.is_typed and not isinstance(values, np.ndarray)
+        return is_text and any(type(v) is str and _PADDED.fullmatch(v) for v in values)
 
     def column(self, name: str, option: str) -> str:
         """The column that an option names."""
@@ -95,15 +109,15 @@ def load_table(data: Any, wanted: Sequence[str], options: ReadOptions) -> RawTab
 
 
 def _from_frame(frame: Any, options: ReadOptions) -> RawTable:
-    if not hasattr(frame, "columns"):
-        raise InvaseError("The data must be a path, or a pandas or polars frame.")
-    chunk_rows(len(frame.columns))
-    for name, count in Counter(map(str, frame.columns)).items():
+    given = in_memory(frame)
+    names = given.names
+    chunk_rows(len(names))
+    for name, count in Counter(names).items():
         if count > 1:
             raise InvaseError(f"{count} columns are named {quote(name)}. Rename all but one.")
-    return RawTable.of(
-        {str(label): series_values(frame[label]) for label in frame.columns}, options
-    )
+    table = RawTable.of({name: given.values(at) for at, name in enumerate(names)}, options)
+    table.categorical = {name for at, name in enumerate(names) if is_categorical(given.column(at))}
+    return table
 
 
 def _compact(values: Values) -> Values:

@@ -12,6 +12,7 @@ from invase_training.core.split import check_enough
 from invase_training.tables.reading.called import call_model
 from invase_training.tables.reading.columns import Forced
 from invase_training.tables.reading.dataset import Dataset, Roles, prepare
+from invase_training.tables.reading.labels import with_names
 from invase_training.tables.reading.own.comparison import compare_scores
 from invase_training.tables.reading.own.labelling import label_with_model, open_model
 from invase_training.tables.reading.raw import RawTable, load_table
@@ -26,6 +27,7 @@ RARE_CLASS_ROWS = 3
 
 
 def build_dataset(request: Request, settings: Settings) -> Dataset:
+    request = with_names(request)
     data = request.data
     model = request.predictions if callable(request.predictions) else None
     outputs = [] if callable(request.predictions) else _listed(request.predictions)

@@ -79,7 +79,7 @@ def read_target(
     if imitates and task != "regression" and not is_whole and 0 <= distinct[0] <= distinct[-1] <= 1:
         target = Target(name=name, task="classification", classes=[0, 1], imitates_model=True)
         return Labels(target, present, np.stack([1 - numbers, numbers], 1))
-    few = len(distinct) <= (MAX_NUMBERED_CLASSES if is_whole else 2)
+    few = len(distinct) <= (MAX_NUMBERED_CLASSES if is_whole else 2) or name in table.categorical
     if task == "regression" or (task == "auto" and not few):
         target = Target(name=name, task="regression", imitates_model=imitates)
         return Labels(target, present, numbers[:, None])
