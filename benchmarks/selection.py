@@ -1,17 +1,15 @@
 """Are selections right on synthetic sets? Writes to docs/benchmarks.md, and can resume."""
 
-import time
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import synthetic
-from harness import argument_parser, jaccard, run_jobs, selections, stability, write_table
+from harness import argument_parser, run_jobs, selections, stability, write_table
 from invase_training import train
 
-SEEDS = [0, 1, 2]
+RIVALS = ["joint", "l2x"]
 ROWS, FEW_ROWS = 10_000, 500
 PAPER = [(name, dimensions) for dimensions in (11, 100) for name in synthetic.PAPER]
 VARIANTS = [(name, 11) for name in synthetic.VARIANTS]
@@ -30,12 +28,9 @@ PUBLISHED = {
 
 
 def measure(folder, frame, labels, test_frame, test_labels, **options):
-    start = time.perf_counter()
     explainer = train(frame.assign(label=labels), target="label", out=folder, **options)
-    seconds = time.perf_counter() - start
     explanations = explainer.explain(test_frame)
     selected = selections(explainer, explanations)
-    np.save(folder / "selected.npy", selected)
 
     def auroc(field):
         return roc_auc_score(
@@ -43,7 +38,6 @@ def measure(folder, frame, labels, test_frame, test_labels, **options):
         )
 
     return selected, {
-        "seconds": seconds,
         "size": selected.sum(1).mean(),
         "masked": auroc("masked_prediction"),
         "full": auroc("full_prediction"),
@@ -52,97 +46,66 @@ def measure(folder, frame, labels, test_frame, test_labels, **options):
     }
 
 
-def synthetic_job(name, dimensions, method, seed, folder, shuffle=False, rows=ROWS):
+def synthetic_job(name, dimensions, method, folder, shuffle=False, rows=ROWS):
     fitted = synthetic.generate(name, rows, dimensions, seed=1, layout_seed=7)
     test = synthetic.generate(name, ROWS, dimensions, seed=2, layout_seed=7)
     if shuffle:
-        np.random.default_rng(seed).shuffle(fitted.labels)
+        np.random.default_rng(0).shuffle(fitted.labels)
     k = L2X_K[name] if method == "l2x" else None
     data = fitted.frame, fitted.labels, test.frame, test.labels
-    selected, result = measure(folder, *data, method=method, seed=seed, max_features=k)
+    selected, result = measure(folder, *data, method=method, max_features=k)
     tpr, fdr = synthetic.discovery_rates(selected, test.relevant)
     return result | {"tpr": tpr, "fdr": fdr, "best": roc_auc_score(test.labels, test.ideal)}
 
 
-def timing_job(folder):
-    """Both methods, one after the other in one process."""
-    return {m: synthetic_job("syn5", 11, m, 0, folder / m) for m in ("joint", "staged")}
-
-
 def all_jobs():
-    jobs = {}
-    for seed in SEEDS:
-        for name, dimensions in PAPER + VARIANTS:
-            jobs[f"{name}-{dimensions}-{seed}"] = partial(
-                synthetic_job, name, dimensions, "staged", seed
-            )
-        for name in SMALL:
-            jobs[f"few-{name}-{seed}"] = partial(
-                synthetic_job, name, 11, "staged", seed, rows=FEW_ROWS
-            )
-        jobs[f"shuffled-{seed}"] = partial(synthetic_job, "syn5", 11, "staged", seed, shuffle=True)
-    jobs["timing"] = timing_job
-    for method in ("l2x", "joint"):
+    jobs = {"shuffled": partial(synthetic_job, "syn5", 11, "staged", shuffle=True)}
+    for name, dimensions in PAPER + VARIANTS:
+        jobs[f"staged-{name}-{dimensions}"] = partial(synthetic_job, name, dimensions, "staged")
+    for name in SMALL:
+        jobs[f"few-{name}"] = partial(synthetic_job, name, 11, "staged", rows=FEW_ROWS)
+    for method in RIVALS:
         for name, dimensions in PAPER:
-            jobs[f"{method}-{name}-{dimensions}"] = partial(
-                synthetic_job, name, dimensions, method, 0
-            )
-    del jobs["joint-syn5-11"]  # The timing job trains it.
+            jobs[f"{method}-{name}-{dimensions}"] = partial(synthetic_job, name, dimensions, method)
     return jobs
 
 
-def averaged(results, work, name):
-    """The mean of each figure over the seeds, and the mean Jaccard index between two seeds."""
-    runs = [f"{name}-{seed}" for seed in SEEDS if f"{name}-{seed}" in results]
-    means = {key: np.mean([results[run][key] for run in runs]) for key in results[runs[0]]}
-    masks = [np.load(work / run / "selected.npy") for run in runs]
-    overlaps = [jaccard(*pair) for pair in combinations(masks, 2)]
-    return means | {"jaccard": np.mean(overlaps) if overlaps else np.nan}
+def rates(result):
+    return f"{result['tpr']:.1f}/{result['fdr']:.1f}"
 
 
-def report(results, work):
-    def rates(result):
-        return f"{result['tpr']:.1f}/{result['fdr']:.1f}" if result else "not run"
+def mean_rates(pairs):
+    return "{:.1f}/{:.1f}".format(*np.mean([[float(n) for n in p.split("/")] for p in pairs], 0))
 
+
+def report(results):
     def ours(name):
-        r = averaged(results, work, name)
-        return [
-            f"**{rates(r)}**",
-            f"{r['masked']:.3f} ({r['best']:.3f})",
-            f"{r['stability']:.2f}",
-            f"{r['jaccard']:.2f}",
-        ]
+        r = results[name]
+        return [f"**{rates(r)}**", f"{r['masked']:.3f} ({r['best']:.3f})", f"{r['stability']:.2f}"]
 
     write = partial(write_table, "benchmarks.md")
-    header = ["Default", "Masked AUROC (best)", "Stability", "Jaccard"]
-    results = results | {"joint-syn5-11": results.get("timing", {}).get("joint")}
-    rows = []
-    for index, (name, dimensions) in enumerate(PAPER):
-        rivals = [rates(results.get(f"{m}-{name}-{dimensions}")) for m in ("joint", "l2x")]
-        published = [figures.split()[index] for figures in PUBLISHED.values()]
-        rows.append([name.title(), dimensions, *ours(f"{name}-{dimensions}"), *rivals, *published])
+    header, rows = ["Default", "Masked AUROC (best)", "Stability"], []
+    for dimensions in (11, 100):
+        others = []
+        for name in synthetic.PAPER:
+            rivals = [rates(results[f"{method}-{name}-{dimensions}"]) for method in RIVALS]
+            at = PAPER.index((name, dimensions))
+            others.append(rivals + [figures.split()[at] for figures in PUBLISHED.values()])
+            rows.append(
+                [name.title(), dimensions, *ours(f"staged-{name}-{dimensions}"), *others[-1]]
+            )
+        rows.append(["Mean", dimensions, "", "", "", *map(mean_rates, zip(*others, strict=True))])
     write("paper", ["Set", "Dims", *header, "`joint`", "`l2x`", *PUBLISHED], rows)
-    write("variants", ["Set", *header], [[f"`{n}`", *ours(f"{n}-{d}")] for n, d in VARIANTS])
+    write("variants", ["Set", *header], [[f"`{n}`", *ours(f"staged-{n}-{d}")] for n, d in VARIANTS])
     write("few", ["Set", *header], [[f"`{name}`", *ours(f"few-{name}")] for name in SMALL])
-
-    shuffled = averaged(results, work, "shuffled")
-    rows = [
-        [
-            "Shuffled labels",
-            f"{shuffled['size']:.2f} features a row; {shuffled['warned']:.0%} of runs warn",
-        ]
-    ]
-    if "timing" in results:
-        joint, staged = (results["timing"][method]["seconds"] for method in ("joint", "staged"))
-        figure = (
-            f"{staged:.0f} s, against {joint:.0f} s for `joint`: {joint / staged:.1f} times faster"
-        )
-        rows.append(["Training time, Syn5 in 11 dimensions", figure])
-    write("other", ["Check", "Result"], rows)
+    shuffled = results["shuffled"]
+    warning = "with" if shuffled["warned"] else "without"
+    figure = f"{shuffled['size']:.2f} features a row, {warning} the warning `weak_model`"
+    write("other", ["Check", "Result"], [["Syn5 with its labels shuffled", figure]])
 
 
 if __name__ == "__main__":
     arguments = argument_parser(__doc__).parse_args()
     results = run_jobs(all_jobs(), arguments)
     if not arguments.only:
-        report(results, arguments.work)
+        report(results)
