@@ -19,7 +19,7 @@ OPSET = 18
 Operand = str | Tensor | float | list[int]
 """The name of a value in the graph, or a constant."""
 
-_ACTIVATIONS: dict[type, str] = {nn.ReLU: "Relu", nn.SELU: "Selu", nn.Sigmoid: "Sigmoid"}
+_ACTIVATIONS: dict[type, str] = {nn.ReLU: "Relu", nn.Sigmoid: "Sigmoid"}
 
 
 class Graph:

@@ -1,5 +1,6 @@
 """The published methods: INVASE's joint loop (Yoon et al., 2019) and L2X (Chen et al., 2018)."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from invase_service.bundle.manifest import Abilities
+from invase_training.core.descent import Descent
 from invase_training.core.graph import Graph
 from invase_training.core.progress import track
 from invase_training.core.settings import Settings
@@ -15,13 +17,25 @@ from invase_training.tables.layers.gated import ColumnNetwork
 from invase_training.tables.methods.parts import Trained
 from invase_training.tables.problem import Problem
 
-# The INVASE authors' settings. Their price is for the mean of a row's selection probabilities.
-STEPS, BATCH, RATE, SELECTION_PRICE = 10_000, 1000, 1e-4, 0.1
-SELECTOR_WIDTH, PREDICTOR_WIDTH = 100, 200
-# So many steps would only overfit a small table.
-FEWEST_STEPS, STEPS_A_ROW = 2000, 2
+STEPS, BATCH, RATE, WIDTH = 2000, 256, 5e-3, 100
+# Nats for each selected feature: the authors' 0.1 for all of 11 columns, however many there are.
+PENALTY = 0.1 / 11
+# For the length of each column's weights, times the size of the largest chance pattern, which is
+# about sqrt(log(columns) / rows). A predictor that memorised noise would reward showing it.
+COLUMN_PRICE = 0.5
+# The share of the steps over which that price rises from zero.
+PRICE_RISE = 0.5
+# The selector's, the predictor's and the baseline's shares of the price of weights. The selector
+# has the least to gain. The baseline, from which nothing is hidden, overfits the soonest.
+WEIGHT_SHARES = (0.1, 1, 4)
+# The first reward for the mask's entropy, which falls to zero. A selector that is sure too soon
+# stops trying other masks, and never learns that rows differ.
+EXPLORATION = 0.02
 # Both papers charge this much for each squared weight.
 WEIGHT_PRICE = 1e-3
+# That drives unused weights down to subnormal numbers, which processors multiply very slowly.
+NEGLIGIBLE_WEIGHT = 1e-10
+L2X_SELECTOR_WIDTH, L2X_PREDICTOR_WIDTH = 100, 200
 L2X_STEPS, L2X_BATCH, L2X_RATE, L2X_TEMPERATURE = 2000, 500, 1e-3, 0.1
 
 Networks = tuple[ColumnNetwork, ColumnNetwork, ColumnNetwork]
@@ -29,32 +43,35 @@ Networks = tuple[ColumnNetwork, ColumnNetwork, ColumnNetwork]
 
 def train_joint(problem: Problem, settings: Settings) -> Trained:
     """All three networks learn from each batch, the selector by REINFORCE."""
-    selector, predictor, baseline = networks = _networks(problem, nn.SELU)
-    penalty = settings.penalty or SELECTION_PRICE / len(problem.columns)
-    optimizer = _adam(networks, RATE)
-    steps = int(problem.effort * min(STEPS, max(FEWEST_STEPS, STEPS_A_ROW * problem.rows)))
-    for _ in track(range(steps), "Training all three networks"):
-        rows = problem.draw(min(BATCH, problem.rows))
+    selector, predictor, baseline = networks = _networks(problem, WIDTH, WIDTH, normalised=False)
+    penalty = settings.penalty or PENALTY
+    column_price = COLUMN_PRICE * math.sqrt(math.log(len(problem.columns)) / problem.rows)
+    descent = Descent(nn.ModuleList(networks).parameters(), problem.steps(STEPS), RATE)
+    for done in track(descent, "Training all three networks"):
+        rows = torch.randint(problem.rows, (BATCH,))
         codes, targets = problem.codes[rows], problem.targets[rows]
         logits = selector(codes)
-        mask = torch.bernoulli(logits.detach().sigmoid())
+        chances = logits.detach().sigmoid()
+        mask = (torch.rand_like(chances) < chances).float()
         predictor_loss = problem.outcome.cross_entropy(targets, predictor(codes, mask))
         baseline_loss = problem.outcome.cross_entropy(targets, baseline(codes))
-        cost = (predictor_loss - baseline_loss).detach()
-        surprise = nn.functional.binary_cross_entropy_with_logits(logits, mask, reduction="none")
-        selector_loss = -cost * surprise.sum(1) + penalty * logits.sigmoid().sum(1)
-        optimizer.zero_grad()
-        torch.autograd.backward((predictor_loss + baseline_loss + selector_loss).mean())
-        optimizer.step()
-    for network in networks:
-        network.freeze()
+        cost = (predictor_loss - baseline_loss).detach()[:, None]
+        # The slopes, along each logit, of the expected cost, and of the penalty less the entropy.
+        price = penalty + EXPLORATION * (1 - done) * logits.detach()
+        slopes = (cost - cost.mean()) * (mask - chances) + price * chances * (1 - chances)
+        loss = (predictor_loss + baseline_loss + (slopes * logits).sum(1)).mean()
+        # The price rises from zero, or columns that only tell together would go before being found.
+        descent.step(loss + _weight_charge(networks, column_price * min(1, done / PRICE_RISE)))
+    _freeze(networks)
     served = nn.Sequential(selector, nn.Sigmoid())
     return Trained(served, predictor, baseline, penalty, abilities=Abilities(any_mask=False))
 
 
 def train_l2x(problem: Problem, settings: Settings) -> Trained:
     """The mask is the greatest of k relaxed one-hot draws, so gradients reach the selector."""
-    selector, predictor, baseline = networks = _networks(problem, nn.ReLU)
+    selector, predictor, baseline = networks = _networks(
+        problem, L2X_SELECTOR_WIDTH, L2X_PREDICTOR_WIDTH, normalised=True
+    )
     k = min(settings.max_features or 1, len(problem.columns))
     optimizer = _adam(networks, L2X_RATE)
     for _ in track(range(problem.steps(L2X_STEPS)), "Training all three networks"):
@@ -66,8 +83,7 @@ def train_l2x(problem: Problem, settings: Settings) -> Trained:
         optimizer.zero_grad()
         torch.autograd.backward(problem.outcome.cross_entropy(targets, outputs).sum(0).mean())
         optimizer.step()
-    for network in networks:
-        network.freeze()
+    _freeze(networks)
     abilities = Abilities(any_threshold=False, any_mask=False)
     return Trained(nn.Sequential(selector, TopK(k)), predictor, baseline, 0.0, abilities=abilities)
 
@@ -97,6 +113,26 @@ class TopK(nn.Module):
         return graph.op("Sigmoid", graph.op("Add", lead, margin))
 
 
+def _weight_charge(networks: Networks, column_price: float) -> Tensor:
+    """L2, and a group lasso whose groups are each column's weights in all three networks."""
+    charge = by_input = torch.zeros(())
+    for network, share in zip(networks, WEIGHT_SHARES, strict=True):
+        first, *others = (weights.square() for weights in network.parameters() if weights.ndim > 1)
+        # Never less than in full, or the selector would memorise the labels from noise.
+        by_input = by_input + max(share, 1) * first.sum(0)
+        charge = charge + share * WEIGHT_PRICE * sum(squares.sum() for squares in others)
+    by_column = by_input.view(len(networks[0].used), -1).sum(1)
+    return charge + column_price * (by_column + 1e-12).sqrt().sum()
+
+
+@torch.no_grad()
+def _freeze(networks: Networks) -> None:
+    for network in networks:
+        network.freeze()
+        for weights in network.parameters():
+            weights.masked_fill_(weights.abs() < NEGLIGIBLE_WEIGHT, 0)
+
+
 def _adam(networks: Networks, rate: float) -> torch.optim.Adam:
     parameters = [parameter for network in networks for parameter in network.parameters()]
     groups: list[dict[str, Any]] = [
@@ -114,18 +150,18 @@ def _linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-def _networks(problem: Problem, activation: type[nn.Module]) -> Networks:
+def _networks(problem: Problem, selector_width: int, predictor_width: int, normalised: bool) -> Networks:
     def network(width: int, outputs: int, is_selector: bool) -> ColumnNetwork:
         embedding = PlainEmbedding(problem.columns)
         layers: list[nn.Module] = []
         for inputs, size in pairwise([len(problem.columns) * embedding.channels, width, width]):
-            layers += [_linear(inputs, size), activation()]
-            layers += [] if is_selector else [nn.BatchNorm1d(size)]
+            layers += [_linear(inputs, size), nn.ReLU()]
+            layers += [nn.BatchNorm1d(size)] if normalised and not is_selector else []
         return ColumnNetwork(embedding, nn.Sequential(*layers, _linear(width, outputs)))
 
     width = problem.outcome.width
     return (
-        network(SELECTOR_WIDTH, len(problem.columns), True),
-        network(PREDICTOR_WIDTH, width, False),
-        network(PREDICTOR_WIDTH, width, False),
+        network(selector_width, len(problem.columns), True),
+        network(predictor_width, width, False),
+        network(predictor_width, width, False),
     )
