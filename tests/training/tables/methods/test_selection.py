@@ -122,6 +122,13 @@ def test_the_published_methods_find_the_signal_and_warn_of_a_callers_mask(
     assert [warning["code"] for warning in warnings[0]] == ["untrained_mask"]
 
 
+def test_joint_leaves_out_many_columns_of_noise(tmp_path):
+    sample = synthetic.generate("syn2", 3000, 40, seed=4)
+    tpr, fdr = rates(train_on(sample, tmp_path, method="joint", effort=0.4), sample)
+    assert tpr > 90
+    assert fdr < 10
+
+
 def test_l2x_finds_two_columns_that_tell_nothing_apart(tmp_path):
     sample = synthetic.generate("syn1", 3000, 6, seed=4)
     explainer = train_on(sample, tmp_path, method="l2x", max_features=2, effort=0.3)

@@ -1,7 +1,7 @@
 """The published methods: INVASE's joint loop (Yoon et al., 2019) and L2X (Chen et al., 2018)."""
 
 import math
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import torch
@@ -12,9 +12,10 @@ from invase_training.core.descent import Descent
 from invase_training.core.graph import Graph
 from invase_training.core.progress import track
 from invase_training.core.settings import Settings
-from invase_training.tables.layers.embedding import PlainEmbedding
+from invase_training.tables.layers.embedding import Lookup, PlainEmbedding
 from invase_training.tables.layers.gated import ColumnNetwork
 from invase_training.tables.methods.parts import Trained
+from invase_training.tables.methods.screening import NARROW
 from invase_training.tables.problem import Problem
 
 STEPS, BATCH, RATE, WIDTH = 2000, 256, 5e-3, 100
@@ -28,6 +29,8 @@ PRICE_RISE = 0.5
 # The selector's, the predictor's and the baseline's shares of the price of weights. The selector
 # has the least to gain. The baseline, from which nothing is hidden, overfits the soonest.
 WEIGHT_SHARES = (0.1, 1, 4)
+# A wide table's column is idle if its weights are shorter than this share of the longest.
+IDLE_SHARE = 0.05
 # The first reward for the mask's entropy, which falls to zero. A selector that is sure too soon
 # stops trying other masks, and never learns that rows differ.
 EXPLORATION = 0.02
@@ -44,11 +47,12 @@ Networks = tuple[ColumnNetwork, ColumnNetwork, ColumnNetwork]
 def train_joint(problem: Problem, settings: Settings) -> Trained:
     """All three networks learn from each batch, the selector by REINFORCE."""
     selector, predictor, baseline = networks = _networks(problem, WIDTH, WIDTH, normalised=False)
-    penalty = settings.penalty or PENALTY
+    # In a small table, a feature must also pay more than it could gain by chance.
+    penalty = settings.penalty or max(PENALTY, math.log(problem.rows) / problem.rows)
     column_price = COLUMN_PRICE * math.sqrt(math.log(len(problem.columns)) / problem.rows)
     descent = Descent(nn.ModuleList(networks).parameters(), problem.steps(STEPS), RATE)
     for done in track(descent, "Training all three networks"):
-        rows = torch.randint(problem.rows, (BATCH,))
+        rows = problem.draw(BATCH)
         codes, targets = problem.codes[rows], problem.targets[rows]
         logits = selector(codes)
         chances = logits.detach().sigmoid()
@@ -63,6 +67,8 @@ def train_joint(problem: Problem, settings: Settings) -> Trained:
         # The price rises from zero, or columns that only tell together would go before being found.
         descent.step(loss + _weight_charge(networks, column_price * min(1, done / PRICE_RISE)))
     _freeze(networks)
+    if len(problem.columns) > NARROW:
+        _drop_idle_columns(networks, problem.codes)
     served = nn.Sequential(selector, nn.Sigmoid())
     return Trained(served, predictor, baseline, penalty, abilities=Abilities(any_mask=False))
 
@@ -133,6 +139,26 @@ def _freeze(networks: Networks) -> None:
             weights.masked_fill_(weights.abs() < NEGLIGIBLE_WEIGHT, 0)
 
 
+@torch.no_grad()
+def _drop_idle_columns(networks: Networks, codes: Tensor) -> None:
+    """Those that are never selected and barely read, which `until_agreed` would try in vain."""
+    selector, _, baseline = networks
+    columns = len(selector.used)
+    lengths = baseline.split()[0].weight.square().sum(0).view(columns, -1).sum(1).sqrt()
+    kept = (lengths >= IDLE_SHARE * lengths.max()) | (selector.outputs(codes) > 0).any(0)
+    for network in networks:
+        lookup, (first, _) = network.embedding, network.split()
+        assert isinstance(lookup, Lookup)
+        tables = list(compress(lookup.vectors.tensor_split(lookup.offsets[1:]), kept))
+        sizes = torch.tensor([len(table) for table in tables])
+        network.used = lookup.used[kept]
+        network.embedding = Lookup(network.used, sizes.cumsum(0) - sizes, torch.cat(tables))
+        first.weight.data = first.weight[:, kept.repeat_interleave(lookup.channels)]
+    last = list(selector.modules())[-1]
+    assert isinstance(last, nn.Linear)
+    last.weight.data, last.bias.data = last.weight[kept], last.bias[kept]
+
+
 def _adam(networks: Networks, rate: float) -> torch.optim.Adam:
     parameters = [parameter for network in networks for parameter in network.parameters()]
     groups: list[dict[str, Any]] = [
@@ -150,7 +176,9 @@ def _linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-def _networks(problem: Problem, selector_width: int, predictor_width: int, normalised: bool) -> Networks:
+def _networks(
+    problem: Problem, selector_width: int, predictor_width: int, normalised: bool
+) -> Networks:
     def network(width: int, outputs: int, is_selector: bool) -> ColumnNetwork:
         embedding = PlainEmbedding(problem.columns)
         layers: list[nn.Module] = []
