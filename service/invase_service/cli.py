@@ -3,8 +3,11 @@
 import argparse
 import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -35,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments.run(arguments)
+        # The server has its own way to stop.
+        with nullcontext() if arguments.run is _serve else _unwinding_on_signals():
+            arguments.run(arguments)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -45,6 +50,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """By default a signal ends Python at once, and half-written files are left behind."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    stops = [s for s in signal.Signals if on_main_thread and s.name in ("SIGTERM", "SIGHUP")]
+    # One that is ignored, as under nohup, stays so.
+    stops = [stop for stop in stops if signal.getsignal(stop) is signal.SIG_DFL]
+    for stop in stops:
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +110,7 @@ def _add_explain(commands: Any) -> None:
     parser.set_defaults(run=_explain)
     add = parser.add_argument
     add("model", type=Path, metavar="models/NAME", help="a model, or one version")
-    add("data", type=Path, metavar="DATA", help="a table file, or a folder of pictures")
+    add("data", type=Path, metavar="DATA", help="a table file, or a folder of pictures or Parquet")
     add("--out", type=Path, metavar="FILE", help=".jsonl, .csv, .parquet, .xlsx; default: stdout")
     add("--reasons", type=int, metavar="N", help="list each row's N largest reasons, in words")
     add("--toward", metavar="CLASS", help="the class that reasons push toward, and --top ranks by")
@@ -115,6 +136,7 @@ def _add_explain(commands: Any) -> None:
 
 def _explain(arguments: argparse.Namespace) -> None:
     with needs_extra("files"):
+        from invase_service.files.workbook import check_row_count
         from invase_service.files.writing import format_of, write
     data, out = arguments.data, arguments.out
     if out and out.resolve() == data.resolve():
@@ -144,6 +166,8 @@ def _explain(arguments: argparse.Namespace) -> None:
             file=sys.stderr,
         )
     job = FileJob(data, reading, arguments.overlays, arguments.predictions)
+    if format_of(out) == ".xlsx" and not sheet.top:
+        job.check_count = check_row_count
     write(model.kind.explain_files(job, partial(model.engine.explain, options=options)), sheet, out)
     for note in job.notes:
         print(note, file=sys.stderr)

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, Self
@@ -294,6 +295,10 @@ def _plain(value: Any) -> Any:
         return None
     if isinstance(value, date | timedelta | np.timedelta64):
         return category_text(value)
+    if isinstance(value, Decimal):
+        # As text, it would be read with the training file's decimal mark.
+        is_whole = value.is_finite() and value.adjusted() < 300 and value == int(value)
+        return int(value) if is_whole else float(value)
     if isinstance(value, Path):
         value = value.read_bytes()
     if isinstance(value, bytes):

@@ -57,11 +57,17 @@ def quote(value: object) -> str:
     return printable(str(value))
 
 
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """The choice that a mistyped name most likely means."""
+    folded = {choice[:200].casefold(): choice for choice in choices}
+    found = difflib.get_close_matches(name[:200].casefold(), folded, n=1)
+    return folded[found[0]] if found else None
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence with the choice nearest to a mistyped name, or nothing."""
-    folded = {choice.casefold(): choice for choice in choices}
-    nearest = difflib.get_close_matches(name[:200].casefold(), folded, n=1)
-    return f" Did you mean {quote(folded[nearest[0]])}?" if nearest else ""
+    found = nearest(name, choices)
+    return f" Did you mean {quote(found)}?" if found else ""
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import torch
 from invase_service import Explainer
 from invase_service.bundle.manifest import Label, Method
 from invase_service.errors import InvaseError, needs_extra
+from invase_service.files.parquet_parts import holds_parquet
 from invase_service.files.source import ReadOptions
 from invase_training.bundle.publish import check_writable, earlier_features
 from invase_training.core.kind import TrainingKind
@@ -108,7 +109,8 @@ def train(
 
 def _read(request: Request, settings: Settings) -> TrainingKind:
     """The one place that tells the kinds of input apart."""
-    if isinstance(request.data, str | os.PathLike) and Path(request.data).is_dir():
+    path = Path(request.data) if isinstance(request.data, str | os.PathLike) else None
+    if path and path.is_dir() and not holds_parquet(path):
         with needs_extra("images"):
             from invase_training.images.image_training import ImageTraining
         return ImageTraining(request, settings)

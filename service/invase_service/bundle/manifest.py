@@ -14,6 +14,8 @@ class Spelling(Record):
     """How the training file wrote a column's values. Text in a request is read the same way."""
 
     decimal: Literal[".", ","] | None = "."
+    thousands: bool | None = None
+    """With a decimal comma, whether points stood between thousands. Older bundles do not say."""
     day_first: bool | None = None
     unit: str = ""
     missing: list[str] = []

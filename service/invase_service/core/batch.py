@@ -1,8 +1,9 @@
 """Instances on their way in: rows, frames, files and tensors all become named columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Spelling
 from invase_service.core.cells import fold
-from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
+from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, nearest, quote
 
 Values = Sequence[Any] | NDArray[Any]
+# Looking for a near match is slow, so only the first faults get one, from the first spare columns.
+_HINTS, _SURPLUS_COMPARED = 3, 200
 
 
 @dataclass(frozen=True)
@@ -76,12 +79,14 @@ def match_columns(names: Sequence[str], present: Sequence[str]) -> list[str]:
     counts, folded = Counter(present), defaultdict(list)
     for column in present:
         folded[fold(column)].append(column)
-    found, faults, exact = [], [], set(names)
+    faults: list[Fault] = []
+    found, exact = [], set(names)
     for name in names:
         matches = [name] * counts[name] or [c for c in folded[fold(name)] if c not in exact]
         if len(matches) != 1:
             detail = "more than one column is" if matches else "no column is"
-            faults.append(Fault(("columns", name), f"{detail} named {quote(name)}"))
+            hint = "" if matches or len(faults) >= _HINTS else _near(name, present, exact)
+            faults.append(Fault(("columns", name), f"{detail} named {quote(name)}{hint}"))
         found += matches
     if faults:
         raise InvalidInput(faults)
@@ -96,11 +101,17 @@ def _row_faults(rows: Sequence[Any], names: Sequence[str]) -> list[Fault]:
         if not isinstance(row, Mapping):
             faults.append(Fault(("instances", index), "an instance must be an object of features"))
             continue
-        faults += [
-            Fault(
-                ("instances", index, name), f"{quote(name)} is absent; send null if it is unknown"
-            )
-            for name in names
-            if name not in row
-        ]
+        for name in names:
+            if name not in row:
+                keys = islice(row, len(names) + _SURPLUS_COMPARED)
+                hint = _near(name, keys, set(names)) if len(faults) < _HINTS else ""
+                detail = f"{quote(name)} is absent{hint}; send null if it is unknown"
+                faults.append(Fault(("instances", index, name), detail))
     return faults
+
+
+def _near(name: str, present: Iterable[Any], taken: Collection[str]) -> str:
+    """A remark on the spare column that is most like an absent one, if any is."""
+    spare = (key for key in present if isinstance(key, str) and key not in taken)
+    found = nearest(name, islice(spare, _SURPLUS_COMPARED))
+    return f" (but there is {quote(found)})" if found else ""

@@ -52,15 +52,23 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)([ T,].+)?")
 _MONTH_NAME = re.compile(
     r"(?i)(\w{3,9},? )?(\d\d?(st|nd|rd|th)?[ .-]*)?"
     r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ .,-]*"
-    r"(\d\d?(st|nd|rd|th)?[ ,-]+)?(\d{4}|(?(2)\d\d|(?!)))([ T,].+)?"
+    r"(\d\d?(st|nd|rd|th)?[ ,-]+)?(?P<year>\d{4}|(?(2)\d\d|(?(5)\d\d|(?!))))([ T,].+)?"
 )
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST = 400
 _NO_CELLS: dict[type, str] = {
     bytes: "is binary data",
     complex: "is a complex number",
     tuple: "is a list or an object",
 }
+# The first and last second of the years 1 to 9999. A date beyond them is read as the nearer.
+EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
+# Two digits mean one of the hundred years from this one, as in POSIX.
+FIRST_SHORT_YEAR = 1969
+# Raised, lowered and circled digits, and fractions. As plain digits, they would make 10² into 102.
+_SMALL = r"\xb2\xb3\xb9\xbc-\xbe\u2070-\u208e\u2150-\u215f\u2460-\u24ff"
+_SMALL_BY_A_DIGIT = re.compile(rf"((?<=[\d.,])[{_SMALL}]+|[{_SMALL}]+(?=[\d.,]))")
+# Numbers this long may be a float32 that was written out as a float64.
+_WIDENED_LENGTH = 14
 
 
 class Unreadable(ValueError):
@@ -73,7 +81,11 @@ class Ambiguous(Unreadable):
 
 def tidy(text: str) -> str:
     """Without padding, and with look-alike characters made one."""
-    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip(" \t\r\n\0")
+    if not text.isascii():
+        pieces = _SMALL_BY_A_DIGIT.split(text)
+        pieces[::2] = [unicodedata.normalize("NFKC", piece) for piece in pieces[::2]]
+        text = "".join(pieces)
+    return text.strip(" \t\r\n\0")
 
 
 def fold(text: str) -> str:
@@ -89,7 +101,7 @@ def is_null(value: Any) -> bool:
 
 def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
     """The number and its unit. With no `decimal`, either mark will do if only one fits."""
-    match = _AMOUNT.fullmatch(tidy(text).replace("\u2212", "-")) if len(text) < _LONGEST else None
+    match = _AMOUNT.fullmatch(_plain_digits(text)) if len(text) < _LONGEST else None
     if not match:
         raise Unreadable("is not a number")
     readings = {
@@ -101,7 +113,10 @@ def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
         if _DIGITS[mark].fullmatch(match["digits"])
     }
     if len(readings) > 1:
-        raise Ambiguous("may have a decimal or a thousands mark; say which with --decimal")
+        raise Ambiguous(
+            "may have a decimal or a thousands mark; say which with --decimal, "
+            "or in a request send a number"
+        )
     if not readings:
         raise Unreadable(f"is not a number with the decimal mark '{decimal or '.'}'")
     number = readings.pop()
@@ -111,11 +126,19 @@ def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
     return -number if negative else number, (match["currency"] or match["unit"] or "").strip()
 
 
+def _plain_digits(text: str) -> str:
+    """With the digits of any script as 0 to 9, and the minus sign as a hyphen."""
+    text = tidy(text)
+    if text.isascii():
+        return text
+    return re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text).replace("\u2212", "-")
+
+
 def decimal_mark(texts: Iterable[str]) -> DecimalMark | None:
     """The mark that more of the texts need, or None if they do not say."""
     votes: Counter[DecimalMark] = Counter()
     for text in texts:
-        if ("." in text or "," in text) and (match := _AMOUNT.fullmatch(tidy(text))):
+        if ("." in text or "," in text) and (match := _AMOUNT.fullmatch(_plain_digits(text))):
             fitting = [mark for mark in (".", ",") if _DIGITS[mark].fullmatch(match["digits"])]
             if len(fitting) == 1:
                 votes["." if fitting[0] == "." else ","] += 1
@@ -125,13 +148,23 @@ def decimal_mark(texts: Iterable[str]) -> DecimalMark | None:
 def read_date(value: Any, day_first: bool | None) -> float:
     """Unix seconds. A time with no zone is taken as UTC, so the machine's zone never matters."""
     if isinstance(value, np.datetime64):
-        return float(value.astype("datetime64[us]").astype(np.int64)) / 1e6
+        # Microseconds would overflow on a far date, and seconds do not.
+        seconds = int(value.astype("datetime64[s]").astype(np.int64))
+        if EARLIEST <= seconds < LATEST:
+            return float(value.astype("datetime64[us]").astype(np.int64)) / 1e6
+        return _within_calendar(seconds)
     if isinstance(value, str) and len(value) < _LONGEST:
-        value = _parse_date(tidy(value), day_first)
+        value = _parse_date(_plain_digits(value), day_first)
     if not isinstance(value, date):
         raise Unreadable("is not a date, such as 2024-01-31")
     moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
+    if not 1 <= moment.year <= 9999:  # Only pandas has these.
+        return _within_calendar(math.inf if moment.year > 0 else -math.inf)
+    return _within_calendar((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
+
+
+def _within_calendar(seconds: float) -> float:
+    return float(min(max(seconds, EARLIEST), LATEST))
 
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
@@ -153,12 +186,16 @@ def _parse_date(text: str, day_first: bool | None) -> datetime | None:
         if len(year) == 2:
             if mark == "." and len(first + second) < 4:
                 return None  # More likely a version, such as 1.2.10.
-            year = str(datetime.strptime(year, "%y").year) if year.isascii() else year
+            year = _full_year(year)
         day_first = day_comes_first([text]) if day_first is None else day_first
         if day_first is None and int(first) != int(second) and int(first) <= 12:
             raise Ambiguous("may put the day or the month first; say which with --date-order")
         day, month = (first, second) if day_first else (second, first)
-    elif not _MONTH_NAME.fullmatch(text):
+    elif named := _MONTH_NAME.fullmatch(text):
+        # dateutil would choose the century by today's date.
+        start, end = named.span("year")
+        text = text[:start] + _full_year(named["year"]) + text[end:]
+    else:
         return None
     try:
         if match:
@@ -175,6 +212,12 @@ def _parse_date(text: str, day_first: bool | None) -> datetime | None:
     return moment
 
 
+def _full_year(digits: str) -> str:
+    if len(digits) > 2:
+        return digits
+    return str(FIRST_SHORT_YEAR + (int(digits) - FIRST_SHORT_YEAR) % 100)
+
+
 def _zone(name: str | None, offset: int | None) -> int | None:
     """A name such as CST has several meanings, and dateutil would ask the machine which."""
     if name and offset is None:
@@ -183,8 +226,8 @@ def _zone(name: str | None, offset: int | None) -> int | None:
 
 
 def has_short_year(text: str) -> bool:
-    match = _YEAR_LAST.fullmatch(text.strip())
-    return bool(match and len(match[4]) == 2)
+    numbered, named = _YEAR_LAST.fullmatch(text.strip()), _MONTH_NAME.fullmatch(text.strip())
+    return len(numbered[4] if numbered else named["year"] if named else "") == 2
 
 
 def category_text(value: Any) -> str:
@@ -202,7 +245,7 @@ def category_text(value: Any) -> str:
         if (isinstance(value, int) and value.bit_length() > 1000) or not math.isfinite(value):
             raise Unreadable("is not a finite number")
         number = Decimal(str(value))
-        return str(int(number)) if number == int(number) else repr(float(number))
+        return str(int(number)) if number == int(number) else _shortest(float(number))
     if not isinstance(value, str):
         raise Unreadable(_NO_CELLS.get(type(value), "is not text, a number or a boolean"))
     text = tidy(value)
@@ -216,5 +259,16 @@ def loose_category(text: str) -> str:
     if text.startswith(("(", "[")):
         # pandas writes the band (0, 10] as (0.0, 10.0] once its column has a gap.
         text = re.sub(r"\.0(?=[,\])])", "", text)
-    is_number = len(text) < 18 and _PLAIN.fullmatch(text)
-    return repr(float(text)) if is_number and abs(float(text)) < 2**53 else text.casefold()
+    if len(text) < 25 and _PLAIN.fullmatch(text) and abs(number := float(text)) < 2**53:
+        shortest = _shortest(number)
+        if len(text) < 18 or shortest != repr(number):
+            return shortest
+    return text.casefold()
+
+
+def _shortest(number: float) -> str:
+    """A float32's 0.1 turns into 0.10000000149011612 on its way here, and is still 0.1."""
+    text = repr(number)
+    if len(text) >= _WIDENED_LENGTH and number % 1 and float(np.float32(number)) == number:
+        return repr(float(str(np.float32(number))))
+    return text

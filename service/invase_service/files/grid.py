@@ -5,19 +5,17 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from invase_service.core.cells import fold, tidy
+from invase_service.core.cells import fold
 from invase_service.errors import InvaseError, quote
-from invase_service.files.source import Chunk, chunk_rows
-
-Row = tuple[int, Sequence[Any]]
-"""A line number and its cells."""
+from invase_service.files.not_cases import Row, Totals, is_units, text_of
+from invase_service.files.source import MAX_COLUMNS, Chunk, chunk_rows
 
 SAMPLE_ROWS = 200
 _HEADER_WITHIN = 40
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
+_LISTED_TOTALS = 5
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,20 @@ class Header:
 
 
 def is_blank(cells: Sequence[Any]) -> bool:
-    return not any(_text(cell) for cell in cells)
+    return not any(text_of(cell) for cell in cells)
+
+
+def take_sample(rows: Iterator[Row]) -> tuple[list[Row], bool]:
+    """The first filled rows, and whether any were empty. One that is too wide ends the sample."""
+    sample, had_blanks = [], False
+    for number, cells in islice(rows, SAMPLE_ROWS):
+        if is_blank(cells):
+            had_blanks = True
+            continue
+        sample.append((number, cells))
+        if not is_blank(cells[MAX_COLUMNS:]):
+            break
+    return sample, had_blanks
 
 
 def find_header(sample: Sequence[Row], wanted: Sequence[str], line: int | None) -> Header:
@@ -38,11 +49,11 @@ def find_header(sample: Sequence[Row], wanted: Sequence[str], line: int | None) 
         return Header(0, (-1,))
     widths = Counter(len(cells) for _, cells in sample)
     width, count = max(widths.items(), key=lambda item: (item[1], item[0]))
-    filled = max(sum(bool(_text(cell)) for cell in cells) for _, cells in sample)
+    filled = max(sum(map(bool, map(text_of, cells))) for _, cells in sample)
     names = [fold(name) for name in wanted]
 
     def likeness(index: int) -> tuple[bool, int, float]:
-        cells = [_text(cell).casefold() for cell in sample[index][1] if _text(cell)]
+        cells = [text_of(cell).casefold() for cell in sample[index][1] if text_of(cell)]
         found = len(set(names) & set(cells))
         # With no wanted name in sight, the nearest still leads to the best error message.
         near = found or bool(names and difflib.get_close_matches(names[0], cells, 1, 0.7))
@@ -60,7 +71,7 @@ def find_header(sample: Sequence[Row], wanted: Sequence[str], line: int | None) 
 def chunks_of(
     sample: Sequence[Row], rest: Iterable[Row], header: Header, place: str, notes: list[str]
 ) -> Iterator[Chunk]:
-    """Empty rows, repeats of the header and a last row of totals are skipped, with a note."""
+    """Empty rows, repeats of the header, and rows of units or totals are skipped, with a note."""
     if not sample:
         raise InvaseError("The file is empty.")
     if header.index < 0:
@@ -71,50 +82,52 @@ def chunks_of(
         notes.append(f"The header is on {place} {line}; what is above it was skipped.")
     names = _names(header_cells, body, f"{place} {line}", notes)
     size, width = chunk_rows(len(names)), len(names)
-    rows: list[Sequence[Any]] = []
-    places: list[int] = []
     skipped: Counter[str] = Counter()
-    for number, cells in chain(body, rest):
-        if not (cells and _text(cells[0])) and is_blank(cells):
-            skipped["empty"] += 1
-            continue
-        if cells == header_cells:
-            skipped["repeated header"] += 1
-            continue
-        if len(cells) != width:
-            if len(cells) < width or not is_blank(cells[width:]):
+    headings = [header_cells]
+    if body and is_units(body[0][1], body[1:]):
+        notes.append(f"Skipped the units on {place} {body[0][0]}.")
+        headings.append(body[0][1])
+        body = body[1:]
+
+    def full_rows() -> Iterator[Row]:
+        for number, cells in chain(body, rest):
+            if not (cells and text_of(cells[0])) and is_blank(cells):
+                skipped["empty"] += 1
+            elif cells in headings:
+                skipped["repeated header"] += 1
+            elif len(cells) == width:
+                yield number, cells
+            elif len(cells) > width and is_blank(cells[width:]):
+                yield number, cells[:width]
+            else:
                 raise InvaseError(
                     f"{place.capitalize()} {number} has {len(cells)} fields, but the header on "
                     f"{place} {line} has {width}. Mend it, or check --separator and --header-row."
                 )
-            cells = cells[:width]
-        if len(rows) == size:
-            yield _chunk(names, rows, places)
-            rows, places = [], []
-        rows.append(cells)
-        places.append(number)
-    if rows and _is_total(rows):
-        notes.append(f"Skipped the totals on {place} {places.pop()}.")
-        rows.pop()
+
+    totals = Totals([row for row in body if row[1] not in headings])
+    cases = totals.without(full_rows())
+    yield _chunk(names, list(islice(cases, size)))
+    while rows := list(islice(cases, size)):
+        yield _chunk(names, rows)
+    if lines := sorted(totals.skipped):
+        listed = ", ".join(map(str, lines[:_LISTED_TOTALS]))
+        more = f" and {len(lines) - _LISTED_TOTALS:,} more" * (len(lines) > _LISTED_TOTALS)
+        notes.append(f"Skipped the totals on {place}{'s' * (len(lines) > 1)} {listed}{more}.")
     notes += [f"Skipped {count:,} {kind} row(s)." for kind, count in skipped.items()]
-    yield _chunk(names, rows, places)
 
 
-def _text(cell: Any) -> str:
-    return "" if cell is None else tidy(str(cell))
-
-
-def _chunk(names: list[str], rows: list[Sequence[Any]], places: list[int]) -> Chunk:
-    columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return Chunk(dict(zip(names, columns, strict=True)), places)
+def _chunk(names: list[str], rows: list[Row]) -> Chunk:
+    columns = zip(*(cells for _, cells in rows), strict=True) if rows else [()] * len(names)
+    return Chunk(dict(zip(names, columns, strict=True)), [number for number, _ in rows])
 
 
 def _names(cells: Sequence[Any], body: Sequence[Row], where: str, notes: list[str]) -> list[str]:
     names = ["" if cell is None else str(cell).strip() for cell in cells]
     rows = [row for _, row in body if not is_blank(row)]
     # Separators at the end of a row name no column.
-    while len(names) > 1 and not names[-1] and all(is_blank(r[len(names) - 1 :]) for r in rows):
-        names.pop()
+    names = names[: max(1, *map(_filled_width, [names, *rows]))]
+    chunk_rows(len(names))
     one_longer = rows and all(len(row) == len(names) + 1 for row in rows)
     if one_longer and len(names) == len(cells) and not all(is_blank(row[-1:]) for row in rows):
         row_names = {row[0] for row in rows}
@@ -131,7 +144,5 @@ def _names(cells: Sequence[Any], body: Sequence[Row], where: str, notes: list[st
     return names
 
 
-def _is_total(rows: list[Sequence[Any]]) -> bool:
-    column, label = next((i, _text(cell)) for i, cell in enumerate(rows[-1]) if _text(cell))
-    is_unique = sum(_text(row[column]) == label for row in rows) == 1
-    return is_unique and len(rows) > 1 and bool(_TOTAL.fullmatch(label.casefold()))
+def _filled_width(cells: Sequence[Any]) -> int:
+    return next((width for width in range(len(cells), 0, -1) if text_of(cells[width - 1])), 0)

@@ -1,30 +1,40 @@
-"""Opening a table file by its extension."""
+"""Opening a table: a file by its extension, or a folder of Parquet parts."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from invase_service.errors import InvaseError
-from invase_service.files import binary, plain_text
+from invase_service.files.excel import read_workbook
+from invase_service.files.json_records import read_json
+from invase_service.files.packing import unpacked
+from invase_service.files.parquet import read_parquet
+from invase_service.files.plain_text import read_delimited
 from invase_service.files.source import ReadOptions, Source
 
-_READERS = {
-    ".parquet": binary.read_parquet,
-    ".pq": binary.read_parquet,
-    ".xlsx": binary.read_workbook,
-    ".xlsm": binary.read_workbook,
-    ".jsonl": plain_text.read_json_lines,
-    ".ndjson": plain_text.read_json_lines,
-}
-_UNREAD = {".xls", ".ods", ".json", ".gz", ".bz2", ".zip", ".feather", ".pkl"}
+_PARQUET, _WORKBOOK = {".parquet", ".pq"}, {".xlsx", ".xlsm"}
+_JSON = {".json", ".jsonl", ".ndjson"}
+_UNREAD = {".xls", ".xlsb", ".ods", ".feather", ".arrow", ".pkl", ".tar", ".tgz", ".7z", ".rar"}
 
 
 def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Source:
     """`wanted` names columns that the table should have, which shows where its header is."""
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise InvaseError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
     suffix = path.suffix.lower()
+    if path.is_dir() or suffix in _PARQUET:
+        return read_parquet(path)
+    if suffix in _WORKBOOK:
+        return read_workbook(path, wanted, options)
+    _check_readable(suffix)
+    content = unpacked(path)
+    _check_readable(content.suffix)
+    if content.suffix in _PARQUET | _WORKBOOK:
+        raise InvaseError(f"Only CSV and JSON are read in compressed form. Unpack {path} first.")
+    if content.suffix in _JSON:
+        return read_json(content.open, options)
+    return read_delimited(content.open, wanted, options)
+
+
+def _check_readable(suffix: str) -> None:
     if suffix in _UNREAD:
-        raise InvaseError(
-            f"{suffix} files are not read. Use CSV, TSV, Parquet, xlsx or JSON Lines."
-        )
-    return _READERS.get(suffix, plain_text.read_delimited)(path, wanted, options)
+        raise InvaseError(f"{suffix} files are not read. Use CSV, TSV, Parquet, xlsx or JSON.")

@@ -1,6 +1,6 @@
 """What every reader takes and gives."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,6 +41,15 @@ class Source:
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     """What was assumed or skipped. It is complete once the chunks are used up."""
+
+
+def counted(source: Source, check: Callable[[int], None]) -> Iterator[Chunk]:
+    """The source's chunks. `check` is given the number of rows so far, and may refuse it."""
+    rows = 0
+    for chunk in source.chunks:
+        rows += len(chunk.places)
+        check(rows)
+        yield chunk
 
 
 def chunk_rows(columns: int) -> int:
@@ -92,6 +101,10 @@ def _likely_mark(
     if others:
         # Outside a semicolon file, a column of 1,2 and 2,3 may be lists, and prove nothing.
         return "." if "." in others else "," if separator == ";" else None
+    only_points = separator != ";" and not any("," in text for text in texts)
+    if before and before.decimal == "," and not before.thousands and only_points:
+        # The training file had no points between thousands or, if it is older, does not say.
+        return None if before.thousands is None else "."
     if before:
         return (
             None if separator == {".": ";", ",": ","}.get(before.decimal or "") else before.decimal

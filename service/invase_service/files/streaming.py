@@ -82,7 +82,7 @@ def explain_table(
             if path == ("predictions",):
                 raise InvaseError(f"For the predictions, {detail}.") from None
             if path[0] not in ("instances", "predictions"):
-                raise InvaseError(f"In the file, {detail}, which the model needs.") from None
+                raise InvaseError(f"In the file, {detail}. The model needs that column.") from None
             place = f"{source.place} {chunk.places[int(path[1])]}"
             if path[0] == "instances" and len(path) == 2:
                 raise InvaseError(f"On {place}, {detail}.") from None

@@ -49,12 +49,16 @@ def write_workbook(
         workbook.save(file)
 
 
+def check_row_count(rows: int) -> None:
+    if rows >= MAX_ROWS:
+        raise _refusal(f"more than {MAX_ROWS:,} rows", "Use --top")
+
+
 def _within_limits(tables: Iterable[Columns]) -> Iterator[Columns]:
-    rows = 1
+    rows = 0
     for table in tables:
         rows += len(next(iter(table.values())))
-        if rows > MAX_ROWS:
-            raise _refusal(f"more than {MAX_ROWS:,} rows", "Use --top")
+        check_row_count(rows)
         if len(table) > MAX_COLUMNS:
             raise _refusal(f"more than {MAX_COLUMNS:,} columns", "Leave some out")
         for name, values in table.items():

@@ -33,6 +33,8 @@ class FileJob:
     overlays: Path | None = None
     predictions: Sequence[str] = ()
     """The columns that hold the caller's own predictions."""
+    check_count: Callable[[int], None] | None = None
+    """Refuses more rows than the output can hold."""
     notes: list[str] = field(default_factory=list)
     """What was assumed or skipped, for the user to read at the end."""
 

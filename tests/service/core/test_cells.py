@@ -1,5 +1,7 @@
 from datetime import UTC, date, datetime
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -97,3 +99,44 @@ def test_what_has_two_readings_is_not_guessed_at():
 )
 def test_one_category_has_one_text(spellings, text):
     assert {category_text(value) for value in spellings} == {text}
+
+
+@pytest.mark.parametrize("text", ["10²", "2³⁴", "10₂", "1½", "²5", "1.⁵", "5①", "10⁻³"])
+def test_a_small_digit_is_not_joined_to_a_number(text):
+    with pytest.raises(Unreadable):
+        read_number(text, ".")
+    assert category_text("10²") == "10²"
+
+
+@pytest.mark.parametrize("zero", [0xFF10, 0x0660, 0x0966])
+def test_digits_of_any_script_are_read(zero):
+    script = {ord("0") + digit: zero + digit for digit in range(10)}
+    assert read_number("1,204.5".translate(script), None) == (1204.5, "")
+    assert read_date("31/01/70".translate(script), None) == 30 * 86_400
+
+
+@pytest.mark.parametrize("year", [1969, 1970, 1999, 2000, 2031, 2068])
+@pytest.mark.parametrize(
+    "form",
+    ["%d/%m/%y", "%d-%b-%y", "%d%b%y", "%d %B %y", "%b %d, %y", "%a, %d %b %y %H:%M:%S +0000"],
+)
+def test_two_digits_mean_one_year_in_every_spelling(year, form):
+    moment = datetime(year, 1, 31, tzinfo=UTC)
+    assert read_date(moment.strftime(form), None) == moment.timestamp()
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("9999-12-31T23:59:59-05:00", "9999-12-31T23:59:59"),
+        ("0001-01-01T00:00:00+05:00", "0001-01-01"),
+        ("31 Jan 0001", "0001-01-31"),
+        (np.datetime64("400000-01-01"), "9999-12-31T23:59:59"),
+        (np.datetime64("1500-01-01"), "1500-01-01"),
+        (pd.Timestamp(np.datetime64("20000-01-01", "s")), "9999-12-31T23:59:59"),
+        (pd.Timestamp(np.datetime64("9999-12-31", "s")), "9999-12-31"),
+    ],
+    ids=range(7),
+)
+def test_a_far_date_stays_in_the_calendar(value, expected):
+    assert read_date(value, None) == np.datetime64(expected, "s").astype(int)

@@ -1,5 +1,6 @@
 import csv
 import json
+import subprocess
 from dataclasses import asdict
 
 import pandas as pd
@@ -7,8 +8,8 @@ import pytest
 
 from invase_service import Explainer
 from invase_service.cli import main
-from invase_service.files import source
-from tests.support import DEMO, FIXTURES, random_penguins
+from invase_service.files import source, workbook
+from tests.support import BIN, DEMO, FIXTURES, random_penguins, wait_for
 
 ROWS = random_penguins(50)
 FRAME = pd.DataFrame(ROWS).assign(ring=[f"{i:03}" for i in range(50)])
@@ -123,3 +124,23 @@ def test_a_wrong_prediction_is_named(tmp_path, capfd, cell, column, message):
     model = FIXTURES / "format-1/classification"
     assert main(["explain", str(model), str(tmp_path / "in.csv"), "--predictions", column]) == 1
     assert message in capfd.readouterr().err
+
+
+def test_sigterm_leaves_no_partial_file(tmp_path):
+    header, row = FRAME[:1].to_csv(index=False).splitlines(keepends=True)
+    (tmp_path / "in.csv").write_text(header + row * 500_000)
+    command = [BIN / "invase", "explain", DEMO, tmp_path / "in.csv", "--out", tmp_path / "out.csv"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        wait_for(lambda: any(path.stat().st_size for path in tmp_path.glob(".*.partial")))
+        process.terminate()
+    assert process.returncode == 143
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+def test_too_many_rows_for_a_sheet_are_refused_before_any_is_explained(
+    tmp_path, capfd, monkeypatch
+):
+    monkeypatch.setattr(workbook, "MAX_ROWS", 50)
+    FRAME.assign(body_mass_g="heavy").to_csv(tmp_path / "in.csv", index=False)
+    assert explain(tmp_path / "in.csv", "--out", tmp_path / "out.xlsx") == 1
+    assert "more than 50 rows" in capfd.readouterr().err

@@ -36,11 +36,8 @@ class Listing:
 
 def list_folder(folder: Path) -> Listing:
     """Quick: no picture is opened."""
-    parts = {p.name.casefold(): p for p in folder.iterdir() if p.is_dir()}
-    roots = {"train": folder}
-    if "train" in parts:
-        roots = {name: path for name, path in parts.items() if name in _PARTS}
     files, strays = list_files(folder)
+    roots = _roots(folder, files)
     labelled: dict[bool, list[tuple[Path, str]]] = {False: [], True: []}
     for path in files:
         part = next((name for name, root in roots.items() if path.is_relative_to(root)), None)
@@ -53,7 +50,13 @@ def list_folder(folder: Path) -> Listing:
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InvaseError(
             f"{folder} has pictures of {len(classes)} class(es). Training needs a sub-folder of "
-            f"JPEG, PNG or WebP files for each of 2 to {MAX_CLASSES} classes."
+            f"JPEG, PNG or WebP files for each of 2 to {MAX_CLASSES} classes. "
+            "For a table, name its file, or a folder of Parquet parts."
+        )
+    if {name.casefold() for name in classes} <= _PARTS:
+        raise InvaseError(
+            f"{folder} has only {', '.join(classes)}, which do not look like classes. "
+            "Put a sub-folder for each class inside train/ and test/."
         )
     if unknown := {label for _, label in labelled[True]} - set(classes):
         raise InvaseError(f"The class {quote(min(unknown))} is in test/ but not in train/.")
@@ -64,6 +67,17 @@ def list_folder(folder: Path) -> Listing:
         say(f"Skipped {printable(str(stray), 200)}: not a picture in a class's folder.")
     numbered = ([(path, classes.index(c)) for path, c in labelled[k]] for k in (False, True))
     return Listing(classes, *numbered)
+
+
+def _roots(folder: Path, files: list[Path]) -> dict[str, Path]:
+    """The folders that hold the classes. `train` may itself be a class, beside `car` and `bus`."""
+    parts = {p.name.casefold(): p for p in folder.iterdir() if p.is_dir()}
+    train = parts.get("train")
+    inside = [p.relative_to(train).parts for p in files if train and p.is_relative_to(train)]
+    nested = [names[0] for names in inside if len(names) > 1]
+    if len(set(nested)) > 1 and len(nested) > len(inside) / 2:
+        return {name: path for name, path in parts.items() if name in _PARTS}
+    return {"train": folder}
 
 
 def read_pictures(listing: Listing, layout: ImageLayout, seed: int) -> tuple[Pictures, Pictures]:

@@ -10,13 +10,23 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 from pydantic import Field
 
 from invase_service.bundle.audit import Record
 
 FORMATS = ["JPEG", "PNG", "WEBP"]
 MAX_PIXELS = 50_000_000
+# What sets a picture upright, by its EXIF orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class ImageLayout(Record):
@@ -42,7 +52,8 @@ def open_picture(value: Any, layout: ImageLayout) -> Image.Image:
     """
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            # They are about its size, which is checked below, or about damaged tags.
+            warnings.simplefilter("ignore")
             picture = Image.open(io.BytesIO(_content(value)), formats=FORMATS)
     except BadPicture:
         raise
@@ -60,19 +71,47 @@ def open_picture(value: Any, layout: ImageLayout) -> Image.Image:
 
 def upright_rgb(picture: Image.Image) -> Image.Image:
     """Decodes it. Every step treats each pixel alone, and transparency shows as white."""
+    stored_as = next((tile.args for tile in getattr(picture, "tile", ())), None)
     try:
         picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
-    # Pillow's decoders and its EXIF parser raise many kinds of error on damaged files.
+    # Pillow's decoders raise many kinds of error on damaged files.
     except Exception:
         raise BadPicture("the image is damaged or cut short") from None
-    if picture.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit values instead of scaling them.
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if (turn := _turn(picture)) is not None:
+        picture = picture.transpose(turn)
+    picture = _in_eight_bits(picture, stored_as)
     if not picture.has_transparency_data:
         return picture if picture.mode == "RGB" else picture.convert("RGB")
     white = Image.new("RGBA", picture.size, "white")
     return Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
+
+
+def _turn(picture: Image.Image) -> Image.Transpose | None:
+    """Pillow's `exif_transpose` writes all tags back, and fails if any one is mistyped."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+        return _TURNS.get(ord(orientation) if isinstance(orientation, bytes) else int(orientation))
+    # A viewer shows a picture with unreadable tags as it is stored.
+    except Exception:
+        return None
+
+
+def _in_eight_bits(picture: Image.Image, stored_as: Any) -> Image.Image:
+    """A PNG may name one colour as transparent, at its own depth, which Pillow does not scale."""
+    clear = picture.info.get("transparency")
+    if picture.mode.startswith("I"):
+        # Pillow's own conversion clips 16-bit values instead of scaling them.
+        values = np.asarray(picture)
+        picture = Image.fromarray((values >> 8).astype(np.uint8))
+        if clear is not None:
+            picture.putalpha(Image.fromarray(values != clear))
+    elif clear is not None and stored_as == "RGB;16B":
+        picture.info["transparency"] = tuple(value >> 8 for value in clear)
+    elif clear is not None and stored_as in ("L;2", "L;4"):
+        picture.info["transparency"] = clear * {"L;2": 85, "L;4": 17}[stored_as]
+    return picture
 
 
 def boxes(size: tuple[int, int], grid: int) -> list[tuple[int, int, int, int]]:

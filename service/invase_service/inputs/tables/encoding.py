@@ -105,16 +105,21 @@ class OrderedReader:
         return dialect.spellings.get(self.name, self.spelling)
 
     def _number_from_text(self, text: str, dialect: Dialect) -> float:
-        try:
-            number, unit = cells.read_number(text, self._spelling(dialect).decimal)
-        except Unreadable:
-            if self.name in dialect.spellings:
-                raise
-            # A point is always understood, whatever the training file used.
-            number, unit = cells.read_number(text, ".")
+        own = dialect.spellings.get(self.name)
+        number, unit = cells.read_number(text, own.decimal if own else self._mark_for(text))
         if unit and unit != self.spelling.unit:
             raise Unreadable("has a unit that the column did not have in training")
         return number
+
+    def _mark_for(self, text: str) -> cells.DecimalMark | None:
+        """A point is a decimal point, unless the training file put points between thousands."""
+        if self.spelling.decimal == ".":
+            return "."
+        if self.spelling.thousands:
+            return ","
+        if "," in text:
+            return cells.decimal_mark([text]) or self.spelling.decimal
+        return None if self.spelling.thousands is None else "."
 
 
 class OrderedEncoder:

@@ -1,5 +1,6 @@
 """A table model: its encoder and its networks."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
@@ -12,6 +13,7 @@ from invase_service.core.networks import Encoded, Floats, Indices, Inputs, Mask
 from invase_service.core.notices import Warnings
 from invase_service.core.session import Session
 from invase_service.errors import InvaseError, needs_extra
+from invase_service.files.source import counted
 from invase_service.files.streaming import Part, explain_table
 from invase_service.inputs.kind import FileJob, InputKind, Limits
 from invase_service.inputs.tables.encoding import TableEncoder
@@ -69,6 +71,9 @@ class TableInput(InputKind):
             from invase_service.files.reading import open_table
         if job.overlays:
             raise InvaseError("--overlays is for image models, and this one takes tables.")
+        if job.check_count:
+            # Reading the file once more takes far less time than explaining it in vain.
+            deque(counted(open_table(job.data, self.keys, job.reading), job.check_count), maxlen=0)
         source = open_table(job.data, self.keys, job.reading)
         job.notes = source.notes
         return explain_table(source, self._manifest, explain, job.reading, job.predictions)

@@ -1,5 +1,7 @@
 """The page at `/`, and the route that explains the CSV files that it is given."""
 
+from email.message import Message
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,9 @@ from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput, InvaseError
+from invase_service.files.packing import unpacked
 from invase_service.files.plain_text import read_delimited
-from invase_service.files.source import ReadOptions
+from invase_service.files.source import ReadOptions, counted
 from invase_service.files.streaming import explain_table
 from invase_service.server.problems import Refusal
 from invase_service.server.protocols import schemas
@@ -70,13 +73,15 @@ async def explain_csv(request: Request, name: Name) -> Response:
     explanations: list[dict[str, Any]] = []
 
     def explain(batch: Batch) -> Answers:
-        service.check_count(model, len(explanations) + len(batch))
         return service.explain(model, batch, options)
 
     def work() -> Response:
-        names, reading = model.engine.names, ReadOptions()
+        reading = ReadOptions(encoding=_charset(request))
         try:
-            source = read_delimited(request.scope["body"], names, reading)
+            content = unpacked(request.scope["body"], service.settings.max_body_bytes)
+            source = read_delimited(content.open, model.engine.names, reading)
+            # Every row is counted before any is explained, so that a refusal is quick.
+            source.chunks = iter(list(counted(source, partial(service.check_count, model))))
             scores = request.query_params.getlist("predictions")
             for _, answers in explain_table(source, model.manifest, explain, reading, scores):
                 explanations.extend(answers.to_json())
@@ -85,6 +90,12 @@ async def explain_csv(request: Request, name: Name) -> Response:
         return reply(model, explanations=explanations, notes=source.notes)
 
     return await service.batches.run(work)
+
+
+def _charset(request: Request) -> str | None:
+    header = Message()
+    header["Content-Type"] = request.headers.get("Content-Type", "")
+    return header.get_content_charset()
 
 
 def _options(request: Request) -> Options:

@@ -194,3 +194,9 @@ def test_database_exports(tmp_path):
     assert read(frame).features[-1].range == (1.5, 2)
     FRAME.set_axis(np.arange(90) ** 2).to_parquet(tmp_path / "a.parquet")
     assert "__index_level_0__" in read(tmp_path / "a.parquet").left_out
+
+
+@pytest.mark.parametrize(("form", "thousands"), [("{},5", False), ("1.{},5", True)])
+def test_training_records_whether_points_group_thousands(tmp_path, form, thousands):
+    content = two_columns(map(form.format, range(100, 160)), ";")
+    assert read(tmp_path / "a.csv", content).features[0].spelling.thousands is thousands

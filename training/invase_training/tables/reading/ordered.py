@@ -52,6 +52,7 @@ class OrderedAttempt:
         self.spoilt: dict[Any, Unreadable] = {}
         self.units: Counter[str] = Counter()
         self.good_values = self.good_cells = self.bad_cells = 0
+        self.has_points = False
         by_unit = defaultdict(list)
         for (_, value), count in counts.items():
             if isinstance(value, str) and cells.fold(value) in cells.NUMBER_GAPS:
@@ -63,6 +64,7 @@ class OrderedAttempt:
                 self.spoilt[value] = error
                 self.bad_cells += count
                 continue
+            self.has_points |= isinstance(value, str) and "." in value
             self.good_values += 1
             self.good_cells += count
             self.units[unit] += count
@@ -119,6 +121,7 @@ class OrderedAttempt:
         spoilt = [cells.tidy(str(value)) for value in self.spoilt]
         spelling = Spelling(
             decimal=(self.spelling.decimal or ".") if self.kind == "number" else ".",
+            thousands=self.has_points if self.spelling.decimal == "," else None,
             day_first=self.spelling.day_first if self.kind == "date" else None,
             unit=self.unit,
             missing=sorted({*self.gaps, *spoilt} - {""}),
@@ -132,10 +135,9 @@ class OrderedAttempt:
         remarks += ["decimal comma"] * (spelling.decimal == ",")
         if spelling.day_first is not None:
             remarks.append("day first" if spelling.day_first else "month first")
-            if any(
-                isinstance(value, str) and cells.has_short_year(value)
-                for value in values[:YEAR_SAMPLE]
-            ):
-                remarks.append("year last, and its two digits taken as 1969 to 2068")
+        if self.kind == "date" and any(
+            isinstance(value, str) and cells.has_short_year(value) for value in values[:YEAR_SAMPLE]
+        ):
+            remarks.append("year last, and its two digits taken as 1969 to 2068")
         missing = int(np.isnan(numbers).sum())
         return Reading(self.kind, spelling, numbers, missing=missing, remark=", ".join(remarks))
