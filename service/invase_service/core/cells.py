@@ -194,7 +194,8 @@ def _parse_date(text: str, day_first: bool | None) -> datetime | None:
     elif named := _MONTH_NAME.fullmatch(text):
         # dateutil would choose the century by today's date.
         start, end = named.span("year")
-        text = text[:start] + _full_year(named["year"]) + text[end:]
+        year = _full_year(named["year"])
+        text = text[:start] + year + text[end:]
     else:
         return None
     try:
@@ -206,6 +207,7 @@ def _parse_date(text: str, day_first: bool | None) -> datetime | None:
             # dateutil would read GMT+2 as POSIX does, as two hours behind.
             text = re.sub(r"(GMT|UTC)(?=[+-])", "", text)
             moment = dateutil.parser.parse(text, default=datetime(1970, 1, 1), tzinfos=_zone)
+        moment = moment.replace(year=int(year))  # dateutil takes even 0001 for 2001.
         moment.utcoffset()
     except (ValueError, ArithmeticError):
         return None

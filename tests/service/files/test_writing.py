@@ -69,7 +69,7 @@ def test_a_workbook_is_ready_to_read(explain):
     ("note", "message"), [("a\x07", "U+0007"), ("a" * 32_768, "32,767"), ("a", "30 rows")], ids=len
 )
 def test_what_a_workbook_cannot_hold_is_refused(explain, capfd, monkeypatch, note, message):
-    monkeypatch.setattr(workbook, "MAX_ROWS", 30)
+    monkeypatch.setattr(workbook, "MAX_ROWS", 30 if "rows" in message else 1000)
     assert not explain("xlsx", "--reasons 1", FRAME.assign(note=note)).exists()
     assert message in capfd.readouterr().err
 
