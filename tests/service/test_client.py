@@ -1,14 +1,22 @@
 import asyncio
+import json
 from decimal import Decimal
 
 import pandas as pd
 import polars as pl
 import pytest
 
-from invase_service import AsyncClient, Client, Explainer, ServiceError
+from invase_service import AsyncClient, Client, ServiceError
 from invase_service import client as client_module
 from tests.service.server.test_limits import begin_request
-from tests.support import FIXTURES, PENGUIN, free_port, random_penguins, serving, wait_for
+from tests.support import (
+    PENGUIN,
+    edit_manifest,
+    free_port,
+    random_penguins,
+    serving,
+    wait_for,
+)
 
 ROWS = random_penguins(25)
 
@@ -64,9 +72,11 @@ def test_it_waits_as_told_and_shrinks_batches_that_are_too_large(demo, monkeypat
         assert waits[0] >= 1
 
 
-def test_a_decimal_is_a_number_to_a_model_of_decimal_commas():
-    model = FIXTURES / "format-1/regression"
-    row = {"since": "2024-09-02", "kind": "a", "member": True}
-    with serving(model) as server, Client(server.url) as client:
-        sent = client.predict([row | {"size": Decimal(text)} for text in ("1.800", "NaN")])
-    assert sent == Explainer.load(model).predict([row | {"size": size} for size in (1.8, None)])
+def test_a_decimal_is_a_number_to_a_model_of_decimal_commas(models, demo):
+    [version] = models.glob("penguins/[0-9]*")
+    features = json.loads((version / "manifest.json").read_text())["features"]
+    spelling = {"spelling": {"decimal": ",", "thousands": True}}
+    edit_manifest(version, features=[feature | spelling for feature in features])
+    with serving(models) as server, Client(server.url) as client:
+        sent = client.predict(PENGUIN | {"bill_length_mm": Decimal("38.800")})
+    assert sent == demo.predict(PENGUIN | {"bill_length_mm": 38.8})

@@ -16,11 +16,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from invase_service import InvaseError
+from invase_service.core.batch import listed
 from invase_service.files import json_records, packing, source
 from invase_service.files.parquet_parts import holds_parquet
 from invase_service.files.reading import open_table
 from invase_service.files.source import ReadOptions
-from invase_service.files.values import listed
 
 HEADER = "name,size,weight,colour,y"
 LINES = [f"n{i},{i}.5,{i * 3},{['red', 'blue'][i % 2]},{i % 3}" for i in range(12)]
