@@ -28,7 +28,10 @@ def text_of(cell: Any) -> str:
 def is_units(row: Sequence[Any], below: Sequence[Row]) -> bool:
     """Whether a first row has words where numbers belong, and nothing that a case would have."""
     filled = {index: text_of(cell) for index, cell in enumerate(row) if not _is_gap(cell)}
-    if not filled or any(_is_figure(row[i]) or len(t) > LONGEST_UNIT for i, t in filled.items()):
+    if not filled:
+        # A dash stands for no unit. As a case, the row would hold nothing at all.
+        return bool(below) and {*map(text_of, row)} <= {"", "-", "\u2013", "\u2014"}
+    if any(_is_figure(row[i]) or len(t) > LONGEST_UNIT for i, t in filled.items()):
         return False
     columns = {index: _column(below, index) for index in filled}
     if not below or any(text in map(text_of, columns[index]) for index, text in filled.items()):

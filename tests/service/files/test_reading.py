@@ -125,6 +125,7 @@ def test_a_refusal_names_its_cause(tmp_path, monkeypatch, name, content, message
         (5, "North total,12,30,,4", "totals on line 7"),
         (0, ",mm,kg,,", "units on line 2"),
         (0, "-,m2,10^3/uL,text,class", "units on line 2"),
+        (0, ",-,-,,", "units on line 2"),
         (0, ",,,[name],", "units on line 2"),
     ],
 )
