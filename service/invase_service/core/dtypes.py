@@ -13,10 +13,10 @@ from uuid import UUID
 import numpy as np
 
 from invase_service.core.batch import Values, listed
-from invase_service.errors import InvaseError
 
 # The calendar's average, for an interval that is counted in months.
 DAYS_A_MONTH = 365.2425 / 12
+PANDAS_EXTENSIONS = ("pandas.period", "pandas.interval")
 _POLARS_NUMBERS = ("Float", "Int", "UInt")
 
 
@@ -87,7 +87,7 @@ def _from_arrow(column: Any) -> Values:
     types = arrow.types
     if types.is_dictionary(kind):
         return _from_arrow(column.cast(kind.value_type))
-    if getattr(kind, "extension_name", "") in ("pandas.period", "pandas.interval"):
+    if getattr(kind, "extension_name", "") in PANDAS_EXTENSIONS:
         return _from_pandas(column.to_pandas())
     if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
         return np.asarray(column.to_numpy(zero_copy_only=False))
@@ -102,15 +102,6 @@ def _from_arrow(column: Any) -> Values:
         return _plain(column.to_pylist())
     except OverflowError:
         return column_values(column.to_numpy(zero_copy_only=False))
-
-
-def load_extension(name: str) -> None:
-    """Arrow gives a pandas period as a bare count, until pandas has told it of the type."""
-    if name in ("pandas.period", "pandas.interval"):
-        try:
-            import_module("pandas.core.arrays.arrow.extension_types")
-        except ModuleNotFoundError:
-            raise InvaseError(f"A column has the type {name}. Install pandas to read it.") from None
 
 
 def _plain(values: list[Any]) -> list[Any]:

@@ -12,8 +12,10 @@ import pyarrow.parquet as pq
 
 from invase_service.core.batch import Values
 from invase_service.core.cells import EARLIEST, LATEST
+from invase_service.core.dtypes import column_values
 from invase_service.errors import InvaseError, printable, quote
 from invase_service.files.parquet_parts import list_parts
+from invase_service.files.parquet_types import categorical_columns, load_extensions
 from invase_service.files.source import Chunk, Source, chunk_rows
 
 _DAY = 86_400
@@ -35,11 +37,14 @@ def _chunks(parts: Mapping[Path, Mapping[str, Any]], notes: list[str]) -> Iterat
             raise InvaseError(f"Only one of {first} and {path} has the column {quote(min(odd))}.")
     for path, keys in parts.items():
         with _opened(path) as file:
+            categorical = categorical_columns(file)
             for part in file.iter_batches(chunk_rows(len(names)), use_threads=False):
                 columns: dict[str, Values] = {k: [value] * len(part) for k, value in keys.items()}
                 for name, column in zip(part.schema.names, part.columns, strict=True):
-                    columns[name] = _values(_within_calendar(column, name, notes))
-                yield Chunk({n: columns[n] for n in names}, range(start, start + len(part)))
+                    columns[name] = column_values(_within_calendar(column, name, notes))
+                yield Chunk(
+                    {n: columns[n] for n in names}, range(start, start + len(part)), categorical
+                )
                 start += len(part)
     if start == 1:
         yield Chunk(dict.fromkeys(names, ()), [])
@@ -60,6 +65,7 @@ def _opened(path: Path) -> Iterator[Any]:
 def _names(path: Path, keys: Mapping[str, Any]) -> list[str]:
     with _opened(path) as file:
         names = file.schema_arrow.names
+        load_extensions(file)
     chunk_rows(len(names))
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InvaseError(f"Two columns are named {quote(twice[0])}. Rename one.")
@@ -87,15 +93,3 @@ def _within_calendar(column: Any, name: str, notes: list[str]) -> Any:
         # Another zone's clock could be past the calendar's end.
         kind = pa.timestamp(kind.unit, "UTC")
     return ticks.view(kind)
-
-
-def _values(column: Any) -> Values:
-    if pa.types.is_floating(column.type) or (
-        pa.types.is_integer(column.type) and not column.null_count
-    ):
-        values: Values = column.to_numpy(zero_copy_only=False)
-    elif pa.types.is_timestamp(column.type):
-        values = column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist()
-    else:
-        values = column.to_pylist()
-    return values

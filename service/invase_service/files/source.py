@@ -1,6 +1,6 @@
 """What every reader takes and gives."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -30,6 +30,8 @@ class Chunk:
     columns: dict[str, Values]
     places: Sequence[int]
     """The line or row number of each row."""
+    categorical: Collection[str] = ()
+    """The columns whose type says that they hold categories."""
 
 
 @dataclass

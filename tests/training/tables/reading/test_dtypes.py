@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from invase_service import InvaseError, client
@@ -177,6 +178,20 @@ def test_a_dtype_becomes_its_feature_and_is_read_alike_from_json_and_csv(frame, 
     again = encoder.encode(from_rows([{"x": value}, {"x": feature.example}], ["x"]), warnings)
     assert again.codes[0] == table.codes[0]
     assert not warnings
+
+
+# Parquet cannot hold these.
+UNWRITTEN = ("sparse", "mixed", "enums", "cut", "Int128")
+
+
+@pytest.mark.parametrize("case", [c for c in FEATURES if not any(word in c for word in UNWRITTEN)])
+def test_a_parquet_file_is_read_as_its_frame_is(case, tmp_path):
+    frame, path = FEATURES[case][0], tmp_path / "table.parquet"
+    if isinstance(frame, pl.DataFrame):
+        frame.write_parquet(path)
+    else:
+        pq.write_table(pa.table(frame), path)
+    assert read(path).features == read(frame).features
 
 
 @pytest.mark.parametrize(("frame", "reason"), LEFT_OUT.values(), ids=LEFT_OUT)

@@ -95,7 +95,9 @@ def load_table(data: Any, wanted: Sequence[str], options: ReadOptions) -> RawTab
     parts: dict[str, list[Values]] = {}
     places: list[Values] = []
     spellings: dict[str, Spelling] = {}
+    categorical: set[str] = set()
     for chunk in source.chunks:
+        categorical.update(chunk.categorical)
         if chunk.columns.keys() - spellings.keys():
             spellings = spellings_of(chunk.columns, source.separator, options) | spellings
         for name, values in chunk.columns.items():
@@ -104,7 +106,13 @@ def load_table(data: Any, wanted: Sequence[str], options: ReadOptions) -> RawTab
             parts[name].append(_compact(values))
         places.append(np.array(chunk.places, dtype=np.int64))
     return RawTable(
-        parts, np.concatenate(places), source.place, spellings, source.notes, not source.separator
+        parts,
+        np.concatenate(places),
+        source.place,
+        spellings,
+        source.notes,
+        not source.separator,
+        categorical=categorical,
     )
 
 
