@@ -10,6 +10,7 @@ from invase_training.core.request import Request
 from invase_training.core.settings import Settings
 from invase_training.tables.reading.roles import build_dataset
 from invase_training.tables.teacher.blend import Blend
+from tests import own_models
 
 
 def visits(rows=400, seed=0):
@@ -151,6 +152,15 @@ def test_a_python_model_answers_the_test_frame_and_never_sees_the_weights():
     said = dataset.audit_targets[:, 0] * dataset.target.scale + dataset.target.centre
     assert said.tolist() == pytest.approx(3 * test.x[dataset.audit_rows - 400].values, abs=1e-4)
     assert dataset.problem.ask
+
+
+def test_an_onnx_model_is_audited_on_a_test_table_and_cannot_take_the_weight(tmp_path):
+    frame = own_models.NUMBERS.assign(day=range(200), w=2.0)
+    options = {"time": "day", "weight": "w", "test": frame[150:]}
+    dataset = own_models.read(tmp_path, own_models.DIFFERENCE, frame[:150], **options)
+    assert (dataset.problem.rows, sorted(dataset.audit_rows)) == (150, list(range(150, 200)))
+    with pytest.raises(InvaseError, match="--weight: the model takes 'a'"):
+        own_models.read(tmp_path, own_models.DIFFERENCE, frame, weight="a")
 
 
 def test_order_in_time_and_a_repeated_id_are_pointed_out_until_their_options_are_given():
