@@ -23,4 +23,5 @@ def handicaps(predictor: SummedNetwork, outcome: Outcome, codes: Tensor) -> Tens
     told = moves.square().sum(1)
     twins = (torch.atleast_2d(torch.corrcoef(moves)) > LEAST_CORRELATION).triu(1)
     later_wins = told > CLEAR_LEAD * told[:, None]
-    return HANDICAP * ((twins & later_wins).any(1) | (twins & ~later_wins).any(0))
+    is_lesser: Tensor = (twins & later_wins).any(1) | (twins & ~later_wins).any(0)
+    return HANDICAP * is_lesser

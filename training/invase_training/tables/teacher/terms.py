@@ -81,8 +81,9 @@ class Terms:
         first, second = choices[self.owners]
         entry = self.entry * (first * second > 1)
         second[: self.first_product] = 2
-        rivals: Tensor = self.rivals * (first * second).clamp_min(MIN_RIVALS)
-        return 2 * rivals.log() + 2 * len(self.targets) + CAUTION + entry
+        rivals = self.rivals * (first * second).clamp_min(MIN_RIVALS)
+        charges: Tensor = 2 * rivals.log() + 2 * len(self.targets) + CAUTION + entry
+        return charges
 
 
 class Stepwise:
