@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import json
 import os
 import signal
 import sys
@@ -23,6 +24,9 @@ from invase_service.inputs.kind import FileJob
 from invase_service.loading import load_model
 from invase_service.server.settings import Settings
 
+# The exit status of an audit that found a drift or a fall.
+ALARM = 3
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
@@ -32,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for entry in metadata.entry_points(group="invase.commands"):
         entry.load()(commands)
-    for add_command in (_add_serve, _add_explain, _add_inspect):
+    for add_command in (_add_serve, _add_explain, _add_audit, _add_inspect):
         add_command(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -40,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # The server has its own way to stop.
         with nullcontext() if arguments.run is _serve else _unwinding_on_signals():
-            arguments.run(arguments)
+            return int(arguments.run(arguments) or 0)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -171,6 +175,48 @@ def _explain(arguments: argparse.Namespace) -> None:
     write(model.kind.explain_files(job, partial(model.engine.explain, options=options)), sheet, out)
     for note in job.notes:
         print(note, file=sys.stderr)
+
+
+def _add_audit(commands: Any) -> None:
+    parser = commands.add_parser(
+        "audit",
+        help="check a model on later rows: scores, drift, versions and groups",
+        epilog=f"It exits with {ALARM} if something drifted or the scores fell.",
+    )
+    parser.set_defaults(run=_audit)
+    add = parser.add_argument
+    add("model", type=Path, metavar="models/NAME", help="a model, or one version")
+    add(
+        "data",
+        type=Path,
+        metavar="DATA",
+        help="a table file, with or without the target",
+    )
+    add("--version", metavar="V", help="the version to audit; default: the one that is served")
+    add("--against", metavar="V", help="another version, to compare on the same rows")
+    add("--by", metavar="COLUMN", help="scores, decisions and reasons for each of its values")
+    add("--report", type=Path, metavar="FILE.html", help="also write the audit as a page")
+    add("--json", action="store_true", help="print one JSON object instead of the summary")
+    add_file_options(parser)
+
+
+def _audit(arguments: argparse.Namespace) -> int:
+    with needs_extra("audit"):
+        from invase_service.auditing.running import open_version, run_audit
+        from invase_service.auditing.summary import summarise_audit
+    model = load_model(arguments.model)[1]
+    if arguments.version is not None:
+        model = open_version(model, arguments.version)
+    reading = ReadOptions(**{name: getattr(arguments, name) for name in vars(ReadOptions())})
+    audit = run_audit(
+        model, arguments.data, arguments.against, arguments.by, arguments.report, reading
+    )
+    print(
+        json.dumps(audit.model_dump(mode="json"))
+        if arguments.json
+        else summarise_audit(model.manifest, audit)
+    )
+    return ALARM if audit.alarm else 0
 
 
 def _add_inspect(commands: Any) -> None:

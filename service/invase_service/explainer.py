@@ -18,6 +18,7 @@ from invase_service.core.results import (
 )
 from invase_service.core.sheet import Sheet, highest
 from invase_service.core.tables import table_of, understood
+from invase_service.errors import needs_extra
 from invase_service.loading import Model, load_model, warm_up
 
 
@@ -134,6 +135,24 @@ class Explainer:
         """
         predictions, warnings = self._engine.predict(self._engine.batch(instances), keep)
         return predictions_from_json(predictions, warnings.by_row(len(predictions)))
+
+    def audit(
+        self,
+        data: Any,
+        *,
+        against: str | int | None = None,
+        by: str | None = None,
+        report: str | os.PathLike[str] | None = None,
+    ) -> dict[str, Any]:
+        """Check the model on later rows: a table file's path, a frame, or a list of dicts.
+
+        Gives what `invase audit --json` prints, in which `alarm` says whether something drifted or
+        the scores fell. `against` is another version to compare with, `by` a column to group the
+        rows by, and `report` an HTML file to write. It needs the `audit` extra.
+        """
+        with needs_extra("audit"):
+            from invase_service.auditing.running import run_audit
+        return run_audit(self._model, data, against, by, report).model_dump(mode="json")
 
     def __reduce__(self) -> tuple[type[Self], tuple[Bundle]]:
         return type(self), (self._bundle,)

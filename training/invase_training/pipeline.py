@@ -10,7 +10,7 @@ from invase_service.core.engine import Engine
 from invase_service.errors import quote
 from invase_service.loading import open_networks
 from invase_training.audit.measure import audit, calibrations
-from invase_training.audit.reason_summary import summarise_reasons
+from invase_training.audit.reason_summary import count_reasons, summarise_reasons
 from invase_training.audit.report.page import render_report
 from invase_training.bundle.export import export
 from invase_training.bundle.publish import earlier_features, publish
@@ -43,6 +43,9 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
 
     intervals = calibrations(engine, kind.held_out)
     manifest = manifest.model_copy(update={"metrics": metrics, "intervals": intervals})
+    if not networks.is_heavy:
+        counts = count_reasons(engine, kind.held_out)
+        manifest = manifest.model_copy(update={"reason_counts": counts})
     report = render_report(manifest, metrics, kind.terms, reasons)
     return publish(out, manifest, files | {REPORT: report})
 

@@ -22,6 +22,17 @@ class Spelling(Record):
     case_sensitive: bool = False
 
 
+class Histogram(Record):
+    """How a feature's training rows fell over a few bins."""
+
+    edges: list[float] = []
+    """The greatest value in each bin but the last."""
+    categories: list[str] = []
+    """Those that have a bin of their own. The others share the last."""
+    counts: list[int] = []
+    """Of missing values, of unseen ones, and then of each bin."""
+
+
 class Feature(Record):
     """One of the user's columns, or one patch of a picture."""
 
@@ -41,6 +52,16 @@ class Feature(Record):
     """The value in the middle of each hundredth of the training rows that have one."""
     matters: bool = True
     """If not, the full prediction never reacts to it, and it is never selected."""
+    histogram: Histogram | None = None
+
+
+class LabelColumn(Record):
+    """The training table's column of true labels or values."""
+
+    name: str
+    spelling: Spelling = Spelling()
+    classes: list[Label | None] = []
+    """Its label for each of the model's classes, or None where it held none."""
 
 
 class Target(Record):
@@ -64,6 +85,7 @@ class Target(Record):
     """The label is the positive class from this probability on."""
     imitates_model: bool = False
     """Whether it learnt from another model's predictions, and so stands in for that model."""
+    labels: LabelColumn | None = None
 
 
 class Calibration(Record):
@@ -143,6 +165,15 @@ class Abilities(Record):
     prediction is the average one with nothing shown, and the full one with everything."""
 
 
+class ReasonCounts(Record):
+    """For each feature, in how many held-out rows it raised, and lowered, the prediction."""
+
+    toward: Label | None
+    rows: int
+    raises: list[int]
+    lowers: list[int]
+
+
 class Manifest(Record):
     input: Input
     abilities: Abilities
@@ -158,6 +189,7 @@ class Manifest(Record):
     curve: list[CurvePoint] = []
     metrics: Metrics | None = None
     """None only while training, before the audit."""
+    reason_counts: ReasonCounts | None = None
     libraries: dict[str, str] = {}
     files: dict[str, str] = {}
     """The SHA-256 of every other file in the bundle."""

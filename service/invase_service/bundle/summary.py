@@ -11,7 +11,7 @@ from invase_service.bundle.folder import read_manifest
 from invase_service.bundle.manifest import Feature, Manifest, Split
 from invase_service.errors import printable, quote
 
-_TITLES = {
+TITLES = {
     "auroc": "AUROC",
     "accuracy": "accuracy",
     "precision": "precision",
@@ -90,7 +90,7 @@ def describe_split(split: Split) -> str:
 
 def score_rows(manifest: Manifest, metrics: Metrics) -> list[tuple[str, float, float]]:
     """The title, masked value and full value of each score that applies."""
-    titles = _TITLES | ({"accuracy": "agreement"} if manifest.target.imitates_model else {})
+    titles = TITLES | ({"accuracy": "agreement"} if manifest.target.imitates_model else {})
     rows = [(t, getattr(metrics.masked, k), getattr(metrics.full, k)) for k, t in titles.items()]
     return [row for row in rows if None not in row]
 
@@ -99,7 +99,7 @@ def true_score_rows(metrics: Metrics) -> list[tuple[str, float]]:
     """The title and value of each score that an explained model has on the true labels."""
     truth = metrics.explained and metrics.explained.truth
     scores = truth.model_dump(exclude_none=True) if truth else {}
-    return [(title, scores[key]) for key, title in _TITLES.items() if key in scores]
+    return [(title, scores[key]) for key, title in TITLES.items() if key in scores]
 
 
 def unread_columns(manifest: Manifest) -> list[str]:

@@ -11,7 +11,7 @@ import orjson
 
 from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.core.batch import Values
-from invase_service.core.networks import Describe, Detail, Floats, Mask
+from invase_service.core.networks import CountBins, Describe, Detail, Floats, Mask
 from invase_service.core.notices import Warnings
 from invase_service.core.predictions import labels, predictions_to_json
 from invase_service.core.reasons import BatchReasons
@@ -32,6 +32,7 @@ class Answers:
     intervals: dict[str, Floats] = field(default_factory=dict)
     """The low and high bounds of the `masked` and the `full` prediction, where they have any."""
     describe: Describe | None = None
+    count_bins: CountBins | None = None
     details: dict[str, Detail] = field(default_factory=dict)
     warnings: Warnings = field(default_factory=Warnings)
 

@@ -71,7 +71,7 @@ class Engine:
         encoded = self.networks.encode(batch, warnings)
         answers = self.answer(encoded.inputs, options, encoded.own, sent, most_passes)
         answers.details, answers.describe = encoded.details, encoded.describe
-        answers.warnings = warnings
+        answers.warnings, answers.count_bins = warnings, encoded.count_bins
         warnings.flag(answers.selected.sum(1) == 0, "empty_selection")
         warnings.flag(answers.extended, "extended")
         if self._reconciles(options) or sent is not None:

@@ -20,6 +20,8 @@ Detail = Callable[[int, int], Any]
 """Something about one feature of one instance, given the instance's index and the feature's."""
 Describe = Callable[[Indices, Indices], tuple[NDArray[np.object_] | None, NDArray[np.object_]]]
 """For pairs of an instance and a feature: the values as read, if there are any, and sentences."""
+CountBins = Callable[[], list[Indices]]
+"""For each feature, how many of the instances are in each of its histogram's bins."""
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Encoded:
     describe: Describe
     own: Floats | None = None
     """From the caller's own model, if there is one: probabilities, or a standardised value."""
+    count_bins: CountBins | None = None
 
 
 class Networks(ABC):

@@ -38,6 +38,13 @@ def named_class(target: Target, toward: Label | None) -> int | None:
         raise InvalidInput([Fault(("toward",), str(error))]) from None
 
 
+def class_to_show(target: Target, base: list[float]) -> Label | None:
+    """Of two classes, people watch the rarer. Of more, the commonest has the most to show."""
+    if not target.classes or target.positive is not None:
+        return target.positive
+    return target.classes[np.argmin(base) if len(base) == 2 else np.argmax(base)]
+
+
 def decide(target: Target, predictions: Floats) -> Indices:
     """The index of each row's label. A number has no labels, so there it is always 0."""
     if target.task == "regression":

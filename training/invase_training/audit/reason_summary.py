@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from invase_service.bundle.manifest import Feature, Label, Target
+from invase_service.bundle.manifest import Feature, Label, ReasonCounts
 from invase_service.core import clock
 from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Indices
 from invase_service.core.options import Options
+from invase_service.core.predictions import class_to_show
 from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN
 from invase_service.plots.summaries import Column, Share, Trend, tally, trend
 from invase_training.core.kind import HeldOut
@@ -28,7 +29,7 @@ class ReasonSummary:
 
 def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     inputs, manifest = held_out.inputs[:MOST_ROWS], engine.manifest
-    toward = _class_to_show(manifest.target, manifest.base)
+    toward = class_to_show(manifest.target, manifest.base)
     own = None if held_out.own is None else held_out.own[:MOST_ROWS]
     answers = engine.answer(inputs, Options(reasons=True, toward=toward), own)
     assert answers.reasons
@@ -49,11 +50,15 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     return ReasonSummary(toward, len(inputs), shares, drawable[:MOST_TRENDS])
 
 
-def _class_to_show(target: Target, base: list[float]) -> Label | None:
-    """Of two classes, people watch the rarer. Of more, the commonest has the most to show."""
-    if not target.classes or target.positive is not None:
-        return target.positive
-    return target.classes[np.argmin(base) if len(base) == 2 else np.argmax(base)]
+def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:
+    """What a later audit compares its reasons with."""
+    toward = class_to_show(engine.manifest.target, engine.manifest.base)
+    options = Options(reasons=True, toward=toward, until_agreed=False)
+    answers = engine.answer(held_out.inputs, options, held_out.own)
+    assert answers.reasons
+    rising = answers.reasons.effects >= 0
+    raises, lowers = ((answers.selected & side).sum(0).tolist() for side in (rising, ~rising))
+    return ReasonCounts(toward=toward, rows=len(rising), raises=raises, lowers=lowers)
 
 
 def _values(feature: Feature, codes: Indices) -> Floats:

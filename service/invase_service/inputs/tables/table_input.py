@@ -17,6 +17,7 @@ from invase_service.files.source import counted
 from invase_service.files.streaming import Part, explain_table
 from invase_service.inputs.kind import FileJob, InputKind, Limits
 from invase_service.inputs.tables.encoding import TableEncoder
+from invase_service.inputs.tables.histograms import Bins, count_table
 from invase_service.inputs.tables.own_model import MODEL_FILE, ModelLayout, OwnModel
 from invase_service.inputs.tables.sentences import Sentences
 
@@ -34,6 +35,7 @@ class TableInput(InputKind):
         self.cost = 5 + len(self.keys)
         self._encoder = TableEncoder(manifest.features, limits.max_text)
         self._sentences = Sentences(manifest.features)
+        self.bins = [Bins(feature) for feature in manifest.features]
         self._in_steps = manifest.abilities.in_steps
         self._selector = Session(files["selector.onnx"])
         self._predictor = Session(files["predictor.onnx"])
@@ -47,6 +49,7 @@ class TableInput(InputKind):
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
         table = self._encoder.encode(batch, warnings)
         encoded = Encoded(table.codes, {}, partial(self._sentences.describe, table))
+        encoded.count_bins = partial(count_table, self.bins, table)
         if self._own:
             target = self._manifest.target
             encoded.own = (self._own.answer(table.read) - target.centre) / target.scale

@@ -1,9 +1,7 @@
 """The report, made from the manifest and from means, so that it holds no row or picture."""
 
-from importlib import resources
-
-import jinja2
-
+from invase_service.auditing.report.charts import calibration
+from invase_service.auditing.report.pages import render
 from invase_service.bundle.audit import Metrics
 from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.bundle.summary import (
@@ -29,10 +27,6 @@ _HEADLINES = {
 def render_report(
     manifest: Manifest, metrics: Metrics, terms: Terms, reasons: ReasonSummary | None
 ) -> bytes:
-    source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
-        source
-    )
     grave = [_HEADLINES[f.code] for f in metrics.findings if f.code in _HEADLINES]
     if grave:
         level, headline = "bad", grave[0]
@@ -41,7 +35,9 @@ def render_report(
     else:
         level, headline = "good", "The audit found nothing wrong."
     rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
-    page = template.render(
+    return render(
+        __package__,
+        "report.html",
         manifest=manifest,
         metrics=metrics,
         level=level,
@@ -67,6 +63,5 @@ def render_report(
         curve=charts.curve(manifest) if manifest.curve else None,
         sizes=charts.sizes(metrics),
         patches=charts.patches(metrics, terms.grid) if terms.grid else None,
-        calibration=charts.calibration(manifest, metrics),
+        calibration=calibration(manifest, metrics),
     )
-    return page.encode()

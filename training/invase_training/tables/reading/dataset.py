@@ -17,6 +17,7 @@ from invase_service.core.networks import Floats, Indices, Mask
 from invase_service.core.notices import Warnings
 from invase_service.errors import InvaseError, printable, quote
 from invase_service.inputs.tables.encoding import OrderedEncoder, TableEncoder, code_count
+from invase_service.inputs.tables.histograms import make_histogram
 from invase_service.inputs.tables.own_model import ModelLayout
 from invase_training.core.outcomes import Classes, Gaussian
 from invase_training.core.progress import say
@@ -207,6 +208,10 @@ def _feature(
     else:
         codes = OrderedEncoder(feature).bin(reading.numbers, Warnings())
     example = typical_value(feature, reading, codes, typical)
+    histogram = make_histogram(
+        feature, codes, values if reading.numbers is None else reading.numbers
+    )
+    feature = feature.model_copy(update={"histogram": histogram})
     return feature.model_copy(update={"example": example}), torch.from_numpy(codes)
 
 

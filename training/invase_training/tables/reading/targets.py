@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from invase_service.bundle.manifest import Label, Target
+from invase_service.bundle.manifest import Label, LabelColumn, Target
 from invase_service.core import clock
 from invase_service.core.batch import LENIENT, Values
 from invase_service.core.cells import Unreadable, category_text
@@ -61,6 +61,16 @@ def read_target(
 ) -> Labels:
     values = table.values(name)
     reading = _read(table, name, values, forced)
+    labels = _labels(table, name, reading, task, imitates)
+    if not imitates:
+        classes = list[Label | None](labels.target.classes)
+        column = LabelColumn(name=name, spelling=reading.spelling, classes=classes)
+        labels.target = labels.target.model_copy(update={"labels": column})
+    return labels
+
+
+def _labels(table: RawTable, name: str, reading: Reading, task: Task, imitates: bool) -> Labels:
+    values = table.values(name)
     if reading.kind == "date":
         raise InvaseError(f"{quote(name)} holds dates. Make it a number, such as a count of days.")
     if reading.kind in clock.READERS:

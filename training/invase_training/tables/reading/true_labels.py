@@ -42,6 +42,12 @@ def with_true_labels(table: RawTable, name: str, labels: Labels, positive: Label
     truth[true.present] = (
         true.values @ np.eye(len(classes))[np.array(places)] if classes else true.values
     )
+    assert true.target.labels
+    named = dict(zip(places, found, strict=True))
+    column = true.target.labels.model_copy(
+        update={"classes": list(map(named.get, range(len(classes))))}
+    )
+    target = target.model_copy(update={"labels": column})
     return replace(labels, target=target, truth=truth)
 
 

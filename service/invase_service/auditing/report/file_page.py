@@ -1,0 +1,50 @@
+"""The page that `invase audit --report` writes. It holds shares and scores, and no row."""
+
+from pathlib import Path
+
+from invase_service.auditing import summary
+from invase_service.auditing.drift import LEAST_INDEX, drifted
+from invase_service.auditing.report import charts
+from invase_service.auditing.report.pages import render
+from invase_service.auditing.results import FileAudit
+from invase_service.bundle.manifest import label_text
+from invase_service.errors import InvaseError
+from invase_service.files.whole_file import whole_file
+from invase_service.loading import Model
+
+# The bins of this many shifted columns are shown.
+MOST_SHOWN = 10
+
+
+def check_path(path: Path) -> None:
+    """Before the work is done. It also keeps the page from replacing the data."""
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InvaseError("The report is a web page, so name a file that ends in .html.")
+
+
+def write_report(path: Path, model: Model, audit: FileAudit) -> None:
+    manifest, metrics = model.manifest, audit.metrics
+    headings, scores = summary.score_table(manifest, audit)
+    trained = manifest.metrics.selection_rates if manifest.metrics else {}
+    rates = sorted(audit.selection_rates.items(), key=lambda of: -of[1])
+    can_draw = metrics and (manifest.target.classes or manifest.intervals)
+    page = render(
+        __package__,
+        "file.html",
+        model=model,
+        manifest=manifest,
+        audit=audit,
+        level="bad" if audit.alarm else "doubt" if audit.findings else "good",
+        summary=summary,
+        headings=headings,
+        scores=scores,
+        least_index=LEAST_INDEX,
+        columns=sorted(audit.drift.items(), key=lambda of: (not of[1].drifted, -of[1].score)),
+        shifted=drifted(audit.drift)[:MOST_SHOWN],
+        trained=trained,
+        rates=[(name, rate) for name, rate in rates if rate or trained.get(name)],
+        toward=None if audit.toward is None else label_text(audit.toward),
+        calibration=charts.calibration(manifest, metrics) if metrics and can_draw else None,
+    )
+    with whole_file(path) as file:
+        file.write(page)

@@ -1,0 +1,14 @@
+"""Filling a report's template. Each extends `frame.html`, which holds the style."""
+
+from typing import Any
+
+import jinja2
+
+
+def render(package: str | None, template: str, /, **values: Any) -> bytes:
+    """The template is a file of that package."""
+    loaders = [jinja2.PackageLoader(str(name), ".") for name in (package, __package__)]
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.get_template(template).render(values).encode()

@@ -1,0 +1,39 @@
+"""An audit as the command and `Explainer.audit` ask for it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from invase_service.auditing.file_audit import audit_data
+from invase_service.auditing.results import FileAudit
+from invase_service.errors import BundleError, needs_extra, quote
+from invase_service.files.source import ReadOptions
+from invase_service.loading import Model, load_version, version_folders
+
+
+def run_audit(
+    model: Model,
+    data: Any,
+    against: str | int | None,
+    by: str | None,
+    report: str | os.PathLike[str] | None,
+    reading: ReadOptions | None = None,
+) -> FileAudit:
+    if report is not None:
+        with needs_extra("audit"):
+            from invase_service.auditing.report import file_page
+        file_page.check_path(Path(report))
+    other = None if against is None else open_version(model, against)
+    audit = audit_data(model, data, other, None if by is None else str(by), reading)
+    if report is not None:
+        file_page.write_report(Path(report), model, audit)
+    return audit
+
+
+def open_version(model: Model, version: str | int) -> Model:
+    """Another version of the same model."""
+    folders = version_folders(model.folder.absolute().parent)
+    if str(version) not in folders:
+        listed = ", ".join(folders) or "none"
+        raise BundleError(f"{quote(model.name)} has no version {quote(version)}. It has: {listed}.")
+    return load_version(folders[str(version)])[1]
