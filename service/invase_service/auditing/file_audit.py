@@ -73,13 +73,13 @@ def audit_data(
     if tally.rows < FEW_ROWS:
         message = f"With only {tally.rows} row(s), even a large change may go unseen."
         found.append(Finding(code="few_rows", message=message))
-    found += [Finding(code="reading", message=note) for note in notes]
     return FileAudit(
         model=model.name,
         version=model.version,
         rows=tally.rows,
         alarm=any(finding.code in ALARMS for finding in found),
         findings=sorted(found, key=lambda finding: finding.code not in ALARMS),
+        notes=notes,
         metrics=metrics,
         drift=columns,
         selection_rates=tally.selection_rates,

@@ -69,6 +69,8 @@ class FileAudit(Record):
     rows: int
     alarm: bool
     findings: list[Finding]
+    notes: list[str]
+    """What was assumed or skipped in reading the file."""
     metrics: FileMetrics | None
     drift: dict[str, Shift]
     selection_rates: dict[str, float]

@@ -63,6 +63,7 @@ def differences(against: Against) -> str:
 
 def summarise_audit(manifest: Manifest, audit: FileAudit) -> str:
     lines = [f"{printable(audit.model)}/{audit.version} on {audit.rows:,} rows. {headline(audit)}"]
+    lines += audit.notes
     headings, rows = score_table(manifest, audit)
     if rows:
         lines.append("")
