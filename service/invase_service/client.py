@@ -4,14 +4,18 @@ import asyncio
 import base64
 import json
 import random
+import threading
 import time
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import httpx
 import numpy as np
@@ -32,13 +36,31 @@ from invase_service.errors import InvaseError, printable
 RETRIED = {429, 502, 503, 504}
 MAX_WAIT = 30.0
 
-# Yields a request's path, body and headers, or seconds to sleep, and is sent the outcome. So the
-# two clients share all their logic, and differ only in how they wait.
-Exchange = Generator[tuple[str, bytes, dict[str, str]] | float, Any, tuple[list[Any], list[Any]]]
+
+class Post(NamedTuple):
+    path: str
+    body: bytes
+    headers: dict[str, str]
+    deadline: float | None
+    """By `time.monotonic`."""
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None if self.deadline is None else max(0, self.deadline - time.monotonic())
+
+    def build(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
+        return http.build_request(
+            "POST", self.path, content=self.body, headers=self.headers, timeout=self.seconds_left
+        )
+
+
+# Yields a request, or seconds to sleep, and is sent the outcome. So the two clients share all their
+# logic, and differ only in how they wait.
+Exchange = Generator[Post | float, Any, tuple[list[Any], list[Any]]]
 
 
 class ServiceError(InvaseError):
-    """The service refused a call or, if `status` is None, could not be reached.
+    """The service refused a call or, if `status` is None, did not answer it in time or at all.
 
     `problem` is its problem detail. Pointers there count from the first instance of the call.
     """
@@ -56,22 +78,24 @@ class _Calls:
         model: str | None = None,
         *,
         api_key: str | None = None,
-        timeout: float = 30.0,
+        timeout: float | None = 30.0,
         retries: int = 3,
         batch_size: int = 1000,
     ) -> None:
         """`model` is the one that calls use unless they name another.
 
-        Each request may take `timeout` seconds, and is tried `retries` more times if the service
-        is busy or out of reach. Large inputs go in batches of `batch_size`, all to one version.
+        A call may take `timeout` seconds in all, or any time if that is None. Large inputs go in
+        batches of `batch_size`, all to one version. Each is tried `retries` more times if the
+        service is busy or out of reach.
         """
         if batch_size < 1 or retries < 0:
             raise ValueError("batch_size must be 1 or more, and retries 0 or more")
+        if timeout is not None and not 0 < timeout <= threading.TIMEOUT_MAX:
+            raise ValueError("timeout must be a number of seconds over 0, or None for no limit")
         self._model, self._retries, self._batch_size = model, retries, batch_size
-        headers = {"Content-Type": "application/json"}
-        if api_key:
-            headers["Authorization"] = f"Bearer {api_key}"
-        self._connect(base_url=url, headers=headers, timeout=timeout)
+        self._timeout = timeout
+        headers = {b"Content-Type": b"application/json", **_authorization(api_key)}
+        self._connect(base_url=_address(url), headers=headers)
 
     def _connect(self, **options: Any) -> None:
         raise NotImplementedError
@@ -80,6 +104,7 @@ class _Calls:
         self, path: str, key: str, instances: Any, predictions: Any = None, **fields: Any
     ) -> Exchange:
         """Gives each row's result, and the warnings that came beside them."""
+        deadline = None if self._timeout is None else time.monotonic() + self._timeout
         rows, size, headers = understood(instances), self._batch_size, {}
         sent, columns = gather(predictions, rows)
         if isinstance(rows, Table):
@@ -93,16 +118,7 @@ class _Calls:
             if sent is not None:
                 fields["predictions"] = sent[start : start + size]
             body = json.dumps(fields | {"instances": batch}, default=_plain, skipkeys=True).encode()
-            for attempt in range(self._retries + 1):
-                outcome = yield path, body, headers
-                reached = isinstance(outcome, httpx.Response)
-                if attempt == self._retries or (reached and outcome.status_code not in RETRIED):
-                    break
-                if (wait := _wait(outcome, attempt)) > MAX_WAIT:
-                    break
-                yield wait
-            if not reached:
-                raise ServiceError(f"The service could not be reached: {outcome!r}") from outcome
+            outcome = yield from self._attempts(Post(path, body, headers, deadline))
             if outcome.status_code == 413 and len(batch) > 1:
                 size = (len(batch) + 1) // 2
             elif outcome.status_code != 200:
@@ -113,6 +129,24 @@ class _Calls:
                 results += reply[key]
                 warnings += reply.get("warnings") or [[]] * len(reply[key])
         return results, warnings
+
+    def _attempts(self, post: Post) -> Generator[Post | float, Any, httpx.Response]:
+        for attempt in range(self._retries + 1):
+            outcome = TimeoutError() if post.seconds_left == 0 else (yield post)
+            if isinstance(outcome, TimeoutError | httpx.TimeoutException):
+                raise ServiceError(
+                    f"The call timed out after {self._timeout} seconds. If the input is large, "
+                    "give the client a longer timeout, or None."
+                ) from outcome
+            if isinstance(outcome, httpx.Response) and outcome.status_code not in RETRIED:
+                break
+            wait, left = _wait(outcome, attempt), post.seconds_left
+            if attempt == self._retries or wait > MAX_WAIT or (left is not None and wait >= left):
+                break
+            yield wait
+        if not isinstance(outcome, httpx.Response):
+            raise ServiceError(f"The service could not be reached: {outcome!r}") from outcome
+        return outcome
 
 
 class Client(_Calls):
@@ -177,14 +211,28 @@ class Client(_Calls):
         while True:
             try:
                 step = exchange.send(outcome)
-                if isinstance(step, tuple):
-                    outcome = self._http.post(step[0], content=step[1], headers=step[2])
+                if isinstance(step, Post):
+                    outcome = self._send(step)
                 else:
                     time.sleep(step)
-            except httpx.TransportError as error:
+            except (httpx.TransportError, TimeoutError) as error:
                 outcome = error
             except StopIteration as end:
                 return end.value
+
+    def _send(self, post: Post) -> httpx.Response:
+        """httpx times each read and not the whole, so a thread does the waiting."""
+        reply: Future[httpx.Response] = Future()
+
+        def send() -> None:
+            try:
+                reply.set_result(self._http.send(post.build(self._http)))
+            except Exception as error:
+                reply.set_exception(error)
+
+        # The context carries the caller's trace, if there is one.
+        threading.Thread(target=copy_context().run, args=[send], daemon=True).start()
+        return reply.result(post.seconds_left)
 
 
 class AsyncClient(_Calls):
@@ -249,14 +297,31 @@ class AsyncClient(_Calls):
         while True:
             try:
                 step = exchange.send(outcome)
-                if isinstance(step, tuple):
-                    outcome = await self._http.post(step[0], content=step[1], headers=step[2])
+                if isinstance(step, Post):
+                    async with asyncio.timeout(step.seconds_left):
+                        outcome = await self._http.send(step.build(self._http))
                 else:
                     await asyncio.sleep(step)
-            except httpx.TransportError as error:
+            except (httpx.TransportError, TimeoutError) as error:
                 outcome = error
             except StopIteration as end:
                 return end.value
+
+
+def _address(url: str) -> httpx.URL:
+    """The error does not quote the address, which may hold a password."""
+    with suppress(httpx.InvalidURL):
+        if (address := httpx.URL(url)).scheme in ("http", "https") and address.host:
+            return address
+    raise ValueError("url must be http:// or https:// and a host, such as http://127.0.0.1:8000")
+
+
+def _authorization(api_key: str | None) -> dict[bytes, bytes]:
+    """A key that was read from a file often ends in a line break. The service strips its own."""
+    key = (api_key or "").strip()
+    if not key.isprintable():
+        raise ValueError("api_key has a line break or another control character inside it")
+    return {b"Authorization": f"Bearer {key}".encode()} if key else {}
 
 
 def _choices(

@@ -1,5 +1,8 @@
 import asyncio
 import json
+import threading
+import time
+from contextlib import suppress
 from decimal import Decimal
 
 import pandas as pd
@@ -8,6 +11,7 @@ import pytest
 
 from invase_service import AsyncClient, Client, ServiceError
 from invase_service import client as client_module
+from tests.mock_server import receiving
 from tests.service.server.test_limits import begin_request
 from tests.support import (
     PENGUIN,
@@ -80,3 +84,66 @@ def test_a_decimal_is_a_number_to_a_model_of_decimal_commas(models, demo):
     with serving(models) as server, Client(server.url) as client:
         sent = client.predict(PENGUIN | {"bill_length_mm": Decimal("38.800")})
     assert sent == demo.predict(PENGUIN | {"bill_length_mm": 38.8})
+
+
+def explain_with(kind, url, rows, **options):
+    async def call():
+        async with AsyncClient(url, **options) as client:
+            return await client.explain(rows)
+
+    if kind is AsyncClient:
+        return asyncio.run(call())
+    with Client(url, **options) as client:
+        return client.explain(rows)
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_a_reply_that_trickles_meets_the_deadline_and_is_not_asked_for_again(kind):
+    done = threading.Event()
+
+    def trickle(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+        with suppress(OSError):
+            for _ in range(200):
+                handler.wfile.write(b"." * (not done.wait(0.05)))
+
+    with receiving(trickle) as mock:
+        with pytest.raises(ServiceError, match=r"timed out after 0\.5 seconds"):
+            explain_with(kind, mock.url, ROWS, timeout=0.5)
+        done.set()
+    assert len(mock.bodies) == 1
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_batches_share_one_deadline(kind, server):
+    reply = server.explain(PENGUIN).content
+
+    def slowly(handler):
+        time.sleep(0.1)
+        handler.reply(200, reply)
+
+    with receiving(slowly) as mock, pytest.raises(ServiceError, match="timed out"):
+        explain_with(kind, mock.url, ROWS, timeout=0.45, batch_size=1)
+    assert len(mock.bodies) <= 5
+
+
+def test_it_does_not_wait_for_a_retry_that_would_come_too_late():
+    busy = receiving(lambda handler: handler.reply(503, b"busy", {"Retry-After": "20"}))
+    with busy as mock, pytest.raises(ServiceError, match="503: busy"):
+        explain_with(Client, mock.url, ROWS, timeout=10)
+    assert len(mock.bodies) == 1
+
+
+def test_a_key_is_trimmed_and_never_shown():
+    echo = receiving(lambda handler: handler.reply(401, handler.headers["Authorization"].encode()))
+    with echo as mock, pytest.raises(ServiceError, match=r"^401: Bearer s3cret$"):
+        explain_with(Client, mock.url, ROWS, api_key=" s3cret\r\n", timeout=None)
+    with pytest.raises(ValueError, match="line break") as raised:
+        Client(mock.url, api_key="s3cret\nsecond line")
+    assert "s3cret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("url", ["localhost:8000", "127.0.0.1:8000", "", "http://", "http://a:b"])
+def test_a_url_that_cannot_work_is_refused_at_once(url):
+    with pytest.raises(ValueError, match="http:// or https://"):
+        Client(url)
