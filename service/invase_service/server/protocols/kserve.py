@@ -22,7 +22,8 @@ class KServeRequest(Scored, Choices):
     model_config = ConfigDict(extra="ignore")
 
     instances: list[Any] = Field(min_length=1)
-    """Objects as for `/explain`, or arrays of values in the model's order."""
+    """Objects as for `/explain`, or arrays of values in the model's order.
+    A picture may also be `{"b64": ...}`, as the value of `image` or as the whole instance."""
 
 
 @router.get("")
@@ -76,4 +77,14 @@ def _batch(model: Model, body: KServeRequest, sent: list[Any] | None = None) -> 
             detail = f"has {len(row)} values, and the model takes {len(names)}"
             raise InvalidInput([Fault(("instances", index), detail)])
     rows = [dict(zip(names, r, strict=True)) if isinstance(r, list) else r for r in body.instances]
+    if not model.kind.in_tables:
+        rows = [_unwrapped(row, names[0]) for row in rows]
     return model.engine.batch(rows, sent)
+
+
+def _unwrapped(row: Any, key: str) -> Any:
+    """The protocol writes a file as {"b64": ...}, and lets a model's only input go unnamed."""
+    named = row if isinstance(row, dict) and row.keys() != {"b64"} else {key: row}
+    value = named.get(key)
+    is_wrapped = isinstance(value, dict) and value.keys() == {"b64"}
+    return named | {key: named[key]["b64"]} if is_wrapped else named

@@ -1,5 +1,6 @@
 """The Open Inference Protocol (v2) over REST."""
 
+import math
 from dataclasses import replace
 from importlib import metadata
 from typing import Annotated, Any
@@ -37,7 +38,7 @@ class WantedOutput(Lenient):
     """An output to send."""
 
     name: str
-    """One of the outputs in the model's metadata, or `contributions`."""
+    """One of the outputs in the model's metadata."""
     parameters: dict[str, Any] | None = None
     """`binary_data` says whether to send it as binary."""
 
@@ -53,7 +54,7 @@ class InferRequest(Lenient):
     """One tensor for each feature, or one matrix with the features in the model's order.
     A further tensor named `predictions` may hold your own model's."""
     outputs: Annotated[list[WantedOutput], Field(max_length=20, fail_fast=True)] | None = None
-    """The default is all, with those of reasons only if `parameters` asks for them."""
+    """The default is all, with those of reasons and `contributions` only if `parameters` asks for them."""
 
 
 @router.get("")
@@ -130,7 +131,7 @@ async def _metadata(request: Request, name: str, version: str | None) -> Respons
         for key, (datatype, width) in output_types(engine.manifest).items()
     ]
     versions = list(service.registry.versions(name))
-    about = {"name": name, "versions": versions, "platform": "onnxruntime_onnx"}
+    about = {"name": name, "versions": versions, "platform": "onnx_onnxv1"}
     return json_response(about | {"inputs": inputs, "outputs": outputs})
 
 
@@ -160,8 +161,8 @@ def _batch(model: Model, tensors: list[InputTensor], binary: bytes) -> Batch:
         raise InvalidInput([Fault(("inputs", sent[-1], "name"), detail)])
     others = {at: tensor for at, tensor in enumerate(tensors) if at != sent[0]}
     flat = listed(values[sent[0]])
-    width = len(flat) // tensors[sent[0]].shape[0]
-    if width > (most := len(model.manifest.target.classes) or 1):
+    width = math.prod(tensors[sent[0]].shape[1:])
+    if not 0 < width <= (most := len(model.manifest.target.classes) or 1):
         raise InvalidInput([Fault(("inputs", sent[0], "shape"), f"must be [n] or [n, {most}]")])
     rows = [flat[start : start + width] for start in range(0, len(flat), width)]
     return replace(_features(names, others, values), sent=rows)
@@ -184,11 +185,11 @@ def _features(names: list[str], tensors: dict[int, InputTensor], values: list[Va
 
 
 def _options(body: InferRequest) -> Options:
-    """To name one of the reasons' outputs is to ask for reasons."""
+    """To name an output is to ask for it."""
     parameters = body.parameters or InferParameters.model_validate({})
-    if any(output.name in REASON_OUTPUTS for output in body.outputs or []):
-        parameters = parameters.model_copy(update={"reasons": True})
-    return parameters.options
+    named = {output.name for output in body.outputs or []}
+    asked = {"reasons": named & REASON_OUTPUTS, "contributions": named & {"contributions"}}
+    return parameters.model_copy(update={key: True for key in asked if asked[key]}).options
 
 
 def _reply(model: Model, body: InferRequest, answers: Answers) -> Response:

@@ -23,6 +23,7 @@ def output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
         "masked_prediction": prediction,
         "full_prediction": prediction,
         "divergence": ("FP32", []),
+        "contributions": ("FP64", [features]),
     }
     if manifest.abilities.reasons:
         types |= {"effects": ("FP64", [features]), "base": ("FP64", []), "rest": ("FP64", [])}
@@ -43,7 +44,7 @@ def output_tensors(answers: Answers) -> dict[str, tuple[str, NDArray[Any]]]:
         "divergence": answers.divergence,
     }
     if answers.contributions is not None:
-        datatypes["contributions"], arrays["contributions"] = "FP64", answers.contributions
+        arrays["contributions"] = answers.contributions
     arrays |= _reasons(answers)
     arrays |= {f"{name}_interval": bounds for name, bounds in answers.intervals.items()}
     return {

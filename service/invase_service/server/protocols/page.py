@@ -17,7 +17,7 @@ from invase_service.files.packing import unpacked
 from invase_service.files.plain_text import read_delimited
 from invase_service.files.source import ReadOptions, counted
 from invase_service.files.streaming import explain_table
-from invase_service.server.problems import Refusal
+from invase_service.server.problems import Refusal, json_response
 from invase_service.server.protocols import schemas
 from invase_service.server.protocols.native import Name, reply
 from invase_service.server.service import service_of
@@ -50,8 +50,12 @@ class CsvReply(schemas.ExplainReply):
 
 
 @router.get("/", include_in_schema=False)
-async def page() -> Response:
-    return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY})
+async def page(request: Request) -> Response:
+    """Browsers ask for HTML by name. KServe's v1 client checks liveness here, and does not."""
+    vary = {"Vary": "Accept"}
+    if "text/html" not in request.headers.get("Accept", "").lower():
+        return json_response({"status": "alive"}, headers=vary)
+    return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY, **vary})
 
 
 @router.post(

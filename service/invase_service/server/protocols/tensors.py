@@ -31,7 +31,7 @@ class InputTensor(Lenient):
 
     name: str
     """The feature's name; for a matrix, anything else."""
-    shape: list[Annotated[int, Field(ge=1, le=2**31)]] = Field(
+    shape: list[Annotated[int, Field(ge=0, le=2**31)]] = Field(
         min_length=1, max_length=2, fail_fast=True
     )
     """`[n]` or `[n, 1]`; for a matrix, `[n, features]`."""

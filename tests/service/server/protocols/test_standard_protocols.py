@@ -4,7 +4,7 @@ import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException
 
 from invase_service.server.protocols.tensors import InputTensor, read_tensors
-from tests.support import PENGUIN, random_penguins
+from tests.support import FIXTURES, PENGUIN, random_penguins, serving
 
 ROWS = random_penguins(9)
 INFER = "/v2/models/penguins/infer"
@@ -87,6 +87,7 @@ def test_binary_numbers_are_little_endian_and_in_order():
         ({"datatype": "FP128", "data": [1] * 6}, b""),
         ({"shape": [1, 5], "data": [1] * 5}, b""),
         ({}, b""),
+        ({"shape": [1, 0], "data": []}, b""),
         ({"parameters": {"binary_data_size": 24}}, b"short"),
         ({"parameters": {"binary_data_size": 5}}, b"short"),
         ({"datatype": "BYTES", "parameters": {"binary_data_size": 5}}, b"\xff\xff\xff\xffx"),
@@ -113,3 +114,54 @@ def test_kserve_v1(server):
     assert explained == {"predictions": predictions, "explanations": own}
     refused = server.post("/v1/models/penguins:predict", json={"instances": [[1]]})
     assert (refused.status_code, list(refused.json())) == (400, ["error"])
+
+
+def test_the_root_is_alive_to_kserves_client_and_a_page_to_a_browser(server):
+    probe, page = server.get("/"), server.get("/", headers={"Accept": "text/html,*/*;q=0.8"})
+    assert probe.json() == {"status": "alive"}
+    assert page.headers["Content-Type"].startswith("text/html")
+    assert all("Accept" in reply.headers["Vary"].split(", ") for reply in (probe, page))
+
+
+def test_every_output_in_the_metadata_can_be_named(client, demo):
+    metadata = client.get_model_metadata("penguins")
+    assert metadata["platform"] == "onnx_onnxv1"
+    named = {}
+    for output in metadata["outputs"]:
+        name, wanted = output["name"], [triton.InferRequestedOutput(output["name"])]
+        result = client.infer("penguins", tensors(True, (9,)), outputs=wanted)
+        assert result.get_output(name)["datatype"] == output["datatype"]
+        named[name] = result.as_numpy(name)
+        assert list(named[name].shape) == [9, *output["shape"][1:]]
+    falls = [e.contributions for e in demo.explain(ROWS, contributions=True)]
+    assert named["contributions"].tolist() == [[f.get(name, 0) for name in PENGUIN] for f in falls]
+    assert named["effects"].any()
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("shapes", [{"x": [0, 6]}, {name: [0] for name in PENGUIN}])
+def test_no_rows_give_outputs_of_no_rows(client, binary, shapes):
+    inputs = [
+        triton.InferInput(name, shape, "FP32").set_data_from_numpy(np.empty(shape, "f4"), binary)
+        for name, shape in (shapes | {"predictions": [0, 3]}).items()
+    ]
+    outputs = client.get_model_metadata("penguins")["outputs"]
+    wanted = [triton.InferRequestedOutput(output["name"], binary) for output in outputs]
+    result = client.infer("penguins", inputs, outputs=wanted)
+    for output in outputs:
+        assert list(result.as_numpy(output["name"]).shape) == [0, *output["shape"][1:]]
+
+
+def test_a_picture_in_each_form_of_kserve_v1_and_none_in_v2():
+    with serving(FIXTURES / "format-2/image") as server:
+        picture = server.get("/models/image").json()["example"]["image"]
+        wrapped = {"b64": picture}
+        forms = [{"image": picture}, {"image": wrapped}, wrapped, [wrapped], picture]
+        reply = server.post("/v1/models/image:explain", json={"instances": forms}).json()
+        assert reply["explanations"] == server.explain(forms[0]).json()["explanations"] * len(forms)
+        refused = server.post("/v1/models/image:predict", json={"instances": [{"b64": 3}]})
+        assert (refused.status_code, "/instances/0/image" in refused.json()["error"]) == (400, True)
+        empty = {"name": "image", "shape": [0], "datatype": "BYTES", "data": []}
+        body = {"inputs": [empty], "parameters": {"reasons": True}}
+        outputs = server.post("/v2/models/image/infer", json=body).json()["outputs"]
+        assert {output["shape"][0] for output in outputs} == {0}
