@@ -54,7 +54,7 @@ class InferRequest(Lenient):
     """One tensor for each feature, or one matrix with the features in the model's order.
     A further tensor named `predictions` may hold your own model's."""
     outputs: Annotated[list[WantedOutput], Field(max_length=20, fail_fast=True)] | None = None
-    """The default is all, with those of reasons and `contributions` only if `parameters` asks for them."""
+    """The default is all, but reasons and `contributions` only if `parameters` asks for them."""
 
 
 @router.get("")
