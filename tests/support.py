@@ -33,6 +33,11 @@ PENGUIN = {
     "body_mass_g": 5100,
     "sex": None,
 }
+TITLES = [
+    f"{rank} {job}"
+    for rank in ("Junior", "Senior", "Chief", "Trainee")
+    for job in ("Nurse", "Pilot", "Welder", "Teacher", "Accountant", "Gardener")
+]
 
 
 def run(*command):

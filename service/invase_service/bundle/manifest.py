@@ -33,13 +33,24 @@ class Histogram(Record):
     """Of missing values, of unseen ones, and then of each bin."""
 
 
+class Pieces(Record):
+    """How a text's pieces give its coordinates."""
+
+    table: str
+    """Each bucket's weight and then its coordinates, as float16 in base64."""
+    edges: list[list[float]]
+    """For each coordinate, where its bins meet."""
+    is_open: bool = False
+    """Whether training often met a text that was like no common one."""
+
+
 class Feature(Record):
     """One of the user's columns, or one patch of a picture."""
 
     name: str
-    kind: Literal["number", "date", "time", "duration", "category", "boolean", "patch"]
+    kind: Literal["number", "date", "time", "duration", "category", "boolean", "text", "patch"]
     categories: list[str] | None = None
-    """The categories seen in training, commonest first."""
+    """The categories seen in training, commonest first. For a text, only the common ones."""
     range: tuple[float, float] | None = None
     """The least and greatest value seen in training; for a date, time or duration, in seconds."""
     has_missing: bool = False
@@ -52,6 +63,11 @@ class Feature(Record):
     """The value in the middle of each hundredth of the training rows that have one."""
     matters: bool = True
     """If not, the full prediction never reacts to it, and it is never selected."""
+    rhythms: list[Literal["hour", "weekday", "month"]] | None = None
+    """The parts of a date that the networks also see. None where a date is read as a number is."""
+    pulls: dict[str, list[float]] = {}
+    """For a date's bins, as `time`, and each rhythm: how far each value moves the prediction."""
+    pieces: Pieces | None = None
     histogram: Histogram | None = None
 
 

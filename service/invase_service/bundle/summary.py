@@ -120,11 +120,14 @@ def describe(feature: Feature) -> str:
         text = f"{len(feature.categories):,} categories: {shown}" + ", …" * (
             len(feature.categories) > 3
         )
+    elif feature.kind == "text" and feature.categories:
+        text = f"text, with {len(feature.categories):,} common value(s)"
     elif feature.kind == "date" and feature.range:
         first, last = (
             np.datetime64(int(seconds), "s").astype("datetime64[D]") for seconds in feature.range
         )
         text = f"date, {first} to {last}"
+        text += f", with its {', '.join(feature.rhythms)}" if feature.rhythms else ""
     elif feature.kind in ("time", "duration") and feature.range:
         least, most = (timedelta(seconds=round(seconds, 3)) for seconds in feature.range)
         text = f"{'time of day' if feature.kind == 'time' else 'duration'}, {least} to {most}"

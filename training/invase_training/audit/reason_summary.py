@@ -10,7 +10,7 @@ from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Indices
 from invase_service.core.options import Options
 from invase_service.core.predictions import class_to_show
-from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN
+from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN, code_count
 from invase_service.plots.summaries import Column, Share, Trend, tally, trend
 from invase_training.core.kind import HeldOut
 
@@ -39,8 +39,9 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     for share in shares if manifest.input.kind == "table" else []:
         place = engine.names.index(share.name)
         feature = manifest.features[place]
-        rows = answers.selected[:, place] & (inputs[:, place] != UNSEEN)
-        values, is_date = _values(feature, inputs[rows, place]), feature.kind == "date"
+        codes = inputs[:, place] % code_count(feature)
+        rows = answers.selected[:, place] & (codes != UNSEEN)
+        values, is_date = _values(feature, codes[rows]), feature.kind == "date"
         title = share.name
         if feature.kind in clock.READERS:
             title, values = clock.on_an_axis(feature.kind, title, values)

@@ -79,6 +79,20 @@ class Problem:
             return torch.randint(self.rows, (count,))
         return torch.multinomial(self.weights, count, replacement=True)
 
+    def first_digits(self, codes: Tensor) -> Tensor:
+        """Each value's category or bin, without a date's or a text's further digits."""
+        if not any(column.parts for column in self.columns):
+            return codes
+        return codes % torch.tensor([len(column.counts) for column in self.columns])
+
+    def seen_codes(self, column: int) -> tuple[Tensor, Tensor]:
+        """Codes of a column, and how many rows have each."""
+        counts = self.columns[column].counts
+        if not self.columns[column].parts:
+            return torch.arange(len(counts)), counts
+        codes, counts = self.codes[:, column].unique(return_counts=True)
+        return codes, counts.float()
+
     def steps(self, usual: int) -> int:
         """Fewer than `usual` for a small table and more for a large one, by the cube root."""
         return int(usual * self.effort * max(LEAST_STEPS, (self.size / USUAL_ROWS) ** (1 / 3)))

@@ -20,6 +20,7 @@ from invase_training.core.progress import say
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
 from invase_training.tables.effects.fitting import fit_effects
+from invase_training.tables.effects.pulls import with_pulls
 from invase_training.tables.effects.redrawing import RedrawingGame
 from invase_training.tables.methods.imitation import blended_rows, imitate, random_hiding, student
 from invase_training.tables.methods.paper import train_joint, train_l2x
@@ -30,11 +31,11 @@ from invase_training.tables.reading.roles import build_dataset
 from invase_training.tables.selector.search import train_step_selector
 from invase_training.tables.served import served_networks
 from invase_training.tables.teacher.asked import AskedModel
-from invase_training.tables.teacher.blend import Blend
+from invase_training.tables.teacher.unpacked import UnpackedBlend
 
 
 def _fit_teacher(problem: Problem) -> Teacher:
-    return AskedModel(problem) if problem.ask else Blend(problem)
+    return AskedModel(problem) if problem.ask else UnpackedBlend(problem)
 
 
 METHODS: dict[str, Method] = {
@@ -88,6 +89,10 @@ class TableTraining(TrainingKind):
         base = full.double().mean(0)[: len(target.classes) or 1]
         say("Learning each feature's effect")
         effects = fit_effects(problem, target, trained, base.float())
+        self.description.features = [
+            with_pulls(feature, place, trained.baseline, self.outcome, problem.codes)
+            for place, feature in enumerate(self.description.features)
+        ]
         read = trained.read or set(trained.baseline.used.tolist())
         unread = frozenset(range(len(problem.columns))) - read
         networks = served_networks(trained, effects, problem)

@@ -1,6 +1,7 @@
 """Raw values to integer codes. Training and serving both come through here, so cannot drift.
 
 A code is MISSING, UNSEEN, or FIRST_VALUE plus the index of a category or of a number's bin.
+A date or a text packs further digits of that form above this first one: its rhythms or coordinates.
 Hiding is not a code: it is the mask that the predictor takes beside them.
 """
 
@@ -17,6 +18,8 @@ from invase_service.core.batch import Batch, Dialect, Values
 from invase_service.core.cells import Unreadable
 from invase_service.core.notices import Warnings
 from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
+from invase_service.inputs.tables.pieces import TextSpace, buckets
+from invase_service.inputs.tables.rhythms import RHYTHMS
 
 MISSING, UNSEEN, FIRST_VALUE = 0, 1, 2
 # Python and numpy count these among the whole numbers.
@@ -27,8 +30,21 @@ Faults = dict[int, str]
 
 
 def code_count(feature: Feature) -> int:
+    """How many values the first digit can take. A code modulo this is its category or bin."""
     values = len(feature.edges) + 1 if feature.categories is None else len(feature.categories)
     return FIRST_VALUE + values
+
+
+def digit_sizes(feature: Feature) -> list[int]:
+    """How many values each digit of a code can take, the lowest first."""
+    further = [len(RHYTHMS[name].phrases) for name in feature.rhythms or []]
+    further += [len(edges) + 1 for edges in feature.pieces.edges] if feature.pieces else []
+    return [code_count(feature), *(FIRST_VALUE + values for values in further)]
+
+
+def _strides(feature: Feature) -> NDArray[np.int64]:
+    """What each further digit is multiplied by."""
+    return np.cumprod(digit_sizes(feature)[:-1], dtype=np.int64)
 
 
 def plain_numbers(values: Values, decimal: str | None) -> NDArray[np.float64] | None:
@@ -134,7 +150,10 @@ class OrderedEncoder:
         last = FIRST_VALUE + len(feature.edges)
         self.codes = np.array([FIRST_VALUE, *range(FIRST_VALUE, last + 1), last, MISSING])
         self.far = np.zeros(len(self.codes), dtype=bool)
-        self.far[[0, -2]] = True
+        # Time moves on, so a later date is no surprise.
+        self.far[[0, -2]] = True, feature.rhythms is None
+        rhythms = [RHYTHMS[name] for name in feature.rhythms or []]
+        self.rhythms = list(zip(rhythms, _strides(feature), strict=True))
 
     def encode(
         self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings
@@ -149,6 +168,9 @@ class OrderedEncoder:
             message = "Far outside the range seen in training; taken as the nearest end of it."
             warnings.add(far, "out_of_range", message, self.feature.name)
         codes: NDArray[np.int64] = self.codes[places]
+        for rhythm, stride in self.rhythms:
+            known = codes != MISSING
+            codes[known] += (FIRST_VALUE + rhythm.beats(numbers[known])) * stride
         return codes
 
 
@@ -215,6 +237,45 @@ class CategoryEncoder:
         return UNSEEN
 
 
+class TextEncoder:
+    """The first digit is a common text's category, or that of the common text most like it."""
+
+    def __init__(self, feature: Feature, max_text: int | None = None) -> None:
+        assert feature.pieces
+        self.feature, self.is_open = feature, feature.pieces.is_open
+        self.exact, self.strides = CategoryEncoder(feature, max_text), _strides(feature)
+        self.exact.only_words = False
+        self.space = TextSpace(feature.pieces, feature.categories or [])
+        common = enumerate(self.space.common_levels, FIRST_VALUE)
+        self.codes = np.array([MISSING, UNSEEN, *(self._packed(*digits) for digits in common)])
+
+    def encode(
+        self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings
+    ) -> tuple[Values, Values]:
+        """The codes, and the values as they came."""
+        categories, values = self.exact.encode(values, dialect, faults, Warnings())
+        codes, seen = self.codes[np.array(categories, dtype=np.intp)], {}
+        for row in [] if faults else np.flatnonzero(codes == UNSEEN).tolist():
+            text = cells.category_text(values[row])
+            if text not in seen:
+                seen[text] = self._place(text)
+            codes[row], is_strange = seen[text]
+            if is_strange:
+                message = f"{quote(text)} is like no text that was common in training."
+                warnings.add([row], "unseen_category", message, self.feature.name)
+        return codes, values
+
+    def _place(self, text: str) -> tuple[int, bool]:
+        """Its code, and whether it deserves a warning."""
+        found = buckets(text)
+        relative = self.space.relative(found)
+        first = UNSEEN if relative is None else FIRST_VALUE + relative
+        return self._packed(first, self.space.levels(found)), first == UNSEEN and not self.is_open
+
+    def _packed(self, first: int, levels: NDArray[np.int64]) -> int:
+        return first + int((FIRST_VALUE + levels) @ self.strides)
+
+
 class EncodedTable(NamedTuple):
     codes: NDArray[np.int64]
     """[rows, features]"""
@@ -228,7 +289,7 @@ class TableEncoder:
         self.columns = [
             OrderedEncoder(feature)
             if feature.categories is None
-            else CategoryEncoder(feature, max_text)
+            else (TextEncoder if feature.pieces else CategoryEncoder)(feature, max_text)
             for feature in features
         ]
         self.never_missing = np.array([not feature.has_missing for feature in features])

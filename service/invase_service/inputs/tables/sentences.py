@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from invase_service.bundle.manifest import Feature
 from invase_service.core import clock
 from invase_service.core.batch import Values
-from invase_service.core.cells import CURRENCY_CODES, category_text
+from invase_service.core.cells import CURRENCY_CODES, category_text, loose_category
 from invase_service.core.networks import Indices
 from invase_service.errors import printable
-from invase_service.inputs.tables.encoding import FIRST_VALUE, UNSEEN, EncodedTable
+from invase_service.inputs.tables.encoding import FIRST_VALUE, UNSEEN, EncodedTable, code_count
+from invase_service.inputs.tables.rhythms import MONTHS, RHYTHMS, WEEKDAYS
 
 Objects = NDArray[np.object_]
 # The most characters of a name or a category in a sentence.
@@ -21,14 +22,13 @@ LONGEST = 120
 CURRENCIES = "$€£¥₹"
 _EARLIER, _LOWER = ("earlier", "later"), ("lower", "higher")
 _COMPARATIVES = {"date": _EARLIER, "time": _EARLIER, "duration": ("shorter", "longer")}
+# A part of a date is named if it pulls this many times as hard as the other parts together.
+CLEAR_LEAD = 1.5
 
 
 class Sentences:
     def __init__(self, features: Sequence[Feature]) -> None:
-        self._columns = [
-            _Ordered(feature) if feature.categories is None else _Categories(feature)
-            for feature in features
-        ]
+        self._columns = [_column(feature) for feature in features]
 
     def describe(
         self, table: EncodedTable, rows: Indices, features: Indices
@@ -69,6 +69,22 @@ class _Categories:
         return values, texts
 
 
+class _Texts(_Categories):
+    def __init__(self, feature: Feature) -> None:
+        super().__init__(feature)
+        self.size = code_count(feature)
+
+    def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
+        codes = codes[rows] % self.size
+        values, texts = self.values[codes], self.texts[codes]
+        for at in np.flatnonzero(codes).tolist():
+            text, common = category_text(read[rows[at]]), values[at]
+            if common is None or loose_category(text) != loose_category(common):
+                likeness = f", which resembles {printable(common, LONGEST)}" if common else ""
+                values[at], texts[at] = text, f"{self.name} is {printable(text, LONGEST)}{likeness}"
+        return values, texts
+
+
 class _Ordered:
     def __init__(self, feature: Feature) -> None:
         self.name, self.missing = printable(feature.name, LONGEST), _missing(feature)
@@ -105,6 +121,38 @@ class _Ordered:
         return f"{word} than {min(share, 99)}% of cases"
 
 
+class _Dates(_Ordered):
+    """A date with rhythms. Its sentence names the part that mattered, where one stands out."""
+
+    def __init__(self, feature: Feature) -> None:
+        super().__init__(feature)
+        self.edges, self.rhythms = np.array(feature.edges), feature.rhythms or []
+        self.pulls = [np.array(feature.pulls[part]) for part in ["time", *self.rhythms]]
+
+    def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
+        distinct, places = np.unique(np.asarray(read)[rows], return_inverse=True)
+        seconds = distinct[~np.isnan(distinct)]
+        beats = [RHYTHMS[name].beats(seconds) for name in self.rhythms]
+        parts = zip(self.pulls, [self.edges.searchsorted(seconds), *beats], strict=True)
+        pulls = np.array([table[at] for table, at in parts])
+        is_clear = pulls.max(0) > CLEAR_LEAD * (pulls.sum(0) - pulls.max(0))
+        below, up_to = (self.percentiles.searchsorted(seconds, side) for side in ("left", "right"))
+        values, texts = np.full(len(distinct), None), np.full(len(distinct), self.missing, object)
+        for at, (number, part) in enumerate(zip(seconds.tolist(), pulls.argmax(0), strict=True)):
+            values[at], texts[at] = _date(number)[0], f"{self.name} is {_calendar_date(number)}"
+            if is_clear[at] and part:
+                texts[at] += f", {RHYTHMS[self.rhythms[part - 1]].phrases[beats[part - 1][at]]}"
+            elif is_clear[at]:
+                texts[at] += f", {self._standing(number, int(below[at]), 100 - int(up_to[at]))}"
+        return values[places], texts[places]
+
+
+def _column(feature: Feature) -> _Categories | _Ordered:
+    if feature.categories is None:
+        return _Dates(feature) if feature.pulls else _Ordered(feature)
+    return _Texts(feature) if feature.pieces else _Categories(feature)
+
+
 def _missing(feature: Feature) -> str:
     remark = "" if feature.has_missing else ", which it never was in training"
     return f"{printable(feature.name, LONGEST)} is missing{remark}"
@@ -114,6 +162,15 @@ def _date(seconds: float) -> tuple[str, str]:
     """In ISO 8601 and in a sentence. Both are UTC, and have a time only if it is not midnight."""
     moment = str(np.datetime64(round(seconds), "s")).removesuffix("T00:00:00")
     return moment, moment.replace("T", " ").removesuffix(":00")
+
+
+def _calendar_date(seconds: float) -> str:
+    """Such as Sat 14 Mar 2026 18:00."""
+    whole = math.floor(seconds)
+    day, _, time = _date(whole)[1].partition(" ")
+    year, month, date = day.rsplit("-", 2)
+    weekday = WEEKDAYS[RHYTHMS["weekday"].count(np.array(whole)) % len(WEEKDAYS)]
+    return f"{weekday[:3]} {int(date)} {MONTHS[int(month) - 1][:3]} {year} {time}".rstrip()
 
 
 def _amount(number: float, unit: str) -> tuple[float, str]:

@@ -21,6 +21,9 @@ from invase_service.inputs.tables.histograms import Bins, count_table
 from invase_service.inputs.tables.own_model import MODEL_FILE, ModelLayout, OwnModel
 from invase_service.inputs.tables.sentences import Sentences
 
+# Roughly the microseconds that it takes to place a text that is not a common one.
+TEXT_COST = 150
+
 
 class TableInput(InputKind):
     in_tables = True
@@ -33,6 +36,7 @@ class TableInput(InputKind):
         self.example = {feature.name: feature.example for feature in manifest.features}
         self.max_candidates = len(self.keys)
         self.cost = 5 + len(self.keys)
+        self.cost += TEXT_COST * sum(feature.kind == "text" for feature in manifest.features)
         self._encoder = TableEncoder(manifest.features, limits.max_text)
         self._sentences = Sentences(manifest.features)
         self.bins = [Bins(feature) for feature in manifest.features]

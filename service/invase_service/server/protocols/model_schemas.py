@@ -237,10 +237,10 @@ class FeatureInfo(Described):
 
     name: str
     """The key of this feature in instances and explanations."""
-    kind: Literal["number", "date", "time", "duration", "category", "boolean", "patch"]
+    kind: Literal["number", "date", "time", "duration", "category", "boolean", "text", "patch"]
     """What values it takes."""
     categories: list[str] | None = None
-    """The categories seen in training, commonest first."""
+    """The categories seen in training, commonest first. For a text, only the common ones."""
     range: tuple[float, float] | None = None
     """The least and greatest value seen in training; for a date, in Unix seconds, and for a time
     of day or a duration, in seconds."""

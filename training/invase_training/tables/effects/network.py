@@ -26,13 +26,13 @@ class EffectNetwork(nn.Module):
         super().__init__()
         self.lookup, self.base, self.scale = lookup, base, scale
         vectors = lookup(codes)
-        sizes = lookup.offsets.diff(append=torch.tensor([len(lookup.vectors)]))
-        owner = torch.repeat_interleave(sizes)
-        centred = (lookup.vectors - vectors.mean(0)[owner]) / vectors.std(0).clamp_min(
-            LEAST_SPREAD
-        )[owner]
-        centred = nn.functional.pad(centred, (0, 1), value=CONSTANT)
-        self.centred = Lookup(lookup.used, lookup.offsets, centred)
+        digit = torch.repeat_interleave(lookup.digits.sizes)
+        # A column's digits are summed, so only its first carries the mean and the constant.
+        owner, is_first = lookup.digits.owners[digit], digit[:, None] < len(lookup.used)
+        spreads = vectors.std(0).clamp_min(LEAST_SPREAD)
+        centred = (lookup.vectors - vectors.mean(0)[owner] * is_first) / spreads[owner]
+        centred = torch.cat([centred, CONSTANT * is_first], 1)
+        self.centred = Lookup(lookup.used, lookup.offsets, centred, lookup.digits)
 
         classes = len(base)
         self.learnt = torch.arange(classes) * (classes > 2)

@@ -11,17 +11,22 @@ from invase_training.core.outcomes import Outcome
 from invase_training.tables.layers.gated import ColumnNetwork
 from invase_training.tables.layers.summed import SummedNetwork
 
+# With a date or a text, every column takes a place for each digit, so more would cost much memory.
+PACKED_BACKGROUND_ROWS = 30_000
+
 
 class RedrawingGame:
     def __init__(self, predictor: ColumnNetwork, outcome: Outcome, background: Tensor) -> None:
         self._network, self._outcome = SummedNetwork(predictor), outcome
-        self._background = self._network.lookup.places(background)
+        if self._network.lookup.digits.are_packed:
+            background = background[:: 1 + len(background) // PACKED_BACKGROUND_ROWS]
+        self._background = self._network.places(background)
 
     @torch.no_grad()
     def effects(self, codes: Tensor, masks: Tensor, toward: Tensor, walks: int) -> Tensor:
         """[rows, used columns, classes in each row of `toward`], from half as many orders as
         `walks` and their reverses, each from a row of the background."""
-        places, sizes = self._network.lookup.places(codes), masks.sum(1).long()
+        places, sizes = self._network.places(codes), masks.sum(1).long()
         effects = torch.zeros(*masks.shape, toward.shape[1])
         for size in sizes[sizes > 0].unique().tolist():
             for rows in (

@@ -1,13 +1,14 @@
 """One short vector for each code of each column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
 from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING
 from invase_training.core.graph import Graph
+from invase_training.tables.layers.digits import Digits
 
 # In standard deviations. An outlier must not swamp a network's other inputs.
 MAX_SCALE = 5
@@ -37,6 +38,8 @@ class Column:
     counts: Tensor
     centres: Tensor | None = None
     """A value for each bin of an ordered column; None for categories."""
+    parts: tuple["Column", ...] = ()
+    """For a date or a text, its codes' further digits. The fields above describe the first."""
 
     def scales(self) -> Tensor:
         """Each code's normal score, rank and standard score; zero where it has no order."""
@@ -54,6 +57,13 @@ class Column:
         return scales
 
 
+def unpack(columns: Sequence[Column]) -> tuple[Digits, list[Column]]:
+    """How to take these columns' codes apart, and a plain column for each digit."""
+    digits = Digits([[len(part.counts) for part in (c, *c.parts)] for c in columns])
+    further = [part for column in columns for part in column.parts]
+    return digits, [*(replace(column, parts=()) for column in columns), *further]
+
+
 class Lookup(nn.Module):
     """Codes [rows, all columns] to vectors [rows, used columns, channels], from a fixed table."""
 
@@ -61,23 +71,39 @@ class Lookup(nn.Module):
     offsets: Tensor
     vectors: Tensor
 
-    def __init__(self, used: Tensor, offsets: Tensor, vectors: Tensor) -> None:
+    def __init__(
+        self, used: Tensor, offsets: Tensor, vectors: Tensor, digits: Digits | None = None
+    ) -> None:
+        """`offsets` say where each digit's rows start. By default a column is one digit."""
         super().__init__()
+        sizes = offsets.diff(append=torch.tensor([len(vectors)]))
+        self.digits = digits or Digits(sizes[:, None].tolist())
         self.register_buffer("used", used)
         self.register_buffer("offsets", offsets)
         self.register_buffer("vectors", vectors)
         self.channels = vectors.shape[1]
 
     def forward(self, codes: Tensor) -> Tensor:
-        return nn.functional.embedding(self.places(codes), self.vectors)
+        return self.at(self.places(codes))
+
+    def at(self, places: Tensor) -> Tensor:
+        return self.digits.joined(nn.functional.embedding(places, self.vectors))
 
     def places(self, codes: Tensor) -> Tensor:
-        """The used columns' rows in the table."""
-        return codes.index_select(1, self.used) + self.offsets
+        """The rows in the table of the used columns' digits."""
+        return self.digits(codes.index_select(1, self.used)) + self.offsets
+
+    def only(self, kept: Tensor) -> "Lookup":
+        """For those of the used columns that the mask keeps."""
+        owners, sizes = self.digits.owners, self.digits.sizes
+        digits = Digits([sizes[owners == column].tolist() for column in kept.nonzero()[:, 0]])
+        vectors = self.vectors[kept[owners].repeat_interleave(sizes)]
+        return Lookup(self.used[kept], digits.sizes.cumsum(0) - digits.sizes, vectors, digits)
 
     def to_onnx(self, graph: Graph, codes: str) -> str:
-        places = graph.op("Add", graph.op("Gather", codes, self.used, axis=1), self.offsets)
-        return graph.op("Gather", self.vectors, places)
+        digits = graph.call(self.digits, graph.op("Gather", codes, self.used, axis=1))
+        vectors = graph.op("Gather", self.vectors, graph.op("Add", digits, self.offsets))
+        return self.digits.joined_to_onnx(graph, vectors)
 
 
 class Embedding(nn.Module):
@@ -87,21 +113,23 @@ class Embedding(nn.Module):
     and how sharp it is. All are functions of rank, so units do not matter. With `detailed`, it
     also gets a free curve, and a constant channel that tells a visible value from the zero vector
     of a hidden one. Categories and missing values get free vectors. That of a code that no training
-    row had stays at zero, in the middle of the others.
+    row had stays at zero, in the middle of the others. Each further digit of a date or a text adds
+    a free vector, which starts at zero.
     """
 
     def __init__(
         self, columns: Sequence[Column], used: Tensor, steps: int, detailed: bool = False
     ) -> None:
         super().__init__()
-        columns = [columns[index] for index in used.tolist()]
+        self.digits, columns = unpack([columns[index] for index in used.tolist()])
         sizes = torch.tensor([len(column.counts) for column in columns])
         self.used, self.offsets = used, sizes.cumsum(0) - sizes
         self.owner = torch.repeat_interleave(sizes)
         self.scales = torch.cat([column.scales() for column in columns], 1)
         is_value = torch.arange(len(self.owner)) - self.offsets[self.owner] >= FIRST_VALUE
         has_order = torch.tensor([column.centres is not None for column in columns])
-        self.ordered = (is_value & has_order[self.owner]).float()
+        self.is_first = (self.owner < len(used)).float()
+        self.ordered = (is_value & has_order[self.owner]) * self.is_first
         counts = torch.cat([column.counts for column in columns])
         self.freedom = counts / (counts + HALF_FREEDOM_ROWS) * (1 if detailed else 1 - self.ordered)
 
@@ -112,7 +140,7 @@ class Embedding(nn.Module):
         self.location = nn.Parameter(2 * THRESHOLD_REACH * spaced - THRESHOLD_REACH)
         self.sharpness = nn.Parameter(torch.zeros(steps, len(columns)))
         scattered = FREE_SPREAD * torch.randn(1 + steps, len(counts))
-        self.free = nn.Parameter(scattered * (1 - self.ordered))
+        self.free = nn.Parameter(scattered * (self.is_first - self.ordered))
         self.curve = nn.Parameter(torch.zeros(1 + steps, len(columns) * (COARSE_KNOTS + 1)))
         along = (self.scales[0] + CURVE_REACH) / (2 * CURVE_REACH)
         position = along.clamp(0, 0.9999) * COARSE_KNOTS
@@ -131,15 +159,16 @@ class Embedding(nn.Module):
             ordered = ordered + torch.lerp(left, right, self.past_knot)
         table = ordered * self.ordered + self.free * self.freedom
         if self.detailed:
-            table = torch.cat([table, torch.ones(1, len(self.owner))])
+            table = torch.cat([table, self.is_first[None]])
         return table
 
     def forward(self, codes: Tensor) -> Tensor:
-        index = codes.index_select(1, self.used) + self.offsets
-        return _take(self.table(), index.flatten()).T.reshape(*index.shape, self.channels)
+        index = self.digits(codes.index_select(1, self.used)) + self.offsets
+        vectors = _take(self.table(), index.flatten()).T.reshape(*index.shape, self.channels)
+        return self.digits.joined(vectors)
 
     def frozen(self) -> Lookup:
-        return Lookup(self.used, self.offsets, self.table().detach().T.contiguous())
+        return Lookup(self.used, self.offsets, self.table().detach().T.contiguous(), self.digits)
 
 
 def _take(table: Tensor, index: Tensor) -> Tensor:
@@ -150,12 +179,13 @@ def _take(table: Tensor, index: Tensor) -> Tensor:
 class PlainEmbedding(Lookup):
     """The published methods' input, with nothing learnt: a value, and a mark that it is visible.
 
-    A number is its standard score. A category, or a gap, is a random point.
+    A number is its standard score. A category, or a gap, is a random point. A date's or a text's
+    further digits add random points of their own.
     """
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        has_categories = any(column.centres is None for column in columns)
-        tables = []
+        has_categories = any(column.centres is None or column.parts for column in columns)
+        tables, further = [], []
         for column in columns:
             table = torch.randn(
                 len(column.counts), PLAIN_CATEGORY_CHANNELS if has_categories else 2
@@ -168,5 +198,11 @@ class PlainEmbedding(Lookup):
             if column.counts[MISSING]:
                 table[MISSING, 0] = -1
             tables.append(table)
+            for part in column.parts:
+                points = torch.randn(len(part.counts), table.shape[1]) / len(column.parts) ** 0.5
+                points[:, 0] = 0
+                further.append(points * (part.counts[:, None] > 0))
+        tables += further
         sizes = torch.tensor([len(table) for table in tables])
-        super().__init__(torch.arange(len(columns)), sizes.cumsum(0) - sizes, torch.cat(tables))
+        offsets, digits = sizes.cumsum(0) - sizes, unpack(columns)[0]
+        super().__init__(torch.arange(len(columns)), offsets, torch.cat(tables), digits)

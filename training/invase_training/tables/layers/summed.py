@@ -19,11 +19,28 @@ class SummedNetwork:
         self.lookup, (first, self._rest) = network.embedding, network.split()
         weights = first.weight.view(len(first.weight), len(network.used), -1).unbind(1)
         vectors = self.lookup.vectors.tensor_split(self.lookup.offsets[1:])
-        self._terms = torch.cat([v @ w.T for v, w in zip(vectors, weights, strict=True)])
+        owners = self.lookup.digits.owners
+        self._terms = torch.cat([v @ weights[o].T for v, o in zip(vectors, owners, strict=True)])
         self._bias = first.bias
+        digits = [(owners == column).nonzero()[:, 0] for column in range(len(network.used))]
+        self._slots = nn.utils.rnn.pad_sequence(digits, batch_first=True, padding_value=-1)
+
+    def places(self, codes: Tensor) -> Tensor:
+        """[rows, used columns, digits]: where a value's terms are, and -1 past its last digit."""
+        places = self.lookup.places(codes)
+        if not self.lookup.digits.are_packed:
+            return places[..., None]
+        return nn.functional.pad(places, (0, 1), value=-1)[:, self._slots]
 
     def terms(self, places: Tensor) -> Tensor:
-        return nn.functional.embedding(places, self._terms)
+        terms = nn.functional.embedding(places[..., 0], self._terms)
+        if self.lookup.digits.are_packed:
+            packed = places[..., 1] >= 0
+            further = places[packed][:, 1:]
+            terms[packed] += nn.functional.embedding_bag(
+                further.relu(), self._terms, mode="sum", per_sample_weights=(further >= 0).float()
+            )
+        return terms
 
     @torch.no_grad()
     def outputs(self, sums: Tensor) -> Tensor:

@@ -31,6 +31,8 @@ SWAPPED_SHARE = 0.35
 ROWS_PER_DRAW = 256
 # New rows hold a code for every column, read or not, so a very wide table gets fewer of them.
 MAX_CELLS = 10_000_000
+# In a table with dates, one lesson in this many is taught again as if it came after training.
+LATER_ONE_IN = 8
 
 
 def student(problem: Problem, used: Tensor) -> ColumnNetwork:
@@ -70,6 +72,24 @@ def random_hiding(features: int) -> Callable[[Tensor], Tensor]:
     return lambda rows: random_masks(len(rows), features)
 
 
+def later_rows(problem: Problem, codes: Tensor) -> Tensor:
+    """Some rows, with their dates moved to the last bin and their rhythms kept.
+
+    That is how later dates are encoded, and no real row has the last bin with the coming months.
+    """
+    dates = [i for i, c in enumerate(problem.columns) if c.parts and c.centres is not None]
+    # A caller's model can only be asked about real dates.
+    if problem.ask or not dates:
+        return codes[:0]
+    later = codes[::LATER_ONE_IN].clone()
+    for column in dates:
+        size, own = len(problem.columns[column].counts), later[:, column]
+        # Of several dates, some may lie in the past for ever, as a date of birth does.
+        moved = (own > 0) & (torch.rand(len(own)) < 1 / len(dates) ** 0.5)
+        own[moved] += size - 1 - own[moved] % size
+    return later
+
+
 def blended_rows(problem: Problem, used: Tensor, codes: Tensor, count: int) -> Tensor:
     """New rows, each a real one with some values taken from a similar one.
 
@@ -79,8 +99,9 @@ def blended_rows(problem: Problem, used: Tensor, codes: Tensor, count: int) -> T
     count = min(count, MAX_CELLS // codes.shape[1])
     if count <= 0:
         return codes[:0]
-    ranks = torch.stack([problem.columns[i].scales()[1][codes[:, i]] for i in used.tolist()], 1)
-    categories = codes[:, [i for i in used.tolist() if problem.columns[i].centres is None]]
+    first = problem.first_digits(codes)
+    ranks = torch.stack([problem.columns[i].scales()[1][first[:, i]] for i in used.tolist()], 1)
+    categories = first[:, [i for i in used.tolist() if problem.columns[i].centres is None]]
     candidates = min(NEIGHBOUR_CANDIDATES, 2 + len(codes) // CANDIDATE_ONE_IN)
     parts = []
     for rows in torch.randint(len(codes), (count,)).split(ROWS_PER_DRAW):

@@ -1,7 +1,7 @@
 """The published methods: INVASE's joint loop (Yoon et al., 2019) and L2X (Chen et al., 2018)."""
 
 import math
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -149,10 +149,7 @@ def _drop_idle_columns(networks: Networks, codes: Tensor) -> None:
     for network in networks:
         lookup, (first, _) = network.embedding, network.split()
         assert isinstance(lookup, Lookup)
-        tables = list(compress(lookup.vectors.tensor_split(lookup.offsets[1:]), kept))
-        sizes = torch.tensor([len(table) for table in tables])
-        network.used = lookup.used[kept]
-        network.embedding = Lookup(network.used, sizes.cumsum(0) - sizes, torch.cat(tables))
+        network.used, network.embedding = lookup.used[kept], lookup.only(kept)
         first.weight.data = first.weight[:, kept.repeat_interleave(lookup.channels)]
     last = list(selector.modules())[-1]
     assert isinstance(last, nn.Linear)

@@ -25,9 +25,10 @@ def screen(problem: Problem, teacher: Teacher) -> Tensor:
     moves = torch.zeros(len(problem.columns))
     for column in sorted(teacher.columns()):
         # Rare values are drawn more often and weighted less, so that a decisive one is not missed.
-        counts = problem.columns[column].counts
+        seen, counts = problem.seen_codes(column)
         redrawn = codes.clone()
-        redrawn[:, column] = drawn = torch.multinomial(counts.sqrt(), len(codes), replacement=True)
+        drawn = torch.multinomial(counts.sqrt(), len(codes), replacement=True)
+        redrawn[:, column] = seen[drawn]
         moved = outcome.distribution(outcome.coarsened(outcome.output_for(teacher(redrawn))))
         weights = counts[drawn].sqrt()
         moves[column] = outcome.divergence(moved, reference).clamp_min(0) @ weights / weights.sum()

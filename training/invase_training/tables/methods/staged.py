@@ -10,7 +10,13 @@ from invase_service.bundle.manifest import Abilities
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
 from invase_training.tables.layers.gated import ColumnNetwork
-from invase_training.tables.methods.imitation import blended_rows, imitate, random_hiding, student
+from invase_training.tables.methods.imitation import (
+    blended_rows,
+    imitate,
+    later_rows,
+    random_hiding,
+    student,
+)
 from invase_training.tables.methods.parts import Groundwork, SelectorTraining, Teacher, Trained
 from invase_training.tables.methods.screening import screen
 from invase_training.tables.problem import Problem
@@ -38,6 +44,7 @@ class Staged:
         unseen, fitted = _held_out_and_fitted(problem)
         wanted = int(LESSON_ROWS * min(1, problem.effort)) - problem.rows
         made_up = blended_rows(problem, used, fitted, wanted)
+        made_up = torch.cat([made_up, later_rows(problem, torch.cat([fitted, made_up]))])
         lessons = torch.cat([problem.cases, made_up])
         taught = teacher(lessons)
 

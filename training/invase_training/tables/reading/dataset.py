@@ -1,7 +1,7 @@
 """A raw table made ready for training: features chosen, rows split and encoded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,12 @@ from invase_service.core.cells import Unreadable
 from invase_service.core.networks import Floats, Indices, Mask
 from invase_service.core.notices import Warnings
 from invase_service.errors import InvaseError, printable, quote
-from invase_service.inputs.tables.encoding import OrderedEncoder, TableEncoder, code_count
+from invase_service.inputs.tables.encoding import (
+    FIRST_VALUE,
+    OrderedEncoder,
+    TableEncoder,
+    digit_sizes,
+)
 from invase_service.inputs.tables.histograms import make_histogram
 from invase_service.inputs.tables.own_model import ModelLayout
 from invase_training.core.outcomes import Classes, Gaussian
@@ -35,6 +40,7 @@ from invase_training.tables.reading.splitting.hints import hints
 from invase_training.tables.reading.splitting.plan import make_plan, without_weightless
 from invase_training.tables.reading.splitting.second_table import served_codes
 from invase_training.tables.reading.targets import Ask, Labels
+from invase_training.tables.reading.texts import is_text, text_feature
 
 # In standard deviations. A wild target among the audit's rows must not overflow when squared.
 MAX_TARGET = 1e4
@@ -187,6 +193,8 @@ def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading
         )
     except Unreadable as error:
         return f"a value {error}"
+    if not (forced or roles.model) and is_text(reading):
+        return replace(reading, kind="text")
     # Times that count up are no id.
     is_kept = roles.model or name == roles.split.time
     reason = reason_to_leave_out(name, reading, len(rows), "numeric" if is_kept else forced)
@@ -200,14 +208,17 @@ def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading
 def _feature(
     name: str, values: Values, reading: Reading, fitted: Values, typical: Mask
 ) -> tuple[Feature, Tensor]:
-    feature = make_feature(name, reading, np.asarray(fitted))
+    if reading.kind == "text":
+        feature = text_feature(name, reading, [values[row] for row in fitted])
+    else:
+        feature = make_feature(name, reading, np.asarray(fitted))
     remark = f" ({reading.remark})" if reading.remark else ""
     say(f"  {printable(name):28} {describe(feature)}{remark}")
     if reading.numbers is None:
         codes = TableEncoder([feature]).encode(Batch([values]), Warnings()).codes[:, 0]
     else:
         codes = OrderedEncoder(feature).bin(reading.numbers, Warnings())
-    example = typical_value(feature, reading, codes, typical)
+    example = feature.example or typical_value(feature, reading, codes, typical)
     histogram = make_histogram(
         feature, codes, values if reading.numbers is None else reading.numbers
     )
@@ -216,10 +227,13 @@ def _feature(
 
 
 def _column(feature: Feature, codes: Tensor) -> Column:
-    counts = codes.bincount(minlength=code_count(feature)).float()
-    if feature.categories is not None:
-        return Column(counts)
-    return Column(counts, torch.from_numpy(bin_centres(feature)))
+    counts = []
+    for size in digit_sizes(feature):
+        counts.append((codes % size).bincount(minlength=size).float())
+        codes = codes // size
+    parts = tuple(Column(c, torch.arange(len(c) - FIRST_VALUE).double()) for c in counts[1:])
+    centres = torch.from_numpy(bin_centres(feature)) if feature.categories is None else None
+    return Column(counts[0], centres, parts)
 
 
 def _with_scale(target: Target, numbers: Floats) -> Target:

@@ -6,12 +6,20 @@ from numpy.typing import NDArray
 from invase_service.bundle.manifest import Feature, Label
 from invase_service.core import clock
 from invase_service.inputs.tables.encoding import FIRST_VALUE
-from invase_training.tables.reading.ordered import Reading
+from invase_service.inputs.tables.rhythms import DAY, RHYTHMS
+from invase_training.tables.reading.ordered import FEW_VALUES, Reading
 
 # More bins place a threshold more exactly, and make the manifest and the networks larger.
 QUANTILE_BINS = 256
 # Evenly spaced cuts as well, or a long tail would fall into a single bin.
 EVEN_BINS = 32
+# A rhythm is learnt only from dates that span so many days. In fewer it could not be told from a
+# trend, and later dates would bring values of it that training never saw.
+RHYTHM_DAYS = {"hour": 2, "weekday": 13, "month": 330}
+# Dates that keep to a few days of the month, as monthly figures do, have a weekday only by chance.
+FEW_DAYS_OF_MONTH = 7
+# Such a date's last bin stands for all later dates, so it holds this share of the rows.
+LATEST_SHARE = 0.03
 
 
 def make_feature(name: str, reading: Reading, fitted: NDArray[np.intp]) -> Feature:
@@ -22,11 +30,16 @@ def make_feature(name: str, reading: Reading, fitted: NDArray[np.intp]) -> Featu
         categories = sorted(reading.categories, key=lambda c: (-reading.categories[c], c))
         return Feature.model_validate(common | {"categories": categories})
     present = reading.numbers[~np.isnan(reading.numbers)]
+    binned = reading.numbers[fitted]
+    if reading.kind == "date":
+        common["rhythms"] = _rhythms(binned)
+        if common["rhythms"]:
+            binned = np.minimum(binned, np.nanquantile(binned, 1 - LATEST_SHARE, method="lower"))
     return Feature.model_validate(
         common
         | {
             "range": (present.min(), present.max()),
-            "edges": _edges(reading.numbers[fitted]),
+            "edges": _edges(binned),
             "percentiles": np.percentile(present, np.arange(100) + 0.5, method="nearest").tolist(),
         }
     )
@@ -40,6 +53,22 @@ def bin_centres(feature: Feature) -> NDArray[np.float64]:
     first, last = edges[0] + (edges[0] - inner[0]), edges[-1] + (edges[-1] - inner[-1])
     centres: NDArray[np.float64] = np.nan_to_num(np.array([first, *inner, last]))
     return centres
+
+
+def _rhythms(seconds: NDArray[np.float64]) -> list[str]:
+    """Those that vary, and that these dates are enough to learn."""
+    seconds = np.unique(seconds[~np.isnan(seconds)])
+    if len(seconds) <= FEW_VALUES:
+        return []
+    days = (seconds // DAY).astype("datetime64[D]")
+    is_monthly = len(np.unique(days - days.astype("datetime64[M]"))) <= FEW_DAYS_OF_MONTH
+    return [
+        name
+        for name, least in RHYTHM_DAYS.items()
+        if np.ptp(seconds) >= least * DAY
+        and np.ptp(RHYTHMS[name].beats(seconds)) > 0
+        and not (name == "weekday" and is_monthly)
+    ]
 
 
 def _edges(numbers: NDArray[np.float64]) -> list[float]:

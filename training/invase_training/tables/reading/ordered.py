@@ -32,7 +32,7 @@ OrderedKind = Literal["number", "date", "time", "duration"]
 class Reading:
     """A column's kind and its values, cleaned."""
 
-    kind: Literal["number", "date", "time", "duration", "category", "boolean"]
+    kind: Literal["number", "date", "time", "duration", "category", "boolean", "text"]
     spelling: Spelling
     numbers: NDArray[np.float64] | None = None
     """For the ordered kinds; NaN where missing."""

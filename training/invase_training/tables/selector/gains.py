@@ -69,7 +69,7 @@ def gains(predictor: SummedNetwork, outcome: Outcome, codes: Tensor, masks: Tens
     found = []
     at_once = max(1, predictor.AT_ONCE // masks.shape[1])
     for some, shown in zip(codes.split(at_once), masks[..., None].split(at_once), strict=True):
-        terms = predictor.terms(predictor.lookup.places(some))
+        terms = predictor.terms(predictor.places(some))
         total = (terms * shown).sum(1, keepdim=True)
         outputs = predictor.outputs(torch.cat([total, total + terms * (1 - 2 * shown)], 1))
         outputs = outcome.coarsened(outputs)
@@ -112,7 +112,7 @@ def _learn(
     log_unit = torch.tensor(unit).log()
     for _ in descent:
         rows = torch.randint(len(places), (BATCH,))
-        said = selector.log_gains(selector.lookup.vectors[places[rows]], masks[rows]) - log_unit
+        said = selector.log_gains(selector.lookup.at(places[rows]), masks[rows]) - log_unit
         (alone, ahead), true = said.unbind(1), targets[rows]
         loss = (
             alone.exp() - true[:, 0] * alone + (ahead / 2).exp() + true[:, 1] * (-ahead / 2).exp()

@@ -39,7 +39,7 @@ def train_step_selector(problem: Problem, settings: Settings, work: Groundwork) 
     selector = coach.selector
     selector.penalty, selector.commits = settings.penalty or USUAL_SHARE * unit, True
     scorer = Scorer(selector, work.predictor, outcome, work.unseen, full)
-    columns = coach.sample[:, work.predictor.used]
+    columns = problem.first_digits(coach.sample)[:, work.predictor.used]
     selector.precedence = propose_switches(columns, coach.last_gains, selector.penalty)
     selector.handicaps = handicaps(predictor, outcome, work.codes)
     for steps in TURNS:

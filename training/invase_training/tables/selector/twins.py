@@ -17,7 +17,7 @@ ROWS = 1000
 
 def handicaps(predictor: SummedNetwork, outcome: Outcome, codes: Tensor) -> Tensor:
     """What to take from each column's log gain."""
-    terms = predictor.terms(predictor.lookup.places(codes[:ROWS]))
+    terms = predictor.terms(predictor.places(codes[:ROWS]))
     alone = outcome.distribution(predictor.outputs(terms))
     moves = (alone - alone.mean(0)).transpose(0, 1).flatten(1)
     told = moves.square().sum(1)

@@ -21,15 +21,17 @@ class AskedModel:
         assert problem.ask
         self._problem, self._ask = problem, problem.ask
         rows = torch.arange(problem.rows)
-        self._sources = [
-            torch.zeros(len(column.counts), dtype=torch.long).scatter_reduce(0, codes, rows, "amax")
-            for column, codes in zip(problem.columns, problem.codes.T, strict=True)
-        ]
+        self._sources = []
+        for codes in problem.codes.T:
+            seen, places = codes.unique(return_inverse=True)
+            last = torch.zeros_like(seen).scatter_reduce(0, places, rows, "amax")
+            self._sources.append((seen, last))
         say("Finding the columns that the model reacts to")
         self._columns = self._probe()
 
     def __call__(self, codes: Tensor) -> Tensor:
-        sources = torch.stack([s[c] for s, c in zip(self._sources, codes.T, strict=True)], 1)
+        columns = zip(self._sources, codes.T.contiguous(), strict=True)
+        sources = torch.stack([last[torch.searchsorted(seen, c)] for (seen, last), c in columns], 1)
         answers = torch.cat([self._ask(part) for part in sources.split(ROWS_AT_ONCE)])
         guess = self._problem.outcome.distribution(self._problem.prior)
         return torch.where(answers.isfinite().all(1, keepdim=True), answers, guess)
@@ -42,10 +44,10 @@ class AskedModel:
         count = max(FEWEST_PROBED, min(PROBED_ROWS, PROBED_IN_ALL // len(problem.columns)))
         codes = problem.codes[torch.arange(count) % problem.rows]
         before, found = self(codes), set()
-        for index, column in enumerate(problem.columns):
+        for index in range(len(problem.columns)):
             # Every code is as likely, so that a rare value is tried as well.
-            changed = codes.clone()
-            changed[:, index] = torch.multinomial(column.counts.sign(), count, replacement=True)
+            changed, (seen, counts) = codes.clone(), problem.seen_codes(index)
+            changed[:, index] = seen[torch.multinomial(counts.sign(), count, replacement=True)]
             if (self(changed) - before).abs().max() > LEAST_REACTION:
                 found.add(index)
         return found
