@@ -165,9 +165,18 @@ class Client(_Calls):
         toward: Label | None = None,
         until_agreed: bool | None = None,
         predictions: Any = None,
+        selection_probabilities: bool = True,
     ) -> Sequence[Explanation]:
         """As `Explainer.explain`. Raises `ServiceError`."""
-        fields = _choices(threshold, max_features, contributions, reasons, toward, until_agreed)
+        fields = _choices(
+            threshold,
+            max_features,
+            contributions,
+            reasons,
+            toward,
+            until_agreed,
+            selection_probabilities,
+        )
         calls = self._batches(
             "/explain",
             "explanations",
@@ -251,9 +260,18 @@ class AsyncClient(_Calls):
         toward: Label | None = None,
         until_agreed: bool | None = None,
         predictions: Any = None,
+        selection_probabilities: bool = True,
     ) -> Sequence[Explanation]:
         """As `Explainer.explain`. Raises `ServiceError`."""
-        fields = _choices(threshold, max_features, contributions, reasons, toward, until_agreed)
+        fields = _choices(
+            threshold,
+            max_features,
+            contributions,
+            reasons,
+            toward,
+            until_agreed,
+            selection_probabilities,
+        )
         calls = self._batches(
             "/explain",
             "explanations",
@@ -331,9 +349,11 @@ def _choices(
     reasons: bool,
     toward: Label | None,
     until_agreed: bool | None,
+    selection_probabilities: bool,
 ) -> dict[str, Any]:
     """A service from before there were reasons refuses their fields, so they go only if used."""
     newer = {"reasons": reasons or None, "toward": toward, "until_agreed": until_agreed}
+    newer["selection_probabilities"] = None if selection_probabilities else False
     used = {name: value for name, value in newer.items() if value is not None}
     return {
         "threshold": threshold,

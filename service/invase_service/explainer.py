@@ -9,6 +9,7 @@ from typing import Any, Self
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Label
 from invase_service.core import frames
+from invase_service.core.json_texts import parsed
 from invase_service.core.options import Options
 from invase_service.core.results import (
     Explanation,
@@ -134,7 +135,7 @@ class Explainer:
         Each has the `warnings` of its instance.
         """
         predictions, warnings = self._engine.predict(self._engine.batch(instances), keep)
-        return predictions_from_json(predictions, warnings.by_row(len(predictions)))
+        return predictions_from_json(parsed(predictions), warnings.by_row(len(predictions)))
 
     def audit(
         self,

@@ -3,6 +3,7 @@ import json
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 
 import pandas as pd
@@ -32,6 +33,12 @@ def test_in_batches_it_returns_what_the_explainer_does(server, demo, make):
             ROWS, contributions=True
         )
         assert client.predict(make(ROWS), keep=["sex"]) == demo.predict(ROWS, keep=["sex"])
+
+
+def test_selection_probabilities_can_be_left_out(server, demo):
+    with Client(server.url, "penguins") as client:
+        lean = client.explain(ROWS, selection_probabilities=False)
+    assert lean == [replace(e, selection_probabilities={}) for e in demo.explain(ROWS)]
 
 
 def test_the_async_twin(server, demo):

@@ -1,19 +1,23 @@
 """A batch's explanations as arrays, and the shapes in which they leave: JSON or flat columns."""
 
-# A keyword makes each call of zip much slower, and it is called for every row.
-# ruff: noqa: B905
-
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import orjson
 
 from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.core.batch import Values
+from invase_service.core.json_texts import (
+    Texts,
+    of_fields,
+    of_named_numbers,
+    of_numbers,
+    of_values,
+    parsed,
+)
 from invase_service.core.networks import CountBins, Describe, Detail, Floats, Mask
 from invase_service.core.notices import Warnings
-from invase_service.core.predictions import labels, predictions_to_json
+from invase_service.core.predictions import labels, prediction_texts
 from invase_service.core.reasons import BatchReasons
 
 
@@ -36,38 +40,27 @@ class Answers:
     details: dict[str, Detail] = field(default_factory=dict)
     warnings: Warnings = field(default_factory=Warnings)
 
+    def to_texts(self, with_probabilities: bool = True) -> Texts:
+        """Each row's explanation, as it is sent."""
+        extras = {key: of_values(values) for key, values in self._extras().items()}
+        return of_fields(self._fields(with_probabilities) | extras)
+
     def to_json(self) -> list[dict[str, Any]]:
-        names, target = self.manifest.feature_names, self.manifest.target
-        explanations = [
-            {
-                "selected_features": selected,
-                "selection_probabilities": dict(zip(names, probabilities)),
-                "masked_prediction": masked,
-                "full_prediction": full,
-                "divergence": divergence,
-                "warnings": self.warnings.get(row, []),
-            }
-            for row, (selected, probabilities, masked, full, divergence) in enumerate(
-                zip(
-                    self._ranked(np.array(names, dtype=object)),
-                    self.probabilities.tolist(),
-                    predictions_to_json(target, self.masked, self.intervals.get("masked")),
-                    predictions_to_json(target, self.full, self.intervals.get("full")),
-                    self.divergence.tolist(),
-                    strict=True,
-                )
-            )
-        ]
+        """`to_texts`, parsed."""
+        explanations = parsed(of_fields(self._fields(with_probabilities=True)))
         for key, values in self._extras().items():
             for explanation, value in zip(explanations, values, strict=True):
                 explanation[key] = value
         return explanations
 
+    def full_texts(self) -> Texts:
+        return prediction_texts(self.manifest.target, self.full, self.intervals.get("full"))
+
     def to_columns(self) -> dict[str, Values]:
         """One flat column for each number. Lists and objects are JSON text."""
         names, target = self.manifest.feature_names, self.manifest.target
         selections = self._ranked(np.array(names, dtype=object))
-        columns: dict[str, Values] = {"selected_features": _as_text(selections)}
+        columns: dict[str, Values] = {"selected_features": _as_cells(of_values(selections))}
         for prefix, predictions in [("masked", self.masked), ("full", self.full)]:
             if target.task == "regression":
                 columns |= {
@@ -79,13 +72,31 @@ class Answers:
             for label, column in zip(target.classes, predictions.T, strict=True):
                 columns[f"{prefix}_probability:{label_text(label)}"] = column
         columns["divergence"] = self.divergence
-        columns["warnings"] = _as_text(self.warnings.by_row(len(selections)))
-        columns |= {key: _as_text(values) for key, values in self._extras().items()}
+        columns["warnings"] = _as_cells(self.warnings.to_texts(len(selections)))
+        columns |= {key: _as_cells(of_values(values)) for key, values in self._extras().items()}
         for name, column in zip(names, self.probabilities.T, strict=True):
             columns[f"selection_probability:{name}"] = column
         for prefix, bounds in self.intervals.items():
             columns |= {f"{prefix}_low": bounds[:, 0], f"{prefix}_high": bounds[:, 1]}
         return columns
+
+    def _fields(self, with_probabilities: bool) -> dict[str, Texts]:
+        """Those that every explanation has."""
+        names, target, rows = self.manifest.feature_names, self.manifest.target, len(self.full)
+        return {
+            "selected_features": of_values(self._ranked(np.array(names, dtype=object))),
+            "selection_probabilities": (
+                of_named_numbers(names, self.probabilities)
+                if with_probabilities
+                else [b"{}"] * rows
+            ),
+            "masked_prediction": prediction_texts(
+                target, self.masked, self.intervals.get("masked")
+            ),
+            "full_prediction": self.full_texts(),
+            "divergence": of_numbers(self.divergence),
+            "warnings": self.warnings.to_texts(rows),
+        }
 
     def _ranked(self, items: Any) -> list[list[Any]]:
         """For each row, the items of its selected features, most probable first."""
@@ -111,5 +122,5 @@ class Answers:
         return extras
 
 
-def _as_text(values: list[Any]) -> Values:
-    return np.array([orjson.dumps(value).decode() for value in values], dtype=object)
+def _as_cells(texts: Texts) -> Values:
+    return np.array(list(map(bytes.decode, texts)), dtype=object)

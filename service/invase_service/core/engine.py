@@ -11,6 +11,7 @@ from invase_service.core.agreement import Extender, Predict, limited
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch, from_rows
 from invase_service.core.intervals import intervals
+from invase_service.core.json_texts import Texts
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.core.notices import Warnings, unknown_key_warnings
 from invase_service.core.options import Options
@@ -19,7 +20,7 @@ from invase_service.core.predictions import (
     divergence,
     in_units,
     named_class,
-    predictions_to_json,
+    prediction_texts,
 )
 from invase_service.core.reasons import BatchReasons, adding_up
 from invase_service.core.sent import check_count, gather, read_sent, refusal
@@ -135,9 +136,7 @@ class Engine:
             self._intervals(said),
         )
 
-    def predict(
-        self, batch: Batch, keep: Sequence[str] | None
-    ) -> tuple[list[dict[str, Any]], Warnings]:
+    def predict(self, batch: Batch, keep: Sequence[str] | None) -> tuple[Texts, Warnings]:
         """Predictions as JSON, and their warnings."""
         kept = None if keep is None else self._mask_of(keep)
         warnings = unknown_key_warnings(batch, self._known_keys)
@@ -156,7 +155,7 @@ class Engine:
             warnings.flag(everyone, "untrained_mask")
         said = in_units(self._target, predictions)
         bounds = self._intervals({name: said}).get(name)
-        return predictions_to_json(self._target, said, bounds), warnings
+        return prediction_texts(self._target, said, bounds), warnings
 
     def _intervals(self, predictions: dict[str, Floats]) -> dict[str, Floats]:
         return {

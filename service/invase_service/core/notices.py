@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from invase_service.core.batch import Batch
+from invase_service.core.json_texts import Texts
 from invase_service.errors import printable
 
 MAX_UNKNOWN_KEYS = 10
@@ -37,6 +39,12 @@ class Warnings(dict[int, list[dict[str, Any]]]):
         """Each instance's warnings as one text, which is empty if it has none."""
         texts = np.full(rows, "", dtype=object)
         texts[list(self)] = [" ".join(map(_in_words, notices)) for notices in self.values()]
+        return texts
+
+    def to_texts(self, rows: int) -> Texts:
+        texts = [b"[]"] * rows
+        for row, notices in self.items():
+            texts[row] = orjson.dumps(notices)
         return texts
 
     def by_row(self, rows: int) -> list[list[dict[str, Any]]]:

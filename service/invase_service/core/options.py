@@ -16,6 +16,8 @@ class Options:
     toward: Label | None = None
     until_agreed: bool | None = None
     """None follows `reasons`."""
+    selection_probabilities: bool = True
+    """Whether a reply over HTTP lists them."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold <= 1:

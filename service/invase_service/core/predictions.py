@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Label, Target, label_text
 from invase_service.core.cells import category_text, loose_category
+from invase_service.core.json_texts import Texts, of_fields, of_named_numbers, of_numbers, of_values
 from invase_service.core.networks import Floats, Indices
 from invase_service.errors import Fault, InvalidInput, quote, suggest
 
@@ -80,21 +81,11 @@ def in_units(target: Target, predictions: Floats) -> Floats:
     return scaled
 
 
-def predictions_to_json(
-    target: Target, predictions: Floats, intervals: Floats | None = None
-) -> list[dict[str, Any]]:
-    if intervals is not None:
-        return [
-            {"value": value, "std": std, "interval": interval}
-            for (value, std), interval in zip(predictions.tolist(), intervals.tolist(), strict=True)
-        ]
+def prediction_texts(target: Target, predictions: Floats, intervals: Floats | None = None) -> Texts:
     if target.task == "regression":
-        return [{"value": value, "std": std} for value, std in predictions.tolist()]
-    classes = target.classes
-    keys = [label_text(label) for label in classes]
-    decided = decide(target, predictions).tolist()
-    return [
-        # A keyword makes each call of zip much slower, and it is called for every row.
-        {"label": classes[best], "probabilities": dict(zip(keys, row))}  # noqa: B905
-        for best, row in zip(decided, predictions.tolist(), strict=True)
-    ]
+        fields = {"value": predictions[:, 0], "std": predictions[:, 1], "interval": intervals}
+        return of_fields({key: of_numbers(n) for key, n in fields.items() if n is not None})
+    classes = of_values(target.classes)
+    chosen = [classes[best] for best in decide(target, predictions).tolist()]
+    shares = of_named_numbers([label_text(label) for label in target.classes], predictions)
+    return of_fields({"label": chosen, "probabilities": shares})

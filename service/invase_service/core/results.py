@@ -102,7 +102,11 @@ class Explanation:
 
     selected_features: Annotated[list[str], _about("The deciding features, most probable first.")]
     selection_probabilities: Annotated[
-        dict[str, float], _about("Every feature's selection probability, in the model's order.")
+        dict[str, float],
+        _about(
+            "Every feature's selection probability, in the model's order. It is empty if the "
+            "request turned it off."
+        ),
     ]
     masked_prediction: Annotated[Prediction, _about("From the selected values alone.")]
     full_prediction: Annotated[Prediction, _about("From all values.")]

@@ -10,6 +10,7 @@ from starlette.requests import Request
 from invase_service.core.agreement import LongSearch
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
+from invase_service.core.json_texts import Texts
 from invase_service.core.notices import Warnings
 from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput
@@ -111,12 +112,11 @@ class Service:
 
     def explain_rows(
         self, model: Model, rows: Any, options: Options, sent: list[Any] | None = None
-    ) -> list[Any]:
-        return self.explain(model, model.engine.batch(rows, sent), options).to_json()
+    ) -> Texts:
+        answers = self.explain(model, model.engine.batch(rows, sent), options)
+        return answers.to_texts(options.selection_probabilities)
 
-    def predict(
-        self, model: Model, batch: Batch, keep: list[str] | None
-    ) -> tuple[list[dict[str, Any]], Warnings]:
+    def predict(self, model: Model, batch: Batch, keep: list[str] | None) -> tuple[Texts, Warnings]:
         predictions, warnings = model.engine.predict(batch, keep)
         self.monitor.answered(model.name, "predict", len(batch), warnings)
         return predictions, warnings

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ConfigDict, Field
 
 from invase_service.core.batch import Batch
+from invase_service.core.json_texts import as_list
 from invase_service.errors import Fault, InvalidInput
 from invase_service.loading import Model
 from invase_service.server.problems import json_response
@@ -42,7 +43,7 @@ async def v1_predict(request: Request, name: Name) -> Response:
     def work() -> Response:
         predictions, warnings = service.predict(model, _batch(model, body), None)
         doubts = {"warnings": warnings.by_row(len(predictions))} if warnings else {}
-        return json_response({"predictions": predictions, **doubts})
+        return json_response({"predictions": as_list(predictions), **doubts})
 
     return await service.run(model, len(body.instances), work)
 
@@ -56,8 +57,9 @@ async def v1_explain(request: Request, name: Name) -> Response:
 
     def work() -> Response:
         batch = _batch(model, body, body.predictions)
-        explanations = service.explain(model, batch, body.options).to_json()
-        predictions = [explanation["full_prediction"] for explanation in explanations]
+        answers = service.explain(model, batch, body.options)
+        explanations = as_list(answers.to_texts(body.selection_probabilities))
+        predictions = as_list(answers.full_texts())
         return json_response({"predictions": predictions, "explanations": explanations})
 
     return await service.run(model, len(body.instances), work, body.options)

@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from invase_service.bundle import folder as bundles
+from invase_service.core.json_texts import as_list
 from invase_service.core.tables import FRAME_HEADER, Table, table_of_rows
 from invase_service.errors import BundleError, Fault, InvalidInput, quote
 from invase_service.loading import Model
@@ -35,11 +36,12 @@ async def explain(request: Request) -> Response:
     rows, options, sent = body.instances, body.options, body.predictions
     if is_small(model, len(rows), options) and FRAME_HEADER not in request.headers:
         service.check_count(model, len(rows))
-        return reply(model, explanations=await service.pool.explain(model, rows, options, sent))
+        texts = await service.pool.explain(model, rows, options, sent)
+        return reply(model, explanations=as_list(texts))
 
     def work() -> Response:
-        instances = _instances(request, rows)
-        return reply(model, explanations=service.explain_rows(model, instances, options, sent))
+        texts = service.explain_rows(model, _instances(request, rows), options, sent)
+        return reply(model, explanations=as_list(texts))
 
     return await service.run(model, len(rows), work, options)
 
@@ -54,7 +56,7 @@ async def predict(request: Request) -> Response:
     def work() -> Response:
         batch = model.engine.batch(_instances(request, body.instances))
         predictions, warnings = service.predict(model, batch, body.keep)
-        return reply(model, predictions=predictions, warnings=warnings.by_row(len(batch)))
+        return reply(model, predictions=as_list(predictions), warnings=warnings.by_row(len(batch)))
 
     return await service.run(model, len(body.instances), work)
 

@@ -194,6 +194,8 @@ def _options(body: InferRequest) -> Options:
 
 def _reply(model: Model, body: InferRequest, answers: Answers) -> Response:
     tensors = output_tensors(answers)
+    if body.parameters and not body.parameters.selection_probabilities and not body.outputs:
+        del tensors["selection_probabilities"]
     as_binary = bool(body.parameters and body.parameters.binary_data_output)
     wanted = [(o.name, o.parameters or {}) for o in body.outputs or []] or [
         (key, {}) for key in tensors

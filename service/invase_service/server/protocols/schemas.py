@@ -70,6 +70,9 @@ class Choices(Strict):
     until_agreed: bool | None = None
     """Add hidden features until the masked and full predictions agree. The default is the value
     of `reasons`."""
+    selection_probabilities: bool = True
+    """Send every feature's selection probability. Without them, a wide model's reply is far
+    smaller."""
 
     @property
     def options(self) -> Options:
@@ -80,6 +83,7 @@ class Choices(Strict):
             self.reasons,
             self.toward,
             self.until_agreed,
+            self.selection_probabilities,
         )
 
 

@@ -1,0 +1,24 @@
+import json
+
+import numpy as np
+import pytest
+
+from invase_service.core.json_texts import of_fields, of_named_numbers, of_numbers
+
+NAMES = ["%b", "100%", 'a "b"', "],[", "two\nlines\r", "é,\u2028", ""]
+
+
+@pytest.mark.parametrize("rows", [0, 1, 5])
+@pytest.mark.parametrize("width", [1, len(NAMES)])
+def test_any_names_and_numbers_read_back_exactly(rows, width):
+    random, names = np.random.default_rng(0), NAMES[:width]
+    matrix = (random.normal(size=(width, rows)) * 10.0 ** random.integers(-30, 30, rows)).T
+    fields = {
+        "named": of_named_numbers(names, matrix),
+        "list": of_numbers(matrix),
+        "first": of_numbers(matrix[:, 0]),
+    }
+    assert list(map(json.loads, of_fields(fields))) == [
+        {"named": dict(zip(names, row, strict=True)), "list": row, "first": row[0]}
+        for row in matrix.tolist()
+    ]
