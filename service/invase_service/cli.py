@@ -16,10 +16,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from invase_service.bundle.report import check_page_path, named_report
 from invase_service.bundle.summary import summarise
 from invase_service.core.sheet import Sheet
 from invase_service.errors import InvalidInput, InvaseError, needs_extra
 from invase_service.files.source import ReadOptions
+from invase_service.files.whole_file import whole_file
 from invase_service.inputs.kind import FileJob
 from invase_service.loading import load_model
 from invase_service.server.settings import Settings
@@ -222,8 +224,20 @@ def _audit(arguments: argparse.Namespace) -> int:
 def _add_inspect(commands: Any) -> None:
     parser = commands.add_parser("inspect", help="show a model's features and audit")
     parser.add_argument("model", type=Path, metavar="models/NAME", help="a model, or one version")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="also write its report, to be signed"
+    )
     parser.set_defaults(run=_inspect)
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
-    print(summarise(load_model(arguments.model)[0].folder, with_features=True))
+    bundle = load_model(arguments.model)[0]
+    if arguments.report:
+        check_page_path(arguments.report)
+        with whole_file(arguments.report) as file:
+            file.write(
+                named_report(
+                    bundle.folder, bundle.manifest, bundle.name, bundle.version, bundle.digest
+                )
+            )
+    print(summarise(bundle.folder, with_features=True))

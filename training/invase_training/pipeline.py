@@ -12,6 +12,7 @@ from invase_service.loading import open_networks
 from invase_training.audit.measure import audit, calibrations
 from invase_training.audit.reason_summary import count_reasons, summarise_reasons
 from invase_training.audit.report.page import render_report
+from invase_training.audit.trade_off import trade_off
 from invase_training.bundle.export import export
 from invase_training.bundle.publish import earlier_features, publish
 from invase_training.core.kind import Description, Fitted, TrainingKind
@@ -46,7 +47,8 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
     if not networks.is_heavy:
         counts = count_reasons(engine, kind.held_out)
         manifest = manifest.model_copy(update={"reason_counts": counts})
-    report = render_report(manifest, metrics, kind.terms, reasons)
+    points = [] if networks.is_heavy else trade_off(engine, kind.held_out)
+    report = render_report(manifest, metrics, kind.terms, reasons, points)
     return publish(out, manifest, files | {REPORT: report})
 
 

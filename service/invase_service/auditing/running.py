@@ -6,6 +6,7 @@ from typing import Any
 
 from invase_service.auditing.file_audit import audit_data
 from invase_service.auditing.results import FileAudit
+from invase_service.bundle.report import check_page_path
 from invase_service.errors import BundleError, needs_extra, quote
 from invase_service.files.source import ReadOptions
 from invase_service.loading import Model, load_version, version_folders
@@ -22,7 +23,7 @@ def run_audit(
     if report is not None:
         with needs_extra("audit"):
             from invase_service.auditing.report import file_page
-        file_page.check_path(Path(report))
+        check_page_path(Path(report))
     other = None if against is None else open_version(model, against)
     audit = audit_data(model, data, other, None if by is None else str(by), reading)
     if report is not None:

@@ -67,16 +67,24 @@ def _classification(
     # With two classes, the second's probability is checked; with more, the likeliest class's.
     watched = np.ones_like(labels) if chances.shape[1] == 2 else chances.argmax(1)
     stated, observed = (table[np.arange(len(table)), watched] for table in (chances, truth))
-    count = min(BINS, max(1, len(stated) // MIN_BIN_ROWS))
-    bins = np.array_split(stated.argsort(kind="stable"), count)
+    bins = _bins(stated)
     pairs = [(_mean(stated, weights, rows), _mean(observed, weights, rows)) for rows in bins]
     return Scores(
         log_loss=log_loss,
         auroc=float(np.average(areas, weights=counts)) if areas else None,
         accuracy=_mean(said == labels, weights),
+        guess_accuracy=float(counts.max() / counts.sum()),
         calibration=pairs,
-        calibration_error=_mean_gap(pairs, [weights[rows].mean() for rows in bins]),
+        calibration_error=_mean_gap(pairs, [weights[rows].sum() for rows in bins]),
     ).model_copy(update=_of_positive_class(target, labels, said, chances, weights))
+
+
+def _bins(stated: Floats) -> list[Indices]:
+    order, count = stated.argsort(kind="stable"), min(BINS, len(stated) // MIN_BIN_ROWS)
+    if count > 1:
+        return np.array_split(order, count)
+    # In a single bin, a sure yes that is wrong would cancel a sure no that is wrong.
+    return [rows for rows in np.split(order, [int((stated < 0.5).sum())]) if len(rows)]
 
 
 def _of_positive_class(

@@ -3,7 +3,13 @@
 `server/protocols/model_schemas.py` says what each figure means, in the words that users read.
 """
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+Seriousness = Literal["serious", "caution", "note"]
+# A finding that states no seriousness has its code's, and any other code is a caution.
+_USUAL: dict[str, Seriousness] = {"weak_model": "serious", "leak": "serious", "few_rows": "note"}
 
 
 class Record(BaseModel):
@@ -25,6 +31,7 @@ class Scores(Record):
     log_loss: float
     auroc: float | None = None
     accuracy: float | None = None
+    guess_accuracy: float | None = None  # Of always giving the commonest label.
     precision: float | None = None
     recall: float | None = None
     average_precision: float | None = None
@@ -46,6 +53,10 @@ class Fidelity(Record):
     fixed: float
     nothing: float
 
+    def kept(self, divergence: float) -> float:
+        """The share of what all the features tell that a prediction with this divergence has."""
+        return max(0.0, 1 - divergence / max(self.nothing, 1e-9))
+
 
 class FeatureSet(Record):
     features: list[str]
@@ -55,6 +66,20 @@ class FeatureSet(Record):
 class Finding(Record):
     code: str
     message: str
+
+
+class RatedFinding(Finding):
+    """One of training's findings."""
+
+    seriousness: Seriousness
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rated(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict | Finding):
+            return fields
+        given = dict(fields)
+        return {"seriousness": _USUAL.get(str(given.get("code")), "caution")} | given
 
 
 class ClassAgreement(Record):
@@ -74,6 +99,7 @@ class TrueScores(Record):
     rows: int
     auroc: float | None = None
     accuracy: float | None = None
+    guess_accuracy: float | None = None
     precision: float | None = None
     recall: float | None = None
     average_precision: float | None = None
@@ -110,7 +136,7 @@ class Metrics(Record):
     selection_rates: dict[str, float]
     selection_rates_by_class: dict[str, dict[str, float]]  # By class, then by feature.
     common_sets: list[FeatureSet]
-    findings: list[Finding]
+    findings: list[RatedFinding]  # The most serious first.
     effect_error: float | None = None  # Relative L1, against a far slower estimate.
     explained: ExplainedModel | None = None
 

@@ -26,6 +26,13 @@ TITLES = {
 }
 # The report lists more classes and columns than this.
 MAX_LISTED = 10
+_OPENINGS = {"serious": "Serious warning", "caution": "Warning", "note": "Warning"}
+# A column that an option leaves out has that option as its reason.
+_ASKED_OUT = {
+    "--drop": "training was told not to use it",
+    "--group": "it only keeps related rows on one side of the split",
+    "--weight": "it only says how much each row counts",
+}
 
 
 def summarise(folder: Path, with_features: bool = False) -> str:
@@ -56,14 +63,17 @@ def summarise(folder: Path, with_features: bool = False) -> str:
             )
         lines += _against_their_model(manifest, metrics)
         for finding in metrics.findings:
-            lines += ["", textwrap.fill(f"Warning: {finding.message}", 100)]
+            lines += [
+                "",
+                textwrap.fill(f"{_OPENINGS[finding.seriousness]}: {finding.message}", 100),
+            ]
     if with_features and metrics:
         lines += ["", f"  {'feature':28} {'selected':>8}  values"]
         for feature in manifest.features:
             rate = metrics.selection_rates[feature.name]
             lines.append(f"  {printable(feature.name):28} {rate:8.0%}  {describe(feature)}")
         for name, reason in manifest.left_out.items():
-            lines.append(f"  {printable(name):28} {'':8}  left out: {reason}")
+            lines.append(f"  {printable(name):28} {'':8}  left out: {why_left_out(reason)}")
     return "\n".join(lines)
 
 
@@ -106,6 +116,10 @@ def unread_columns(manifest: Manifest) -> list[str]:
     """The features that an explained model was seen never to react to."""
     explained = manifest.metrics and manifest.metrics.explained
     return [f.name for f in manifest.features if explained and explained.asked and not f.matters]
+
+
+def why_left_out(reason: str) -> str:
+    return f"{_ASKED_OUT[reason]} ({reason})" if reason in _ASKED_OUT else reason
 
 
 def amount(size: float) -> str:

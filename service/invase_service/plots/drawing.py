@@ -99,19 +99,26 @@ def dots(ax: Axes, column: Column, measure: str) -> None:
         ax.set_ylabel(note, color=GREY)
 
 
-def means(ax: Axes, summary: Trend, measure: str, spread: bool = True) -> Axes | None:
+def means(
+    ax: Axes, summary: Trend, measure: str, spread: bool = True, narrow: bool = False
+) -> Axes | None:
     """Returns the strip for missing values, if ordered values needed one."""
-    ax.set_title(_wrapped(summary.name, 40), fontsize=11, weight="bold", **_PLAIN)
-    effect = _wrapped(f"Effect on the {measure}", 30 if spread else 44)
+    ax.set_title(_wrapped(summary.name, 24 if narrow else 40), fontsize=11, weight="bold", **_PLAIN)
+    effect = _wrapped(f"Effect on the {measure}", 26 if narrow else 30 if spread else 44)
     missing = [summary.missing] if summary.missing else []
     mark: dict[str, Any] = {"color": INK, "markersize": 5, "ecolor": GREY, "zorder": 3}
     if summary.categories is not None:
         _, centres, spreads = _arrays(summary.groups + missing)
         ax.errorbar(centres, range(len(centres)), xerr=spreads if spread else None, fmt="o", **mark)
-        _rows(ax, summary.categories + ["(missing)"] * len(missing), 22, 1 + (len(centres) < 8))
+        _rows(
+            ax,
+            summary.categories + ["(missing)"] * len(missing),
+            16 if narrow else 22,
+            1 + (len(centres) < 8),
+        )
         ax.axvline(0, color=GREY, linewidth=0.8)
         ax.set_xlabel(effect, **_PLAIN)
-        _numbers(ax.xaxis, 4)
+        _numbers(ax.xaxis, 3 if narrow else 4)
         return None
 
     values, centres, spreads = _arrays(summary.groups)
@@ -127,11 +134,11 @@ def means(ax: Axes, summary: Trend, measure: str, spread: bool = True) -> Axes |
         ax.set_xticks([])
     elif summary.is_date:
         calendar: Any = dates
-        locator = calendar.AutoDateLocator(minticks=3, maxticks=7)
+        locator = calendar.AutoDateLocator(minticks=2 if narrow else 3, maxticks=5 if narrow else 7)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(calendar.ConciseDateFormatter(locator))
     else:
-        _numbers(ax.xaxis, 5 if spread else 8)
+        _numbers(ax.xaxis, 3 if narrow else 5 if spread else 8)
     if not summary.missing:
         return None
     strip = ax.inset_axes((1.05, 0, 0.12, 1), sharey=ax, xlim=(-0.5, 0.5))

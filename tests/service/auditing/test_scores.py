@@ -18,7 +18,15 @@ def test_two_classes_score_as_worked_out_by_hand():
     assert scores.accuracy == 3 / 4
     assert scores.auroc == pytest.approx(3 / 4)
     assert scores.log_loss == pytest.approx(-np.log(0.9 * 0.6 * 0.3 * 0.8) / 4)
-    assert scores.calibration_error == pytest.approx(0.5 - 0.4)
+    assert scores.guess_accuracy == 1 / 2
+    # Three rows lie under a half, and one over it.
+    assert scores.calibration_error == pytest.approx((abs(0.8 - 1) + abs(0.8 - 1)) / 4)
+
+
+@pytest.mark.parametrize("pairs", [1, 10, 14, 15, 100])
+def test_a_model_that_is_always_sure_and_always_wrong_is_badly_calibrated(pairs):
+    scores = score_classes([0, 1] * pairs, [[0.01, 0.99], [0.99, 0.01]] * pairs)
+    assert scores.calibration_error == pytest.approx(0.99)
 
 
 def test_many_uneven_classes_score_as_in_scikit_learn():

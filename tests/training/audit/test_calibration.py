@@ -8,7 +8,7 @@ from invase_service.bundle.summary import summarise
 from invase_service.core.intervals import intervals
 from invase_training import train
 from invase_training.audit.calibration import calibrate, cross_fitted
-from invase_training.audit.findings import interval_findings
+from invase_training.audit.quality import interval_findings
 
 
 def drawn(shape, rows, seed=0):

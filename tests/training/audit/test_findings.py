@@ -44,6 +44,9 @@ def test_a_selector_built_to_leak_is_caught(tmp_path, monkeypatch):
     assert metrics["masked"]["auroc"] > 0.75
     assert metrics["evaluated"]["auroc"] < 0.65
     assert {"leak", "unstable"} <= {finding["code"] for finding in metrics["findings"]}
+    report = (tmp_path / "1/report.html").read_text()
+    assert "Do not rely on these explanations." in report
+    assert "That figure cannot be trusted" in report
 
 
 def test_a_poor_evaluator_is_no_leak_if_hidden_values_never_change_a_selection():

@@ -1,13 +1,12 @@
-"""The audit's verdicts, in plain words."""
+"""What the audit finds wrong, in plain words."""
 
 from collections.abc import Mapping
 
-from scipy import stats
-
-from invase_service.bundle.audit import Driver, ExplainedModel, Finding, Metrics, Scores
+from invase_service.bundle.audit import Driver, ExplainedModel, Finding, Metrics, RatedFinding
 from invase_service.bundle.manifest import Target
 from invase_service.bundle.summary import amount
 from invase_service.errors import quote
+from invase_training.audit.quality import score_findings
 
 # One column that scores this well alone may be a copy of the target. Lower would accuse more
 # columns that are merely strong.
@@ -24,45 +23,33 @@ MIN_INFORMATION = 1e-4
 # the evaluator is imperfect, so lower shares would warn of sound models too.
 LEAKED_SHARE = 0.2
 LOST_SHARE = 0.25
+# Past this, more of the prediction lies outside the selections than in them.
+SERIOUS_LOST_SHARE = 0.5
 # Within each class of an explained model. One or two misses may be close calls, however few rows.
 MIN_AGREEMENT, MIN_MISSES = 0.9, 3
 # What one row in ten may leave in `rest`: in probability, or in the target's standard deviations.
 MAX_CLASS_REST, MAX_NUMBER_REST = 0.15, 0.5
-# A tail of an interval should hold 5%. It is poor if it holds more than this, beyond this chance,
-# which is small because each tail is tested in each group of rows.
-MAX_TAIL, TAIL_CHANCE = 0.07, 0.005
 MAX_NAMED = 3
 
 
-def findings(metrics: Metrics, evidence: float, alone: Mapping[str, float]) -> list[Finding]:
+def findings(
+    metrics: Metrics, evidence: float, alone: Mapping[str, float], sees_everything: bool = False
+) -> list[Finding]:
     """`evidence` is a z-score of the baseline against guessing."""
-    found = []
+    found: list[Finding] = []
 
     def add(code: str, message: str) -> None:
         found.append(Finding(code=code, message=message))
 
-    fidelity = metrics.fidelity
-    # A selection that ignores the hidden values cannot signal them. Any gap is then the evaluator's
-    # own error, which is large where rows are few and columns many.
-    can_leak = metrics.stability < 1
-    if evidence < MIN_EVIDENCE or fidelity.nothing < MIN_INFORMATION:
+    if evidence < MIN_EVIDENCE or metrics.fidelity.nothing < MIN_INFORMATION:
         add(
             "weak_model",
             "The model is no better than guessing on held-out rows, so its explanations mean "
             "nothing. It needs more rows, or columns that bear on the target.",
         )
-    elif can_leak and fidelity.selected - fidelity.served > LEAKED_SHARE * fidelity.nothing:
-        add(
-            "leak",
-            "An independent evaluator learns much less from the selected values than the predictor "
-            "does. The choice of features, and not their values, may be carrying the answer.",
-        )
-    elif fidelity.served > LOST_SHARE * fidelity.nothing:
-        add(
-            "poor_fidelity",
-            f"The selections lose {min(1, fidelity.served / fidelity.nothing):.0%} of what the "
-            "full model knows. A lower --penalty or a higher --max-features would keep more.",
-        )
+    else:
+        subject = "The stand-in for your model" if metrics.explained else "The model"
+        found += score_findings(metrics.full, subject, evidence) + _selection_findings(metrics)
     for name, strength in alone.items():
         if strength >= GIVEAWAY_SCORE:
             add(
@@ -70,7 +57,7 @@ def findings(metrics: Metrics, evidence: float, alone: Mapping[str, float]) -> l
                 f"{quote(name)} alone nearly gives the answer away (it scores {strength:.3f}). "
                 "If it is not known when the prediction is made, leave it out with --drop.",
             )
-    if metrics.stability < MIN_STABILITY:
+    if metrics.stability < MIN_STABILITY and not sees_everything:
         add(
             "unstable",
             f"In {1 - metrics.stability:.0%} of rows the selection changes when hidden values do, "
@@ -81,30 +68,35 @@ def findings(metrics: Metrics, evidence: float, alone: Mapping[str, float]) -> l
     return found
 
 
-def interval_findings(scores: Mapping[str, Scores]) -> list[Finding]:
-    """The tail, of any of these predictions, that most clearly holds too many values."""
-    tails = []
-    for name, of in scores.items():
-        everywhere = sum(group.rows for group in of.tails), of.below_90, of.above_90, "of all rows"
-        groups = [
-            (g.rows, g.below, g.above, f"of the rows with predictions near {amount(g.predicted)}")
-            for g in of.tails
-        ]
-        for rows, below, above, where in [everywhere, *groups]:
-            for side, share in [("under", below or 0), ("over", above or 0)]:
-                chance = stats.binom.sf(round(share * rows) - 1, rows, MAX_TAIL)
-                message = (
-                    f"The value is {side} the {name} prediction's 90% interval in {share:.0%} "
-                    f"{where}, and not in 5%. Take that bound with care."
-                )
-                tails.append((chance, message))
-    chance, message = min(tails, key=lambda tail: tail[0], default=(1, ""))
-    return [Finding(code="poor_calibration", message=message)] if chance < TAIL_CHANCE else []
+def _selection_findings(metrics: Metrics) -> list[Finding]:
+    fidelity = metrics.fidelity
+    found: list[Finding] = []
+    # A selection that ignores the hidden values cannot signal them. Any gap is then the evaluator's
+    # own error, which is large where rows are few and columns many.
+    can_leak = metrics.stability < 1
+    if can_leak and fidelity.selected - fidelity.served > LEAKED_SHARE * fidelity.nothing:
+        message = (
+            "An independent evaluator learns much less from the selected values than the predictor "
+            "does. The choice of features, and not their values, may be carrying the answer."
+        )
+        found.append(Finding(code="leak", message=message))
+    if (lost := 1 - fidelity.kept(fidelity.served)) > LOST_SHARE:
+        found.append(
+            RatedFinding(
+                code="poor_fidelity",
+                message=f"The selections lose {lost:.0%} of what the full model knows. "
+                "A lower --penalty or a higher --max-features would keep more.",
+                seriousness="serious" if lost > SERIOUS_LOST_SHARE else "caution",
+            )
+        )
+    return found
 
 
 def explained_findings(model: ExplainedModel, target: Target) -> list[Finding]:
     """How the explanations fall short of a caller's own model."""
     found = [Finding(code="left_out_driver", message=_driver(d)) for d in model.drivers]
+    if model.truth:
+        found += score_findings(model.truth, "On the true labels, your model")
     remedy = "Ask for reasons or until_agreed, which add features until the two agree"
     if model.bundled:
         remedy += ", or train with a lower --penalty."

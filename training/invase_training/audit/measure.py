@@ -3,13 +3,22 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from invase_service.auditing.scores import score
-from invase_service.bundle.audit import FeatureSet, Fidelity, Metrics, Scores
+from invase_service.bundle.audit import (
+    FeatureSet,
+    Fidelity,
+    Finding,
+    Metrics,
+    RatedFinding,
+    Scores,
+    Seriousness,
+)
 from invase_service.bundle.manifest import Calibration, Target, label_text
 from invase_service.core.answers import Answers
 from invase_service.core.engine import Engine
@@ -17,7 +26,8 @@ from invase_service.core.networks import Floats, Inputs, Mask
 from invase_service.core.options import Options
 from invase_training.audit.calibration import calibrate, cross_fitted
 from invase_training.audit.explained import measure_against
-from invase_training.audit.findings import explained_findings, findings, interval_findings
+from invase_training.audit.findings import explained_findings, findings
+from invase_training.audit.quality import interval_findings, probability_findings
 from invase_training.core.kind import Evaluator, HeldOut, TrainingKind
 from invase_training.core.outcomes import Gaussian
 
@@ -98,11 +108,25 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         explained=explained,
     )
     alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
-    found = findings(metrics, _evidence(kind, full), alone)
+    found = findings(metrics, _evidence(kind, full), alone, kind.sees_everything)
     found += interval_findings({name: getattr(metrics, name) for name in bounds})
+    if target.classes:
+        both = {"full": metrics.full, "masked": metrics.masked}
+        found += probability_findings(both, _effective_rows(held_out))
     if explained:
         found += explained_findings(explained, target)
-    return metrics.model_copy(update={"findings": found + kind.description.findings})
+    return metrics.model_copy(update={"findings": _ranked(found + kind.description.findings)})
+
+
+def _ranked(found: list[Finding]) -> list[RatedFinding]:
+    rated = map(RatedFinding.model_validate, found)
+    return sorted(rated, key=lambda finding: get_args(Seriousness).index(finding.seriousness))
+
+
+def _effective_rows(held_out: HeldOut) -> float:
+    """Rows of uneven weight tell as much as fewer even ones."""
+    weights = held_out.weights
+    return len(held_out.inputs) / (1.0 if weights is None else float((weights**2).mean()))
 
 
 def calibrations(engine: Engine, held_out: HeldOut) -> dict[str, Calibration]:

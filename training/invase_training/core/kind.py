@@ -93,7 +93,7 @@ class Terms:
     fixed_selection: str
     """The selection that is the same for every instance, which the model's should beat."""
     stability: str
-    """What a low stability means."""
+    """What a stability under 100% means."""
     reading: str | None = None
     """How the data was read, where a list of the features would not say it."""
     grid: int | None = None
@@ -113,6 +113,8 @@ class TrainingKind(ABC):
     """For how many instances the audit can afford `exact_effects`."""
     can_give_away: ClassVar[bool]
     """Whether one feature could hold the answer by mistake, as a column filled in later does."""
+    sees_everything: ClassVar[bool] = False
+    """Whether its selectors must look at the hidden features too. Low stability is then normal."""
 
     @abstractmethod
     def fit(self) -> Fitted:

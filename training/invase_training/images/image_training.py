@@ -35,6 +35,7 @@ EXACT_PLAYS = 1024
 class ImageTraining(TrainingKind):
     exact_rows = 6
     can_give_away = False
+    sees_everything = True
 
     def __init__(self, request: Request, settings: Settings) -> None:
         _check(request, settings)
@@ -62,8 +63,8 @@ class ImageTraining(TrainingKind):
             instance="picture",
             features="patches",
             fixed_selection="As many central patches",
-            stability="A selector of patches must look at the whole picture, so this is low for "
-            "any image model; the table below is the test that matters.",
+            stability="A selector of patches must look at the whole picture, so a low share is "
+            "normal here. The table below is the test that matters.",
             reading=f"Each was turned upright and cut into {GRID} × {GRID} patches, with nothing "
             f"cropped away. The backbone is {layout.backbone}.",
             grid=GRID,

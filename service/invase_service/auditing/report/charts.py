@@ -16,12 +16,14 @@ from invase_service.bundle.audit import Metrics
 from invase_service.bundle.manifest import Manifest
 
 BLUE, ORANGE, GREY = "#1f63b5", "#c2570c", "#777777"
+# In inches. A chart this narrow fits a phone with its text at full size.
+WIDTH = 3.7
 
 
 def tails(manifest: Manifest, metrics: Metrics | FileMetrics) -> str:
     """Values over the interval are drawn upward, and those under it downward."""
     figure, axes = new_figure("Predicted value", "Values under and over the interval")
-    axes.axhspan(-TAIL, TAIL, color=GREY, alpha=0.15, linewidth=0, label="5% on each side")
+    axes.axhspan(-TAIL, TAIL, color=GREY, alpha=0.15, linewidth=0)
     axes.axhline(0, color=GREY, linewidth=0.8)
     for name, style, colour in [("full", "s--", ORANGE), ("masked", "o-", BLUE)]:
         if name in manifest.intervals:
@@ -31,12 +33,12 @@ def tails(manifest: Manifest, metrics: Metrics | FileMetrics) -> str:
             axes.plot(at, [-g.below for g in groups], style, color=colour)
     reach = max(3 * TAIL, *(1.4 * abs(end) for end in axes.get_ylim()))
     axes.set_ylim(-reach, reach)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], symmetric=True))
     axes.yaxis.set_major_formatter(
         lambda share, _: f"{abs(share):.0%}" + " over" * int(share > 0) + " under" * int(share < 0)
     )
-    axes.legend(frameon=False, ncols=3, loc="upper center")
+    axes.legend(frameon=False, ncols=2, loc="upper center")
     return data_url(figure)
 
 
@@ -52,7 +54,7 @@ def calibration(manifest: Manifest, metrics: Metrics | FileMetrics) -> str:
 
 
 def new_figure(across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(6, 3.5), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 3), layout="constrained")
     axes = figure.add_subplot(xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
@@ -66,5 +68,7 @@ def data_url(figure: Figure) -> str:
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            file, format="svg", transparent=True, metadata={"Date": None, "Creator": None}
+        )
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

@@ -8,18 +8,12 @@ from invase_service.auditing.report import charts
 from invase_service.auditing.report.pages import render
 from invase_service.auditing.results import FileAudit
 from invase_service.bundle.manifest import label_text
-from invase_service.errors import InvaseError
+from invase_service.bundle.verdict import serious
 from invase_service.files.whole_file import whole_file
 from invase_service.loading import Model
 
 # The bins of this many shifted columns are shown.
 MOST_SHOWN = 10
-
-
-def check_path(path: Path) -> None:
-    """Before the work is done. It also keeps the page from replacing the data."""
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InvaseError("The report is a web page, so name a file that ends in .html.")
 
 
 def write_report(path: Path, model: Model, audit: FileAudit) -> None:
@@ -28,13 +22,16 @@ def write_report(path: Path, model: Model, audit: FileAudit) -> None:
     trained = manifest.metrics.selection_rates if manifest.metrics else {}
     rates = sorted(audit.selection_rates.items(), key=lambda of: -of[1])
     can_draw = metrics and (manifest.target.classes or manifest.intervals)
+    # Scores that hold are no comfort if they were bad to begin with.
+    inherited = serious(manifest.metrics.findings) if manifest.metrics else []
     page = render(
         __package__,
         "file.html",
         model=model,
         manifest=manifest,
         audit=audit,
-        level="bad" if audit.alarm else "doubt" if audit.findings else "good",
+        level="bad" if audit.alarm or inherited else "doubt" if audit.findings else "good",
+        inherited=inherited,
         summary=summary,
         headings=headings,
         scores=scores,

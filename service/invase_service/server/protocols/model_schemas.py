@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict
 
+from invase_service.bundle.audit import Seriousness
 from invase_service.bundle.manifest import Label, Method
 from invase_service.server.protocols.schemas import Sent
 
@@ -123,10 +124,14 @@ class Finding(Described):
     """Something that whoever relies on the model should know."""
 
     code: str
-    """weak_model, giveaway, leak, unstable, poor_fidelity, poor_calibration or few_rows; for an
-    explained model, also poor_agreement, large_rest or left_out_driver."""
+    """weak_model, giveaway, leak, unstable, poor_fidelity, poor_calibration, low_score,
+    ordered_in_time, repeated_id or few_rows; for an explained model, also
+    poor_agreement, large_rest or left_out_driver."""
     message: str
     """The finding in plain words."""
+    seriousness: Seriousness
+    """A `serious` one means that the model should not be relied on, a `caution` needs someone's
+    judgement, and a `note` says what the audit could not check."""
 
 
 class ClassAgreement(Described):
@@ -225,7 +230,7 @@ class Metrics(Described):
     common_sets: list[FeatureSet]
     """The commonest selections."""
     findings: list[Finding]
-    """Causes for doubt. Empty when the audit found none."""
+    """Causes for doubt, the most serious first. Empty when the audit found none."""
     effect_error: float | None = None
     """How far reasons' effects lie from exact Shapley values, as a share of their size."""
     explained: ExplainedModel | None = None

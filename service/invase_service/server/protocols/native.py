@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from invase_service.bundle import folder as bundles
+from invase_service.bundle.report import named_report
 from invase_service.core.json_texts import as_list
 from invase_service.core.tables import FRAME_HEADER, Table, table_of_rows
 from invase_service.errors import BundleError, Fault, InvalidInput, quote
@@ -92,7 +93,7 @@ async def model_report(request: Request, name: Name, version: Version = None) ->
         raise Refusal(404, f"{which} was written without a report. Train it again to get one.")
     try:
         page = await service.disk.run(
-            lambda: bundles.read_file(model.folder, manifest, bundles.REPORT)
+            lambda: named_report(model.folder, manifest, model.name, model.version, model.digest)
         )
     except BundleError:
         raise Refusal(404, f"{which} has lost its report since it was loaded.") from None

@@ -1,5 +1,7 @@
 """The report, made from the manifest and from means, so that it holds no row or picture."""
 
+from collections.abc import Sequence
+
 from invase_service.auditing.report.charts import calibration
 from invase_service.auditing.report.pages import render
 from invase_service.bundle.audit import Metrics
@@ -7,47 +9,45 @@ from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.bundle.summary import (
     amount,
     describe,
-    describe_split,
     score_rows,
     true_score_rows,
     unread_columns,
+    why_left_out,
 )
+from invase_service.bundle.verdict import verdict
 from invase_service.core.steps import measure
 from invase_service.plots.summaries import FEWEST_CASES
 from invase_training.audit.reason_summary import ReasonSummary
-from invase_training.audit.report import charts
+from invase_training.audit.report import charts, opening
+from invase_training.audit.trade_off import Point
 from invase_training.core.kind import Terms
-
-_HEADLINES = {
-    "weak_model": "Do not rely on this model.",
-    "leak": "Do not rely on these explanations.",
-}
 
 
 def render_report(
-    manifest: Manifest, metrics: Metrics, terms: Terms, reasons: ReasonSummary | None
+    manifest: Manifest,
+    metrics: Metrics,
+    terms: Terms,
+    reasons: ReasonSummary | None,
+    points: Sequence[Point] = (),
 ) -> bytes:
-    grave = [_HEADLINES[f.code] for f in metrics.findings if f.code in _HEADLINES]
-    if grave:
-        level, headline = "bad", grave[0]
-    elif metrics.findings:
-        level, headline = "doubt", "Usable, once you have weighed the cautions below."
-    else:
-        level, headline = "good", "The audit found nothing wrong."
+    """Without `points` from the held-out instances, the curve is the one that training drew."""
+    tried = [Point(point.features_per_row, point.divergence) for point in manifest.curve]
+    curve = [] if metrics.weak else list(points or tried)
+    trends = reasons.trends if reasons else []
+    measured = measure(reasons.toward) if reasons else ""
     rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
     return render(
         __package__,
         "report.html",
         manifest=manifest,
         metrics=metrics,
-        level=level,
-        headline=headline,
-        kept=max(0, 1 - metrics.fidelity.served / max(metrics.fidelity.nothing, 1e-9)),
+        verdict=verdict(metrics.findings),
+        facts=opening.facts(manifest, metrics, terms),
         unit=terms.instance,
         parts=terms.features,
         terms=terms,
         describe=describe,
-        describe_split=describe_split,
+        why_left_out=why_left_out,
         scores=score_rows(manifest, metrics),
         explained=metrics.explained,
         true_scores=true_score_rows(metrics),
@@ -56,11 +56,11 @@ def render_report(
         rates=[(name, rate) for name, rate in rates if rate],
         label_text=label_text,
         reasons=reasons,
-        measure=measure(reasons.toward) if reasons else None,
+        measure=measured,
         fewest=FEWEST_CASES,
-        frequency=charts.frequency(reasons) if reasons and reasons.shares else None,
-        trends=charts.trends(reasons) if reasons and reasons.trends else None,
-        curve=charts.curve(manifest) if manifest.curve else None,
+        trends=[(of.name, charts.trend(of, measured)) for of in trends],
+        curve=charts.curve(curve, metrics) if len(set(curve)) > 1 else None,
+        is_held_out_curve=bool(points),
         sizes=charts.sizes(metrics),
         patches=charts.patches(metrics, terms.grid) if terms.grid else None,
         calibration=calibration(manifest, metrics),

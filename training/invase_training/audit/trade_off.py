@@ -1,0 +1,25 @@
+"""What shorter and longer selections would keep, on the rows that the audit's other figures use."""
+
+from typing import NamedTuple
+
+from invase_service.core.engine import Engine
+from invase_service.core.options import Options
+from invase_training.core.kind import HeldOut
+
+# The default, and odds of three and nine to one on each side of it.
+THRESHOLDS = (0.9, 0.75, 0.5, 0.25, 0.1)
+
+
+class Point(NamedTuple):
+    size: float
+    divergence: float
+
+
+def trade_off(engine: Engine, held_out: HeldOut) -> list[Point]:
+    points = []
+    for threshold in THRESHOLDS if engine.manifest.abilities.any_threshold else ():
+        answers = engine.answer(held_out.inputs, Options(threshold), held_out.own)
+        points.append(
+            Point(float(answers.selected.sum(1).mean()), float(answers.divergence.mean()))
+        )
+    return points
