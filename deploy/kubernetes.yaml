@@ -1,5 +1,5 @@
-# Push the Dockerfile's `serve` image to your registry and name it below. It expects a volume claim
-# named invase-models that holds the model folders and, if you want a key, a secret named invase.
+# Push the Dockerfile's `serve` image to your registry and name it below. Put the model folders
+# on the volume that is claimed at the end and, if you want a key, make a secret named invase.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -82,3 +82,15 @@ spec:
       resource:
         name: cpu
         target: {type: Utilization, averageUtilization: 80}
+---
+# Replicas run on several nodes, and training writes while they read. Most clusters' default storage
+# class is a disk that only one node can mount, so name a shared file system, such as NFS or EFS.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: invase-models
+spec:
+  accessModes: [ReadWriteMany]
+  # storageClassName: nfs
+  resources:
+    requests: {storage: 5Gi}

@@ -19,6 +19,10 @@ def test_the_kubernetes_manifests_fit_their_schemas():
     for document in documents:
         kubernetes_validate.validate(document, kubernetes_validate.latest_version(), strict=True)
     assert documents[0]["spec"]["template"]["spec"]["enableServiceLinks"] is False
+    [claim] = [document for document in documents if document["kind"] == "PersistentVolumeClaim"]
+    mounted = documents[0]["spec"]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"]
+    assert claim["metadata"]["name"] == mounted["claimName"]
+    assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
 
 
 @pytest.mark.skipif(not NGINX and "CI" not in os.environ, reason="nginx is not installed")

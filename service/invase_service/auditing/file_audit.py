@@ -54,8 +54,8 @@ def audit_data(
     their_parts = _parts(other, data, reading, [], []) if other else iter(())
     histograms = [np.zeros(1, dtype=np.intp)] * len(manifest.features)
     for rows, answers in _parts(model, data, reading, extras, notes):
-        assert answers.count_bins
-        histograms = list(map(np.add, histograms, answers.count_bins()))
+        counts = model.kind.count_bins([answers.values], range(len(histograms)))
+        histograms = list(map(np.add, histograms, counts))
         known = truth.read(rows, len(answers.full))
         tally.add(answers, known, np.arange(len(answers.full)))
         if groups:

@@ -15,7 +15,7 @@ from invase_service.core.json_texts import (
     of_values,
     parsed,
 )
-from invase_service.core.networks import CountBins, Describe, Detail, Floats, Mask
+from invase_service.core.networks import Describe, Detail, Floats, Mask
 from invase_service.core.notices import Warnings
 from invase_service.core.predictions import labels, prediction_texts
 from invase_service.core.reasons import BatchReasons
@@ -36,7 +36,8 @@ class Answers:
     intervals: dict[str, Floats] = field(default_factory=dict)
     """The low and high bounds of the `masked` and the `full` prediction, where they have any."""
     describe: Describe | None = None
-    count_bins: CountBins | None = None
+    values: Any = None
+    """As in `Encoded`."""
     details: dict[str, Detail] = field(default_factory=dict)
     warnings: Warnings = field(default_factory=Warnings)
 

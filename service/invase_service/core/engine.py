@@ -72,7 +72,7 @@ class Engine:
         encoded = self.networks.encode(batch, warnings)
         answers = self.answer(encoded.inputs, options, encoded.own, sent, most_passes)
         answers.details, answers.describe = encoded.details, encoded.describe
-        answers.warnings, answers.count_bins = warnings, encoded.count_bins
+        answers.warnings, answers.values = warnings, encoded.values
         warnings.flag(answers.selected.sum(1) == 0, "empty_selection")
         warnings.flag(answers.extended, "extended")
         if self._reconciles(options) or sent is not None:
@@ -136,11 +136,15 @@ class Engine:
             self._intervals(said),
         )
 
-    def predict(self, batch: Batch, keep: Sequence[str] | None) -> tuple[Texts, Warnings]:
-        """Predictions as JSON, and their warnings."""
+    def predict(
+        self, batch: Batch, keep: Sequence[str] | None, on_read: Callable[[Any], None] | None = None
+    ) -> tuple[Texts, Warnings]:
+        """Predictions as JSON, and their warnings. `on_read` gets the `values` of `Encoded`."""
         kept = None if keep is None else self._mask_of(keep)
         warnings = unknown_key_warnings(batch, self._known_keys)
         encoded = self.networks.encode(batch, warnings)
+        if on_read:
+            on_read(encoded.values)
         inputs = encoded.inputs
         abilities, everyone = self.manifest.abilities, np.ones(len(batch))
         if self._is_weak:

@@ -1,7 +1,7 @@
 """What the engine needs of a model's networks, whatever kind of input they take."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +20,6 @@ Detail = Callable[[int, int], Any]
 """Something about one feature of one instance, given the instance's index and the feature's."""
 Describe = Callable[[Indices, Indices], tuple[NDArray[np.object_] | None, NDArray[np.object_]]]
 """For pairs of an instance and a feature: the values as read, if there are any, and sentences."""
-CountBins = Callable[[], list[Indices]]
-"""For each feature, how many of the instances are in each of its histogram's bins."""
 
 
 @dataclass
@@ -32,7 +30,8 @@ class Encoded:
     describe: Describe
     own: Floats | None = None
     """From the caller's own model, if there is one: probabilities, or a standardised value."""
-    count_bins: CountBins | None = None
+    values: Any = None
+    """The instances as they were read, in the form that `Networks.count_bins` takes."""
 
 
 class Networks(ABC):
@@ -46,6 +45,10 @@ class Networks(ABC):
     """How many hidden features `until_agreed` can afford to try at each step."""
     takes_predictions = False
     """Whether a caller may send predictions along with the instances."""
+
+    def count_bins(self, batches: Sequence[Any], features: Sequence[int]) -> list[Indices]:
+        """For each of these features, which have histograms, the instances in each bin."""
+        raise NotImplementedError
 
     @abstractmethod
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:

@@ -21,6 +21,14 @@ MESSAGES = {
     "untrained_mask": "This predictor was trained on its own selector's masks only.",
     "weak_model": "The audit found this model no better than guessing.",
 }
+# Every code. The others' messages name a value, and are written where they arise.
+MEANINGS = {
+    "unknown_key": "A key that is not a feature was ignored.",
+    "unseen_category": "Training never saw this category, so a typical one was used.",
+    "unexpected_missing": "Training never saw a gap in this column, so a typical value was used.",
+    "out_of_range": "The value is far outside the training range, so the nearest end was used.",
+    **MESSAGES,
+}
 
 
 class Warnings(dict[int, list[dict[str, Any]]]):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from starlette.requests import Request
@@ -46,14 +47,8 @@ class Service:
         self.disk = Lane("reads of models", places)
 
     def refresh(self) -> None:
-        before = self.registry.models
         self.registry.refresh()
-        for name in before.keys() - self.registry.models.keys():
-            self.monitor.version.labels(name).set(0)
-        for name, model in self.registry.models.items():
-            self.monitor.version.labels(name).set(
-                int(model.version) if model.version.isdecimal() else 1
-            )
+        self.monitor.serving(self.registry.models)
 
     async def watch_models(self) -> None:
         while True:
@@ -107,7 +102,7 @@ class Service:
 
     def explain(self, model: Model, batch: Batch, options: Options) -> Answers:
         answers = model.engine.explain(batch, options, search_allowance(model))
-        self.monitor.explained(model.name, answers)
+        self.monitor.explained(model, answers)
         return answers
 
     def explain_rows(
@@ -117,7 +112,7 @@ class Service:
         return answers.to_texts(options.selection_probabilities)
 
     def predict(self, model: Model, batch: Batch, keep: list[str] | None) -> tuple[Texts, Warnings]:
-        predictions, warnings = model.engine.predict(batch, keep)
+        predictions, warnings = model.engine.predict(batch, keep, partial(self.monitor.read, model))
         self.monitor.answered(model.name, "predict", len(batch), warnings)
         return predictions, warnings
 

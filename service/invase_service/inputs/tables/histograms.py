@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -56,6 +56,13 @@ class Bins:
             places = self._by_place[self._edges.searchsorted(_sizes(self.feature, codes, read))]
         return np.bincount(places, minlength=self.size)
 
+    def count_parts(self, codes: Indices, tables: Sequence[EncodedTable], column: int) -> Indices:
+        """As `count`, for the same column of several tables, whose codes are already joined."""
+        if self._by_code is not None:
+            return self.count(codes, ())
+        parts = [table.read[column] for table in tables]
+        return self.count(codes, np.concatenate(parts) if self.feature.range else [*chain(*parts)])
+
 
 def bin_names(feature: Feature) -> list[str]:
     """Each of a feature's `Bins` in words."""
@@ -67,10 +74,6 @@ def bin_names(feature: Feature) -> list[str]:
     between = [f"over {low}, up to {high}" for low, high in pairwise(tops)]
     names = [f"up to {tops[0]}", *between, f"over {tops[-1]}"] if tops else ["within the range"]
     return ["missing", "outside the training range", *names]
-
-
-def count_table(bins: Sequence[Bins], table: EncodedTable) -> list[Indices]:
-    return [of.count(table.codes[:, i], table.read[i]) for i, of in enumerate(bins)]
 
 
 def make_histogram(feature: Feature, codes: Indices, read: Values) -> Histogram:

@@ -1,7 +1,7 @@
 """A table model: its encoder and its networks."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,8 +16,8 @@ from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.source import counted
 from invase_service.files.streaming import Part, explain_table
 from invase_service.inputs.kind import FileJob, InputKind, Limits
-from invase_service.inputs.tables.encoding import TableEncoder
-from invase_service.inputs.tables.histograms import Bins, count_table
+from invase_service.inputs.tables.encoding import EncodedTable, TableEncoder
+from invase_service.inputs.tables.histograms import Bins
 from invase_service.inputs.tables.own_model import MODEL_FILE, ModelLayout, OwnModel
 from invase_service.inputs.tables.sentences import Sentences
 
@@ -53,11 +53,15 @@ class TableInput(InputKind):
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
         table = self._encoder.encode(batch, warnings)
         encoded = Encoded(table.codes, {}, partial(self._sentences.describe, table))
-        encoded.count_bins = partial(count_table, self.bins, table)
+        encoded.values = table
         if self._own:
             target = self._manifest.target
             encoded.own = (self._own.answer(table.read) - target.centre) / target.scale
         return encoded
+
+    def count_bins(self, batches: Sequence[EncodedTable], features: Sequence[int]) -> list[Indices]:
+        codes = np.concatenate([table.codes for table in batches])
+        return [self.bins[at].count_parts(codes[:, at], batches, at) for at in features]
 
     def look(self, inputs: Inputs, threshold: float) -> tuple[Floats, Floats]:
         stops = [np.full((len(inputs), 1), threshold, np.float32)] if self._in_steps else []
