@@ -7,8 +7,10 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service
 COPY training training
 COPY models/penguins models/penguins
+# Such as --build-arg EXTRAS=traces.
+ARG EXTRAS=
 RUN python3 -m venv /opt/invase \
-    && /opt/invase/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/invase/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM build AS build-train
 RUN /opt/invase/bin/pip install --no-cache-dir --constraint constraints.txt '.[images]'

@@ -15,6 +15,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.staticfiles import StaticFiles
 
 from invase_service.server import openapi
+from invase_service.server.middleware import traces
 from invase_service.server.middleware.gateway import Gateway
 from invase_service.server.middleware.shortcut import Shortcut
 from invase_service.server.problems import render
@@ -43,6 +44,7 @@ def create_app(service: Service) -> FastAPI:
         if SHARED_FOLDER in os.environ:
             mark_process_dead(os.getpid())
 
+    telemetry = traces.telemetry()
     app: FastAPI = FastAPIOffline(
         title="invase-service",
         version=metadata.version("invase-service"),
@@ -52,6 +54,7 @@ def create_app(service: Service) -> FastAPI:
         static_url="/docs-assets",
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
+        telemetry=telemetry,
     )
     app.state.service = service
     for module in (native, page, open_inference, kserve):
@@ -62,6 +65,8 @@ def create_app(service: Service) -> FastAPI:
     app.add_exception_handler(HTTPException, _refuse)
     app.add_middleware(Shortcut, routers=[native.router, open_inference.router])
     app.add_middleware(Gateway, service=service)
+    if telemetry["auto_configure"]:
+        app.add_middleware(traces.SpanDetails)
     if origins := [o.strip() for o in service.settings.cors_origins.split(",") if o.strip()]:
         app.add_middleware(
             CORSMiddleware,

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from invase_service.core.options import Options
@@ -30,7 +31,8 @@ class Lane:
             raise Refusal(503, f"Too many {self._name} are waiting. Try again shortly.")
         self._places -= 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._thread, copy_context().run, work)
         finally:
             self._places += 1
 

@@ -17,6 +17,7 @@ from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput
 from invase_service.inputs.kind import Limits
 from invase_service.loading import Model
+from invase_service.server.decisions import DecisionLog
 from invase_service.server.lanes import INLINE_BYTES, Lane, Result, is_small, search_allowance
 from invase_service.server.logs import describe_error, log
 from invase_service.server.parsing import Body, parse_body
@@ -34,6 +35,8 @@ class Service:
         assert settings.path
         self.settings = settings
         self.monitor = Monitor()
+        path = settings.decision_log
+        self.decisions = DecisionLog(path, self.monitor.unlogged.inc) if path else None
         self.registry = Registry(
             settings.path,
             settings.cached_versions,
@@ -80,6 +83,8 @@ class Service:
                 lambda: self.registry.load_older(name, wanted)
             )
         request.scope["logged"].update(model=model.name, version=model.version)
+        if self.decisions:
+            self.decisions.begin(request.scope["logged"]["request_id"])
         return model
 
     def check_count(self, model: Model, rows: int) -> None:
@@ -103,6 +108,8 @@ class Service:
     def explain(self, model: Model, batch: Batch, options: Options) -> Answers:
         answers = model.engine.explain(batch, options, search_allowance(model))
         self.monitor.explained(model, answers)
+        if self.decisions:
+            self.decisions.explained(model, answers)
         return answers
 
     def explain_rows(
@@ -114,6 +121,8 @@ class Service:
     def predict(self, model: Model, batch: Batch, keep: list[str] | None) -> tuple[Texts, Warnings]:
         predictions, warnings = model.engine.predict(batch, keep, partial(self.monitor.read, model))
         self.monitor.answered(model.name, "predict", len(batch), warnings)
+        if self.decisions:
+            self.decisions.predicted(model, predictions, warnings, keep)
         return predictions, warnings
 
 

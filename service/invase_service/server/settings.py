@@ -29,6 +29,8 @@ class Settings(BaseSettings):
     """Origins that browsers may call from, separated by commas."""
     root_path: str = ""
     """The prefix that a proxy strips, so that /docs can find its files."""
+    decision_log: Path | None = None
+    """A file that gets a JSON line for each instance that is answered. It holds users' values."""
     max_body_bytes: int = Field(default=16 << 20, ge=1)
     """The largest request body."""
     max_instances: int = Field(default=10_000, ge=1)

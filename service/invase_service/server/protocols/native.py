@@ -35,7 +35,9 @@ async def explain(request: Request) -> Response:
     body = await service.parse(request.scope["body"], schemas.ExplainRequest)
     model = await service.model(request, body.model, body.version)
     rows, options, sent = body.instances, body.options, body.predictions
-    if is_small(model, len(rows), options) and FRAME_HEADER not in request.headers:
+    # A pool does not know whose rows it explains, and the decision log must.
+    may_pool = FRAME_HEADER not in request.headers and not service.decisions
+    if may_pool and is_small(model, len(rows), options):
         service.check_count(model, len(rows))
         texts = await service.pool.explain(model, rows, options, sent)
         return reply(model, explanations=as_list(texts))
