@@ -1,7 +1,7 @@
 """`train`: from a table or a folder of pictures to a new version of a model."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -34,6 +34,7 @@ def train(
     group: str | None = None,
     weight: str | None = None,
     test: Any = None,
+    wording: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     task: Task = "auto",
     positive: Label | None = None,
     cutoff: float | None = None,
@@ -67,6 +68,8 @@ def train(
     The audit holds out the latest rows by the column `time`, and keeps together the rows that
     share a value of `group`. `test` is a second frame or file, to audit on instead. The column
     `weight` says how much each row counts.
+
+    `wording` gives reasons your own words. It is the path of a TOML file, or the same as a dict.
 
     `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
 
@@ -102,6 +105,7 @@ def train(
         group,
         weight,
         test,
+        wording=wording,
     )
     with _reproducible(seed):
         return Explainer.load(run_pipeline(_read(request, settings), settings, folder))

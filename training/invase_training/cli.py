@@ -27,6 +27,7 @@ def add_command(commands: Any) -> None:
     add("--group", metavar="COLUMN", help="keep rows that share its value on one side of a split")
     add("--weight", metavar="COLUMN", help="how much each row counts")
     add("--test", metavar="FILE", help="audit on this table, and train on all of DATA")
+    add("--wording", metavar="FILE", help="labels, groups and special values, as TOML")
     add("--task", choices=get_args(Task), default="auto", help="default: auto")
     add("--positive", metavar="CLASS", help="of two classes, the one that a decision is about")
     add(

@@ -60,6 +60,7 @@ def _manifest(description: Description, fitted: Fitted, settings: Settings) -> M
             feature.model_copy(update={"matters": index not in fitted.unread})
             for index, feature in enumerate(description.features)
         ],
+        groups=description.groups,
         base=fitted.base,
         left_out=description.left_out,
         target=description.target,

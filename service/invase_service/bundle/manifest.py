@@ -44,6 +44,14 @@ class Pieces(Record):
     """Whether training often met a text that was like no common one."""
 
 
+class Special(Record):
+    """A value that is a state of its own, such as -9 for "no bureau record"."""
+
+    value: float | str
+    """A number, in seconds for a date, time or duration, or else one of the categories."""
+    text: str
+
+
 class Feature(Record):
     """One of the user's columns, or one patch of a picture."""
 
@@ -69,6 +77,23 @@ class Feature(Record):
     """For a date's bins, as `time`, and each rhythm: how far each value moves the prediction."""
     pieces: Pieces | None = None
     histogram: Histogram | None = None
+    label: str | None = None
+    """What people call it, if not by its name."""
+    shown: bool = True
+    """If not, it may be selected, but is never a reason."""
+    special: list[Special] = []
+    """An ordered feature's `range`, `edges` and `percentiles` leave these out."""
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
+
+
+class Group(Record):
+    """Features that make one reason together."""
+
+    label: str
+    features: list[str]
 
 
 class LabelColumn(Record):
@@ -194,6 +219,7 @@ class Manifest(Record):
     input: Input
     abilities: Abilities
     features: list[Feature] = Field(min_length=1)
+    groups: dict[str, Group] = {}
     left_out: dict[str, str] = {}
     """Columns that requests may hold and that are ignored, each with its reason."""
     target: Target

@@ -14,11 +14,12 @@ from invase_service.core.notices import Warnings
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+Objects = NDArray[np.object_]
 Inputs = NDArray[Any]
 """Encoded instances, one along the first axis for each."""
 Detail = Callable[[int, int], Any]
 """Something about one feature of one instance, given the instance's index and the feature's."""
-Describe = Callable[[Indices, Indices], tuple[NDArray[np.object_] | None, NDArray[np.object_]]]
+Describe = Callable[[Indices, Indices], tuple[Objects | None, Objects]]
 """For pairs of an instance and a feature: the values as read, if there are any, and sentences."""
 
 

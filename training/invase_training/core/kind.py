@@ -8,7 +8,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from invase_service.bundle.audit import Finding
-from invase_service.bundle.manifest import Abilities, CurvePoint, Feature, Input, Split, Target
+from invase_service.bundle.manifest import Abilities, CurvePoint, Feature, Group, Input, Split, Target
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_training.core.outcomes import Outcome
 from invase_training.core.ties import Ties
@@ -32,6 +32,7 @@ class Description:
     split: Split | None = None
     findings: list[Finding] = field(default_factory=list)
     """Doubts about the data, which join the audit's."""
+    groups: dict[str, Group] = field(default_factory=dict)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """What the user asked to train on. Each kind of input takes the parts that are for it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,3 +31,4 @@ class Request:
     group: str | None = None
     weight: str | None = None
     test: Any = None
+    wording: str | os.PathLike[str] | Mapping[str, Any] | None = None

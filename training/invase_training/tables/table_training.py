@@ -76,6 +76,7 @@ class TableTraining(TrainingKind):
             {MODEL_FILE: model.content} if model else {},
             dataset.split,
             dataset.findings,
+            dataset.groups,
         )
         if dataset.target.imitates_model:
             asked = dataset.problem.ask is not None

@@ -2,6 +2,7 @@
 
 A code is MISSING, UNSEEN, or FIRST_VALUE plus the index of a category or of a number's bin.
 A date or a text packs further digits of that form above this first one: its rhythms or coordinates.
+A special value is no quantity: its first digit is MISSING, and a last digit says which it is.
 Hiding is not a code: it is the mask that the predictor takes beside them.
 """
 
@@ -12,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from invase_service.bundle.manifest import Feature, Spelling
+from invase_service.bundle.manifest import Feature, Special, Spelling
 from invase_service.core import cells, clock
 from invase_service.core.batch import Batch, Dialect, Values
 from invase_service.core.cells import Unreadable
 from invase_service.core.notices import Warnings
 from invase_service.errors import MAX_FAULTS, Fault, InvalidInput, quote
 from invase_service.inputs.tables.pieces import TextSpace, buckets
+from invase_service.inputs.tables.plausible import plausible_range
 from invase_service.inputs.tables.rhythms import RHYTHMS
 
 MISSING, UNSEEN, FIRST_VALUE = 0, 1, 2
@@ -39,7 +41,19 @@ def digit_sizes(feature: Feature) -> list[int]:
     """How many values each digit of a code can take, the lowest first."""
     further = [len(RHYTHMS[name].phrases) for name in feature.rhythms or []]
     further += [len(edges) + 1 for edges in feature.pieces.edges] if feature.pieces else []
+    further += [len(feature.special)] if has_states(feature) else []
     return [code_count(feature), *(FIRST_VALUE + values for values in further)]
+
+
+def has_states(feature: Feature) -> bool:
+    """Whether it has special values that are not categories already."""
+    return bool(feature.special) and feature.categories is None
+
+
+def is_special(numbers: NDArray[np.float64], special: Special) -> NDArray[np.bool_]:
+    """A value that was stored in 32 bits still counts."""
+    with np.errstate(over="ignore"):
+        return np.isin(numbers, [float(special.value), float(np.float32(special.value))])
 
 
 def _strides(feature: Feature) -> NDArray[np.int64]:
@@ -143,17 +157,19 @@ class OrderedEncoder:
         self.feature = feature
         self.reader = OrderedReader(feature.name, feature.kind, feature.spelling)
         # One search finds the bin, values far outside the range, and NaN, which sorts last.
-        low, high = feature.range or (0.0, 0.0)
-        margin = high / 2 - low / 2 or abs(high)
-        far_below = math.nextafter(low - margin, -math.inf)
-        self.edges = np.array([far_below, *feature.edges, high + margin, math.inf])
+        low, high = plausible_range(feature)
+        self.edges = np.array([math.nextafter(low, -math.inf), *feature.edges, high, math.inf])
         last = FIRST_VALUE + len(feature.edges)
         self.codes = np.array([FIRST_VALUE, *range(FIRST_VALUE, last + 1), last, MISSING])
         self.far = np.zeros(len(self.codes), dtype=bool)
         # Time moves on, so a later date is no surprise.
         self.far[[0, -2]] = True, feature.rhythms is None
         rhythms = [RHYTHMS[name] for name in feature.rhythms or []]
-        self.rhythms = list(zip(rhythms, _strides(feature), strict=True))
+        self.rhythms = list(zip(rhythms, _strides(feature), strict=False))
+        self.states = [
+            (special, digit * _strides(feature)[-1])
+            for digit, special in enumerate(feature.special, FIRST_VALUE)
+        ]
 
     def encode(
         self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings
@@ -163,6 +179,9 @@ class OrderedEncoder:
         return self.bin(numbers, warnings), numbers
 
     def bin(self, numbers: NDArray[np.float64], warnings: Warnings) -> NDArray[np.int64]:
+        states = [(is_special(numbers, special), code) for special, code in self.states]
+        for rows, _ in states:
+            numbers = np.where(rows, np.nan, numbers)
         places = self.edges.searchsorted(numbers)
         if far := self.far[places].nonzero()[0].tolist():
             message = "Far outside the range seen in training; taken as the nearest end of it."
@@ -171,6 +190,8 @@ class OrderedEncoder:
         for rhythm, stride in self.rhythms:
             known = codes != MISSING
             codes[known] += (FIRST_VALUE + rhythm.beats(numbers[known])) * stride
+        for rows, code in states:
+            codes[rows] = code
         return codes
 
 

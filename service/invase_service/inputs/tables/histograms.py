@@ -38,6 +38,8 @@ class Bins:
             self._by_code, self.size = np.array([MISSING, UNSEEN, *named]), others + 1
             return
         low, high = feature.range or (0.0, math.inf)
+        states = [float(special.value) for special in feature.special if feature.range]
+        low, high = min([low, *states]), max([high, *states])
         tops = [
             min(top + abs(top) * ROUNDING, sys.float_info.max) for top in (*histogram.edges, high)
         ]

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invase_service.bundle.manifest import Feature
+from invase_service.bundle.manifest import Feature, Special
 from invase_service.core import clock
 from invase_service.core.batch import Values
 from invase_service.core.cells import CURRENCY_CODES, category_text, loose_category
-from invase_service.core.networks import Indices
+from invase_service.core.networks import Indices, Objects
 from invase_service.errors import printable
-from invase_service.inputs.tables.encoding import FIRST_VALUE, UNSEEN, EncodedTable, code_count
+from invase_service.inputs.tables.encoding import FIRST_VALUE, UNSEEN, EncodedTable, code_count, is_special
 from invase_service.inputs.tables.rhythms import MONTHS, RHYTHMS, WEEKDAYS
 
-Objects = NDArray[np.object_]
 # The most characters of a name or a category in a sentence.
 LONGEST = 120
 CURRENCIES = "$€£¥₹"
@@ -44,12 +43,14 @@ class Sentences:
 
 class _Categories:
     def __init__(self, feature: Feature) -> None:
-        self.name, categories = printable(feature.name, LONGEST), feature.categories or []
+        self.name, categories = printable(feature.title, LONGEST), feature.categories or []
         values = (
             [text == "true" for text in categories] if feature.kind == "boolean" else categories
         )
         self.values = np.array([None] * FIRST_VALUE + [*values], dtype=object)
         texts = [f"{self.name} is {printable(text, LONGEST)}" for text in categories]
+        for special in feature.special:
+            texts[categories.index(str(special.value))] = _state(feature, special)
         self.texts = np.array([_missing(feature)] * FIRST_VALUE + texts, dtype=object)
         self.is_boolean = feature.kind == "boolean"
         self.may_be_numbers = not all(text[:1].isalpha() for text in categories)
@@ -87,7 +88,7 @@ class _Texts(_Categories):
 
 class _Ordered:
     def __init__(self, feature: Feature) -> None:
-        self.name, self.missing = printable(feature.name, LONGEST), _missing(feature)
+        self.name, self.missing = printable(feature.title, LONGEST), _missing(feature)
         self.kind, self.unit = feature.kind, feature.spelling.unit
         self.less, self.more = _COMPARATIVES.get(feature.kind, _LOWER)
         self.percentiles, self.range = np.array(feature.percentiles), feature.range or (0.0, 0.0)
@@ -147,15 +148,34 @@ class _Dates(_Ordered):
         return values[places], texts[places]
 
 
-def _column(feature: Feature) -> _Categories | _Ordered:
+class _WithStates:
+    """An ordered feature whose special values have sentences of their own."""
+
+    def __init__(self, feature: Feature, ordered: _Ordered) -> None:
+        self.ordered = ordered
+        self.states = [(special, _state(feature, special)) for special in feature.special]
+
+    def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
+        values, texts = self.ordered.describe(read, codes, rows)
+        for special, text in self.states:
+            texts[is_special(np.asarray(read)[rows], special)] = text
+        return values, texts
+
+
+def _column(feature: Feature) -> _Categories | _Ordered | _WithStates:
     if feature.categories is None:
-        return _Dates(feature) if feature.pulls else _Ordered(feature)
+        ordered = _Dates(feature) if feature.pulls else _Ordered(feature)
+        return _WithStates(feature, ordered) if feature.special else ordered
     return _Texts(feature) if feature.pieces else _Categories(feature)
+
+
+def _state(feature: Feature, special: Special) -> str:
+    return f"{printable(feature.title, LONGEST)}: {special.text}"
 
 
 def _missing(feature: Feature) -> str:
     remark = "" if feature.has_missing else ", which it never was in training"
-    return f"{printable(feature.name, LONGEST)} is missing{remark}"
+    return f"{printable(feature.title, LONGEST)} is missing{remark}"
 
 
 def _date(seconds: float) -> tuple[str, str]:

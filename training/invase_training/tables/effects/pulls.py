@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from invase_service.bundle.manifest import Feature
-from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, digit_sizes
+from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, code_count, digit_sizes
 from invase_training.core.outcomes import Outcome
 from invase_training.tables.layers.gated import ColumnNetwork
 
@@ -18,9 +18,9 @@ def with_pulls(
     """`place` is the feature's column in `codes`."""
     if not feature.rhythms:
         return feature
-    codes = codes[(codes[:, place] != MISSING).nonzero()[:ROWS, 0]]
+    codes = codes[(codes[:, place] % code_count(feature) != MISSING).nonzero()[:ROWS, 0]]
     pulls, stride = {}, 1
-    for part, size in zip(["time", *feature.rhythms], digit_sizes(feature), strict=True):
+    for part, size in zip(["time", *feature.rhythms], digit_sizes(feature), strict=False):
         own = codes[:, place] // stride % size
         tried = codes.repeat(size - FIRST_VALUE, 1, 1)
         tried[..., place] += (torch.arange(FIRST_VALUE, size)[:, None] - own) * stride

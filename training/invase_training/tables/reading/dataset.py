@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from invase_service.bundle.audit import Finding
-from invase_service.bundle.manifest import Feature, Split, Target
+from invase_service.bundle.manifest import Feature, Group, Split, Target
 from invase_service.bundle.summary import describe
 from invase_service.core.batch import Batch, Values
 from invase_service.core.cells import Unreadable
@@ -21,6 +21,7 @@ from invase_service.inputs.tables.encoding import (
     OrderedEncoder,
     TableEncoder,
     digit_sizes,
+    has_states,
 )
 from invase_service.inputs.tables.histograms import make_histogram
 from invase_service.inputs.tables.own_model import ModelLayout
@@ -36,6 +37,8 @@ from invase_training.tables.reading.features import bin_centres, make_feature, t
 from invase_training.tables.reading.grouping import groups_of
 from invase_training.tables.reading.ordered import Reading
 from invase_training.tables.reading.raw import RawTable, take
+from invase_training.tables.reading.special import declared_values, quantities, undeclared_codes
+from invase_training.tables.reading.wording import FeatureWords, Wording
 from invase_training.tables.reading.splitting.hints import hints
 from invase_training.tables.reading.splitting.plan import make_plan, without_weightless
 from invase_training.tables.reading.splitting.second_table import served_codes
@@ -67,6 +70,7 @@ class Roles:
     model: Shipped | None = None
     """If there is one, it takes every column that is not ignored, and cannot run without any."""
     split: Split = field(default_factory=Split)
+    wording: Wording = field(default_factory=Wording)
 
 
 @dataclass
@@ -88,6 +92,7 @@ class Dataset:
     audit_weights: Floats | None
     split: Split
     findings: list[Finding]
+    groups: dict[str, Group]
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
@@ -107,14 +112,16 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     groups = labels.values[: len(own)].argmax(1)
     typical = groups == np.bincount(groups).argmax()
 
-    features, codes = [], []
+    features, codes, plain = [], [], {}
     for name, reading in readings.items():
-        feature, column = _feature(name, take(table.values(name), own), reading, fitted, typical)
+        values, words = take(table.values(name), own), roles.wording.features.get(name)
+        feature, column = _feature(name, values, reading, words or FeatureWords(), fitted, typical)
+        plain[name] = quantities(name, reading, feature.special)
         if len(tested):
             column = torch.cat([column, torch.from_numpy(served_codes(table, feature, tested))])
         features.append(feature)
         codes.append(column)
-    findings = hints(table, own, readings, left_out, roles.split)
+    findings = hints(table, own, readings, left_out, roles.split) + undeclared_codes(plain)
     for finding in findings:
         say(f"Warning: {finding.message}")
 
@@ -153,6 +160,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
         plan.weights_of(audited),
         plan.split,
         findings,
+        roles.wording.groups_among(readings),
     )
 
 
@@ -206,19 +214,24 @@ def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading
 
 
 def _feature(
-    name: str, values: Values, reading: Reading, fitted: Values, typical: Mask
+    name: str, values: Values, reading: Reading, words: FeatureWords, fitted: Values, typical: Mask
 ) -> tuple[Feature, Tensor]:
+    special = declared_values(name, reading, words)
+    plain = quantities(name, reading, special)
     if reading.kind == "text":
         feature = text_feature(name, reading, [values[row] for row in fitted])
+        special = [one for one in special if one.value in (feature.categories or [])]
     else:
-        feature = make_feature(name, reading, np.asarray(fitted))
+        feature = make_feature(name, plain, np.asarray(fitted))
+    worded = {"label": words.label, "shown": words.shown, "special": special}
+    feature = feature.model_copy(update=worded)
     remark = f" ({reading.remark})" if reading.remark else ""
     say(f"  {printable(name):28} {describe(feature)}{remark}")
     if reading.numbers is None:
         codes = TableEncoder([feature]).encode(Batch([values]), Warnings()).codes[:, 0]
     else:
         codes = OrderedEncoder(feature).bin(reading.numbers, Warnings())
-    example = feature.example or typical_value(feature, reading, codes, typical)
+    example = feature.example or typical_value(feature, plain, codes, typical)
     histogram = make_histogram(
         feature, codes, values if reading.numbers is None else reading.numbers
     )
@@ -231,9 +244,11 @@ def _column(feature: Feature, codes: Tensor) -> Column:
     for size in digit_sizes(feature):
         counts.append((codes % size).bincount(minlength=size).float())
         codes = codes // size
-    parts = tuple(Column(c, torch.arange(len(c) - FIRST_VALUE).double()) for c in counts[1:])
+    parts = [Column(c, torch.arange(len(c) - FIRST_VALUE).double()) for c in counts[1:]]
+    if has_states(feature):
+        parts[-1] = Column(counts[-1])
     centres = torch.from_numpy(bin_centres(feature)) if feature.categories is None else None
-    return Column(counts[0], centres, parts)
+    return Column(counts[0], centres, tuple(parts))
 
 
 def _with_scale(target: Target, numbers: Floats) -> Target:

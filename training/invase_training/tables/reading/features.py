@@ -92,7 +92,7 @@ def typical_value(
     feature: Feature, reading: Reading, codes: NDArray[np.int64], among: NDArray[np.bool_]
 ) -> Label:
     """The commonest category or the median, `among` some rows if any of those has a value."""
-    present = codes >= FIRST_VALUE
+    present = codes >= FIRST_VALUE if reading.numbers is None else ~np.isnan(reading.numbers)
     rows = present & among if (present & among).any() else present
     if reading.numbers is None:
         category = (feature.categories or [])[int(np.bincount(codes[rows]).argmax()) - FIRST_VALUE]

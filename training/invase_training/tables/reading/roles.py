@@ -19,6 +19,7 @@ from invase_training.tables.reading.raw import RawTable, load_table
 from invase_training.tables.reading.splitting.second_table import with_test_rows
 from invase_training.tables.reading.targets import Labels, read_probabilities, read_target
 from invase_training.tables.reading.true_labels import with_true_labels
+from invase_training.tables.reading.wording import load_wording
 
 # More classes than this do not fit on a line.
 MAX_LISTED_CLASSES = 10
@@ -27,6 +28,7 @@ RARE_CLASS_ROWS = 3
 
 
 def build_dataset(request: Request, settings: Settings) -> Dataset:
+    wording = load_wording(request.wording)
     request = with_names(request)
     data = request.data
     model = request.predictions if callable(request.predictions) else None
@@ -63,6 +65,7 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     ignored = dict.fromkeys(dropped, "--drop") | aside | answers
     withheld = list(ignored if model else answers)
     roles = Roles(ignored, forced, request.earlier_order, withheld, split=asked)
+    roles.wording = wording.matched(table.column, table.parts)
     if asked.test:
         wanted = [*answers, *aside, *_listed(asked.time)]
         table = with_test_rows(table, request.test, wanted, request.reading)
