@@ -147,7 +147,8 @@ def describe(feature: Feature) -> str:
         text = f"{'time of day' if feature.kind == 'time' else 'duration'}, {least} to {most}"
     elif feature.range:
         text = "number, {:.6g} to {:.6g}".format(*feature.range)
-    return text + "; some missing" * feature.has_missing
+    text += f"; {len(feature.special)} special value(s)" * bool(feature.special)
+    return text + "; some missing" * feature.has_missing + "; never shown" * (not feature.shown)
 
 
 def _selections(manifest: Manifest, metrics: Metrics) -> list[str]:

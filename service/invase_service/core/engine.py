@@ -12,6 +12,7 @@ from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch, from_rows
 from invase_service.core.intervals import intervals
 from invase_service.core.json_texts import Texts
+from invase_service.core.listing import Listing
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.core.notices import Warnings, unknown_key_warnings
 from invase_service.core.options import Options
@@ -39,7 +40,7 @@ class Engine:
         self.names, self._target = manifest.feature_names, manifest.target
         self._known_keys = {*networks.keys, *manifest.left_out}
         self._matters = np.array([feature.matters for feature in manifest.features])
-        self._base = np.array(manifest.base)
+        self._base, self._listing = np.array(manifest.base), Listing(manifest)
         self._is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
     def batch(self, instances: Any, predictions: Any = None) -> Batch:
@@ -200,7 +201,8 @@ class Engine:
         effects = adding_up(_join(estimates, len(self.names)), selected, reached - base)
         rest = full[rows, toward] - reached
         scale = target.scale
-        return BatchReasons(toward, base * scale + target.centre, effects * scale, rest * scale)
+        base = base * scale + target.centre
+        return BatchReasons(toward, base, effects * scale, rest * scale, self._listing)
 
     def _full(self, parts: list[Floats], own: Floats | None) -> Floats:
         """A caller's own model overrules the baseline, which still gives a number's spread."""

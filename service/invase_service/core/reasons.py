@@ -1,15 +1,27 @@
 """A batch's reasons: signed effects that add up, and the words for them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
-from invase_service.core.networks import Describe, Floats, Indices, Mask
+from invase_service.core.listing import Listing
+from invase_service.core.networks import Describe, Floats, Indices, Mask, Objects
 
 # In the networks' units. Where every estimate is far under this, they share the total evenly.
 _LEAST_WEIGHT = 1e-6
+
+
+class Ranked(NamedTuple):
+    """An entry for each item of a batch, row by row and largest effect first."""
+
+    rows: Indices
+    ranks: Indices
+    items: Indices
+    effects: Floats
+    values: Objects | None
+    texts: Objects
 
 
 @dataclass
@@ -22,17 +34,30 @@ class BatchReasons:
     effects: Floats
     """[rows, features], and zero where a feature is not selected."""
     rest: Floats
+    listing: Listing
 
-    def ranked(self, listed: Mask, most: int | None = None) -> tuple[Indices, Indices, Indices]:
-        """The row, rank and feature of each `listed` effect, row by row and largest first."""
-        order = np.argsort(np.where(listed, -abs(self.effects), 1), axis=1, kind="stable")[:, :most]
+    @property
+    def withheld(self) -> Floats:
+        """The summed effects of the features that are never shown."""
+        withheld: Floats = self.effects[:, self.listing.withheld].sum(1)
+        return withheld
+
+    def ranked(
+        self, selected: Mask, describe: Describe, most: int | None = None, only_raising: bool = False
+    ) -> Ranked:
+        effects, listed = self.listing.fold(self.effects, selected)
+        if only_raising:
+            listed = listed & (effects > 0)
+        order = np.argsort(np.where(listed, -abs(effects), 1), axis=1, kind="stable")[:, :most]
         rows, ranks = np.take_along_axis(listed, order, 1).nonzero()
-        return rows, ranks, order[rows, ranks]
+        items = order[rows, ranks]
+        values, texts = self.listing.describe(describe, rows, items)
+        return Ranked(rows, ranks, items, effects[rows, items], values, texts)
 
     def to_json(
         self, manifest: Manifest, selected: Mask, describe: Describe
     ) -> list[dict[str, Any]]:
-        names, classes = manifest.feature_names, manifest.target.classes
+        listing, classes = self.listing, manifest.target.classes
         totals = zip(self.toward.tolist(), self.base.tolist(), self.rest.tolist(), strict=True)
         reasons: list[dict[str, Any]] = [
             {
@@ -43,14 +68,19 @@ class BatchReasons:
             }
             for toward, base, rest in totals
         ]
-        rows, _, features = self.ranked(selected)
-        values, texts = describe(rows, features)
-        effects = self.effects[rows, features].tolist()
-        for at, (row, feature) in enumerate(zip(rows.tolist(), features.tolist(), strict=True)):
-            item = {"feature": names[feature]}
+        if listing.withheld:
+            for case, withheld in zip(reasons, self.withheld.tolist(), strict=True):
+                case["withheld"] = withheld
+        rows, _, places, effects, values, texts = self.ranked(selected, describe)
+        for at, (row, place) in enumerate(zip(rows.tolist(), places.tolist(), strict=True)):
+            item: dict[str, Any] = {"feature": listing.keys[place]}
             if values is not None:
                 item["value"] = values[at]
-            item["effect"], item["text"] = effects[at], texts[at]
+            item["effect"], item["text"] = effects.item(at), texts[at]
+            if listing.labels[place]:
+                item["label"] = listing.labels[place]
+            if place in listing.groups:
+                item["members"] = listing.members(place, selected[row], self.effects[row])
             reasons[row]["items"].append(item)
         return reasons
 

@@ -72,13 +72,18 @@ class Notice:
 class Reason:
     """One selected feature, and what it does to the prediction."""
 
-    feature: Annotated[str, _about("The feature's name.")]
+    feature: Annotated[str, _about("The feature's name, or the key of a group.")]
     effect: Annotated[
         float, _about("Its Shapley value within the selection, against the average case.")
     ]
     text: Annotated[str, _about("The feature and its value, in words.")]
     value: Annotated[
-        Label | None, _about("The value as it was read: null if missing, and absent for a patch.")
+        Label | None,
+        _about("The value as it was read: null if missing or for a group, and absent for a patch."),
+    ] = None
+    label: Annotated[str | None, _about("What the model's wording calls it, if anything.")] = None
+    members: Annotated[
+        list[str] | None, _about("For a group: its selected features, whose effects it sums.")
     ] = None
 
 
@@ -94,6 +99,10 @@ class Reasons:
     ]
     rest: Annotated[float, _about("What the hidden features add, to make the full prediction.")]
     items: Annotated[list[Reason], _about("One for each selected feature, largest effect first.")]
+    withheld: Annotated[
+        float | None,
+        _about("If the model's wording never shows some features: their effects, which join the sum."),
+    ] = None
 
 
 @dataclass(slots=True)
@@ -175,5 +184,8 @@ def explanation_from_json(fields: dict[str, Any]) -> Explanation:
 
 
 def _reasons_from_json(fields: dict[str, Any]) -> Reasons:
-    items = [Reason(i["feature"], i["effect"], i["text"], i.get("value")) for i in fields["items"]]
-    return Reasons(fields["toward"], fields["base"], fields["rest"], items)
+    items = [
+        Reason(i["feature"], i["effect"], i["text"], i.get("value"), i.get("label"), i.get("members"))
+        for i in fields["items"]
+    ]
+    return Reasons(fields["toward"], fields["base"], fields["rest"], items, fields.get("withheld"))

@@ -78,14 +78,11 @@ class Sheet:
         columns: Columns = {"prediction": scores}
         if self._target.task != "regression":
             columns = {"prediction": labels(self._target, answers.full), "probability": scores}
-        listed = answers.selected
-        if self._toward is not None:
-            listed = listed & (reasons.effects > 0)
-        rows, ranks, features = reasons.ranked(listed, self.reasons)
+        ranked = reasons.ranked(answers.selected, describe, self.reasons, self._toward is not None)
         texts = np.full((self.reasons, count), None, dtype=object)
         effects = np.full((self.reasons, count), np.nan)
-        texts[ranks, rows] = describe(rows, features)[1]
-        effects[ranks, rows] = reasons.effects[rows, features]
+        texts[ranked.ranks, ranked.rows] = ranked.texts
+        effects[ranked.ranks, ranked.rows] = ranked.effects
         for rank in range(self.reasons):
             columns[f"reason_{rank + 1}"] = texts[rank]
             columns[f"effect_{rank + 1}"] = effects[rank]

@@ -35,6 +35,8 @@ def steps(reasons: "Reasons", most: int, of_patches: bool) -> list[Step]:
     if len(moves) > most + 1:
         smaller = moves[most:]
         moves[most:] = [(f"{len(smaller)} smaller reasons", sum(m[1] for m in smaller), GREY)]
+    if reasons.withheld:
+        moves.append(("Features that are not shown", reasons.withheld, GREY))
     moves.append(("All other patches" if of_patches else "All other features", reasons.rest, GREY))
     largest = max(abs(effect) for _, effect, _ in moves) or abs(reasons.base)
     form = number_format(largest) if reasons.toward is None else ".3f"

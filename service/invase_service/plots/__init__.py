@@ -37,7 +37,7 @@ def frequency(
     with needs_extra("plots"):
         from invase_service.plots import drawing
     cases = Cases(explanations)
-    shares = tally(cases.names, cases.effects, cases.selected)[: _checked(most)]
+    shares = tally(cases.titles, cases.effects, cases.selected)[: _checked(most)]
     if not shares:
         raise InvaseError("No feature is a reason in any of these explanations.")
     ax = ax or drawing.new_axes(len(shares))

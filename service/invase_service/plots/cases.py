@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from invase_service.bundle.manifest import Label, label_text
 from invase_service.core import clock
+from invase_service.core.networks import Floats
 from invase_service.core.results import ClassPrediction, Explanation, Reason, Reasons
 from invase_service.errors import InvaseError, quote, suggest
 from invase_service.plots.summaries import Column
@@ -31,7 +34,13 @@ class Cases:
             raise InvaseError("There are no explanations to show.")
         if len({(*e.selection_probabilities, None, *_classes(e)) for e in listed}) > 1:
             raise InvaseError("These explanations come from different models. Show each apart.")
-        self.names = list(listed[0].selection_probabilities)
+        items = [item for case in reasons for item in case.items]
+        grouped = {name for item in items for name in item.members or []}
+        features = [name for name in listed[0].selection_probabilities if name not in grouped]
+        self.names = list(dict.fromkeys(features + [item.feature for item in items]))
+        labels = {item.feature: item.label for item in items}
+        self.titles = [labels.get(name) or name for name in self.names]
+        self.groups = {item.feature for item in items if item.members}
         self.are_patches = listed[0].boxes is not None
         self.toward = _shared_class(reasons, _classes(listed[0]))
 
@@ -39,7 +48,7 @@ class Cases:
         flipped = np.array([_toward(r) != self.toward for r in reasons])
         signs, bases = np.where(flipped, -1, 1), np.array([r.base for r in reasons])
         self.base = np.where(flipped, 1 - bases, bases)
-        self.rest = signs * np.array([r.rest for r in reasons])
+        self.rest = signs * np.array([r.rest + (r.withheld or 0) for r in reasons])
         self.effects = np.zeros((len(listed), len(self.names)))
         self.selected = np.zeros(self.effects.shape, dtype=bool)
         self._items: dict[str, list[Reason]] = {name: [] for name in self.names}
@@ -54,12 +63,24 @@ class Cases:
         """One feature, in the cases where it is a reason."""
         if self.are_patches:
             raise InvaseError("A patch of a picture has no value to plot its effect against.")
+        if name not in self._items and name in self.titles:
+            name = self.names[self.titles.index(name)]
+        if name in self.groups:
+            raise InvaseError(f"{quote(name)} is a group, and has no value to plot against.")
         if name not in self._items:
             raise InvaseError(f"{quote(name)} is not a feature.{suggest(str(name), self.names)}")
         items, place = self._items[name], self.names.index(name)
         if not items:
             raise InvaseError(f"{quote(name)} is not a reason in any of these explanations.")
-        effects, values = self.effects[self.selected[:, place], place], [i.value for i in items]
+        effects, name = self.effects[self.selected[:, place], place], self.titles[place]
+        # Only a special value's sentence has a colon after the name.
+        states = [item.text.partition(f"{name}: ") for item in items]
+        special = [state if colon and not before else None for before, colon, state in states]
+        values = [None if state else item.value for item, state in zip(items, special, strict=True)]
+        return replace(self._column(name, items, values, effects), special=special)
+
+    @staticmethod
+    def _column(name: str, items: list[Reason], values: list[Any], effects: Floats) -> Column:
         known = [value for value in values if value is not None]
         # A category may look like a number or a date, but its sentence ends with the bare value.
         if not any(item.text.endswith(f" is {item.value}") for item in items):

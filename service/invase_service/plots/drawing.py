@@ -81,18 +81,20 @@ def dots(ax: Axes, column: Column, measure: str) -> None:
     summary = trend(column, fewest=1)
     beside = means(ax, summary, measure, spread=False)
     jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(column.values))
-    gaps = np.isnan(column.values)
+    gaps, states = np.isnan(column.values), np.zeros(len(column.values))
+    for place, cases in enumerate(column.states().values()):
+        states[cases] = place
     style: dict[str, Any] = {"s": 16, "alpha": 0.55 if len(gaps) < 1000 else 0.2, "linewidths": 0}
     colours = np.where(column.effects >= 0, RAISES, LOWERS)
     if column.categories is None:
         ax.scatter(_placed(column.values[~gaps], column.is_date), column.effects[~gaps],
                    c=colours[~gaps], **style)  # fmt: skip
         if beside:
-            beside.scatter(jitter[gaps], column.effects[gaps], c=colours[gaps], **style)
+            beside.scatter((states + jitter)[gaps], column.effects[gaps], c=colours[gaps], **style)
         return
     places = {group.value: row for row, group in enumerate(summary.groups)}
     rows = np.array([places.get(value, np.nan) for value in column.values])
-    rows[gaps] = len(places)
+    rows[gaps] = len(places) + states[gaps]
     ax.scatter(column.effects, rows + jitter, c=colours, **style)
     if len(places) < len(column.categories):
         note = f"The {len(places)} commonest of {len(column.categories):,}"
@@ -102,20 +104,16 @@ def dots(ax: Axes, column: Column, measure: str) -> None:
 def means(
     ax: Axes, summary: Trend, measure: str, spread: bool = True, narrow: bool = False
 ) -> Axes | None:
-    """Returns the strip for missing values, if ordered values needed one."""
+    """Returns the strip for missing and special values, if ordered values needed one."""
     ax.set_title(_wrapped(summary.name, 24 if narrow else 40), fontsize=11, weight="bold", **_PLAIN)
     effect = _wrapped(f"Effect on the {measure}", 26 if narrow else 30 if spread else 44)
-    missing = [summary.missing] if summary.missing else []
+    states = list(summary.states.values())
     mark: dict[str, Any] = {"color": INK, "markersize": 5, "ecolor": GREY, "zorder": 3}
     if summary.categories is not None:
-        _, centres, spreads = _arrays(summary.groups + missing)
+        _, centres, spreads = _arrays(summary.groups + states)
         ax.errorbar(centres, range(len(centres)), xerr=spreads if spread else None, fmt="o", **mark)
-        _rows(
-            ax,
-            summary.categories + ["(missing)"] * len(missing),
-            16 if narrow else 22,
-            1 + (len(centres) < 8),
-        )
+        names = ["(missing)" if name == "missing" else name for name in summary.states]
+        _rows(ax, summary.categories + names, 16 if narrow else 22, 1 + (len(centres) < 8))
         ax.axvline(0, color=GREY, linewidth=0.8)
         ax.set_xlabel(effect, **_PLAIN)
         _numbers(ax.xaxis, 3 if narrow else 4)
@@ -139,12 +137,15 @@ def means(
         ax.xaxis.set_major_formatter(calendar.ConciseDateFormatter(locator))
     else:
         _numbers(ax.xaxis, 3 if narrow else 5 if spread else 8)
-    if not summary.missing:
+    if not states:
         return None
-    strip = ax.inset_axes((1.05, 0, 0.12, 1), sharey=ax, xlim=(-0.5, 0.5))
-    strip.errorbar(0, summary.missing.effect, summary.missing.spread * spread, fmt="o", **mark)
+    width, (_, centres, spreads) = min(0.12 * len(states), 0.4), _arrays(states)
+    strip = ax.inset_axes((1.05, 0, width, 1), sharey=ax, xlim=(-0.5, len(states) - 0.5))
+    strip.errorbar(range(len(states)), centres, spreads * spread, fmt="o", **mark)
     strip.axhline(0, color=GREY, linewidth=0.8)
-    strip.set_xticks([0], ["missing"])
+    names = [_wrapped(name, 24) for name in summary.states]
+    tilt: dict[str, Any] = {} if names == ["missing"] else {"rotation": 40, "ha": "right"}
+    strip.set_xticks(range(len(states)), names, **tilt, **_PLAIN)
     strip.tick_params(left=False, labelleft=False)
     strip.spines[["top", "right", "left"]].set_visible(False)
     return strip

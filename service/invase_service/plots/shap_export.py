@@ -21,7 +21,7 @@ def shap_explanation(cases: Cases) -> Any:
     data[:, -1], shown[:, -1] = 0, "rest"
     for place, name in enumerate(cases.names):
         rows = cases.selected[:, place]
-        if cases.are_patches or not rows.any():
+        if cases.are_patches or name in cases.groups or not rows.any():
             data[:, place], shown[:, place] = rows, np.where(rows, "shown", "not a reason")
             continue
         column = cases.column(name)
@@ -34,6 +34,8 @@ def shap_explanation(cases: Cases) -> Any:
             codes = np.full(len(rows), len(texts) - 1)
             codes[rows] = np.nan_to_num(column.values, nan=len(texts) - 2)
             data[:, place], shown[:, place] = codes, texts[codes]
+        for state, among in column.states().items():
+            shown[np.flatnonzero(rows)[among], place] = state
     return shap.Explanation(
-        values, cases.base, data, display_data=shown, feature_names=[*cases.names, REST]
+        values, cases.base, data, display_data=shown, feature_names=[*cases.titles, REST]
     )

@@ -1,5 +1,6 @@
 """What the charts of many cases show, as numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +39,15 @@ class Column:
     effects: Floats
     categories: list[str] | None = None
     is_date: bool = False
+    special: Sequence[str | None] = ()
+    """What each case's value stands for, where it is a special one. Its value is then NaN too."""
+
+    def states(self) -> dict[str, Mask]:
+        """The cases that are missing, and those with each special value."""
+        names = np.array(["missing" if gap else None for gap in np.isnan(self.values)], object)
+        for case, name in enumerate(self.special):
+            names[case] = name or names[case]
+        return {name: names == name for name in sorted(set(names) - {None})}
 
 
 @dataclass
@@ -46,7 +56,8 @@ class Trend:
 
     name: str
     groups: list[Group]
-    missing: Group | None
+    states: dict[str, Group]
+    """Missing and special values, by name."""
     categories: list[str] | None
     """Each group's category, if the values are not ordered."""
     is_date: bool
@@ -63,8 +74,12 @@ def tally(names: list[str], effects: Floats, selected: Mask) -> list[Share]:
 def trend(column: Column, fewest: int = FEWEST_CASES) -> Trend:
     """Means by value. A group of under `fewest` cases is left out."""
     known = ~np.isnan(column.values)
-    values, effects, gaps = column.values[known], column.effects[known], column.effects[~known]
-    missing = Group(np.nan, gaps.mean(), gaps.std()) if len(gaps) >= fewest else None
+    values, effects = column.values[known], column.effects[known]
+    states = {
+        name: Group(np.nan, column.effects[at].mean(), column.effects[at].std())
+        for name, at in column.states().items()
+        if at.sum() >= fewest
+    }
     distinct, counts = np.unique(values, return_counts=True)
     if column.categories is None:
         ranges = _bins(distinct, counts)
@@ -80,7 +95,7 @@ def trend(column: Column, fewest: int = FEWEST_CASES) -> Trend:
     if column.categories is not None:
         groups.sort(key=lambda group: -group.effect)
         names = [column.categories[round(group.value)] for group in groups]
-    return Trend(column.name, groups, missing, names, column.is_date)
+    return Trend(column.name, groups, states, names, column.is_date)
 
 
 def _bins(distinct: Floats, counts: Indices) -> list[tuple[float, float]]:

@@ -10,7 +10,7 @@ from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Indices
 from invase_service.core.options import Options
 from invase_service.core.predictions import class_to_show
-from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN, code_count
+from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN, code_count, state_codes
 from invase_service.plots.summaries import Column, Share, Trend, tally, trend
 from invase_training.core.kind import HeldOut
 
@@ -33,21 +33,18 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     own = None if held_out.own is None else held_out.own[:MOST_ROWS]
     answers = engine.answer(inputs, Options(reasons=True, toward=toward), own)
     assert answers.reasons
-    effects = answers.reasons.effects
-    shares = tally(engine.names, effects, answers.selected)[:MOST_SHARES]
+    listing = answers.reasons.listing
+    effects, listed = listing.fold(answers.reasons.effects, answers.selected)
+    titles = dict(zip(listing.keys, listing.titles, strict=True))
+    shares = tally(listing.keys, effects, listed)[:MOST_SHARES]
     trends = []
     for share in shares if manifest.input.kind == "table" else []:
-        place = engine.names.index(share.name)
-        feature = manifest.features[place]
-        codes = inputs[:, place] % code_count(feature)
-        rows = answers.selected[:, place] & (codes != UNSEEN)
-        values, is_date = _values(feature, codes[rows]), feature.kind == "date"
-        title = share.name
-        if feature.kind in clock.READERS:
-            title, values = clock.on_an_axis(feature.kind, title, values)
-        column = Column(title, values, effects[rows, place], feature.categories, is_date)
-        trends.append(trend(column))
-    drawable = [t for t in trends if len(t.groups) + bool(t.missing) > 1]
+        if share.name not in manifest.groups:
+            place = engine.names.index(share.name)
+            rows = listed[:, place]
+            trends.append(_trend(manifest.features[place], inputs[rows, place], effects[rows, place]))
+    shares = [share._replace(name=titles[share.name]) for share in shares]
+    drawable = [t for t in trends if len(t.groups) + len(t.states) > 1]
     return ReasonSummary(toward, len(inputs), shares, drawable[:MOST_TRENDS])
 
 
@@ -60,6 +57,19 @@ def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:
     rising = answers.reasons.effects >= 0
     raises, lowers = ((answers.selected & side).sum(0).tolist() for side in (rising, ~rising))
     return ReasonCounts(toward=toward, rows=len(rising), raises=raises, lowers=lowers)
+
+
+def _trend(feature: Feature, codes: Indices, effects: Floats) -> Trend:
+    seen = codes % code_count(feature) != UNSEEN
+    codes, title = codes[seen], feature.title
+    values = _values(feature, codes % code_count(feature))
+    if feature.kind in clock.READERS:
+        title, values = clock.on_an_axis(feature.kind, title, values)
+    said = {special.value: special.text for special in feature.special}
+    categories = feature.categories and [said.get(name, name) for name in feature.categories]
+    states = {code: special.text for special, code in state_codes(feature)}
+    special = [states.get(code) for code in codes.tolist()]
+    return trend(Column(title, values, effects[seen], categories, feature.kind == "date", special))
 
 
 def _values(feature: Feature, codes: Indices) -> Floats:

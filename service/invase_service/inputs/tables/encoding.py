@@ -50,6 +50,12 @@ def has_states(feature: Feature) -> bool:
     return bool(feature.special) and feature.categories is None
 
 
+def state_codes(feature: Feature) -> list[tuple[Special, int]]:
+    """Those special values, each with its code."""
+    states = enumerate(feature.special if has_states(feature) else [], FIRST_VALUE)
+    return [(special, digit * int(_strides(feature)[-1])) for digit, special in states]
+
+
 def is_special(numbers: NDArray[np.float64], special: Special) -> NDArray[np.bool_]:
     """A value that was stored in 32 bits still counts."""
     with np.errstate(over="ignore"):
@@ -166,10 +172,7 @@ class OrderedEncoder:
         self.far[[0, -2]] = True, feature.rhythms is None
         rhythms = [RHYTHMS[name] for name in feature.rhythms or []]
         self.rhythms = list(zip(rhythms, _strides(feature), strict=False))
-        self.states = [
-            (special, digit * _strides(feature)[-1])
-            for digit, special in enumerate(feature.special, FIRST_VALUE)
-        ]
+        self.states = state_codes(feature)
 
     def encode(
         self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings

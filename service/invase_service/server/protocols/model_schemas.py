@@ -237,6 +237,24 @@ class Metrics(Described):
     """Only for a model that explains another."""
 
 
+class Special(Described):
+    """A value that is a state of its own, and no quantity."""
+
+    value: float | str
+    """A category, or a number in the units of `range`."""
+    text: str
+    """What it stands for."""
+
+
+class Group(Described):
+    """Features that make one reason together."""
+
+    label: str
+    """The reason's text."""
+    features: list[str]
+    """Its members."""
+
+
 class FeatureInfo(Described):
     """One of the user's columns, or one patch of a picture."""
 
@@ -251,6 +269,12 @@ class FeatureInfo(Described):
     of day or a duration, in seconds."""
     has_missing: bool = False
     """Whether training saw it missing."""
+    label: str | None = None
+    """What the model's wording calls it."""
+    shown: bool = True
+    """If not, it may be selected, but is never a reason."""
+    special: list[Special] = []
+    """The values that the wording gives a meaning. `range` leaves them out."""
 
 
 class ModelEntry(Described):
@@ -289,6 +313,8 @@ class ModelDetails(ModelEntry):
 
     features: list[FeatureInfo]
     """In the model's order."""
+    groups: dict[str, Group] = {}
+    """The wording's groups, by key."""
     left_out: dict[str, str]
     """Columns that are ignored if sent, each with the reason."""
     settings: TrainedWith
