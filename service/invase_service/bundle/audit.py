@@ -119,6 +119,15 @@ class ExplainedModel(Record):
     truth: TrueScores | None
 
 
+class Withheld(Record):
+    """What the features that are never shown do to held-out predictions."""
+
+    selected: float
+    effect: float
+    moves: float
+    changes_label: float | None
+
+
 class Metrics(Record):
     """`full` scores the baseline, `masked` the predictor, and the other three the evaluator."""
 
@@ -139,6 +148,7 @@ class Metrics(Record):
     findings: list[RatedFinding]  # The most serious first.
     effect_error: float | None = None  # Relative L1, against a far slower estimate.
     explained: ExplainedModel | None = None
+    withheld: Withheld | None = None
 
     @property
     def weak(self) -> bool:

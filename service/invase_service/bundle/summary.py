@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from invase_service.bundle.audit import Metrics
+from invase_service.bundle.audit import Metrics, Withheld
 from invase_service.bundle.folder import read_manifest
 from invase_service.bundle.manifest import Feature, Manifest, Split
 from invase_service.errors import printable, quote
@@ -120,6 +120,21 @@ def unread_columns(manifest: Manifest) -> list[str]:
 
 def why_left_out(reason: str) -> str:
     return f"{_ASKED_OUT[reason]} ({reason})" if reason in _ASKED_OUT else reason
+
+
+def describe_withheld(manifest: Manifest, withheld: Withheld) -> str:
+    names = ", ".join(quote(f.title) for f in manifest.features if not f.shown)
+    unit = " in probability" * bool(manifest.target.classes)
+    text = (
+        f"Never shown as a reason, but used: {names}. With another row's values there, a "
+        f"prediction moves by {amount(withheld.moves)}{unit} on average"
+    )
+    if withheld.changes_label is not None:
+        text += f", and {withheld.changes_label:.1%} of labels change"
+    return (
+        f"{text}. Such a column is selected in {withheld.selected:.0%} of rows, and the effect "
+        f"that is withheld from a row's reasons averages {amount(withheld.effect)}."
+    )
 
 
 def amount(size: float) -> str:

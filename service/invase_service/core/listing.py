@@ -33,7 +33,10 @@ class Listing:
         folded[:, self.withheld], listed[:, self.withheld] = 0, False
         for first, members in self.groups.items():
             folded[:, members], listed[:, members] = 0, False
-            folded[:, first], listed[:, first] = effects[:, members].sum(1), selected[:, members].any(1)
+            folded[:, first], listed[:, first] = (
+                effects[:, members].sum(1),
+                selected[:, members].any(1),
+            )
         return folded, listed
 
     def describe(

@@ -43,7 +43,11 @@ class BatchReasons:
         return withheld
 
     def ranked(
-        self, selected: Mask, describe: Describe, most: int | None = None, only_raising: bool = False
+        self,
+        selected: Mask,
+        describe: Describe,
+        most: int | None = None,
+        only_raising: bool = False,
     ) -> Ranked:
         effects, listed = self.listing.fold(self.effects, selected)
         if only_raising:

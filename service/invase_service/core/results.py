@@ -101,7 +101,9 @@ class Reasons:
     items: Annotated[list[Reason], _about("One for each selected feature, largest effect first.")]
     withheld: Annotated[
         float | None,
-        _about("If the model's wording never shows some features: their effects, which join the sum."),
+        _about(
+            "If the model's wording never shows some features: their effects, which join the sum."
+        ),
     ] = None
 
 
@@ -185,7 +187,9 @@ def explanation_from_json(fields: dict[str, Any]) -> Explanation:
 
 def _reasons_from_json(fields: dict[str, Any]) -> Reasons:
     items = [
-        Reason(i["feature"], i["effect"], i["text"], i.get("value"), i.get("label"), i.get("members"))
+        Reason(
+            i["feature"], i["effect"], i["text"], i.get("value"), i.get("label"), i.get("members")
+        )
         for i in fields["items"]
     ]
     return Reasons(fields["toward"], fields["base"], fields["rest"], items, fields.get("withheld"))

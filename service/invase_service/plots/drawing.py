@@ -143,7 +143,7 @@ def means(
     strip = ax.inset_axes((1.05, 0, width, 1), sharey=ax, xlim=(-0.5, len(states) - 0.5))
     strip.errorbar(range(len(states)), centres, spreads * spread, fmt="o", **mark)
     strip.axhline(0, color=GREY, linewidth=0.8)
-    names = [_wrapped(name, 24) for name in summary.states]
+    names = [_wrapped(name, 24, 1) for name in summary.states]
     tilt: dict[str, Any] = {} if names == ["missing"] else {"rotation": 40, "ha": "right"}
     strip.set_xticks(range(len(states)), names, **tilt, **_PLAIN)
     strip.tick_params(left=False, labelleft=False)

@@ -28,6 +28,7 @@ from invase_training.audit.calibration import calibrate, cross_fitted
 from invase_training.audit.explained import measure_against
 from invase_training.audit.findings import explained_findings, findings
 from invase_training.audit.quality import interval_findings, probability_findings
+from invase_training.audit.withheld import measure_withheld
 from invase_training.core.kind import Evaluator, HeldOut, TrainingKind
 from invase_training.core.outcomes import Gaussian
 
@@ -106,6 +107,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         findings=[],
         effect_error=_effect_error(engine, kind),
         explained=explained,
+        withheld=measure_withheld(engine, held_out),
     )
     alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
     found = findings(metrics, _evidence(kind, full), alone, kind.sees_everything)

@@ -10,7 +10,13 @@ from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Indices
 from invase_service.core.options import Options
 from invase_service.core.predictions import class_to_show
-from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN, code_count, state_codes
+from invase_service.inputs.tables.encoding import (
+    FIRST_VALUE,
+    MISSING,
+    UNSEEN,
+    code_count,
+    state_codes,
+)
 from invase_service.plots.summaries import Column, Share, Trend, tally, trend
 from invase_training.core.kind import HeldOut
 
@@ -42,7 +48,9 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
         if share.name not in manifest.groups:
             place = engine.names.index(share.name)
             rows = listed[:, place]
-            trends.append(_trend(manifest.features[place], inputs[rows, place], effects[rows, place]))
+            trends.append(
+                _trend(manifest.features[place], inputs[rows, place], effects[rows, place])
+            )
     shares = [share._replace(name=titles[share.name]) for share in shares]
     drawable = [t for t in trends if len(t.groups) + len(t.states) > 1]
     return ReasonSummary(toward, len(inputs), shares, drawable[:MOST_TRENDS])

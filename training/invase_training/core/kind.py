@@ -8,7 +8,15 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from invase_service.bundle.audit import Finding
-from invase_service.bundle.manifest import Abilities, CurvePoint, Feature, Group, Input, Split, Target
+from invase_service.bundle.manifest import (
+    Abilities,
+    CurvePoint,
+    Feature,
+    Group,
+    Input,
+    Split,
+    Target,
+)
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_training.core.outcomes import Outcome
 from invase_training.core.ties import Ties

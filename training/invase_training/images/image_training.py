@@ -93,7 +93,13 @@ class ImageTraining(TrainingKind):
 
 def _check(request: Request, settings: Settings) -> None:
     names = request.target, request.predictions, request.drop, request.categorical, request.numeric
-    if any(names) or request.model or request.model_inputs or request.wording or request.task == "regression":
+    if (
+        any(names)
+        or request.model
+        or request.model_inputs
+        or request.wording
+        or request.task == "regression"
+    ):
         raise InvaseError(
             f"{request.data} is a folder of pictures, whose sub-folders name the classes. "
             "Leave out the options that are for tables."

@@ -13,7 +13,13 @@ from invase_service.core.batch import Values
 from invase_service.core.cells import CURRENCY_CODES, category_text, loose_category
 from invase_service.core.networks import Indices, Objects
 from invase_service.errors import printable
-from invase_service.inputs.tables.encoding import FIRST_VALUE, UNSEEN, EncodedTable, code_count, is_special
+from invase_service.inputs.tables.encoding import (
+    FIRST_VALUE,
+    UNSEEN,
+    EncodedTable,
+    code_count,
+    is_special,
+)
 from invase_service.inputs.tables.rhythms import MONTHS, RHYTHMS, WEEKDAYS
 
 # The most characters of a name or a category in a sentence.

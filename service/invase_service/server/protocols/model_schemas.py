@@ -198,6 +198,19 @@ class ExplainedModel(Described):
     """Its own scores, if training was given the true labels."""
 
 
+class Withheld(Described):
+    """What the features that are never shown do, in probability or the target's units."""
+
+    selected: float
+    """The share of rows in which any of them is selected."""
+    effect: float
+    """The mean size of `withheld` in the reasons."""
+    moves: float
+    """The mean change in the full prediction when they take another row's values."""
+    changes_label: float | None
+    """The share of rows whose label then changes."""
+
+
 class Metrics(Described):
     """The audit, on rows that nothing was fitted or chosen on."""
 
@@ -235,6 +248,8 @@ class Metrics(Described):
     """How far reasons' effects lie from exact Shapley values, as a share of their size."""
     explained: ExplainedModel | None = None
     """Only for a model that explains another."""
+    withheld: Withheld | None = None
+    """If the wording never shows some features: how much they matter."""
 
 
 class Special(Described):

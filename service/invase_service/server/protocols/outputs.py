@@ -9,7 +9,7 @@ from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.core.answers import Answers
 from invase_service.server.protocols.tensors import DTYPES
 
-REASON_OUTPUTS = {"effects", "base", "rest", "texts", "toward"}
+REASON_OUTPUTS = {"effects", "base", "rest", "withheld", "texts", "toward"}
 
 
 def output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
@@ -28,6 +28,8 @@ def output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
     if manifest.abilities.reasons:
         types |= {"effects": ("FP64", [features]), "base": ("FP64", []), "rest": ("FP64", [])}
         types["texts"] = ("BYTES", [features])
+        if not all(feature.shown for feature in manifest.features):
+            types["withheld"] = ("FP64", [])
         if classes:
             types["toward"] = ("BYTES", [])
     return types | {f"{name}_interval": ("FP64", [2]) for name in manifest.intervals}
@@ -58,14 +60,18 @@ def _reasons(answers: Answers) -> dict[str, NDArray[Any]]:
     if reasons is None or answers.describe is None:
         return {}
     texts = np.full(selected.shape, "", dtype=object)
-    rows, features = selected.nonzero()
+    shown = selected.copy()
+    shown[:, reasons.listing.withheld] = False
+    rows, features = shown.nonzero()
     texts[rows, features] = answers.describe(rows, features)[1]
     arrays: dict[str, NDArray[Any]] = {
-        "effects": reasons.effects,
+        "effects": np.where(shown, reasons.effects, 0.0),
         "base": reasons.base,
         "rest": reasons.rest,
         "texts": texts,
     }
+    if reasons.listing.withheld:
+        arrays["withheld"] = reasons.withheld
     if classes := answers.manifest.target.classes:
         arrays["toward"] = np.array(list(map(label_text, classes)), dtype=object)[reasons.toward]
     return arrays

@@ -38,12 +38,12 @@ from invase_training.tables.reading.grouping import groups_of
 from invase_training.tables.reading.ordered import Reading
 from invase_training.tables.reading.raw import RawTable, take
 from invase_training.tables.reading.special import declared_values, quantities, undeclared_codes
-from invase_training.tables.reading.wording import FeatureWords, Wording
 from invase_training.tables.reading.splitting.hints import hints
 from invase_training.tables.reading.splitting.plan import make_plan, without_weightless
 from invase_training.tables.reading.splitting.second_table import served_codes
 from invase_training.tables.reading.targets import Ask, Labels
 from invase_training.tables.reading.texts import is_text, text_feature
+from invase_training.tables.reading.wording import FeatureWords, Wording
 
 # In standard deviations. A wild target among the audit's rows must not overflow when squared.
 MAX_TARGET = 1e4

@@ -121,6 +121,10 @@ def _mistake(error: Mapping[str, Any]) -> str:
         known = list(section.model_fields)
         hint = suggest(str(keys[-1]), known) or f" The keys here are {', '.join(known)}."
         detail = f"there is no such key.{hint}"
-    if len(keys) > 2 and isinstance(error["input"], dict) and error["type"].startswith(("extra", "string")):
+    if (
+        len(keys) > 2
+        and isinstance(error["input"], dict)
+        and error["type"].startswith(("extra", "string"))
+    ):
         detail += ' A name or a number with a point in it needs quotes, as in "d.time".'
     return f"{place(*keys)}: {detail}"
