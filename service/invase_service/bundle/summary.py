@@ -62,6 +62,8 @@ def summarise(folder: Path, with_features: bool = False) -> str:
                 f"  The effects in reasons are {metrics.effect_error:.0%} from exact ones."
             )
         lines += _against_their_model(manifest, metrics)
+        if metrics.withheld:
+            lines += ["", textwrap.fill(describe_withheld(manifest, metrics.withheld), 100)]
         for finding in metrics.findings:
             lines += [
                 "",

@@ -76,7 +76,7 @@ def test_a_special_value_is_a_state_of_its_own(model):
     never, unknown = (items(model, months=code)["months"] for code in (-7, "-9"))
     assert (never.value, never.text) == (-7, "Months since a late payment: never late")
     assert unknown.text == "Months since a late payment: no bureau record"
-    assert never.effect < -3 and unknown.effect > 3
+    assert never.effect < -3 < 3 < unknown.effect
     assert items(model, closed="9999-12-31")["closed"].text == "closed: still open"
     assert items(model, plan="x")["plan"].text == "Plan: an old contract"
     assert items(model)["plan"].text == "Plan is a"
@@ -153,7 +153,8 @@ def test_the_service_follows_it_and_the_report_owns_up(model, folder):
     # Two ages from 20 to 69 are 16.7 years apart on average.
     assert details["metrics"]["withheld"]["moves"] == pytest.approx(1.67, abs=0.4)
     assert "undeclared_codes" not in [f["code"] for f in details["metrics"]["findings"]]
-    assert "Never shown as a reason" in report and "Debts" in report
+    assert "Never shown as a reason" in report
+    assert "R12 (Debts)" in report
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ class Finding(Described):
 
     code: str
     """weak_model, giveaway, leak, unstable, poor_fidelity, poor_calibration, low_score,
-    ordered_in_time, repeated_id or few_rows; for an explained model, also
+    ordered_in_time, repeated_id, undeclared_codes or few_rows; for an explained model, also
     poor_agreement, large_rest or left_out_driver."""
     message: str
     """The finding in plain words."""

@@ -2,7 +2,7 @@
 
 from invase_service.bundle.audit import Metrics, Scores, TrueScores
 from invase_service.bundle.manifest import Manifest, Target, label_text
-from invase_service.bundle.summary import describe_split
+from invase_service.bundle.summary import describe_split, describe_withheld
 from invase_training.core.kind import Terms
 
 MOST_CLASSES = 5
@@ -12,12 +12,14 @@ NEARLY_ALL = 0.9
 
 def facts(manifest: Manifest, metrics: Metrics, terms: Terms) -> dict[str, str]:
     """Each is a heading and its answer."""
-    return {
+    answers = {
         "What it predicts": _predicts(manifest, metrics, terms),
         "How well": _how_well(manifest.target, metrics, terms),
         "Its reasons": _reasons(manifest, metrics, terms),
-        "How it was checked": _checked(manifest, metrics, terms),
     }
+    if metrics.withheld:
+        answers["What it withholds"] = describe_withheld(manifest, metrics.withheld)
+    return answers | {"How it was checked": _checked(manifest, metrics, terms)}
 
 
 def _predicts(manifest: Manifest, metrics: Metrics, terms: Terms) -> str:

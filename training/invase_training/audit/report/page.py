@@ -47,6 +47,7 @@ def render_report(
         parts=terms.features,
         terms=terms,
         describe=describe,
+        titles={feature.name: feature.title for feature in manifest.features},
         why_left_out=why_left_out,
         scores=score_rows(manifest, metrics),
         explained=metrics.explained,
