@@ -1,6 +1,7 @@
 """The warnings that come with answers."""
 
 from collections.abc import Collection, Iterable
+from heapq import nsmallest
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,6 @@ def unknown_key_warnings(batch: Batch, known: Collection[str]) -> Warnings:
     warnings = Warnings()
     message = "The model has no such feature, so it was ignored."
     for rows, keys in batch.surplus:
-        for key in sorted(str(key) for key in keys if key not in known)[:MAX_UNKNOWN_KEYS]:
+        for key in nsmallest(MAX_UNKNOWN_KEYS, (str(key) for key in keys if key not in known)):
             warnings.add(rows, "unknown_key", message, printable(key))
     return warnings

@@ -6,6 +6,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from invase_service.core.networks import Floats
+from invase_service.core.stopping import stop_if_abandoned
 
 
 class Session:
@@ -26,6 +27,7 @@ class Session:
         self._outputs = [tensor.name for tensor in self.outputs]
 
     def __call__(self, *inputs: NDArray[Any]) -> Floats:
+        stop_if_abandoned()
         feed = dict(zip(self._inputs, inputs, strict=True))
         output: Floats = self._session.run(self._outputs, feed)[0]
         return output

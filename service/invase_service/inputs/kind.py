@@ -22,6 +22,8 @@ class Limits:
     """For a network that is large enough to gain from several."""
     max_text: int | None = None
     """The most characters in a category that is not known."""
+    max_picture_bytes: int | None = None
+    """The most memory that decoding one picture may take."""
 
 
 @dataclass

@@ -16,7 +16,10 @@ from starlette.staticfiles import StaticFiles
 
 from invase_service.server import openapi
 from invase_service.server.middleware import traces
+from invase_service.server.middleware.admission import Admission
+from invase_service.server.middleware.delivery import Delivery
 from invase_service.server.middleware.gateway import Gateway
+from invase_service.server.middleware.head import HeadAsGet
 from invase_service.server.middleware.shortcut import Shortcut
 from invase_service.server.problems import render
 from invase_service.server.prometheus import SHARED_FOLDER
@@ -64,6 +67,9 @@ def create_app(service: Service) -> FastAPI:
     # FastAPI would answer these in its own format. Every other error reaches the gateway.
     app.add_exception_handler(HTTPException, _refuse)
     app.add_middleware(Shortcut, routers=[native.router, open_inference.router])
+    app.add_middleware(Admission, settings=service.settings)
+    app.add_middleware(Delivery, settings=service.settings)
+    app.add_middleware(HeadAsGet)
     app.add_middleware(Gateway, service=service)
     if telemetry["auto_configure"]:
         app.add_middleware(traces.SpanDetails)
@@ -71,12 +77,14 @@ def create_app(service: Service) -> FastAPI:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=origins,
-            allow_methods=["GET", "POST"],
-            allow_headers=["Authorization", "Content-Type", "X-Request-ID"],
+            allow_methods=["GET", "HEAD", "POST"],
+            allow_headers=["Authorization", "Content-Encoding", "Content-Type", "X-Request-ID"],
             expose_headers=["Retry-After", "X-Request-ID"],
         )
     return app
 
 
 async def _refuse(request: Request, error: Any) -> Response:
+    if error.status_code == 405 and (error.headers or {}).get("Allow") == "GET":
+        error.headers = {"Allow": "GET, HEAD"}
     return render(request.scope, error)

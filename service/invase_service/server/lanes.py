@@ -1,13 +1,16 @@
 """Where work runs: on the event loop if it is small, and otherwise in a lane."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from contextvars import copy_context
 from typing import TypeVar
 
 from invase_service.core.options import Options
+from invase_service.core.stopping import Abandoned, is_abandoned, stop_if_abandoned
 from invase_service.loading import Model
+from invase_service.server.callers import Caller, current_caller
 from invase_service.server.problems import Refusal
 
 Result = TypeVar("Result")
@@ -27,8 +30,22 @@ class Lane:
         self._thread = ThreadPoolExecutor(1, name)
 
     async def run(self, work: Callable[[], Result]) -> Result:
+        """If the caller hangs up, the work is skipped, or stops before its next network."""
+        if (caller := current_caller.get()) is None:
+            return await self.run_for_all(work)
+        departure = caller.departure()
+
+        def while_wanted() -> Result:
+            is_abandoned.set(departure.done)
+            stop_if_abandoned()
+            return work()
+
+        return await self.run_for_all(while_wanted)
+
+    async def run_for_all(self, work: Callable[[], Result]) -> Result:
+        """For work that several callers share."""
         if not self._places:
-            raise Refusal(503, f"Too many {self._name} are waiting. Try again shortly.")
+            raise _too_many(self._name)
         self._places -= 1
         try:
             loop = asyncio.get_running_loop()
@@ -37,12 +54,44 @@ class Lane:
             self._places += 1
 
 
+class Turns:
+    """A short queue of requests that go ahead one at a time."""
+
+    def __init__(self, name: str, places: int) -> None:
+        self._name, self._places = name, places
+        self._lock = asyncio.Lock()
+
+    @asynccontextmanager
+    async def turn(self, caller: Caller) -> AsyncIterator[None]:
+        if not self._places:
+            raise _too_many(self._name)
+        self._places -= 1
+        departure = caller.departure()
+        try:
+            async with self._lock:
+                if departure.done():
+                    raise Abandoned
+                yield
+        finally:
+            self._places += 1
+
+
+def _too_many(name: str) -> Refusal:
+    return Refusal(503, f"Too many {name} are waiting. Try again shortly.")
+
+
+def has_small_body() -> bool:
+    """Even one row can be a lot of work, if it has a million keys."""
+    caller = current_caller.get()
+    return caller is None or caller.has_small_body
+
+
 def is_small(model: Model, rows: int, options: Options | None = None) -> bool:
     """Apart from any search for `until_agreed`, which most rows do not need."""
     # These two hide each selected feature in turn.
     hidings = options.contributions + (options.max_features is not None) if options else 0
     passes = 1 + hidings * len(model.manifest.features)
-    return rows * passes * model.kind.cost <= INLINE_MICROSECONDS
+    return rows * passes * model.kind.cost <= INLINE_MICROSECONDS and has_small_body()
 
 
 def search_allowance(model: Model) -> int | None:

@@ -1,9 +1,16 @@
 """Starting the service, in one process or several."""
 
+import ctypes
 import gc
 import logging.config
+import multiprocessing
 import os
+import platform
+import signal
+import sys
 import tempfile
+import threading
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -13,6 +20,7 @@ from pydantic import SecretStr
 from invase_service.errors import InvaseError, quote, suggest
 from invase_service.server import logs
 from invase_service.server.app import create_app
+from invase_service.server.connections import Connection
 from invase_service.server.prometheus import SHARED_FOLDER
 from invase_service.server.service import Service
 from invase_service.server.settings import Settings
@@ -21,6 +29,14 @@ from invase_service.server.settings import Settings
 # 1.3 times the CPU time for 256 rows, and twice for 5,000 (`time.process_time` over interleaved
 # in-process ASGI calls, with the demo model).
 OBJECTS_PER_COLLECTION = 20_000
+# The event loop waits this long for a lane's thread after each of its system calls. Python's
+# default of 5 ms would add up to many times a single row's own time.
+SWITCH_SECONDS = 0.0002
+# Open files beside the connections: those being accepted, models, and metrics.
+SPARE_FILES = 1024
+# glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD. Left to adapt, they rise until each thread keeps
+# the most memory that it ever used.
+MALLOC_OPTIONS = {-3: 2 << 20, -1: 16 << 20}
 
 
 def serve(settings: Settings) -> None:
@@ -34,6 +50,7 @@ def serve(settings: Settings) -> None:
     service = Service(settings.model_copy(update={"path": path}))
     service.refresh()
     settings = service.settings = _with_default_model(service)
+    settings = service.settings = _within_open_files(settings)
     if settings.workers == 1:
         _run(_tuned(create_app(service)), settings)
         return
@@ -49,6 +66,7 @@ def serve(settings: Settings) -> None:
 
 
 def worker_app() -> FastAPI:
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     service = Service(Settings())
     service.refresh()
     return _tuned(create_app(service))
@@ -78,8 +96,38 @@ def _with_default_model(service: Service) -> Settings:
     return settings
 
 
+def _within_open_files(settings: Settings) -> Settings:
+    """Raises the limit on open files as far as is allowed, and keeps the connections under it."""
+    if sys.platform == "win32":
+        return settings
+    import resource
+
+    wanted = settings.max_connections + SPARE_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if 0 <= soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return settings.model_copy(
+        update={"max_connections": settings.max_connections * allowed // wanted or 1}
+    )
+
+
+def _stop_with_parent() -> None:
+    """A parent that is killed cannot stop its workers, and they would keep the port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
 def _tuned(app: FastAPI) -> FastAPI:
     gc.set_threshold(OBJECTS_PER_COLLECTION)
+    # Full collections stop every thread, and need not walk the libraries' objects.
+    gc.collect()
+    gc.freeze()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
     return app
 
 
@@ -96,6 +144,8 @@ def _run(app: FastAPI | str, settings: Settings) -> None:
         server_header=False,
         proxy_headers=False,
         ws="none",
+        http=partial(Connection, settings),  # type: ignore[arg-type]
+        loop="auto" if sys.platform == "win32" else f"{__package__}.accepting:AcceptingLoop",
         timeout_keep_alive=settings.keep_alive,
         timeout_lame_duck=settings.drain_seconds,
         timeout_graceful_shutdown=settings.shutdown_timeout,

@@ -13,14 +13,19 @@ from invase_service.errors import Fault, InvalidInput, printable
 from invase_service.server.registry import NotAvailable
 
 PROBLEM_JSON = "application/problem+json"
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    415: {"Accept-Encoding": "gzip"},
+    503: {"Retry-After": "1"},
+}
 
 
 class Refusal(HTTPException):
     """A request that is turned away, with the status that says why."""
 
     def __init__(self, status: int, detail: str, faults: Sequence[Fault] = ()) -> None:
-        headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
-        super().__init__(status, detail, headers)
+        super().__init__(status, detail, _HEADERS.get(status))
         self.faults = faults
 
 

@@ -17,8 +17,9 @@ from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput
 from invase_service.inputs.kind import Limits
 from invase_service.loading import Model
+from invase_service.server import budgets
 from invase_service.server.decisions import DecisionLog
-from invase_service.server.lanes import INLINE_BYTES, Lane, Result, is_small, search_allowance
+from invase_service.server.lanes import Lane, Result, has_small_body, is_small, search_allowance
 from invase_service.server.logs import describe_error, log
 from invase_service.server.parsing import Body, parse_body
 from invase_service.server.pooling import Pool
@@ -40,13 +41,15 @@ class Service:
         self.registry = Registry(
             settings.path,
             settings.cached_versions,
-            Limits(settings.threads_per_worker, settings.max_text_length),
+            Limits(
+                settings.threads_per_worker, settings.max_text_length, settings.max_picture_bytes
+            ),
             lambda name: self.monitor.load_failures.labels(name).inc(),
         )
-        places = max(1, settings.max_in_flight // 4)
+        places = settings.queue_places
         self.batches, self.heavy = Lane("batches", places), Lane("slow requests", places)
         self.searches = Lane("searches", settings.max_in_flight)
-        self.pool = Pool(self.explain_rows, self.searches.run)
+        self.pool = Pool(self.explain_rows, self.searches.run_for_all)
         self.disk = Lane("reads of models", places)
 
     def refresh(self) -> None:
@@ -68,7 +71,7 @@ class Service:
             self.monitor.flush()
 
     async def parse(self, content: bytes, shape: type[Body]) -> Body:
-        if len(content) <= INLINE_BYTES:
+        if has_small_body():
             return parse_body(content, shape)
         return await self.batches.run(lambda: parse_body(content, shape))
 
@@ -92,6 +95,13 @@ class Service:
         if rows > limit:
             detail = f"There are more instances than the limit of {limit:,}. Split the batch."
             raise Refusal(413, detail, [Fault(("instances",), detail)])
+        self.check_reply(model, rows)
+
+    def check_reply(self, model: Model, rows: int, extras: int = 0) -> None:
+        # One row cannot be split.
+        if rows > 1:
+            size = rows * budgets.row_size(model.manifest) + extras
+            budgets.check_reply_size(size, self.settings.max_reply_bytes)
 
     async def run(
         self, model: Model, rows: int, work: Callable[[], Result], options: Options | None = None
@@ -107,6 +117,7 @@ class Service:
 
     def explain(self, model: Model, batch: Batch, options: Options) -> Answers:
         answers = model.engine.explain(batch, options, search_allowance(model))
+        self.check_reply(model, len(batch), budgets.extras_size(answers))
         self.monitor.explained(model, answers)
         if self.decisions:
             self.decisions.explained(model, answers)
@@ -120,6 +131,7 @@ class Service:
 
     def predict(self, model: Model, batch: Batch, keep: list[str] | None) -> tuple[Texts, Warnings]:
         predictions, warnings = model.engine.predict(batch, keep, partial(self.monitor.read, model))
+        self.check_reply(model, len(batch), budgets.warnings_size(warnings))
         self.monitor.answered(model.name, "predict", len(batch), warnings)
         if self.decisions:
             self.decisions.predicted(model, predictions, warnings, keep)

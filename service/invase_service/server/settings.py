@@ -39,10 +39,18 @@ class Settings(BaseSettings):
     """The most pictures in a request."""
     max_text_length: int = Field(default=1000, ge=1)
     """The most characters in a category that the model does not know."""
+    max_picture_bytes: int = Field(default=256 << 20, ge=1)
+    """The most memory that decoding one picture may take."""
+    max_reply_bytes: int = Field(default=32 << 20, ge=1)
+    """The largest reply, as estimated before it is written."""
+    max_held_bytes: int = Field(default=96 << 20, ge=1)
+    """The most bytes of bodies that a worker holds at once, and as many of unread replies."""
+    max_connections: int = Field(default=2048, ge=1)
+    """The most connections to a worker. A new one then replaces the one silent for longest."""
     max_in_flight: int = Field(default=128, ge=1)
     """The most requests that a worker holds at once. Batches and pictures get a quarter each."""
     body_timeout: float = Field(default=30, gt=0)
-    """Seconds to wait for the whole of a request's body."""
+    """Seconds that a caller gets to send a request's head, to send its body, or to read a reply."""
     reload_interval: float = Field(default=2, gt=0)
     """Seconds between looks at the models' folder."""
     cached_versions: int = Field(default=4, ge=1)
@@ -55,6 +63,10 @@ class Settings(BaseSettings):
     """Seconds to go on taking requests after SIGTERM, while a load balancer catches up."""
     shutdown_timeout: int = Field(default=20, ge=1)
     """Seconds that requests in flight then get to finish."""
+
+    @property
+    def queue_places(self) -> int:
+        return max(1, self.max_in_flight // 4)
 
     @property
     def threads_per_worker(self) -> int:

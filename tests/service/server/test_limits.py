@@ -1,7 +1,10 @@
 import json
+import os
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from tests.support import PENGUIN, serving, wait_for
@@ -22,7 +25,7 @@ def tight():
 
 
 def begin_request(server):
-    """A request that holds a place: the server asks for a body only once it has admitted it."""
+    """A request whose body the server has asked for, and has begun to get."""
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
     connection.sendall(HEAD)
     assert connection.recv(len(CONTINUE)) == CONTINUE
@@ -62,21 +65,24 @@ def test_text_length(tight):
     assert tight.explain(PENGUIN | {"island": "x" * 31}).status_code == 422
 
 
-def test_a_body_that_stalls_gives_up_its_place(tight):
-    assert status_of(begin_request(tight)) == 408
+def test_a_body_that_stalls_keeps_nobody_out_and_is_timed_out(tight):
+    with begin_request(tight) as stalled:
+        assert tight.explain(PENGUIN).status_code == 200
+        reply = stalled.makefile("rb").read()
+    assert reply.startswith(b"HTTP/1.1 408")
+    assert b"connection: close" in reply
+
+
+def test_work_in_flight(tight):
+    held = [begin_request(tight) for _ in range(2)]
+    # Both bodies then end in one turn of the server's loop.
+    tight.process.send_signal(signal.SIGSTOP)
+    os.waitpid(tight.process.pid, os.WUNTRACED)
+    for connection in held:
+        connection.sendall(BODY[10:])
+    tight.process.send_signal(signal.SIGCONT)
+    assert sorted(map(status_of, held)) == [200, 503]
     assert tight.explain(PENGUIN).status_code == 200
-
-
-def test_work_in_flight():
-    with serving("--max-in-flight", 4) as server:
-        held = [begin_request(server) for _ in range(4)]
-        refusal = server.explain(PENGUIN)
-        assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
-        assert server.get("/health/ready").status_code == 200
-        for connection in held:
-            connection.sendall(BODY[10:])
-            assert status_of(connection) == 200
-        assert server.explain(PENGUIN).status_code == 200
 
 
 def test_ten_times_its_capacity_is_shed_and_it_recovers():
@@ -98,3 +104,20 @@ def test_sigterm_finishes_requests_in_flight_within_a_limit(workers):
         assert status_of(finishing) == 200
         server.process.wait(15)
         stuck.close()
+
+
+def test_workers_stop_when_their_parent_is_killed():
+    with serving("--workers", 2) as server:
+        children = psutil.Process(server.process.pid).children()
+        server.process.kill()
+
+        def has_ended(child):
+            try:
+                return child.status() == psutil.STATUS_ZOMBIE
+            except psutil.NoSuchProcess:
+                return True
+
+        assert len(children) >= 2
+        wait_for(lambda: all(map(has_ended, children)))
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", server.port))

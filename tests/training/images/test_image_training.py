@@ -115,7 +115,7 @@ def test_exif_rotation_is_honoured_and_boxes_are_upright(model):
 )
 def test_every_mode_becomes_the_colour_it_shows(mode, colour, form, expected):
     opened = pictures.open_picture(encoded(Image.new(mode, (300, 9), colour), form), LAYOUT)
-    patches = pictures.cut(pictures.upright_rgb(opened), LAYOUT)
+    patches, _ = pictures.cut(opened, LAYOUT)
     assert abs(patches.astype(int) - expected).max() <= 3
 
 

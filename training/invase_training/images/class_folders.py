@@ -88,8 +88,7 @@ def read_pictures(listing: Listing, layout: ImageLayout, seed: int) -> tuple[Pic
     readable = np.ones(len(files), dtype=bool)
     for index, (path, _) in enumerate(track(files, "Reading pictures")):
         try:
-            picture = pictures.upright_rgb(pictures.open_picture(path, layout))
-            patches[index] = pictures.cut(picture, layout)
+            patches[index], _ = pictures.cut(pictures.open_picture(path, layout), layout)
         except pictures.BadPicture as error:
             say(f"Skipped {printable(str(path), 200)}: {error}.")
             readable[index] = False

@@ -12,6 +12,7 @@ from invase_service.core.networks import Encoded, Floats, Indices, Inputs, Mask
 from invase_service.core.notices import Warnings
 from invase_service.core.session import Session
 from invase_service.core.shapley import Coalition, shapley_values
+from invase_service.core.stopping import stop_if_abandoned
 from invase_service.errors import Fault, InvalidInput
 from invase_service.files.streaming import Part
 from invase_service.inputs.images import pictures
@@ -33,6 +34,7 @@ class ImageInput(InputKind):
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
         self.layout = pictures.ImageLayout.model_validate(manifest.input.layout)
         self.example = {"image": pictures.example_picture()}
+        self._max_bytes = limits.max_picture_bytes
         self._backbone = Session(files["backbone.onnx"], limits.threads)
         self._selector = Session(files["selector.onnx"])
         self._predictor = Session(files["predictor.onnx"])
@@ -46,11 +48,13 @@ class ImageInput(InputKind):
         try:
             # Every header is checked before any picture is decoded.
             for row in range(len(values)):
-                pictures.open_picture(values[row], layout)
+                pictures.open_picture(values[row], layout, self._max_bytes)
             for row in range(len(values)):
-                picture = pictures.upright_rgb(pictures.open_picture(values[row], layout))
-                patches[row] = pictures.cut(picture, layout)
-                boxes.append(pictures.boxes(picture.size, layout.grid))
+                stop_if_abandoned()
+                patches[row], found = pictures.cut(
+                    pictures.open_picture(values[row], layout), layout
+                )
+                boxes.append(found)
         except pictures.BadPicture as error:
             raise InvalidInput([Fault(("instances", row, "image"), str(error))]) from None
         return Encoded(

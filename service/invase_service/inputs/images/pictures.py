@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
+from PIL.JpegImagePlugin import JpegImageFile
 from pydantic import Field
 
 from invase_service.bundle.audit import Record
@@ -27,6 +28,11 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SWAPS_SIDES = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
+_REVERSES_COLUMNS = {_TURNS[orientation] for orientation in (2, 3, 7, 8)}
+_REVERSES_ROWS = {_TURNS[orientation] for orientation in (3, 4, 6, 7)}
+
+Box = tuple[int, int, int, int]
 
 
 class ImageLayout(Record):
@@ -45,7 +51,7 @@ class BadPicture(ValueError):
     """Says what is wrong, as a sentence about "the image"."""
 
 
-def open_picture(value: Any, layout: ImageLayout) -> Image.Image:
+def open_picture(value: Any, layout: ImageLayout, max_bytes: int | None = None) -> Image.Image:
     """From base64, a file's bytes or a `Path`. Only the header is read, so this is quick.
 
     Text is never taken for a path or a URL.
@@ -66,18 +72,88 @@ def open_picture(value: Any, layout: ImageLayout) -> Image.Image:
         raise BadPicture(f"the image is {width}×{height}, over the limit of {MAX_PIXELS:,} pixels")
     if min(width, height) < layout.grid:
         raise BadPicture(f"the image is {width}×{height}; each side needs {layout.grid} pixels")
+    if max_bytes is not None and (size := decoding_size(picture)) > max_bytes:
+        raise BadPicture(
+            f"the image is {width}×{height}, which as this kind of {picture.format} takes {size:,} "
+            f"bytes to decode, over the limit of {max_bytes:,}; send a smaller one"
+        )
     return picture
 
 
+def decoding_size(picture: Image.Image) -> int:
+    """Roughly the bytes of memory that a picture takes to decode, just after it was opened."""
+    width, height = picture.size
+    per_pixel = 4.0 if len(picture.getbands()) > 1 or picture.mode == "I" else 2.0
+    if picture.format == "WEBP":
+        # Its decoder keeps two canvases, and hands over a copy.
+        per_pixel *= 4
+    elif isinstance(picture, JpegImageFile) and _has_several_scans(picture):
+        # All its coefficients are kept until the last scan, in two bytes each.
+        samples = [across * down for _, across, down, _ in picture.layer]
+        per_pixel += 2 * sum(samples) / max(*samples, 1)
+    # Each row has a pointer, and decoding and resizing keep whole rows.
+    return int(width * height * per_pixel) + 64 * max(width, height)
+
+
+def _has_several_scans(picture: JpegImageFile) -> bool:
+    """Pillow stops reading after the first scan's header, which is short if it omits a colour."""
+    assert picture.fp
+    length = 8 + 2 * picture.layers
+    picture.fp.seek(-length, os.SEEK_CUR)
+    return picture.fp.read(length)[:2] != b"\xff\xda" or "progressive" in picture.info
+
+
 def upright_rgb(picture: Image.Image) -> Image.Image:
-    """Decodes it. Every step treats each pixel alone, and transparency shows as white."""
+    """Decodes all of it at once."""
+    stored_as = _decode(picture)
+    return _as_shown(picture, _turn(picture), stored_as)
+
+
+def cut(picture: Image.Image, layout: ImageLayout) -> tuple[NDArray[np.uint8], list[Box]]:
+    """Decodes it into [patches, side, side, 3], and gives their boxes in the upright picture.
+
+    Each patch is cropped first, so no neighbour bleeds in and the whole is never copied.
+    """
+    stored_as, turn = _decode(picture), _turn(picture)
+    width, height = picture.size
+    upright = boxes((height, width) if turn in _SWAPS_SIDES else (width, height), layout.grid)
+    crops = (picture.crop(_as_stored(box, turn, width, height)) for box in upright)
+    side = (layout.patch_pixels, layout.patch_pixels)
+    patches = [
+        np.asarray(_as_shown(crop, turn, stored_as).resize(side, Image.Resampling.BICUBIC))
+        for crop in crops
+    ]
+    return np.stack(patches), upright
+
+
+def _decode(picture: Image.Image) -> Any:
+    """Gives the form in which the file stored its pixels, which decoding forgets."""
     stored_as = next((tile.args for tile in getattr(picture, "tile", ())), None)
     try:
         picture.load()
+    except MemoryError:
+        raise
     # Pillow's decoders raise many kinds of error on damaged files.
     except Exception:
         raise BadPicture("the image is damaged or cut short") from None
-    if (turn := _turn(picture)) is not None:
+    return stored_as
+
+
+def _as_stored(box: Box, turn: Image.Transpose | None, width: int, height: int) -> Box:
+    """Where a box of the upright picture lies in the stored one, which has this size."""
+    left, top, right, bottom = box
+    if turn in _SWAPS_SIDES:
+        left, top, right, bottom = top, left, bottom, right
+    if turn in _REVERSES_COLUMNS:
+        left, right = width - right, width - left
+    if turn in _REVERSES_ROWS:
+        top, bottom = height - bottom, height - top
+    return left, top, right, bottom
+
+
+def _as_shown(picture: Image.Image, turn: Image.Transpose | None, stored_as: Any) -> Image.Image:
+    """Every step treats each pixel alone, and transparency shows as white."""
+    if turn is not None:
         picture = picture.transpose(turn)
     picture = _in_eight_bits(picture, stored_as)
     if not picture.has_transparency_data:
@@ -114,17 +190,10 @@ def _in_eight_bits(picture: Image.Image, stored_as: Any) -> Image.Image:
     return picture
 
 
-def boxes(size: tuple[int, int], grid: int) -> list[tuple[int, int, int, int]]:
+def boxes(size: tuple[int, int], grid: int) -> list[Box]:
     """Left, top, right and bottom of each patch, row by row. They tile the picture exactly."""
     across, down = ([side * step // grid for step in range(grid + 1)] for side in size)
     return [(x0, y0, x1, y1) for y0, y1 in pairwise(down) for x0, x1 in pairwise(across)]
-
-
-def cut(picture: Image.Image, layout: ImageLayout) -> NDArray[np.uint8]:
-    """[patches, side, side, 3]. Each is cropped and then resized, so no neighbour bleeds in."""
-    side = (layout.patch_pixels, layout.patch_pixels)
-    crops = (picture.crop(box) for box in boxes(picture.size, layout.grid))
-    return np.stack([np.asarray(crop.resize(side, Image.Resampling.BICUBIC)) for crop in crops])
 
 
 def patch_names(grid: int) -> list[str]:

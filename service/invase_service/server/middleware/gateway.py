@@ -1,6 +1,5 @@
-"""In front of every route: the key, the limits, errors, and the request's id, log and metrics."""
+"""In front of every route: the key, errors, and the request's id, log and metrics."""
 
-import asyncio
 import hashlib
 import hmac
 import os
@@ -10,6 +9,7 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from invase_service.core.stopping import Abandoned
 from invase_service.errors import InvalidInput
 from invase_service.server.logs import describe_error, log, write_line
 from invase_service.server.problems import Refusal, render, route_path
@@ -20,6 +20,8 @@ PROBES = {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"
 # These reveal no model. Anything that is not listed needs the key.
 OPEN_PAGES = {"/", "/docs", "/openapi.json"}
 OPEN_FOLDERS = ("/static/", "/docs-assets/")
+# No reply is sent. The status is for the log and the metrics, and is the one that nginx uses.
+HUNG_UP = 499
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
@@ -28,7 +30,6 @@ class Gateway:
         self.app, self.monitor, self.settings = app, service.monitor, service.settings
         key = self.settings.api_key
         self.key_digest = _digest(key.get_secret_value().strip().encode()) if key else None
-        self.in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -51,10 +52,9 @@ class Gateway:
 
         try:
             self._check_key(path, headers)
-            if scope["method"] == "POST":
-                await self._admit(scope, headers, receive, send_with_id)
-            else:
-                await self.app(scope, receive, send_with_id)
+            await self.app(scope, receive, send_with_id)
+        except Abandoned:
+            status = HUNG_UP
         except (Refusal, InvalidInput, NotAvailable) as refusal:
             await render(scope, refusal)(scope, receive, send_with_id)
         except Exception as error:
@@ -84,42 +84,6 @@ class Gateway:
             _digest(key.strip()), self.key_digest
         ):
             raise Refusal(401, "Send the service's key as 'Authorization: Bearer <key>'.")
-
-    async def _admit(
-        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send
-    ) -> None:
-        self._check_size(int(headers.get(b"content-length", 0)))
-        if self.in_flight >= self.settings.max_in_flight:
-            raise Refusal(503, "The service is at capacity. Try again shortly.")
-        self.in_flight += 1
-        try:
-            # Small requests run to their end without yielding. Let all that have arrived be
-            # counted first, or an overload would pile up unseen in the sockets.
-            await asyncio.sleep(0)
-            scope["body"] = await self._read_body(receive)
-            await self.app(scope, receive, send)
-        finally:
-            self.in_flight -= 1
-
-    async def _read_body(self, receive: Receive) -> bytes:
-        parts, size = [], 0
-        try:
-            async with asyncio.timeout(self.settings.body_timeout):
-                while True:
-                    message = await receive()
-                    if message["type"] == "http.disconnect":
-                        raise Refusal(400, "The connection closed before the body ended.")
-                    parts.append(message.get("body", b""))
-                    size += len(parts[-1])
-                    self._check_size(size)
-                    if not message.get("more_body"):
-                        return b"".join(parts)
-        except TimeoutError:
-            raise Refusal(408, "The body did not arrive in time.") from None
-
-    def _check_size(self, size: int) -> None:
-        if size > (limit := self.settings.max_body_bytes):
-            raise Refusal(413, f"The body is over the limit of {limit:,} bytes. Split the batch.")
 
 
 def _digest(key: bytes) -> bytes:

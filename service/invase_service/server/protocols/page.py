@@ -17,6 +17,7 @@ from invase_service.files.packing import unpacked
 from invase_service.files.plain_text import read_delimited
 from invase_service.files.source import ReadOptions, counted
 from invase_service.files.streaming import explain_table
+from invase_service.server import budgets
 from invase_service.server.problems import Refusal, json_response
 from invase_service.server.protocols import schemas
 from invase_service.server.protocols.native import Name, reply
@@ -75,14 +76,22 @@ async def explain_csv(request: Request, name: Name) -> Response:
     options = _options(request)
     model.engine.check(options)
     explanations: list[dict[str, Any]] = []
+    rows = extras = 0
 
     def explain(batch: Batch) -> Answers:
-        return service.explain(model, batch, options)
+        nonlocal rows, extras
+        answers = service.explain(model, batch, options)
+        rows, extras = rows + len(batch), extras + budgets.extras_size(answers)
+        service.check_reply(model, rows, extras)
+        return answers
 
     def work() -> Response:
         reading = ReadOptions(encoding=_charset(request))
         try:
             content = unpacked(request.scope["body"], service.settings.max_body_bytes)
+            with content.open() as file:
+                size = budgets.parsed_size(file.read(), budgets.CSV_MARKS)
+            budgets.check_parsed_size(size, service.settings.max_body_bytes)
             source = read_delimited(content.open, model.engine.names, reading)
             # Every row is counted before any is explained, so that a refusal is quick.
             source.chunks = iter(list(counted(source, partial(service.check_count, model))))

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from invase_service.inputs.images.pictures import ImageLayout, open_picture, upright_rgb
+from invase_service.inputs.images.pictures import (
+    BadPicture,
+    ImageLayout,
+    boxes,
+    cut,
+    open_picture,
+    upright_rgb,
+)
 
 LAYOUT = ImageLayout(grid=1, patch_pixels=1, width=1, backbone="none")
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 255, (8, 16, 3), dtype=np.uint8))
@@ -29,11 +36,20 @@ def pixels(content):
     return np.asarray(upright_rgb(open_picture(content, LAYOUT))).tolist()
 
 
+def assert_cut_as_if_whole(content, grid):
+    layout = LAYOUT.model_copy(update={"grid": grid, "patch_pixels": 4})
+    whole = upright_rgb(open_picture(content, layout))
+    patches, places = cut(open_picture(content, layout), layout)
+    assert places == boxes(whole.size, grid)
+    assert np.array_equal(patches, [np.asarray(whole.crop(box).resize((4, 4))) for box in places])
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_picture_is_turned_as_pillow_turns_it(orientation):
     content = saved("JPEG", exif((ORIENTATION, SHORT, 1, bytes([orientation]))))
     expected = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
     assert pixels(content) == np.asarray(expected).tolist()
+    assert_cut_as_if_whole(content, 3)
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
@@ -75,3 +91,23 @@ def test_transparency_shows_as_white_at_every_depth(depth, colours, row, clear):
     ]
     framed = [(len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks]
     assert pixels(b"\x89PNG\r\n\x1a\n" + b"".join(framed)) == [[[255] * 3, [0x55] * 3]]
+    assert_cut_as_if_whole(b"\x89PNG\r\n\x1a\n" + b"".join(framed), 1)
+
+
+@pytest.mark.parametrize(
+    ("form", "options", "fits"),
+    [
+        ("PNG", {}, True),
+        ("JPEG", {}, True),
+        ("JPEG", {"progressive": True}, False),
+        ("WEBP", {}, False),
+    ],
+)
+def test_the_limit_on_memory_goes_by_how_a_format_is_decoded(form, options, fits):
+    file = io.BytesIO()
+    NOISE.resize((200, 200)).save(file, form, **options)
+    if fits:
+        assert cut(open_picture(file.getvalue(), LAYOUT, 200_000), LAYOUT)[1] == [(0, 0, 200, 200)]
+    else:
+        with pytest.raises(BadPicture, match="over the limit of 200,000"):
+            open_picture(file.getvalue(), LAYOUT, 200_000)

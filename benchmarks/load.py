@@ -1,0 +1,315 @@
+"""Heavy loads on one worker that has one core and 1 GiB. Writes tables in docs/benchmarks.md.
+
+Needs Linux, wrk and two cores. The cap is RLIMIT_DATA, which needs no privileges.
+"""
+
+import asyncio
+import base64
+import gzip
+import http.client
+import io
+import json
+import multiprocessing
+import re
+import resource
+import shutil
+import socket
+import subprocess
+import time
+from collections import Counter
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+import suite
+from harness import INVASE, ROOT, argument_parser, run_jobs, write_table
+from invase_training import train
+
+CAP, SECONDS, PORT = 1 << 30, 5, 8741
+ADDRESS = ("127.0.0.1", PORT)
+HEALTH = b"GET /health/live HTTP/1.1\r\nHost: load\r\n\r\n"
+WIDE = [f"f{column}" for column in range(120)]
+
+
+def post(body, path="/explain", header=""):
+    body = body if isinstance(body, bytes) else json.dumps(body, separators=(",", ":")).encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: load\r\n{header}Content-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
+
+
+def picture(mode, side, form, **options):
+    file = io.BytesIO()
+    Image.new(mode, (side, side), "teal").save(file, form, **options)
+    instance = {"image": base64.b64encode(file.getvalue()).decode()}
+    return post({"model": "image", "instances": [instance]})
+
+
+async def exchange(reader, writer, request):
+    writer.write(request)
+    head = await reader.readuntil(b"\r\n\r\n")
+    await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+    return head[9:12].decode()
+
+
+async def repeating(request, statuses):
+    """Sends it again as soon as it is answered, whatever the answer."""
+    reader, writer = await asyncio.open_connection(*ADDRESS, limit=1 << 20)
+    try:
+        while True:
+            statuses[await exchange(reader, writer, request)] += 1
+    finally:
+        writer.transport.abort()
+
+
+async def stalling(request, _):
+    """Sends it, and then neither sends nor reads."""
+    with socket.socket() as connection:
+        connection.setblocking(False)
+        await asyncio.get_running_loop().sock_connect(connection, ADDRESS)
+        await asyncio.get_running_loop().sock_sendall(connection, request)
+        await asyncio.Event().wait()
+
+
+async def leaving(request, _):
+    """Hangs up before the answer, again and again."""
+    while True:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stalling(request, _), 0.3)
+
+
+async def flooding(connections, bodies, statuses):
+    """Python could not send single rows as fast as the server answers them."""
+    script, url = Path(__file__).with_name("bodies.lua"), f"http://127.0.0.1:{PORT}/explain"
+    command = f"wrk -t1 -c{connections} -d{SECONDS - 1} --timeout 30 -s".split()
+    wrk = await asyncio.create_subprocess_exec(
+        *command, script, url, "--", bodies, stdout=subprocess.PIPE
+    )
+    output = (await wrk.communicate())[0].decode()
+    refused = int(found[1]) if (found := re.search(r"3xx responses: (\d+)", output)) else 0
+    statuses["200"] += json.loads(output.splitlines()[-1])["requests"] - refused
+    statuses["503"] += refused
+
+
+def loads(rows, folder):
+    """Each load's callers, and a single row's request."""
+
+    def adult(*instances, **options):
+        return {"model": "adult", "instances": instances, **options}
+
+    def callers(count, request, manner=repeating):
+        return [partial(manner, request)] * count
+
+    row, batch = rows[0], (rows * 2)[:10_000]
+    (folder / "rows").write_text("\n".join(json.dumps(adult(row)) for row in rows[:1000]))
+    largest, reasons = post(adult(*batch)), post(adult(*batch, reasons=True))
+    wide = np.random.default_rng(0).normal(size=(10_000, len(WIDE))).round(2).tolist()
+    wide = post({"model": "wide", "instances": [dict(zip(WIDE, r, strict=True)) for r in wide]})
+    keys = post(adult(row | dict.fromkeys(map(str, range(1_000_000)), 0)))
+    nested = post(adult(row | {"extra": [[[]]] * 1_200_000}))
+    misspelt = {f"{name}_{n}": 0 for name in row for n in range(15)}
+    padded = gzip.compress(json.dumps(adult(row)).encode().ljust(16 << 20))
+    pictures = [
+        picture("RGBA", 7000, "PNG"),
+        picture("RGB", 5100, "JPEG", progressive=True, subsampling=0),
+        picture("RGB", 4000, "WEBP", method=0),
+    ]
+    each = {
+        "1,280 callers of single rows": [partial(flooding, 1280, folder / "rows")],
+        "4 callers of a row with a million unknown keys": callers(4, keys),
+        "4 callers of a row with 2.4 million nested lists": callers(4, nested),
+        "128 callers of a row with misspelt keys": callers(128, post(adult(misspelt))),
+        "6 callers of the largest PNG, JPEG and WebP": [
+            caller for request in pictures for caller in callers(2, request)
+        ],
+        "64 callers of 10,000 rows with reasons": callers(64, reasons),
+        "32 callers of 10,000 rows of 120 features": callers(32, wide),
+        "32 callers of gzip that unpacks to 16 MiB": callers(
+            32, post(padded, header="Content-Encoding: gzip\r\n")
+        ),
+        "256 callers who stop after a byte of the body": callers(256, post(b"{}")[:-1], stalling),
+        "3,000 silent connections": callers(3000, b"", stalling),
+        "32 callers who never read 10,000 answers": callers(32, largest, stalling),
+        "16 callers who hang up on 10,000 rows": callers(16, reasons, leaving),
+    }
+    # Without the silent ones, which would only push the others past the limit on connections.
+    together = [c for name, some in each.items() if "silent" not in name for c in some]
+    return {
+        "None": [],
+        "2 callers of 10,000 rows": callers(2, largest),
+        **each,
+        "All of these but the silent ones": together,
+    }, post(adult(row))
+
+
+def clocks(server):
+    """The time, and the server's CPU time, in milliseconds."""
+    try:
+        # Linux's id for the CPU clock of a process.
+        used = time.clock_gettime(~server.pid << 3 | 2)
+    except OSError:
+        used = np.nan
+    return 1000 * np.array([time.perf_counter(), used])
+
+
+def probe(server, request, reconnects, pause, stop, results):
+    """Times a request over and over, in a process of its own so that only the server is timed."""
+    times, failures, connection = [], 0, None
+    while not stop.wait(pause):
+        start = clocks(server)
+        try:
+            connection = connection or socket.create_connection(ADDRESS, timeout=20)
+            connection.sendall(request)
+            reply = http.client.HTTPResponse(connection)
+            reply.begin()
+            reply.read()
+            failures += reply.status != 200
+            is_open = not reconnects
+        except (OSError, http.client.HTTPException):
+            failures, is_open = failures + 1, False
+        times.append(clocks(server) - start)
+        if connection and not is_open:
+            connection = connection.close()
+    results.send({"times": times, "failures": failures})
+
+
+@contextmanager
+def probing(server, request, reconnects, pause):
+    stop, (ours, theirs), found = multiprocessing.Event(), multiprocessing.Pipe(), {}
+    arguments = (server, request, reconnects, pause, stop, theirs)
+    process = multiprocessing.Process(target=probe, args=arguments)
+    process.start()
+    try:
+        yield found
+    finally:
+        stop.set()
+        found |= ours.recv()
+        process.join()
+
+
+@contextmanager
+def capped_server(models):
+    command = ["taskset", "-c", 0, "prlimit", f"--data={CAP}", INVASE, "serve", models]
+    with (
+        (models.parent / "server.log").open("a") as log,
+        subprocess.Popen([*map(str, command), "--port", str(PORT)], stderr=log) as server,
+    ):
+        try:
+            while server.poll() is None:
+                with suppress(OSError), socket.create_connection(ADDRESS):
+                    break
+                time.sleep(0.1)
+            else:
+                raise SystemExit(f"The server did not start. See {log.name}.")
+            yield server
+        finally:
+            server.kill()
+
+
+def socket_bytes():
+    """What the kernel holds for the server's side of its connections."""
+    lines = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    queues = [fields[4] for fields in lines if fields[1].endswith(f":{PORT:04X}")]
+    return sum(int(size, 16) for queue in queues for size in queue.split(":"))
+
+
+async def apply(callers, seconds):
+    """The statuses that the callers got, and the most that the sockets held meanwhile."""
+    statuses, sockets, end = Counter(), 0, time.monotonic() + seconds
+    tasks = [asyncio.create_task(caller(statuses)) for caller in callers]
+    while time.monotonic() < end:
+        await asyncio.sleep(0.5)
+        sockets = max(sockets, socket_bytes())
+    for task in tasks:
+        if task.get_coro().__name__ != "flooding":
+            task.cancel()
+    for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+        statuses["dropped"] += isinstance(outcome, Exception)
+    return +statuses, sockets
+
+
+def measure(server, callers, single, seconds):
+    process = Path(f"/proc/{server.pid}")
+    # This resets the kernel's record of the peak.
+    (process / "clear_refs").write_text("5")
+    with (
+        probing(server, HEALTH, True, 0.05) as health,
+        probing(server, single, False, 0.01) as singles,
+    ):
+        statuses, sockets = asyncio.run(apply(callers, seconds))
+    time.sleep(1)
+    peak = re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())
+    return {
+        "died": server.poll() is not None,
+        "peak": int(peak[1]) / 1024 if peak else None,
+        "sockets": sockets / 2**20,
+        "health": np.nanmax(health["times"], 0).round().tolist(),
+        "health failures": health["failures"],
+        "single": np.nanquantile(singles["times"], 0.99, 0).round().tolist(),
+        "single failures": singles["failures"],
+        "statuses": statuses,
+    }
+
+
+def adult(data, folder):
+    return suite.load(data, "adult").train(folder).version
+
+
+def wide(folder):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, len(WIDE))), columns=WIDE)
+    return train(frame.assign(y=frame.f0 > frame.f1), target="y", out=folder, effort=0.1).version
+
+
+def load(data, pattern, folder):
+    """One server takes all the loads in turn, so what one leaves behind counts in the next."""
+    models = folder / "models"
+    image = ROOT / "tests/fixtures/format-2/image"
+    for source in (folder.parent / "adult", folder.parent / "wide", image):
+        shutil.copytree(source, models / source.name, dirs_exist_ok=True)
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    rows = json.loads(suite.load(data, "adult").test.to_json(orient="records"))
+    each, single = loads(rows, folder)
+    waiting, results = [name for name in each if re.search(pattern, name)], {}
+    while waiting:
+        with capped_server(models) as server:
+            while waiting and server.poll() is None:
+                name = waiting.pop(0)
+                seconds = SECONDS * (4 if name.startswith(("All", "2 ")) else 1)
+                results[name] = measure(server, each[name], single, seconds)
+                print(name, results[name], flush=True)
+    return results
+
+
+def report(results):
+    def timing(result, key):
+        failed = result[f"{key} failures"]
+        return "{:,.0f} ({:,.0f})".format(*result[key]) + f", {failed} failed" * bool(failed)
+
+    rows = [
+        [
+            name,
+            "died" if r["died"] else f"{r['peak']:.0f} + {r['sockets']:.0f}",
+            timing(r, "health"),
+            timing(r, "single"),
+            "; ".join(f"{status}: {count:,}" for status, count in sorted(r["statuses"].items())),
+        ]
+        for name, r in results.items()
+    ]
+    header = ["Load", "Peak, MiB", "Slowest health check, ms", "A single row's p99, ms", "Replies"]
+    write_table("benchmarks.md", "load", header, rows)
+
+
+if __name__ == "__main__":
+    parser = argument_parser(__doc__)
+    parser.add_argument("--loads", default="", help="a pattern: apply just these, and save nothing")
+    arguments = parser.parse_args()
+    run_jobs({"adult": partial(adult, arguments.data), "wide": wide}, arguments)
+    job = partial(load, arguments.data, arguments.loads)
+    if arguments.loads:
+        job(arguments.work / "load")
+    elif results := run_jobs({"load": job}, arguments):
+        report(results["load"])

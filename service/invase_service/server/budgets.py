@@ -1,0 +1,95 @@
+"""What requests take of a worker's memory, and the limits on that."""
+
+import numpy as np
+
+from invase_service.bundle.manifest import Manifest
+from invase_service.core.answers import Answers
+from invase_service.core.notices import Warnings
+from invase_service.server.problems import Refusal
+
+# A body or reply this small is never counted. The limit on connections bounds them all.
+FREE_BYTES = 16 << 10
+# A quarter of each budget is kept for those up to this size.
+MODEST_BYTES = 1 << 20
+# Roughly the memory of the Python object that each mark announces. A text has two quotes.
+JSON_MARKS = {",": 32, ":": 24, '"': 28, "[": 90, "{": 200}
+CSV_MARKS = dict.fromkeys(",;\t|\n", 64)
+# A parsed body may take this many times the largest body's size, and always the default's.
+PARSED_RATIO, ALWAYS_PARSED = 16, 256 << 20
+# Roughly the bytes in a reply of a row's fixed parts, a number under its key, and a sentence.
+ROW_BYTES, NUMBER_BYTES, SENTENCE_BYTES = 200, 14, 150
+
+
+class Budget:
+    """Bytes that all requests share."""
+
+    def __init__(self, limit: int, contents: str) -> None:
+        self.limit, self.contents, self.used = limit, contents, 0
+
+
+class Share:
+    """One request's part of a budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._size = budget, 0
+
+    def check(self, size: int) -> None:
+        """Refuses a size for which there is no room now. One request alone always has room."""
+        budget = self._budget
+        others = budget.used - self._size
+        room = budget.limit if size <= MODEST_BYTES else budget.limit * 3 // 4
+        if size > FREE_BYTES and others and others + size > room:
+            raise Refusal(503, f"The service holds too many {budget.contents}. Try again shortly.")
+
+    def hold(self, size: int) -> None:
+        self.check(size)
+        self._resize(size if size > FREE_BYTES else 0)
+
+    def release(self) -> None:
+        self._resize(0)
+
+    def _resize(self, size: int) -> None:
+        self._budget.used += size - self._size
+        self._size = size
+
+
+def parsed_size(content: bytes, marks: dict[str, int]) -> int:
+    """An estimate of what parsing adds to the text's own size, made without parsing."""
+    codes = np.frombuffer(content, np.uint8)
+    size = sum(cost * int(np.count_nonzero(codes == ord(mark))) for mark, cost in marks.items())
+    # One emoji makes Python keep four bytes for every character of its text.
+    may_widen = not content.isascii() or (b"\\" in content and b"\\u" in content)
+    return size + 3 * len(content) * may_widen
+
+
+def check_parsed_size(size: int, max_body_bytes: int) -> None:
+    if size > (limit := max(ALWAYS_PARSED, PARSED_RATIO * max_body_bytes)):
+        raise Refusal(
+            413,
+            f"The body holds so many values that reading it would take over {limit:,} bytes. "
+            "Split the batch, or leave out what the model does not use.",
+        )
+
+
+def row_size(manifest: Manifest) -> int:
+    """An estimate of one row's explanation as JSON, without what `extras_size` counts."""
+    keys = [*manifest.feature_names, *map(str, manifest.target.classes * 2)]
+    return ROW_BYTES + NUMBER_BYTES * len(keys) + sum(map(len, keys))
+
+
+def extras_size(answers: Answers) -> int:
+    """The parts of a reply whose size is not known until the networks have run."""
+    each = SENTENCE_BYTES * (answers.reasons is not None)
+    each += 3 * NUMBER_BYTES * (answers.contributions is not None)
+    return warnings_size(answers.warnings) + (each and each * int(answers.selected.sum()))
+
+
+def warnings_size(warnings: Warnings) -> int:
+    return SENTENCE_BYTES * sum(map(len, warnings.values()))
+
+
+def check_reply_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise Refusal(
+            413, f"The reply would be over the limit of {limit:,} bytes. Split the batch."
+        )

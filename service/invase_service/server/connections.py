@@ -1,0 +1,121 @@
+"""The limits on connections that uvicorn lacks: on their number, their heads, and stalling."""
+
+import asyncio
+import socket
+from collections import OrderedDict
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from invase_service.server.settings import Settings
+
+MAX_HEAD_BYTES, MAX_HEADERS = 64 << 10, 100
+# Requests that a caller may send ahead of their replies.
+MAX_PIPELINED = 16
+# The kernel's buffers count toward a container's memory too, and would grow to megabytes each.
+UNREAD_BYTES, UNSENT_BYTES = 256 << 10, 128 << 10
+WATCH_SECONDS = 1
+
+
+class Connection(HttpToolsProtocol):
+    # A worker's connections, starting with the one that has been silent longest.
+    _by_silence: OrderedDict["Connection", None] = OrderedDict()
+
+    def __init__(self, settings: Settings, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._settings = settings
+        # Bytes since the last head or piece of a body ended.
+        self._head_bytes = 0
+        self._is_in_head = False
+        self._stall: tuple[str | None, int] = None, 0
+        self._stalled_since, self._requests = 0.0, 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        own = transport.get_extra_info("socket")
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, UNREAD_BYTES)
+        if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+            own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
+        self._by_silence[self] = None
+        self._watch()
+        if len(self._by_silence) > self._settings.max_connections:
+            # The newcomer may be a health check. It comes last, and so goes only if all are busy.
+            next(other for other in self._by_silence if other._awaited())._drop()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._by_silence.pop(self, None)
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._by_silence.move_to_end(self)
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if (
+            self._is_in_head and len(self.headers) > MAX_HEADERS
+        ) or self._head_bytes > MAX_HEAD_BYTES:
+            self._refuse_head()
+
+    def on_message_begin(self) -> None:
+        self._is_in_head = True
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        if len(self.pipeline) >= MAX_PIPELINED:
+            self._drop()
+        elif len(self.headers) > MAX_HEADERS or (
+            self._head_bytes > MAX_HEAD_BYTES
+            and len(self.url) + sum(len(n) + len(v) for n, v in self.headers) > MAX_HEAD_BYTES
+        ):
+            self._refuse_head()
+        if self.transport.is_closing():
+            raise ConnectionAbortedError  # It stops the parser.
+        self._head_bytes, self._is_in_head = 0, False
+        self._requests += 1
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        if self.cycle.response_complete:
+            # What was read of a refused body would stay until the next request.
+            self.cycle.body.clear()
+        super().on_response_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        if not self.transport.is_closing():
+            super().send_400_response(msg)
+
+    def _refuse_head(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(
+                STATUS_LINE[431] + b"content-length: 0\r\nconnection: close\r\n\r\n"
+            )
+            self.transport.close()
+
+    def _awaited(self) -> str | None:
+        """What the caller has yet to do, or None while it is the service's turn."""
+        if self.transport.get_write_buffer_size():
+            return "read"
+        if self.cycle is None or self.cycle.response_complete:
+            return "finish" if self._is_in_head else "begin"
+        return "send" if self.cycle.more_body else None
+
+    def _watch(self) -> None:
+        awaited, now = self._awaited(), self.loop.time()
+        if (awaited, self._requests) != self._stall:
+            self._stall, self._stalled_since = (awaited, self._requests), now
+        self._timer = self.loop.call_later(WATCH_SECONDS, self._watch)
+        # A body that stalls is answered with a 408, by whoever reads it.
+        if awaited and awaited != "send":
+            settings = self._settings
+            limit = settings.keep_alive if awaited == "begin" else settings.body_timeout
+            if now - self._stalled_since >= limit:
+                self._drop()
+
+    def _drop(self) -> None:
+        self._by_silence.pop(self, None)
+        # To close would be to wait for the caller to read.
+        self.transport.abort()

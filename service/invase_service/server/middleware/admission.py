@@ -1,0 +1,118 @@
+"""Which requests a worker takes on, and when each may start."""
+
+import asyncio
+import time
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from invase_service.server import budgets
+from invase_service.server.budgets import Budget, Share
+from invase_service.server.callers import Caller, current_caller
+from invase_service.server.lanes import INLINE_BYTES, Turns
+from invase_service.server.middleware.bodies import BodyReader, Headers, is_gzip
+from invase_service.server.middleware.gateway import PROBES
+from invase_service.server.problems import Refusal, route_path
+from invase_service.server.settings import Settings
+
+# A body that would take more than this once parsed waits as bytes, and is parsed in its turn.
+BULKY_BYTES = 1 << 20
+# How long requests may keep the event loop before it looks at its sockets again.
+SLICE_SECONDS = 0.01
+# A caller who tries again at once would otherwise keep the worker busy with refusing.
+REFUSAL_SECONDS = 0.5
+
+
+class Admission:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self.app, self.settings = app, settings
+        self.in_flight = 0
+        self.bodies = Budget(settings.max_held_bytes, "requests")
+        self.reader, self.pacer = BodyReader(settings), Pacer()
+        self.bulky = Turns("large batches", settings.queue_places)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST":
+            # A request can inherit the context of the one before it on its connection.
+            current_caller.set(None)
+            if scope["type"] == "http" and route_path(scope) not in PROBES:
+                await self.pacer.wait()
+            await self.app(scope, receive, send)
+            return
+        share = Share(self.bodies)
+        try:
+            try:
+                await self._admit(scope, receive, send, share)
+            finally:
+                # The server keeps the scope for as long as the connection is idle.
+                scope.pop("body", None)
+                share.release()
+        except Refusal as refusal:
+            # Its frames hold the body, parsed or not.
+            refusal.__traceback__ = refusal.__context__ = None
+            if refusal.status_code == 503:
+                await asyncio.sleep(REFUSAL_SECONDS)
+            raise
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send, share: Share) -> None:
+        headers = dict(scope["headers"])
+        is_packed = is_gzip(headers)
+        scope["body"] = await self.reader.read(headers, receive, share)
+        if self.in_flight >= self.settings.max_in_flight:
+            raise Refusal(503, "The service is at capacity. Try again shortly.")
+        self.in_flight += 1
+        try:
+            if is_packed:
+                scope["body"] = await self.reader.unpack(scope["body"], share)
+            # Small requests run to their end without yielding. Let all that have arrived be
+            # counted first, or an overload would pile up unseen in the sockets.
+            await asyncio.sleep(0)
+            await self.pacer.wait()
+            await self._answer(scope, headers, receive, send)
+        finally:
+            self.in_flight -= 1
+
+    async def _answer(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
+        body, size = scope["body"], 0
+        if len(body) > INLINE_BYTES:
+            size = await asyncio.to_thread(_parsed_size, scope, headers)
+        elif len(body) > budgets.FREE_BYTES:
+            size = _parsed_size(scope, headers)
+        budgets.check_parsed_size(size, self.settings.max_body_bytes)
+        is_bulky = size > BULKY_BYTES
+        caller = Caller(receive, len(body) <= INLINE_BYTES and not is_bulky)
+        token = current_caller.set(caller)
+        try:
+            if is_bulky:
+                async with self.bulky.turn(caller):
+                    await self.app(scope, receive, send)
+            else:
+                await self.app(scope, receive, send)
+        finally:
+            current_caller.reset(token)
+            caller.stop_watching()
+
+
+class Pacer:
+    """Keeps each turn of the event loop short, since a health check needs several turns."""
+
+    def __init__(self) -> None:
+        self._end: float | None = None
+
+    async def wait(self) -> None:
+        while self._end is not None and time.perf_counter() > self._end:
+            await asyncio.sleep(0)
+        if self._end is None:
+            self._end = time.perf_counter() + SLICE_SECONDS
+            asyncio.get_running_loop().call_soon(self._next_turn)
+
+    def _next_turn(self) -> None:
+        self._end = None
+
+
+def _parsed_size(scope: Scope, headers: Headers) -> int:
+    body = scope["body"]
+    # What follows the JSON in a v2 request is binary, and is not parsed.
+    length = headers.get(b"inference-header-content-length", b"")
+    if route_path(scope).startswith("/v2/") and length.isdigit() and len(length) <= 12:
+        body = body[: int(length)]
+    return budgets.parsed_size(body, budgets.JSON_MARKS)
