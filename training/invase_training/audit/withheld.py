@@ -1,5 +1,7 @@
 """How much the features that are never shown move predictions."""
 
+from typing import Any
+
 import numpy as np
 
 from invase_service.bundle.audit import Withheld
@@ -25,7 +27,7 @@ def measure_withheld(engine: Engine, held_out: HeldOut) -> Withheld | None:
     moves = abs(after - before)[np.arange(len(inputs)), answers.reasons.toward]
     changed = decide(target, before) != decide(target, after)
 
-    def mean(values: np.ndarray) -> float:
+    def mean(values: Any) -> float:
         return float(np.average(values, weights=held_out.weights))
 
     return Withheld(

@@ -43,7 +43,7 @@ class _Section(BaseModel):
 
 class FeatureWords(_Section):
     label: Words | None = None
-    special: dict[str | int | float, Words] = Field({}, max_length=MAX_SPECIAL)
+    special: dict[str | int | float, Words] = Field(default={}, max_length=MAX_SPECIAL)
     shown: bool = True
 
 
@@ -117,8 +117,8 @@ def _mistake(error: Mapping[str, Any]) -> str:
     keys = error["loc"]
     detail = f"this {_MISTAKES.get(error['type'], 'is not valid')}."
     if error["type"] == "extra_forbidden":
-        section = {"features": FeatureWords, "groups": GroupWords}.get(keys[0], Wording)
-        known = list(section.model_fields)
+        sections: dict[str, type[_Section]] = {"features": FeatureWords, "groups": GroupWords}
+        known = list(sections.get(keys[0], Wording).model_fields)
         hint = suggest(str(keys[-1]), known) or f" The keys here are {', '.join(known)}."
         detail = f"there is no such key.{hint}"
     if (
