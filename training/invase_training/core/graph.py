@@ -67,18 +67,18 @@ class Graph:
         result: str = layer.to_onnx(self, value, *more)
         return result
 
-    def loop(self, step: Callable[..., list[str]], *state: str) -> list[str]:
+    def loop(self, step: Callable[..., list[str]], most: int, *state: str) -> list[str]:
         """Repeats `step`, which takes the state and gives whether to go on, then the next state."""
         outer, self._nodes = self._nodes, []
         turn, going, *before = (f"v{next(self._values)}" for _ in range(2 + len(state)))
-        after = [self.op("Identity", value) for value in step(*before)]
+        after = step(*before)
         declare, kinds = helper.make_tensor_value_info, onnx.TensorProto
         takes = [declare(turn, kinds.INT64, []), declare(going, kinds.BOOL, [])]
-        takes += [declare(name, kinds.FLOAT, None) for name in before]
-        gives = [declare(after[0], kinds.BOOL, [])]
-        gives += [declare(name, kinds.FLOAT, None) for name in after[1:]]
+        takes += map(helper.make_empty_tensor_value_info, before)
+        gives = [*map(helper.make_empty_tensor_value_info, after)]
         body, self._nodes = helper.make_graph(self._nodes, "step", takes, gives), outer
-        return self.ops("Loop", len(state), "", torch.tensor(True), *state, body=body)
+        limits = torch.tensor(most), torch.tensor(True)
+        return self.ops("Loop", len(state), *limits, *state, body=body)
 
     def file(self, inputs: Mapping[str, Tensor], result: str) -> bytes:
         """The whole model. `inputs` are examples, whose first axis may have any length."""

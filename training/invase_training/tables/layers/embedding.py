@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING
-from invase_training.core.graph import Graph
+from invase_training.core.graph import Graph, Operand
 from invase_training.tables.layers.digits import Digits
 
 # In standard deviations. An outlier must not swamp a network's other inputs.
@@ -101,8 +101,20 @@ class Lookup(nn.Module):
         return Lookup(self.used[kept], digits.sizes.cumsum(0) - digits.sizes, vectors, digits)
 
     def to_onnx(self, graph: Graph, codes: str) -> str:
+        return self._from_table(graph, codes, self.vectors)
+
+    def terms_to_onnx(self, graph: Graph, codes: str, layer: nn.Linear) -> str:
+        """[rows, used columns, width]: what each value adds to a layer that reads all the vectors."""
+        weights = layer.weight.T.split(self.channels)
+        vectors = self.vectors.tensor_split(self.offsets[1:])
+        # onnxruntime works this table out as it loads the file, which so stays small.
+        pairs = zip(vectors, self.digits.owners, strict=True)
+        terms = [graph.op("MatMul", own, weights[owner]) for own, owner in pairs]
+        return self._from_table(graph, codes, graph.op("Concat", *terms, axis=0))
+
+    def _from_table(self, graph: Graph, codes: str, table: Operand) -> str:
         digits = graph.call(self.digits, graph.op("Gather", codes, self.used, axis=1))
-        vectors = graph.op("Gather", self.vectors, graph.op("Add", digits, self.offsets))
+        vectors = graph.op("Gather", table, graph.op("Add", digits, self.offsets))
         return self.digits.joined_to_onnx(graph, vectors)
 
 

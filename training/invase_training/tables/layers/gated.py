@@ -35,12 +35,15 @@ class GatedBody(nn.Module):
         return output
 
     def to_onnx(self, graph: Graph, inputs: str) -> str:
-        hidden = graph.call(self.first, inputs)
+        return graph.call(self.last, self.gates_to_onnx(graph, graph.call(self.first, inputs)))
+
+    def gates_to_onnx(self, graph: Graph, hidden: str) -> str:
+        """What lies between the first layer and the last."""
         for gate, value in zip(self.gates, self.values, strict=True):
             opening = graph.call(gate, hidden)
             silu = graph.op("Mul", opening, graph.op("Sigmoid", opening))
             hidden = graph.op("Add", hidden, graph.op("Mul", silu, graph.call(value, hidden)))
-        return graph.call(self.last, hidden)
+        return hidden
 
 
 class ColumnNetwork(nn.Module):

@@ -9,6 +9,7 @@ never more than the step's before. So any threshold, and any budget, keeps the f
 import math
 
 import torch
+from onnx import TensorProto
 from torch import Tensor, nn
 
 from invase_training.core.graph import Graph
@@ -75,37 +76,67 @@ class StepSelector(nn.Module):
         return chances
 
     def to_onnx(self, graph: Graph, codes: str, threshold: str) -> str:
-        """All rows take steps until the last has stopped, but a stopped row stays as it is."""
-        op, vectors = graph.op, graph.call(self.lookup, codes)
+        """`forward`, arranged so that a step does little.
 
-        def step(chances: str, shown: str, level: str, held: str, after_switch: str) -> list[str]:
-            seen = op("Flatten", op("Mul", vectors, op("Unsqueeze", shown, [2])))
-            alone, ahead = graph.ops("Split", 2, graph.call(self.body, seen), axis=1, num_outputs=2)
-            if self.commits:
-                held = op("Where", op("Greater", after_switch, 0.0), ahead, held)
-                ahead = op("Max", ahead, held)
-            worth = op("Sub", op("Max", alone, ahead), math.log(self.penalty))
-            offered = op("Mul", op("Sigmoid", worth), 1 - 2 * LEAST_PROBABILITY)
-            offered = op("Sub", op("Add", offered, LEAST_PROBABILITY), shown)
-            now = op("Min", op("Sub", level, STEP_DOWN), op("ReduceMax", offered, [1]))
-            order = op("Sub", op("Sub", worth, self.handicaps), op("Mul", shown, _NEVER))
-            if self.precedence.any():
-                repays = op("Greater", ahead, math.log(self.penalty))
-                order = op("Add", order, op("Where", repays, self.precedence, 0.0))
-            choice, goes_on = op("Hardmax", order), op("Greater", now, threshold)
-            taken = op("Mul", choice, graph.floats(goes_on))
-            if self.commits:
-                after_switch = op("MatMul", taken, self.precedence[:, None])
-            offered = op("Min", op("Add", offered, choice), now)
+        A step adds one value's term to the first layer, and a row that has stopped leaves the
+        loop. Until the end, a probability is kept as the sigmoid that it is made from.
+        """
+        op, span = graph.op, 1 - 2 * LEAST_PROBABILITY
+        terms = self.lookup.terms_to_onnx(graph, codes, self.body.first)
+        stops = op("Reshape", op("Div", op("Sub", threshold, LEAST_PROBABILITY), span), [-1])
+
+        def step(
+            worths: str, levels: str, rows: str, hidden: str, barred: str, level: str, *memory: str
+        ) -> list[str]:
+            """`worths` and `levels` hold every row, and the others only those that go on."""
+            worth, choice, remembered = self._choice_to_onnx(graph, hidden, barred, *memory)
+            best = op("Sigmoid", op("ReduceMax", worth, [1], keepdims=0))
+            level = op("Min", op("Sub", level, STEP_DOWN / span), best)
+            chosen = op("Concat", rows, choice, axis=1)
+            hidden = op("Add", hidden, op("GatherND", terms, chosen))
+            barred = op("Add", barred, op("GatherND", -_NEVER * torch.eye(self.columns), choice))
+            goes_on = op("Greater", level, op("GatherND", stops, rows))
+            going = op("Squeeze", op("NonZero", goes_on), [0])
             return [
-                op("Greater", op("ReduceMax", taken, keepdims=0), 0.0),
-                op("Add", op("Mul", chances, shown), op("Mul", offered, op("Sub", 1.0, shown))),
-                op("Add", shown, taken),
-                op("Where", goes_on, now, level),
-                held,
-                after_switch,
+                op("Cast", op("Size", going), to=TensorProto.BOOL),
+                op("ScatterND", worths, rows, worth),
+                op("ScatterND", levels, chosen, level),
+                *(op("Gather", part, going) for part in (rows, hidden, barred, level, *remembered)),
             ]
 
-        ones = op("Add", op("Mul", threshold, 0.0), 1.0)
-        zeros = op("Mul", ones, torch.zeros(self.columns))
-        return graph.loop(step, zeros, zeros, ones, zeros, ones)[0]
+        count = op("Size", stops)
+        rows = op("Unsqueeze", op("Range", torch.tensor(0), count, torch.tensor(1)), [1])
+        firsts = op("Expand", [0], op("Shape", stops))
+
+        def for_each_row(value: Tensor) -> str:
+            return op("Gather", value[None], firsts)
+
+        zeros, unset = (for_each_row(torch.full((self.columns,), value)) for value in (0.0, _NEVER))
+        level = for_each_row(torch.tensor((1 - LEAST_PROBABILITY) / span))
+        state = [zeros, unset, rows, for_each_row(self.body.first.bias), zeros, level]
+        if self.commits:
+            state += [zeros, for_each_row(torch.ones(1))]
+        worths, levels, *_ = graph.loop(step, self.columns, *state)
+        offered = op("Min", op("Sigmoid", worths), op("ReduceMin", levels, [1]))
+        chances = op("Where", op("Less", levels, unset), levels, offered)
+        return op("Add", op("Mul", chances, span), LEAST_PROBABILITY)
+
+    def _choice_to_onnx(
+        self, graph: Graph, hidden: str, barred: str, *memory: str
+    ) -> tuple[str, str, list[str]]:
+        """Each feature's worth, the one to show, and what a selector that commits must remember."""
+        op, last = graph.op, self.body.last
+        top = self.body.gates_to_onnx(graph, hidden)
+        halves = zip(last.weight.chunk(2), (last.bias - math.log(self.penalty)).chunk(2), strict=True)
+        alone, ahead = (op("Gemm", top, weight, bias, transB=1) for weight, bias in halves)
+        if self.commits:
+            held, last_precedence = memory
+            held = op("Where", op("Greater", last_precedence, 0.0), ahead, held)
+            ahead = op("Max", ahead, held)
+        order = worth = op("Add", op("Max", alone, ahead), barred)
+        if self.handicaps.any():
+            order = op("Sub", order, self.handicaps)
+        if self.precedence.any():
+            order = op("Add", order, op("Where", op("Greater", ahead, 0.0), self.precedence, 0.0))
+        choice = op("ArgMax", order, axis=1)
+        return worth, choice, [held, op("Gather", self.precedence, choice)] if self.commits else []
