@@ -87,9 +87,9 @@ def warm_up(bundle: Bundle, limits: Limits | None = None) -> Model:
             engine.batch(kind.example),
             Options(reasons=manifest.abilities.reasons, until_agreed=False),
         )
-        answers.to_json()
         if not all(np.isfinite(a).all() for a in (answers.probabilities, answers.divergence)):
             raise ValueError("its networks give values that are not finite")
+        answers.to_json()
     # onnxruntime's errors share no base class but this one.
     except Exception as error:
         place, cause = f"{bundle.name}/{bundle.version}", printable(str(error), 200)

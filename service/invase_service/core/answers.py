@@ -10,12 +10,13 @@ from invase_service.core.batch import Values
 from invase_service.core.json_texts import (
     Texts,
     of_fields,
-    of_named_numbers,
+    of_lists,
+    of_named_shares,
     of_numbers,
     of_values,
     parsed,
 )
-from invase_service.core.networks import Describe, Detail, Floats, Mask
+from invase_service.core.networks import Describe, Detail, Floats, Indices, Mask
 from invase_service.core.notices import Warnings
 from invase_service.core.predictions import labels, prediction_texts
 from invase_service.core.reasons import BatchReasons
@@ -60,8 +61,8 @@ class Answers:
     def to_columns(self) -> dict[str, Values]:
         """One flat column for each number. Lists and objects are JSON text."""
         names, target = self.manifest.feature_names, self.manifest.target
-        selections = self._ranked(np.array(names, dtype=object))
-        columns: dict[str, Values] = {"selected_features": _as_cells(of_values(selections))}
+        selections = self._selection_texts()
+        columns: dict[str, Values] = {"selected_features": _as_cells(selections)}
         for prefix, predictions in [("masked", self.masked), ("full", self.full)]:
             if target.task == "regression":
                 columns |= {
@@ -85,11 +86,9 @@ class Answers:
         """Those that every explanation has."""
         names, target, rows = self.manifest.feature_names, self.manifest.target, len(self.full)
         return {
-            "selected_features": of_values(self._ranked(np.array(names, dtype=object))),
+            "selected_features": self._selection_texts(),
             "selection_probabilities": (
-                of_named_numbers(names, self.probabilities)
-                if with_probabilities
-                else [b"{}"] * rows
+                of_named_shares(names, self.probabilities) if with_probabilities else [b"{}"] * rows
             ),
             "masked_prediction": prediction_texts(
                 target, self.masked, self.intervals.get("masked")
@@ -99,12 +98,16 @@ class Answers:
             "warnings": self.warnings.to_texts(rows),
         }
 
-    def _ranked(self, items: Any) -> list[list[Any]]:
-        """For each row, the items of its selected features, most probable first."""
+    def _ranked(self) -> tuple[Indices, Indices]:
+        """The selected features, row by row and most probable first, and how many each row has."""
         order = np.argsort(np.where(self.selected, -self.probabilities, 1), axis=1, kind="stable")
-        sizes = self.selected.sum(1).tolist()
-        ranked = items[order[:, : max(sizes, default=0)]].tolist()
-        return [row[:size] for row, size in zip(ranked, sizes, strict=True)]
+        sizes = self.selected.sum(1)
+        return order[np.arange(order.shape[1]) < sizes[:, None]], sizes
+
+    def _selection_texts(self) -> Texts:
+        features, sizes = self._ranked()
+        names = np.array(of_values(self.manifest.feature_names), dtype=object)
+        return of_lists(names[features].tolist(), sizes)
 
     def _extras(self) -> dict[str, list[dict[str, Any]]]:
         falls = self.contributions
@@ -113,7 +116,12 @@ class Answers:
             readers["contributions"] = lambda row, feature: falls.item(row, feature)
         readers |= self.details
         names = self.manifest.feature_names
-        selections = list(enumerate(self._ranked(np.arange(len(names))))) if readers else []
+        selections = []
+        if readers:
+            ranked, sizes = self._ranked()
+            selections = list(
+                enumerate(part.tolist() for part in np.split(ranked, sizes.cumsum())[:-1])
+            )
         extras = {
             key: [{names[f]: read(row, f) for f in features} for row, features in selections]
             for key, read in readers.items()

@@ -54,7 +54,7 @@ def listed(values: Values) -> list[Any]:
 
 def from_rows(rows: Sequence[Any], names: Sequence[str]) -> Batch:
     try:
-        if not all(type(row) is dict or isinstance(row, Mapping) for row in rows):
+        if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
             raise TypeError
         picked = list(map(itemgetter(*names), rows))
     except (KeyError, TypeError):

@@ -4,6 +4,8 @@ A column is a list with the JSON text of one value for each row.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,9 @@ from numpy.typing import NDArray
 
 Texts = list[bytes]
 
+_HUNDREDTHS = np.array([b"%.2f" % (count / 100) for count in range(101)])
+_FOUR_DIGITS = np.array([b"%04d" % count for count in range(10_000)])
+
 
 def of_values(values: Iterable[Any]) -> Texts:
     return list(map(orjson.dumps, values))
@@ -19,24 +24,41 @@ def of_values(values: Iterable[Any]) -> Texts:
 
 def of_numbers(numbers: NDArray[Any]) -> Texts:
     """A number for each row of a vector, or a list for each row of a matrix."""
-    inside = _inside(numbers)
-    if numbers.ndim == 1:
-        return inside.replace(b",", b"\n").splitlines()
-    return inside.replace(b"],", b"]\n").splitlines()
+    if not len(numbers):
+        return []
+    inside = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    return inside.split(b",") if numbers.ndim == 1 else inside.replace(b"],", b"] ").split()
+
+
+def of_lists(items: Texts, sizes: NDArray[Any]) -> Texts:
+    """A list for each row, which takes the next so many of `items`."""
+    bounds = pairwise([0, *sizes.cumsum().tolist()])
+    return [b"[%b]" % b",".join(items[start:end]) for start, end in bounds]
+
+
+def of_fields(fields: Mapping[str, Texts]) -> Texts:
+    """An object for each row."""
+    return list(map(_pattern(tuple(fields)).__mod__, zip(*fields.values(), strict=True)))
 
 
 def of_named_numbers(names: Sequence[str], matrix: NDArray[Any]) -> Texts:
     """An object for each row, in which each number stands under its column's name."""
-    lines = _inside(matrix).replace(b"],", b"}\n").replace(b"]", b"}")
-    pattern = lines.replace(b"[", b"{%b:").replace(b",", b",%b:")
-    # JSON escapes a line break inside a name, so each line is still one row.
-    return (pattern % (tuple(of_values(names)) * len(matrix))).splitlines()
+    texts = of_numbers(matrix.ravel())
+    return of_fields({name: texts[at :: len(names)] for at, name in enumerate(names)})
 
 
-def of_fields(fields: Mapping[str, Texts]) -> Texts:
-    """An object for each row. The keys are ours, and plain enough to need no escaping."""
-    pattern = ("{" + ",".join([f'"{key}":%b' for key in fields]) + "}").encode()
-    return [pattern % row for row in zip(*fields.values(), strict=True)]
+def of_named_shares(names: Sequence[str], shares: NDArray[Any]) -> Texts:
+    """As `of_named_numbers`, for numbers from 0 to 1, which are written with six decimals.
+
+    Every row is then as long as any other, so its digits can be set into a copy of one form.
+    """
+    form, blanks = _form(tuple(names))
+    high, low = np.divmod((shares * 1e6).round().astype(np.int32), 10_000)
+    digits = np.stack([_HUNDREDTHS.take(high), _FOUR_DIGITS.take(low)], -1)
+    rows = form.repeat(len(shares), 0)
+    rows[:, blanks] = digits.view(np.uint8).reshape(len(rows), len(blanks))
+    texts: Texts = rows.view(f"S{form.size}").ravel().tolist()
+    return texts
 
 
 def as_list(texts: Texts) -> orjson.Fragment:
@@ -48,6 +70,14 @@ def parsed(texts: Texts) -> list[Any]:
     return list(map(orjson.loads, texts))
 
 
-def _inside(array: NDArray[Any]) -> bytes:
-    """The array's JSON without its outer brackets."""
-    return orjson.dumps(np.ascontiguousarray(array), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+@lru_cache(maxsize=256)
+def _pattern(keys: tuple[str, ...]) -> bytes:
+    """An object with `%b` for each value."""
+    return b"{%b}" % b",".join(key.replace(b"%", b"%%") + b":%b" for key in of_values(keys))
+
+
+@lru_cache(maxsize=64)
+def _form(keys: tuple[str, ...]) -> tuple[NDArray[np.uint8], NDArray[np.intp]]:
+    """An object's bytes, as one row, and the places that are left blank for its shares."""
+    form = np.frombuffer(_pattern(keys) % ((bytes(len("0.000000")),) * len(keys)), np.uint8)
+    return form[None], np.flatnonzero(form == 0)

@@ -46,6 +46,12 @@ class Graph:
         """`value[:, index : index + 1]`"""
         return self.op("Gather", value, [index], axis=1)
 
+    def columns(self, value: str, indices: Tensor) -> str:
+        """`value[:, indices]`. Gather copies one number at a time, and Slice a row at a time."""
+        if indices.equal(torch.arange(len(indices))):
+            return self.op("Slice", value, [0], [len(indices)], [1])
+        return self.op("Gather", value, indices, axis=1)
+
     def last_axis_sum(self, value: str) -> str:
         """Keeps the axis. ReduceSum's order of adding, and so its result, varies with the batch."""
         return self.op("Gather", self.op("CumSum", value, [-1]), [-1], axis=-1)

@@ -46,7 +46,7 @@ class Spread(nn.Module):
         return nn.functional.pad(values, (0, 1)).index_select(1, self.places)
 
     def to_onnx(self, graph: Graph, values: str) -> str:
-        return graph.op("Gather", graph.op("Pad", values, [0, 0, 0, 1]), self.places, axis=1)
+        return graph.columns(graph.op("Pad", values, [0, 0, 0, 1]), self.places)
 
 
 class ServedSelector(nn.Module):
@@ -74,7 +74,7 @@ class ServedEffects(nn.Module):
         return effects
 
     def to_onnx(self, graph: Graph, codes: str, mask: str, masked: str, toward: str) -> str:
-        mask = graph.op("Gather", mask, self.spread.used, axis=1)
+        mask = graph.columns(mask, self.spread.used)
         return graph.call(self.spread, graph.call(self.network, codes, mask, masked, toward))
 
 
@@ -88,5 +88,5 @@ class ServedPredictor(nn.Module):
         return self.outcome.distribution(self.network(codes, used_mask))
 
     def to_onnx(self, graph: Graph, codes: str, mask: str | None = None) -> str:
-        used_mask = mask and graph.op("Gather", mask, self.network.used, axis=1)
+        used_mask = mask and graph.columns(mask, self.network.used)
         return self.outcome.distribution_to_onnx(graph, graph.call(self.network, codes, used_mask))

@@ -8,6 +8,7 @@ Hiding is not a code: it is the mask that the predictor takes beside them.
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -218,15 +219,20 @@ class CategoryEncoder:
         if isinstance(values, np.ndarray):
             values = values.tolist()
         try:
-            codes: list[Any] = list(map(self.codes.get, values))
+            return np.fromiter(map(self.codes.__getitem__, values), np.int64, len(values)), values
+        except (KeyError, TypeError):
+            return self._looked_at_closely(values, dialect, faults, warnings), values
+
+    def _looked_at_closely(
+        self, values: Values, dialect: Dialect, faults: Faults, warnings: Warnings
+    ) -> NDArray[np.int64]:
+        try:
+            codes = np.fromiter(map(self.codes.get, values, repeat(-1)), np.int64, len(values))
         except TypeError:
-            codes = [None] * len(values)
-        if None not in codes:
-            return codes, values
+            codes = np.full(len(values), -1)
         seen: dict[tuple[type, Any], int] = {}
-        for row, value in enumerate(values):
-            if codes[row] is not None:
-                continue
+        for row in np.flatnonzero(codes < 0).tolist():
+            value = values[row]
             try:
                 if type(value) not in (str, int, float, bool):
                     codes[row] = self._code(value, dialect)
@@ -239,7 +245,7 @@ class CategoryEncoder:
             if codes[row] == UNSEEN:
                 message = f"{quote(value)} was not seen in training; taken as a typical category."
                 warnings.add([row], "unseen_category", message, self.feature.name)
-        return codes, values
+        return codes
 
     def _code(self, value: Any, dialect: Dialect) -> int:
         if _is_missing(value, dialect):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Feature
 from invase_service.core import cells
-from invase_service.core.batch import Values
+from invase_service.core.batch import Values, listed
 from invase_service.core.networks import Mask
 
 InputType = Literal["string", "float", "double", "int64", "int32", "bool"]
@@ -95,6 +95,7 @@ def _gaps(feature: Feature) -> set[str]:
 
 def _each_distinct(convert: Callable[[Any], Any], values: Values) -> list[Any]:
     # The type is part of the key, since True equals 1.
-    keys = [(type(v), v) for v in (values.tolist() if isinstance(values, np.ndarray) else values)]
+    items = listed(values)
+    keys = list(zip(map(type, items), items, strict=True))
     converted = {key: convert(key[1]) for key in set(keys)}
-    return [converted[key] for key in keys]
+    return list(map(converted.__getitem__, keys))

@@ -55,13 +55,13 @@ class EffectNetwork(nn.Module):
 
     def to_onnx(self, graph: Graph, codes: str, mask: str, masked: str, toward: str) -> str:
         op = graph.op
-        marks, shown = op("Gather", self.marks[self.learnt], toward), op("Unsqueeze", mask, [2])
+        marks = op("Gather", self.marks[self.learnt], toward)
         reached = op("Slice", masked, [0], [len(self.base)], [1])
         moves = op("Div", op("Sub", reached, self.base), self.scale)
         total = graph.last_axis_sum(op("Mul", moves, marks))
-        seen = op("Flatten", op("Mul", graph.call(self.lookup, codes), shown))
+        seen = op("Flatten", graph.call(self.lookup, codes, mask))
         context = op("Concat", seen, moves, marks, total, op("Mul", total, total), axis=1)
-        vectors = op("Mul", graph.call(self.centred, codes), shown)
+        vectors = graph.call(self.centred, codes, mask)
         slopes = op("Reshape", graph.call(self.body, context), op("Shape", vectors))
         effects = op("Flatten", graph.last_axis_sum(op("Mul", slopes, vectors)))
         return op("Mul", effects, op("Gather", (self.signs * self.scale / 2)[:, None], toward))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
+from onnx import TensorProto
 from torch import Tensor, nn
 
 from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING
@@ -100,22 +101,31 @@ class Lookup(nn.Module):
         vectors = self.vectors[kept[owners].repeat_interleave(sizes)]
         return Lookup(self.used[kept], digits.sizes.cumsum(0) - digits.sizes, vectors, digits)
 
-    def to_onnx(self, graph: Graph, codes: str) -> str:
-        return self._from_table(graph, codes, self.vectors)
+    def to_onnx(self, graph: Graph, codes: str, mask: str | None = None) -> str:
+        """A column whose `mask` is 0 gets zeros."""
+        if mask is None:
+            return self._from_table(graph, self.vectors, self._places_to_onnx(graph, codes))
+        # To look up a row of zeros is much quicker than to multiply each short vector.
+        shown = graph.op("Cast", graph.columns(mask, self.digits.owners), to=TensorProto.INT64)
+        places = graph.op("Mul", self._places_to_onnx(graph, codes, first=1), shown)
+        return self._from_table(graph, nn.functional.pad(self.vectors, (0, 0, 1, 0)), places)
 
     def terms_to_onnx(self, graph: Graph, codes: str, layer: nn.Linear) -> str:
-        """[rows, used columns, width]: what each value adds to a layer that reads all the vectors."""
+        """[rows, used columns, width]: what each value adds to a layer over all the vectors."""
         weights = layer.weight.T.split(self.channels)
         vectors = self.vectors.tensor_split(self.offsets[1:])
         # onnxruntime works this table out as it loads the file, which so stays small.
         pairs = zip(vectors, self.digits.owners, strict=True)
         terms = [graph.op("MatMul", own, weights[owner]) for own, owner in pairs]
-        return self._from_table(graph, codes, graph.op("Concat", *terms, axis=0))
+        table = graph.op("Concat", *terms, axis=0)
+        return self._from_table(graph, table, self._places_to_onnx(graph, codes))
 
-    def _from_table(self, graph: Graph, codes: str, table: Operand) -> str:
-        digits = graph.call(self.digits, graph.op("Gather", codes, self.used, axis=1))
-        vectors = graph.op("Gather", table, graph.op("Add", digits, self.offsets))
-        return self.digits.joined_to_onnx(graph, vectors)
+    def _places_to_onnx(self, graph: Graph, codes: str, first: int = 0) -> str:
+        digits = graph.call(self.digits, graph.columns(codes, self.used))
+        return graph.op("Add", digits, self.offsets + first)
+
+    def _from_table(self, graph: Graph, table: Operand, places: str) -> str:
+        return self.digits.joined_to_onnx(graph, graph.op("Gather", table, places))
 
 
 class Embedding(nn.Module):

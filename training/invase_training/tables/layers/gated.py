@@ -71,12 +71,7 @@ class ColumnNetwork(nn.Module):
         return torch.cat([self(codes[at], None if mask is None else mask[at]) for at in parts])
 
     def to_onnx(self, graph: Graph, codes: str, mask: str | None = None) -> str:
-        return self.from_vectors_to_onnx(graph, graph.call(self.embedding, codes), mask)
-
-    def from_vectors_to_onnx(self, graph: Graph, vectors: str, mask: str | None) -> str:
-        if mask:
-            vectors = graph.op("Mul", vectors, graph.op("Unsqueeze", mask, [2]))
-        return graph.call(self.body, graph.op("Flatten", vectors))
+        return graph.call(self.body, graph.op("Flatten", graph.call(self.embedding, codes, mask)))
 
     def split(self) -> tuple[nn.Linear, Callable[[Tensor], Tensor]]:
         """The body's first layer, and the rest of it."""

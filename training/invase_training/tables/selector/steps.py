@@ -127,7 +127,9 @@ class StepSelector(nn.Module):
         """Each feature's worth, the one to show, and what a selector that commits must remember."""
         op, last = graph.op, self.body.last
         top = self.body.gates_to_onnx(graph, hidden)
-        halves = zip(last.weight.chunk(2), (last.bias - math.log(self.penalty)).chunk(2), strict=True)
+        halves = zip(
+            last.weight.chunk(2), (last.bias - math.log(self.penalty)).chunk(2), strict=True
+        )
         alone, ahead = (op("Gemm", top, weight, bias, transB=1) for weight, bias in halves)
         if self.commits:
             held, last_precedence = memory
