@@ -7,17 +7,22 @@ import torch
 from invase_service.core.session import Session
 from invase_training.bundle.export import export
 from invase_training.core.kind import Network
+from invase_training.tables.layers.digits import Digits
 from invase_training.tables.layers.embedding import Lookup
 from invase_training.tables.selector.steps import StepSelector
 
 COLUMNS, CODES, ROWS = 9, 6, 300
 
 
-@pytest.fixture(params=["plain", "with switches"])
+@pytest.fixture(params=["plain", "with switches", "with digits"])
 def selector(request):
     torch.manual_seed(0)
     columns = torch.arange(COLUMNS)
     lookup = Lookup(columns, CODES * columns, torch.randn(COLUMNS * CODES, 3))
+    if request.param == "with digits":
+        digits = Digits([[2, 3], *[[CODES]] * (COLUMNS - 2), [3, 2]])
+        vectors = torch.randn(digits.sizes.sum(), 3)
+        lookup = Lookup(columns, digits.sizes.cumsum(0) - digits.sizes, vectors, digits)
     selector = StepSelector(lookup, torch.randn(2, COLUMNS) - 0.5)
     selector.body.last.weight.data *= 40
     if request.param == "with switches":
@@ -35,7 +40,7 @@ def at(threshold):
 
 
 @pytest.mark.parametrize("threshold", [0.2, 0.5, 0.6])
-@pytest.mark.parametrize("budget", [2, COLUMNS])
+@pytest.mark.parametrize("budget", [3, COLUMNS])
 def test_hidden_values_cannot_change_a_selection(selector, codes, threshold, budget):
     def selected(rows):
         chances = selector(rows, at(threshold))
@@ -56,3 +61,15 @@ def test_the_export_takes_the_same_steps_for_a_row_alone(selector, codes):
     session = Session(export("selector", Network(selector, {"codes": codes, "threshold": at(0.5)})))
     alone = [session(row[None].numpy(), at(0.5)[:1].numpy())[0] for row in codes[:20]]
     assert np.array(alone) == pytest.approx(selector(codes[:20]).numpy(), abs=1e-5)
+
+
+def test_rows_that_stop_at_different_steps_keep_their_own_answers(selector, codes):
+    selector.handicaps[1] = 0.5
+    stops = torch.linspace(0, 1, ROWS)[:, None]
+    session = Session(export("selector", Network(selector, {"codes": codes, "threshold": stops})))
+    together = session(codes.numpy(), stops.numpy())
+    assert {0, COLUMNS} < set((together > stops.numpy()).sum(1))
+    assert together == pytest.approx(selector(codes, stops).numpy(), abs=1e-5)
+    for row in range(0, ROWS, 10):
+        alone = session(codes[row, None].numpy(), stops[row, None].numpy())
+        assert (alone == together[row]).all()
