@@ -1,28 +1,62 @@
-// The service's public routes. Every address is relative, so the page works behind a path prefix.
+// Calls to the service. Every address is relative, so the page works behind a path prefix.
 
-let key = null;
+import { state } from "./state.js";
 
-export const setKey = (value) => (key = value);
-export const hasKey = () => key !== null;
+const UNREACHABLE = "The service did not answer. Check that it is running and that you are connected.";
+const BUSY = "The service is busy or starting. Try again in a moment.";
+const FOR_A_PERSON = {
+  408: "Sending took too long. Try again, or on a quicker connection.",
+  500: "The service failed on this request. Whoever runs it can find the cause in its log.",
+  502: UNREACHABLE,
+  503: BUSY,
+  504: UNREACHABLE,
+};
 
-export class Refusal extends Error {
-  constructor(status, { detail, errors = [] }) {
-    super(detail ?? `The service answered ${status}.`);
+export class Failure extends Error {
+  constructor(message, status = null, errors = []) {
+    super(message);
     this.status = status;
-    this.faults = errors.map(({ pointer, detail }) => {
-      const [, , row, feature] = pointer.split("/");
-      return { row: Number(row), feature: feature?.replaceAll("~1", "/").replaceAll("~0", "~"), detail };
-    });
+    // Those that are about one value of the instance, by its name.
+    this.faults = new Map();
+    for (const { pointer, detail } of errors) {
+      const name = pointer.match(/^\/instances\/0\/(.*)$/s)?.[1];
+      if (name) this.faults.set(name.replaceAll("~1", "/").replaceAll("~0", "~"), detail);
+    }
+  }
+
+  // Whether the same request may succeed another time.
+  get mayPass() {
+    return ![413, 422].includes(this.status);
   }
 }
 
-export async function call(path, body) {
-  const headers = hasKey() ? { Authorization: `Bearer ${key}` } : {};
-  const [content, type] = body instanceof Blob ? [body, "text/csv"] : [JSON.stringify(body), "application/json"];
-  const post = { method: "POST", body: content, headers: { ...headers, "Content-Type": type } };
-  const reply = await fetch(path, body ? post : { headers });
-  if (!reply.ok) throw new Refusal(reply.status, await reply.json().catch(() => ({})));
-  return reply;
+// `body` is a file or an object. `tooLarge` is what to say if the service will not take that much.
+export async function call(path, { body, signal, tooLarge, as = "json" } = {}) {
+  // A header holds bytes, and the service compares them with its key in UTF-8.
+  const key = String.fromCharCode(...new TextEncoder().encode(state.key ?? ""));
+  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  const [content, type] = body instanceof Blob ? [body, "application/octet-stream"] : [JSON.stringify(body), "application/json"];
+  const sending = body ? { method: "POST", body: content, headers: { ...headers, "Content-Type": type } } : { headers };
+  let reply;
+  try {
+    reply = await fetch(path, { ...sending, signal });
+    if (reply.ok) return await reply[as]();
+  } catch {
+    throw new Failure(UNREACHABLE);
+  }
+  const { status } = reply;
+  const { detail, errors } = await reply.json().catch(() => ({}));
+  const limit = detail?.match(/limit of ([\d,]+)( bytes)?/);
+  const message = status === 413 ? tooLarge?.(limit && inWords(limit)) : FOR_A_PERSON[status];
+  throw new Failure(message ?? detail ?? `The service refused the request, with the status ${status}.`, status, errors);
 }
 
-export const json = async (path, body) => (await call(path, body)).json();
+export function modelPath({ name, version }, rest = "", query = {}) {
+  const given = Object.entries({ version, ...query }).filter(([, value]) => value !== null);
+  return `models/${encodeURIComponent(name)}${rest}?${new URLSearchParams(given)}`;
+}
+
+function inWords([, count, isBytes]) {
+  const megabytes = Number(count.replaceAll(",", "")) / 2 ** 20;
+  return isBytes ? { megabytes } : { count };
+}

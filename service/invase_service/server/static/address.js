@@ -1,0 +1,41 @@
+// Where the reader is, written in the URL's fragment, which browsers never send to a server.
+
+const TEXTS = [
+  "model",
+  "version", // Without it, the service's default.
+  "view", // "file" or "report". Without it, the case.
+  "toward", // The class that the case's reasons are about.
+  "from", // The row of a file that the case began as.
+  "picture", // The id of an upload, as is `file`.
+  "file",
+  "fileToward",
+  "group",
+  "sort",
+];
+const isText = (value) => typeof value === "string";
+const LISTS = {
+  // Pairs of a name and what was typed, where that is not the model's example.
+  values: (pair) => Array.isArray(pair) && pair.length === 2 && pair.every(isText),
+  // The reader's own selection.
+  keep: isText,
+};
+
+export function placeAt(fragment) {
+  const fields = new URLSearchParams(fragment.slice(1));
+  const texts = TEXTS.map((name) => [name, fields.get(name)]);
+  const lists = Object.entries(LISTS).map(([name, fits]) => [name, listIn(fields.get(name), fits)]);
+  return Object.fromEntries([...texts, ...lists]);
+}
+
+export function addressOf(place) {
+  const given = Object.entries(place).filter(([, value]) => value !== null);
+  return `#${new URLSearchParams(given.map(([name, value]) => [name, isText(value) ? value : JSON.stringify(value)]))}`;
+}
+
+function listIn(text, fits) {
+  try {
+    return JSON.parse(text).filter(fits);
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,21 @@
+// The kinds of input, by a model's `input`. Each is a module that gives:
+//
+//   noun, nouns        What one of its features is called, and several.
+//   inFiles            Whether a table file can hold its cases.
+//   placeOf(model, values)   If so, the part of a place that holds one of the file's rows.
+//   baseline           What its reasons start from.
+//   predicts(model)    What to call the thing that is predicted.
+//   tooLarge(limit)    What to say when the service refuses a case for its size.
+//   Editor             The component in which the reader gives a case. It gets the scene, and
+//                      `used` (a set of names), `toggle(name)`, `effects` (by name) and `warnings`.
+//   read(model, place) The case at that place, or null if there is none. It has:
+//     subject            While this stays the same, an earlier answer may stand, faded.
+//     question           When this changes, the service is asked again.
+//     instance()         What to send, or a promise of it.
+//     caveat             A sentence to put above the answer, if any.
+//     curl(fields, command), python    How code sends it. See views/snippets.js.
+
+import * as image from "./picture.js";
+import * as table from "./table.js";
+
+export const KINDS = { table, image };

@@ -1,0 +1,73 @@
+// A picture, under a grid of patches that are coloured by their effects.
+
+import { html } from "../html.js";
+import { forPython, forShell } from "../quoting.js";
+import { go } from "../state.js";
+import { base64Of, takeUpload, upload, urlOf } from "../uploads.js";
+import { Chooser, Note } from "../views/parts.js";
+import { direction, effect, sentence } from "../words.js";
+
+// Base64 makes a file a third larger.
+const FILE_PER_BODY = 3 / 4;
+
+export const [noun, nouns, inFiles] = ["patch", "patches", false];
+export const baseline = "With every patch hidden";
+export const predicts = () => "class";
+
+export function tooLarge(limit) {
+  const most = limit?.megabytes ? `, which takes up to ${(FILE_PER_BODY * limit.megabytes).toPrecision(2)} MB` : "";
+  return `This picture is too large for the service${most}. Choose a smaller copy of it.`;
+}
+
+export function read(model, place) {
+  const file = upload("picture", place.picture);
+  if (place.picture && !file) return null;
+  const name = file?.name ?? "picture.jpg";
+  return {
+    subject: place.picture,
+    instance: async () => (file ? { image: await base64Of(file) } : model.example),
+    caveat: !file && "This answer is for the placeholder, so it means nothing. Choose a picture of your own.",
+    python: [`"image": open(${forPython(name)}, "rb").read()`],
+    // A picture is too long for an argument, so it is piped in between the two halves of the body.
+    curl(fields, command) {
+      const opening = JSON.stringify({ ...fields, instances: [{ image: "" }] }).slice(0, -'"}]}'.length);
+      return `{ printf %s ${forShell(opening)}; base64 < ${forShell(name)} | tr -d '\\n'; printf '"}]}'; } |\n  ${command} -d @-`;
+    },
+  };
+}
+
+export function Editor({ model, place, input, explaining, explanation, used, toggle, effects }) {
+  const file = upload("picture", place.picture);
+  const take = (chosen) => go({ picture: takeUpload("picture", chosen), keep: null });
+  const fault = explaining?.error?.faults.get("image");
+  const strongest = Math.max(...[...effects.values()].map(Math.abs), Number.MIN_VALUE);
+
+  function patch({ name }) {
+    const size = used.has(name) ? effects.get(name) : undefined;
+    const said = size === undefined ? `Patch ${name}` : `Patch ${name}, ${effect(model.target, size)}`;
+    return html`
+      <button key=${name} class=${size === undefined ? "" : direction(size)} style=${{ "--strength": Math.abs(size ?? 0) / strongest }}
+        aria-label=${said} title=${said} aria-pressed=${used.has(name)} onClick=${() => toggle(name)} />`;
+  }
+
+  return html`
+    <${Chooser} accept="image/jpeg,image/png,image/webp" label="Choose a picture" chosen=${file?.name} take=${take}>
+      ${!input && html`<${Note} tone="doubt">A picture stays in the tab where it was chosen, and a large one only until a reload. Choose it again.<//>`}
+      ${fault && html`<${Note} tone="bad">${sentence(fault)}<//>`}
+      ${input && !fault && html`
+        <figure class="picture">
+          <img src=${file ? urlOf(file) : `data:image/png;base64,${model.example.image}`} alt=${file?.name ?? "A placeholder"} />
+          ${explanation && html`<div class="patches fades" style=${{ "--side": Math.sqrt(model.features.length) }}>${model.features.map(patch)}</div>`}
+          ${!file && html`<figcaption>Placeholder</figcaption>`}
+        </figure>`}
+      ${explanation?.reasons && html`
+        <p class="legend">
+          <span class="raises">Speaks for ${String(explanation.reasons.toward)}</span>
+          <span class="lowers">Speaks against it</span>
+        </p>`}
+      ${explanation && html`
+        <p class="quiet">
+          Dark patches are hidden. ${explanation.reasons && "A stronger colour is a stronger effect. "}Press a patch to try a selection of your own.
+        </p>`}
+    <//>`;
+}

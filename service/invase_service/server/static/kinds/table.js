@@ -1,0 +1,109 @@
+// A row of a table: a form with a field for each feature.
+
+import { html } from "../html.js";
+import { forPython, forShell } from "../quoting.js";
+import { amend, change, go } from "../state.js";
+import { count, direction, effect, sentence, titleOf } from "../words.js";
+
+// With more features, only those that matter to this case are listed at first.
+const FEW_FEATURES = 20;
+// With more categories, the field takes typing and suggests the commonest.
+const MOST_CHOICES = 500;
+const EXAMPLES = { date: "2024-03-05", time: "14:05", duration: "1h 30m" };
+
+export const [noun, nouns, inFiles] = ["feature", "features", true];
+export const baseline = "The average case";
+export const predicts = (model) => model.target.name;
+export const tooLarge = () => "These values are too long for the service.";
+
+export function read(model, place) {
+  const texts = textsAt(model, place);
+  const instance = Object.fromEntries(model.features.map((feature) => [feature.name, sent(feature, texts.get(feature.name))]));
+  return {
+    subject: place.from,
+    question: instance,
+    instance: () => instance,
+    curl: (fields, command) => `${command} \\\n  -d ${forShell(JSON.stringify({ ...fields, instances: [instance] }))}`,
+    python: Object.entries(instance).map(([name, value]) => `${forPython(name)}: ${forPython(value)}`),
+  };
+}
+
+// The place of a case that has these values, in the model's order.
+export const placeOf = (model, values) => ({ values: model.features.map(({ name }, at) => [name, String(values[at] ?? "")]) });
+
+const textsAt = (model, place) =>
+  new Map([...model.features.map(({ name }) => [name, String(model.example[name] ?? "")]), ...(place.values ?? [])]);
+
+function sent({ kind }, typed) {
+  const text = typed.trim();
+  if (!text) return null;
+  // Anything but a plain number goes as text, for the service to read or refuse.
+  return kind === "number" && String(Number(text)) === text && isFinite(text) ? Number(text) : text;
+}
+
+export function Editor({ model, place, state, explaining, explanation, used, toggle, effects, warnings }) {
+  const texts = textsAt(model, place);
+  const faults = explaining.error?.faults ?? new Map();
+  const selected = new Set(explanation?.selected_features);
+  const isMany = model.features.length > FEW_FEATURES;
+  const notable = new Set([...selected, ...used, ...state.touched, ...warnings.map(({ feature }) => feature)]);
+  const wanted = state.find.trim().toLowerCase();
+  const isListed = (feature) =>
+    faults.has(feature.name) ||
+    (wanted ? `${feature.name} ${titleOf(feature)}`.toLowerCase().includes(wanted) : !isMany || state.allFeatures || notable.has(feature.name));
+  const listed = [...model.features.entries()].filter(([, feature]) => isListed(feature));
+
+  const edit = (name, text) =>
+    amend({ values: [...new Map(place.values).set(name, text)] }, { touched: [...new Set(state.touched).add(name)] });
+  const origin = place.from ? `It began as ${place.from}.` : place.values ? "" : "This is a made-up, typical case.";
+
+  return html`
+    <p class="quiet">
+      ${origin} Change a value, or leave it empty if it is missing. The model selected the highlighted features. Tick others
+      to try a selection of your own.
+    </p>
+    ${isMany && html`
+      <input class="find" type="search" aria-label="Find a feature" placeholder="Find among ${count(model.features.length, noun)}"
+        value=${state.find} onInput=${(event) => change({ find: event.target.value })} />`}
+    <div class="fields">
+      ${listed.map(([at, feature]) => {
+        const { name } = feature;
+        const remarks = warnings.filter((warning) => warning.feature === name).map(({ message }) => message);
+        return html`
+          <div key=${name} class="field ${selected.has(name) ? "selected" : ""}">
+            <input type="checkbox" aria-label="Use ${titleOf(feature)}" checked=${used.has(name)} disabled=${!explanation}
+              onChange=${() => toggle(name)} />
+            <label for="value-${at}">${titleOf(feature)}</label>
+            <${Value} feature=${feature} text=${texts.get(name)} id="value-${at}" aria-describedby="remark-${at}"
+              aria-invalid=${faults.has(name)} onInput=${(event) => edit(name, event.target.value)} />
+            <span class="effect fades ${direction(effects.get(name))}">${effects.has(name) && effect(model.target, effects.get(name))}</span>
+            <p id="remark-${at}" class="remark ${faults.has(name) ? "bad" : "doubt"}">
+              ${faults.has(name) ? sentence(faults.get(name)) : remarks.join(" ") || null}
+            </p>
+          </div>`;
+      })}
+      ${wanted && !listed.length && html`<p class="quiet">No feature has that in its name.</p>`}
+    </div>
+    <p class="actions">
+      ${isMany && !wanted && html`
+        <button onClick=${() => change({ allFeatures: !state.allFeatures })}>
+          ${state.allFeatures ? "Show only those that matter" : `Show all ${count(model.features.length, noun)}`}
+        </button>`}
+      ${place.values && html`<button onClick=${() => go({ values: null, keep: null, from: null })}>Start from the typical case</button>`}
+    </p>`;
+}
+
+function Value({ feature: { kind, categories }, text, ...field }) {
+  if (categories && categories.length <= MOST_CHOICES) {
+    const choices = categories.toSorted(new Intl.Collator("en", { numeric: true }).compare);
+    return html`
+      <select ...${field} value=${text}>
+        ${[...new Set([...choices, text, ""])].map((choice) => html`<option key=${choice} value=${choice}>${choice || "(missing)"}</option>`)}
+      </select>`;
+  }
+  const list = categories && `${field.id}-choices`;
+  return html`
+    <input type="text" ...${field} value=${text} list=${list} autocomplete="off"
+      placeholder=${EXAMPLES[kind] ? `missing, or as ${EXAMPLES[kind]}` : "missing"} />
+    ${list && html`<datalist id=${list}>${categories.slice(0, MOST_CHOICES).map((choice) => html`<option value=${choice} />`)}</datalist>`}`;
+}

@@ -1,0 +1,86 @@
+// From the state to all that the views are given: the model, and the requests that its view needs.
+
+import { call, modelPath } from "./api.js";
+import { KINDS } from "./kinds/index.js";
+import { need } from "./requests.js";
+import { upload } from "./uploads.js";
+
+const TYPING_PAUSE = 150;
+const SCENES = { case: caseScene, file: fileScene, report: reportScene };
+
+export function sceneOf(state) {
+  const scene = { state, place: state.place };
+  scene.list = need("list", { subject: null }, (signal) => call("models", { signal }));
+  const { models = [], default_model } = scene.list.reply ?? {};
+  if (models.length) {
+    const name = state.place.model ?? (models.find((model) => model.name === default_model) ?? models[0]).name;
+    // The name joins the place, so that any address that is made from it opens this model.
+    scene.place = state.place = { ...state.place, model: name };
+    const wanted = { name, version: scene.place.version };
+    scene.details = need("details", { subject: wanted }, (signal) => call(modelPath(wanted), { signal }));
+    scene.model = scene.details.reply;
+  }
+  if (scene.model) {
+    scene.kind = KINDS[scene.model.input];
+    scene.views = Object.keys(SCENES).filter((view) => view !== "file" || scene.kind.inFiles);
+    scene.view = scene.views.includes(scene.place.view) ? scene.place.view : "case";
+    Object.assign(scene, SCENES[scene.view](scene));
+  }
+  scene.isLocked = Object.values(state.requests).some(({ error }) => error?.status === 401);
+  return scene;
+}
+
+const classNamed = (model, text) => model.target.classes.find((label) => String(label) === text);
+
+function caseScene({ model, kind, place }) {
+  const input = kind.read(model, place);
+  if (!input) return {};
+  const { name, version, has_reasons } = model;
+  const options = has_reasons ? { reasons: true, toward: classNamed(model, place.toward) } : {};
+  const keep = place.keep && model.features.map((feature) => feature.name).filter((each) => place.keep.includes(each));
+  const post = (route, fields) => {
+    const about = { subject: [name, version, input.subject], question: [input.question, fields], pause: TYPING_PAUSE };
+    return need(route, about, async (signal) => {
+      const body = { model: name, version, ...fields, instances: [await input.instance()] };
+      return call(route, { body, signal, tooLarge: kind.tooLarge });
+    });
+  };
+  const explaining = post("explain", options);
+  // It may be of an earlier question. `isCurrent` says so, and the views then fade it.
+  const explanation = (explaining.reply ?? explaining.earlier)?.explanations[0];
+  return {
+    input,
+    options,
+    keep,
+    explaining,
+    explanation,
+    isCurrent: Boolean(explaining.reply),
+    predicting: keep && post("predict", { keep }),
+  };
+}
+
+function fileScene({ model, place }) {
+  const file = upload("file", place.file);
+  if (!file) return {};
+  const toward = model.has_reasons ? classNamed(model, place.fileToward) : undefined;
+  // A class goes by its number, because a query may reach a proxy's log.
+  const query = { toward: toward === undefined ? null : model.target.classes.indexOf(toward), workbook: /\.xls[xm]$/i.test(file.name) };
+  const send = (route, extra, options) => call(modelPath(model, route, { ...query, ...extra }), { body: file, tooLarge, ...options });
+  const about = { subject: [model.name, model.version, place.file], question: query };
+  return {
+    file,
+    toward,
+    reading: need("rows", about, (signal) => send("/explorer-rows", {}, { signal })),
+    fetchSheet: (format) => send("/explorer-sheet", { format }, { as: "blob" }),
+  };
+}
+
+function tooLarge(limit) {
+  const most = limit?.count ? `${limit.count} rows` : limit && `${limit.megabytes.toPrecision(2)} MB`;
+  return `This file is too large for this page${most ? `, which takes up to ${most}` : ""}. Choose a part of it, or use the command "invase explain".`;
+}
+
+function reportScene({ model }) {
+  const ask = (signal) => call(modelPath(model, "/report"), { signal, as: "blob" });
+  return { report: need("report", { subject: [model.name, model.version] }, ask) };
+}

@@ -1,0 +1,67 @@
+// A whole file: its map, its rows, and the sheet to download.
+
+import { html } from "../html.js";
+import { amend, change, go } from "../state.js";
+import { save, takeUpload } from "../uploads.js";
+import { count } from "../words.js";
+import { groupsOf, SelectionMap } from "./map.js";
+import { Chooser, NoReasons, Note, Pending, TowardPicker, Waiting } from "./parts.js";
+import { Rows } from "./rows.js";
+
+export function FileView(scene) {
+  const { model, place, file, reading } = scene;
+  const take = (chosen) => go({ file: takeUpload("file", chosen), group: null, sort: null }, { findRow: "", pages: 1 });
+  const table = reading?.reply;
+  return html`
+    <section class="card" aria-labelledby="file-title">
+      <h2 id="file-title">Your file</h2>
+      <${Chooser} accept=".csv,.tsv,.txt,.gz,.zip,.xlsx,.xlsm" label="Choose a CSV or xlsx file" chosen=${file?.name} take=${take}>
+        ${!file && html`<p class="quiet">It needs a column for each of the model's features. Other columns, such as an id, come along. The service keeps no copy.</p>`}
+        ${!file && place.file && html`<${Note} tone="doubt">A file stays in the tab where it was chosen, and a large one only until a reload. Choose it again.<//>`}
+        ${reading && html`<${Pending} request=${reading}>Explaining each row…<//>`}
+        ${table && html`<p class="quiet">${[`${count(table.rows.length, "row")}.`, ...table.notes].join(" ")}</p>`}
+      <//>
+      ${table && html`<${Downloads} ...${scene} formats=${table.formats} />`}
+      ${!model.has_reasons && html`<${NoReasons} />`}
+    </section>
+    ${table?.rows.length > 0 && html`<${Explained} ...${scene} table=${table} />`}`;
+}
+
+function Explained(scene) {
+  const { model, place, table } = scene;
+  const groups = groupsOf(table.rows);
+  const group = groups.find(({ id }) => id === place.group);
+  return html`
+    <section class="card" aria-labelledby="map-title">
+      <h2 id="map-title">Which features decide</h2>
+      <p class="quiet">Rows with the same selection form a group, so those that follow different rules stand apart. Press a group to list only its rows.</p>
+      <${SelectionMap} model=${model} groups=${groups} chosen=${group} total=${table.rows.length} />
+    </section>
+    <section class="card" aria-labelledby="rows-title">
+      <div class="heading">
+        <h2 id="rows-title">Row by row</h2>
+        ${model.has_reasons && html`<${TowardPicker} target=${model.target} value=${place.fileToward} pick=${(fileToward) => amend({ fileToward })} />`}
+      </div>
+      <${Rows} ...${scene} group=${group} />
+    </section>`;
+}
+
+function Downloads({ state, file, reading, fetchSheet, formats }) {
+  // A download is told by the request for the rows that it is of, so it never shows beside others.
+  const { waiting, error } = state.download?.of === reading ? state.download : {};
+  async function download(format) {
+    change({ download: { of: reading, waiting: true } });
+    try {
+      save(await fetchSheet(format), `${file.name.replace(/\.[^.]*$/, "")}-explained.${format}`);
+      change({ download: null });
+    } catch (failure) {
+      change({ download: { of: reading, error: failure } });
+    }
+  }
+  return html`
+    <p class="actions">
+      ${formats.map((format) => html`<button disabled=${waiting} onClick=${() => download(format)}>Download the sheet as ${format}</button>`)}
+    </p>
+    ${waiting && html`<${Waiting}>Writing the sheet…<//>`}
+    ${error && html`<${Note} tone="bad">${error.message}<//>`}`;
+}

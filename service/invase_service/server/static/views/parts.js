@@ -1,0 +1,53 @@
+// Small pieces that several views use.
+
+import { html } from "../html.js";
+
+export const Note = ({ tone = "plain", children }) =>
+  html`<div class="note ${tone}" role=${tone === "bad" ? "alert" : "status"}><div>${children}</div></div>`;
+
+export const Waiting = ({ children }) => html`<p class="waiting" role="status">${children}</p>`;
+
+// What to show of a request that has no reply.
+export function Pending({ request: { waiting, error, retry }, children }) {
+  if (waiting) return html`<${Waiting}>${children}<//>`;
+  return error && html`<${Note} tone="bad">${error.message} ${error.mayPass && html`<button onClick=${retry}>Try again</button>`}<//>`;
+}
+
+// A file comes from the button, or is dropped anywhere on this and its children.
+export function Chooser({ accept, label, chosen, take, children }) {
+  function picked({ target }) {
+    if (target.files[0]) take(target.files[0]);
+    // Otherwise the same file could not be chosen again once it is mended.
+    target.value = "";
+  }
+  function dropped(event) {
+    event.preventDefault();
+    if (event.dataTransfer.files[0]) take(event.dataTransfer.files[0]);
+  }
+  return html`
+    <div onDragOver=${(event) => event.preventDefault()} onDrop=${dropped}>
+      <p class="chooser">
+        <label class="button primary">${label}<input type="file" class="unseen" accept=${accept} onChange=${picked} /></label>
+        <span class=${chosen ? "" : "quiet"}>${chosen ?? "or drop one here"}</span>
+      </p>
+      ${children}
+    </div>`;
+}
+
+// `value` and what `pick` is given are a class as text, or null for the model's default.
+export function TowardPicker({ target: { classes, positive }, value, pick }) {
+  const isKnown = classes.some((label) => String(label) === value);
+  return classes.length > 0 && html`
+    <label class="toward">
+      <span>Reasons toward</span>
+      <select value=${isKnown ? value : String(positive ?? "")} onChange=${(event) => pick(event.target.value || null)}>
+        ${positive === null && html`<option value="">the predicted class</option>`}
+        ${classes.map((label) => html`<option value=${String(label)}>${String(label)}</option>`)}
+      </select>
+    </label>`;
+}
+
+export const Meter = ({ part }) => html`<span class="meter"><span style=${{ width: `${100 * part}%` }} /></span>`;
+
+export const NoReasons = () => html`
+  <${Note}>This model was trained before there were reasons, so it names what it selected, but not which way each pushes. Train it again to get them.<//>`;

@@ -1,0 +1,91 @@
+// A file's rows as a table. Any of them opens as the case.
+
+import { html } from "../html.js";
+import { amend, change, go } from "../state.js";
+import { isWorrying } from "../verdict.js";
+import { amount, chance, count, direction, effect, isNumber, sentence, titleOf } from "../words.js";
+
+const PAGE = 50;
+
+const collator = new Intl.Collator("en", { numeric: true });
+const compare = (a, b) => (typeof a === "number" ? a - b : collator.compare(a, b));
+
+export function Rows(scene) {
+  const { model, kind, place, state, file, table, group } = scene;
+  function open(row) {
+    const from = `${table.place} ${row.place} of ${file.name}${row.ids[0] ? ` (${table.ids[0]}: ${row.ids[0]})` : ""}`;
+    go({ ...kind.placeOf(model, row.values), view: null, keep: null, toward: place.fileToward, from });
+    scrollTo(0, 0);
+  }
+  const columns = columnsOf(scene);
+  const isDown = place.sort?.startsWith("-");
+  const sorted = columns.find(({ id }) => id === place.sort?.replace("-", "")) ?? columns[0];
+  const wanted = state.findRow.trim().toLowerCase();
+  const rows = (group?.rows ?? table.rows)
+    .filter((row) => [String(row.place), ...row.ids].some((text) => text.toLowerCase().includes(wanted)))
+    .sort((a, b) => (isDown ? -1 : 1) * compare(sorted.value(a), sorted.value(b)) || a.place - b.place);
+  const shown = rows.slice(0, PAGE * state.pages);
+
+  function head(column) {
+    const goesDown = column === sorted ? !isDown : column.highestFirst;
+    return html`
+      <th scope="col" class=${column.id} aria-sort=${column === sorted ? (isDown ? "descending" : "ascending") : null}>
+        <button class="link" onClick=${() => amend({ sort: (goesDown ? "-" : "") + column.id })}>${column.title}</button>
+      </th>`;
+  }
+  const line = (row) => html`
+    <tr key=${row.place} onClick=${() => getSelection().isCollapsed && open(row)}>
+      ${columns.map(({ id, title, value, draw = value }) => html`<td class=${id} data-title=${title}>${draw(row)}</td>`)}
+    </tr>`;
+  return html`
+    <p class="actions">
+      <input type="search" aria-label="Find a row" placeholder="Find by ${[...table.ids, table.place].join(", ")}" value=${state.findRow}
+        onInput=${(event) => change({ findRow: event.target.value, pages: 1 })} />
+      <span class="quiet" role="status">Showing ${shown.length.toLocaleString("en")} of ${count(rows.length, "row")}${group && " in this group"}. Press one to open it.</span>
+      ${group && html`<button onClick=${() => amend({ group: null })}>List all rows</button>`}
+    </p>
+    <div class="scroll">
+      <table class="rows"><thead><tr>${columns.map(head)}</tr></thead><tbody>${shown.map(line)}</tbody></table>
+    </div>
+    ${shown.length < rows.length && html`<p class="actions"><button onClick=${() => change({ pages: state.pages + 1 })}>Show more rows</button></p>`}`;
+}
+
+// A column is sorted by its `value`, which is also what it shows unless it has a `draw`.
+function columnsOf({ model, table, toward }) {
+  const { target, features } = model;
+  const about = toward ?? target.positive;
+  const worries = (row) => row.warnings.filter(isWorrying);
+  const named = (name) => titleOf(features.find((feature) => feature.name === name) ?? { name });
+  const selection = (row) => row.selected.map((at) => titleOf(features[at])).join(", ");
+  const score = { id: "score", value: (row) => row.score, highestFirst: true };
+  return [
+    {
+      id: "place",
+      title: sentence(table.place).slice(0, -1),
+      value: (row) => row.place,
+      draw: (row) => html`<button class="link" aria-label="Open ${table.place} ${row.place}">${row.place}</button>`,
+    },
+    ...table.ids.map((title, at) => ({ id: `id${at}`, title, value: (row) => row.ids[at] })),
+    ...(isNumber(target)
+      ? [{ ...score, title: `Predicted ${target.name}`, draw: (row) => amount(target, row.score) }]
+      : [
+          { id: "label", title: `Predicted ${target.name}`, value: (row) => String(row.label) },
+          { ...score, title: about === null ? "Probability" : `Probability of ${about}`, draw: (row) => chance(row.score) },
+        ]),
+    model.has_reasons
+      ? {
+          id: "reasons",
+          title: "First reasons",
+          value: (row) => row.reasons[0]?.text ?? "",
+          draw: (row) => row.reasons.map((item) => html`<p><span class=${direction(item.effect)}>${effect(target, item.effect)}</span> ${item.text}</p>`),
+        }
+      : { id: "selection", title: "Selected", value: selection },
+    table.rows.some((row) => worries(row).length) && {
+      id: "warnings",
+      title: "Warnings",
+      highestFirst: true,
+      value: (row) => worries(row).length,
+      draw: (row) => worries(row).map(({ feature, message }) => html`<p>${feature && `${named(feature)}: `}${message}</p>`),
+    },
+  ].filter(Boolean);
+}
