@@ -1,1 +1,1 @@
-"""Reading and writing table files. All but CSV and JSON reading needs the `files` extra."""
+"""Reading and writing table files. Parquet, and writing xlsx, need the `files` extra."""

@@ -1,5 +1,6 @@
 """Reading an Excel workbook."""
 
+import io
 import re
 import warnings
 import zipfile
@@ -17,6 +18,7 @@ from invase_service.files.not_cases import Row
 from invase_service.files.packing import check_unpacked, unpacking_limit
 from invase_service.files.source import Chunk, ReadOptions, Source
 
+_LAST_ROW = 1_048_576
 _STRICT_NAMESPACE = b"purl.oclc.org/ooxml"
 _TO_BE_CALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')
 
@@ -25,14 +27,16 @@ class _Uncalculated(str):
     """The address of a formula with no result. It is a fault only in a row that is read."""
 
 
-def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions) -> Source:
-    """Reads the first sheet that has the wanted columns."""
-    with ExitStack() as stack, _refusing_damage(path):
-        zeros_are_unsure = bool(_TO_BE_CALCULATED.search(_settings(path)))
-        workbook = stack.enter_context(_opened(path, results=True))
+def read_workbook(
+    file: Path | bytes, wanted: Sequence[str], options: ReadOptions, limit: int | None = None
+) -> Source:
+    """Reads the first sheet that has the wanted columns. `limit` is as in `unpacked`."""
+    with ExitStack() as stack, _refusing_damage(file):
+        zeros_are_unsure = bool(_TO_BE_CALCULATED.search(_settings(file, limit)))
+        workbook = stack.enter_context(_opened(file, results=True))
         readings = []
         for sheet in workbook.worksheets:
-            rows = _rows(sheet, _formula_rows(path, sheet.title), zeros_are_unsure)
+            rows = _rows(sheet, _formula_rows(file, sheet.title), zeros_are_unsure)
             sample, _ = grid.take_sample(stack.enter_context(closing(rows)))
             width = max((len(cells) for _, cells in sample), default=0)
             sample = list(_padded(iter(sample), width))
@@ -43,14 +47,22 @@ def read_workbook(path: Path, wanted: Sequence[str], options: ReadOptions) -> So
     notes = [f"Read the sheet {quote(title)}, of {len(readings)}."]
 
     def chunks() -> Iterator[Chunk]:
-        with still_open, _refusing_damage(path):
+        with still_open, _refusing_damage(file):
             yield from map(_calculated, grid.chunks_of(sample, rest, header, "row", notes))
 
     return Source(chunks(), notes=notes)
 
 
+def _readable(file: Path | bytes) -> Path | io.BytesIO:
+    return io.BytesIO(file) if isinstance(file, bytes) else file
+
+
+def _named(file: Path | bytes) -> str:
+    return "This file" if isinstance(file, bytes) else str(file)
+
+
 @contextmanager
-def _refusing_damage(path: Path) -> Iterator[None]:
+def _refusing_damage(file: Path | bytes) -> Iterator[None]:
     try:
         yield
     except (InvaseError, PermissionError, MemoryError):
@@ -58,40 +70,41 @@ def _refusing_damage(path: Path) -> Iterator[None]:
     # The zip reader, the XML parser and openpyxl each raise many kinds of error on damaged files.
     except Exception:
         raise InvaseError(
-            f"{path} is not an xlsx workbook, or is damaged or locked with a password. "
+            f"{_named(file)} is not an xlsx workbook, or is damaged or locked with a password. "
             "Save it again as xlsx or CSV."
         ) from None
 
 
-def _settings(path: Path) -> bytes:
+def _settings(file: Path | bytes, limit: int | None) -> bytes:
     """The XML that describes the whole workbook. Refuses a file that openpyxl should not open."""
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(_readable(file)) as archive:
         size = sum(member.file_size for member in archive.infolist())
-        check_unpacked(size, unpacking_limit(path.stat().st_size))
+        packed = len(file) if isinstance(file, bytes) else file.stat().st_size
+        check_unpacked(size, limit or unpacking_limit(packed))
         names = [name for name in archive.namelist() if re.search(r"workbook\d*\.xml$", name)]
         settings = b"".join(map(archive.read, names))
     if _STRICT_NAMESPACE in settings:
         raise InvaseError(
-            f"{path} is a Strict Open XML spreadsheet, which is not read. "
+            f"{_named(file)} is a Strict Open XML spreadsheet, which is not read. "
             "Save it again as 'Excel Workbook (.xlsx)', or as CSV."
         )
     return settings
 
 
-def _opened(path: Path, results: bool) -> closing[Any]:
+def _opened(file: Path | bytes, results: bool) -> closing[Any]:
     with warnings.catch_warnings():
         # They are about styles and extensions, which are not read.
         warnings.simplefilter("ignore", UserWarning)
-        workbook = openpyxl.load_workbook(path, read_only=True, data_only=results)
+        workbook = openpyxl.load_workbook(_readable(file), read_only=True, data_only=results)
     for sheet in workbook.worksheets:
         # Some programs record a wrong size, and rows past it would be lost.
         sheet.reset_dimensions()
     return closing(workbook)
 
 
-def _formula_rows(path: Path, title: str) -> Iterator[Row]:
+def _formula_rows(file: Path | bytes, title: str) -> Iterator[Row]:
     """openpyxl gives results or formulas, so this second reading runs only as far as needed."""
-    with _opened(path, results=False) as workbook:
+    with _opened(file, results=False) as workbook:
         yield from enumerate(workbook[title].iter_rows(), 1)
 
 
@@ -100,6 +113,9 @@ def _rows(
 ) -> Generator[Row, None, None]:
     """A program that cannot calculate saves no result, or else a zero and a request to do so."""
     for number, cells in enumerate(sheet.iter_rows(), 1):
+        # openpyxl makes up an empty row for each number that a sheet skips.
+        if number > _LAST_ROW:
+            raise ValueError("more rows than a sheet can have")
         values = [cell.value for cell in cells]
         doubtful = [
             index
@@ -130,4 +146,4 @@ def _calculated(chunk: Chunk) -> Chunk:
 def _padded(rows: Iterator[Row], width: int) -> Iterator[Row]:
     """A sheet does not store a row's last cells when they are empty."""
     for number, cells in rows:
-        yield number, [*cells, *[None] * (width - len(cells))]
+        yield number, [*cells, *[None] * (width - len(cells))] if cells else []

@@ -1,8 +1,5 @@
 """Writing explanations as JSON Lines, CSV, Parquet or xlsx, a chunk at a time."""
 
-import csv
-import io
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,16 +16,14 @@ from invase_service.core.cells import is_null
 from invase_service.core.sheet import Columns, Sheet, free_names
 from invase_service.errors import InvaseError
 from invase_service.files.column_types import ColumnType, held_on_disk
-from invase_service.files.streaming import Part, Rows
-from invase_service.files.top import Scored, top_rows
+from invase_service.files.flat import chosen, not_features, side_by_side, write_csv
+from invase_service.files.streaming import Part
+from invase_service.files.top import Scored
 from invase_service.files.values import as_text, is_numeric
 from invase_service.files.whole_file import whole_file
 from invase_service.files.workbook import write_workbook
 
 Parts = Iterable[Part]
-
-# What a spreadsheet would run as a formula. A plain signed number is safe, and is left alone.
-_FORMULA = re.compile(r"\s*(?![+-]?[0-9.,]+([eE][+-]?[0-9]+)?\Z)[=+\-@]|[\t\r]")
 
 
 def format_of(out: Path | None) -> str:
@@ -70,18 +65,17 @@ class _Tables:
         self.formats: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Columns]:
-        return _chosen(map(self._table, self._parts), self._sheet)
+        return chosen(map(self._table, self._parts), self._sheet)
 
     def _table(self, part: Part) -> Scored:
         rows, answers = part
-        own = rows.columns if self._sheet.reasons else _not_features(rows)
-        added = self._sheet.columns(answers)
-        names = dict(zip(free_names(list(own), added), own, strict=True))
-        table = {new: own[old] for new, old in names.items()} | added
+        table, names = side_by_side(part, self._sheet)
         if self._typed and not self.types:
-            for new, old in names.items():
-                self.types[new] = ColumnType(rows.spellings.get(old), rows.kinds.get(old))
-            for name, values in added.items():
+            for name, values in table.items():
+                if name in names:
+                    old = names[name]
+                    self.types[name] = ColumnType(rows.spellings.get(old), rows.kinds.get(old))
+                    continue
                 self.types[name] = ColumnType()
                 if np.asarray(values).dtype.kind == "f":
                     self.formats[name] = _number_format(name, answers.manifest.target.scale)
@@ -101,22 +95,14 @@ def _number_format(name: str, scale: float) -> str:
     return f"+{digits};-{digits};{digits}" if name.startswith("effect_") else digits
 
 
-def _not_features(rows: Rows) -> Columns:
-    return {name: values for name, values in rows.columns.items() if name not in rows.kinds}
-
-
-def _chosen(tables: Iterable[Scored], sheet: Sheet) -> Iterator[Columns]:
-    return top_rows(tables, sheet.top) if sheet.top else (table for table, _ in tables)
-
-
 def _write_json_lines(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
     tables: Iterable[Scored] = (({"lines": _lines(part)}, sheet.scores(part[1])) for part in parts)
-    for table in _chosen(tables, sheet):
+    for table in chosen(tables, sheet):
         file.writelines(line.encode() for line in table["lines"])
 
 
 def _lines(part: Part) -> list[str]:
-    carried, explanations = _not_features(part[0]), part[1].to_json()
+    carried, explanations = not_features(part[0]), part[1].to_json()
     names = free_names(list(carried), explanations[0] if explanations else {})
     columns = [list(map(_json_value, listed(values))) for values in carried.values()]
     lines = (
@@ -125,18 +111,6 @@ def _lines(part: Part) -> list[str]:
     )
     # The bytes that orjson gives hold on to a buffer that is far larger than they are.
     return [orjson.dumps(line, default=str).decode() + "\n" for line in lines]
-
-
-def _write_csv(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
-    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-    writer = csv.writer(text)
-    try:
-        for index, columns in enumerate(_Tables(parts, sheet)):
-            if index == 0:
-                writer.writerow(map(_cell, columns))
-            writer.writerows(zip(*map(_cells, columns.values()), strict=True))
-    finally:
-        text.detach()
 
 
 def _write_parquet(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
@@ -174,7 +148,7 @@ def _write_xlsx(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
 
 _WRITERS = {
     ".jsonl": _write_json_lines,
-    ".csv": _write_csv,
+    ".csv": write_csv,
     ".parquet": _write_parquet,
     ".xlsx": _write_xlsx,
 }
@@ -183,19 +157,6 @@ _WRITERS = {
 def _json_value(value: Any) -> Any:
     # orjson refuses whole numbers past 64 bits.
     return orjson.Fragment(str(value)) if type(value) is int else value
-
-
-def _cells(values: Values) -> list[Any]:
-    is_finite = is_numeric(values) and np.isfinite(values).all()
-    return listed(values) if is_finite else list(map(_cell, listed(values)))
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict | list):
-        return as_text(value)
-    if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) else value
-    return None if is_null(value) else value
 
 
 def _arrow_type(values: Values) -> Any:

@@ -12,7 +12,6 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client.multiprocess import mark_process_dead
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.staticfiles import StaticFiles
 
 from invase_service.server import openapi
 from invase_service.server.middleware import traces
@@ -23,7 +22,7 @@ from invase_service.server.middleware.head import HeadAsGet
 from invase_service.server.middleware.shortcut import Shortcut
 from invase_service.server.problems import render
 from invase_service.server.prometheus import SHARED_FOLDER
-from invase_service.server.protocols import kserve, native, open_inference, page
+from invase_service.server.protocols import kserve, native, open_inference, page, page_files
 from invase_service.server.service import Service
 
 DESCRIPTION = (
@@ -60,9 +59,9 @@ def create_app(service: Service) -> FastAPI:
         telemetry=telemetry,
     )
     app.state.service = service
-    for module in (native, page, open_inference, kserve):
+    for module in (native, page, page_files, open_inference, kserve):
         app.include_router(module.router)
-    app.mount("/static", StaticFiles(directory=page.STATIC))
+    app.mount("/static", page.Files(directory=page.STATIC))
     app.openapi = lambda: openapi.document(app, service)  # type: ignore[method-assign]
     # FastAPI would answer these in its own format. Every other error reaches the gateway.
     app.add_exception_handler(HTTPException, _refuse)

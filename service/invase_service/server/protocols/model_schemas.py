@@ -342,3 +342,5 @@ class ModelDetails(ModelEntry):
     """Highest first."""
     example: dict[str, Any]
     """One valid instance, made up from column statistics."""
+    has_reasons: bool
+    """Whether `/explain` can give reasons. A model from before there were any cannot."""

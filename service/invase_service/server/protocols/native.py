@@ -82,7 +82,8 @@ async def describe_model(request: Request, name: Name, version: Version = None) 
     digests = await service.disk.run(lambda: service.registry.digests(name))
     versions = [{"version": version, "digest": digest} for version, digest in digests.items()]
     extra = {"versions": versions, "example": model.kind.example}
-    return ModelDetails.model_validate(_about(model) | extra)
+    abilities = {"has_reasons": model.manifest.abilities.reasons}
+    return ModelDetails.model_validate(_about(model) | extra | abilities)
 
 
 @router.get("/models/{name}/report", response_class=HTMLResponse, tags=["Models"])

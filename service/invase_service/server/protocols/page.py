@@ -1,4 +1,4 @@
-"""The page at `/`, and the route that explains the CSV files that it is given."""
+"""The page at `/`, and the route that explains a CSV file."""
 
 from email.message import Message
 from functools import partial
@@ -8,6 +8,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import ValidationError
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
@@ -25,7 +27,12 @@ from invase_service.server.service import service_of
 
 STATIC = Path(__file__).parent.parent / "static"
 # Inline styles are for the report, which is shown in a frame that inherits this policy.
-POLICY = "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
+POLICY = (
+    "default-src 'self'; img-src data: blob:; frame-src blob:; "
+    "style-src 'self' 'unsafe-inline'; base-uri 'none'"
+)
+# A browser must ask whether its copy is current, or an upgrade would mix old scripts with new.
+REVALIDATE = {"Cache-Control": "no-cache"}
 # `Shortcut` passes no query on, so the route reads its own, and they are described here.
 QUERY = [
     {"name": name, "in": "query", "description": schema["description"], "schema": schema}
@@ -43,6 +50,13 @@ QUERY.append(
 router = APIRouter()
 
 
+class Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(REVALIDATE)
+        return response
+
+
 class CsvReply(schemas.ExplainReply):
     """One explanation for each row."""
 
@@ -56,7 +70,8 @@ async def page(request: Request) -> Response:
     vary = {"Vary": "Accept"}
     if "text/html" not in request.headers.get("Accept", "").lower():
         return json_response({"status": "alive"}, headers=vary)
-    return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY, **vary})
+    headers = {"Content-Security-Policy": POLICY, **REVALIDATE, **vary}
+    return FileResponse(STATIC / "index.html", headers=headers)
 
 
 @router.post(

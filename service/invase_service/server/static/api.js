@@ -4,12 +4,13 @@ import { state } from "./state.js";
 
 const UNREACHABLE = "The service did not answer. Check that it is running and that you are connected.";
 const BUSY = "The service is busy or starting. Try again in a moment.";
+// A proxy may hang up on a body that is too large, and never say so.
+const LARGE_BYTES = 2 ** 20;
+const MAYBE_LARGE = " If this happens again, the file may be too large for the service.";
 const FOR_A_PERSON = {
   408: "Sending took too long. Try again, or on a quicker connection.",
   500: "The service failed on this request. Whoever runs it can find the cause in its log.",
-  502: UNREACHABLE,
   503: BUSY,
-  504: UNREACHABLE,
 };
 
 export class Failure extends Error {
@@ -37,14 +38,16 @@ export async function call(path, { body, signal, tooLarge, as = "json" } = {}) {
   const headers = key ? { Authorization: `Bearer ${key}` } : {};
   const [content, type] = body instanceof Blob ? [body, "application/octet-stream"] : [JSON.stringify(body), "application/json"];
   const sending = body ? { method: "POST", body: content, headers: { ...headers, "Content-Type": type } } : { headers };
+  const unreachable = UNREACHABLE + ((content?.size ?? content?.length) > LARGE_BYTES ? MAYBE_LARGE : "");
   let reply;
   try {
     reply = await fetch(path, { ...sending, signal });
     if (reply.ok) return await reply[as]();
   } catch {
-    throw new Failure(UNREACHABLE);
+    throw new Failure(unreachable);
   }
   const { status } = reply;
+  if (status === 502 || status === 504) throw new Failure(unreachable, status);
   const { detail, errors } = await reply.json().catch(() => ({}));
   const limit = detail?.match(/limit of ([\d,]+)( bytes)?/);
   const message = status === 413 ? tooLarge?.(limit && inWords(limit)) : FOR_A_PERSON[status];

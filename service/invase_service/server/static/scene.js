@@ -22,8 +22,9 @@ export function sceneOf(state) {
   }
   if (scene.model) {
     scene.kind = KINDS[scene.model.input];
-    scene.views = Object.keys(SCENES).filter((view) => view !== "file" || scene.kind.inFiles);
-    scene.view = scene.views.includes(scene.place.view) ? scene.place.view : "case";
+    // A kind of input that the page cannot show still has its report.
+    scene.views = [scene.kind && "case", scene.kind?.inFiles && "file", "report"].filter(Boolean);
+    scene.view = scene.views.includes(scene.place.view) ? scene.place.view : scene.views[0];
     Object.assign(scene, SCENES[scene.view](scene));
   }
   scene.isLocked = Object.values(state.requests).some(({ error }) => error?.status === 401);
@@ -69,7 +70,6 @@ function fileScene({ model, place }) {
   const about = { subject: [model.name, model.version, place.file], question: query };
   return {
     file,
-    toward,
     reading: need("rows", about, (signal) => send("/explorer-rows", {}, { signal })),
     fetchSheet: (format) => send("/explorer-sheet", { format }, { as: "blob" }),
   };

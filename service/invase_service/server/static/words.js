@@ -34,6 +34,8 @@ export const direction = (value) => (value < 0 ? "lowers" : "raises");
 
 export const titleOf = (feature) => feature.label ?? feature.name;
 
+export const titleNamed = (model, name) => titleOf(model.features.find((feature) => feature.name === name) ?? { name });
+
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 
 // The class 1.0 is the number 1 here, while its key is "1.0".

@@ -43,7 +43,7 @@ function sent({ kind }, typed) {
 
 export function Editor({ model, place, state, explaining, explanation, used, toggle, effects, warnings }) {
   const texts = textsAt(model, place);
-  const faults = explaining.error?.faults ?? new Map();
+  const faults = faultsOf(model, explaining.error);
   const selected = new Set(explanation?.selected_features);
   const isMany = model.features.length > FEW_FEATURES;
   const notable = new Set([...selected, ...used, ...state.touched, ...warnings.map(({ feature }) => feature)]);
@@ -91,6 +91,12 @@ export function Editor({ model, place, state, explaining, explanation, used, tog
         </button>`}
       ${place.values && html`<button onClick=${() => go({ values: null, keep: null, from: null })}>Start from the typical case</button>`}
     </p>`;
+}
+
+// An error gives a name with its line breaks and other unprintable characters replaced.
+function faultsOf(model, error) {
+  const asGiven = (name) => name.replace(/(?! )[\p{C}\p{Z}]/gu, "\ufffd");
+  return new Map(model.features.map(({ name }) => [name, error?.faults.get(asGiven(name))]).filter(([, detail]) => detail));
 }
 
 function Value({ feature: { kind, categories }, text, ...field }) {

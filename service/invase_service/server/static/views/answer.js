@@ -3,7 +3,7 @@
 import { html } from "../html.js";
 import { amend } from "../state.js";
 import { isWorrying, judge } from "../verdict.js";
-import { amount, chance, count, inBrief, isNumber, probabilityOf, share, titleOf } from "../words.js";
+import { amount, chance, count, inBrief, isNumber, probabilityOf, share, titleNamed } from "../words.js";
 import { Meter, NoReasons, Note, Pending, TowardPicker } from "./parts.js";
 import { Waterfall } from "./waterfall.js";
 
@@ -15,7 +15,7 @@ export function Answer(scene) {
     <section class="card answer" aria-label="The answer" aria-busy=${Boolean(explaining?.waiting)}>
       <h2 class="eyebrow">Predicted <b>${kind.predicts(model)}</b></h2>
       ${explaining?.error?.faults.size
-        ? html`<${Note} tone="bad">There is no answer until what is marked under “The case” is mended.<//>`
+        ? html`<${Faults} model=${model} faults=${explaining.error.faults} />`
         : explaining && html`<${Pending} request=${explaining}>Explaining…<//>`}
       ${!input && html`<p class="quiet">There is no case to explain yet.</p>`}
       ${input?.caveat && html`<${Note} tone="doubt">${input.caveat}<//>`}
@@ -31,6 +31,11 @@ export function Answer(scene) {
           <${Verdict} ...${scene} />
         </div>`}
     </section>`;
+}
+
+function Faults({ model, faults }) {
+  const names = [...faults.keys()].map((name) => titleNamed(model, name));
+  return html`<${Note} tone="bad">There is no answer, because the service cannot read <b>${names.join(", ")}</b>. See “The case”.<//>`;
 }
 
 function Prediction({ target, prediction }) {
@@ -56,7 +61,7 @@ function Prediction({ target, prediction }) {
 }
 
 function Selected({ model, explanation: { selected_features, masked_prediction } }) {
-  const titles = selected_features.map((name) => titleOf(model.features.find((feature) => feature.name === name)));
+  const titles = selected_features.map((name) => titleNamed(model, name));
   return html`
     <ul class="chips">${titles.map((title) => html`<li>${title}</li>`)}</ul>
     <p>From this selection alone, the answer is <b>${inBrief(model.target, masked_prediction)}</b>.</p>

@@ -11,14 +11,16 @@ import { Rows } from "./rows.js";
 export function FileView(scene) {
   const { model, place, file, reading } = scene;
   const take = (chosen) => go({ file: takeUpload("file", chosen), group: null, sort: null }, { findRow: "", pages: 1 });
-  const table = reading?.reply;
+  // While reasons toward another class are on their way, the earlier rows stand, faded.
+  const table = reading?.reply ?? (reading?.waiting ? reading.earlier : undefined);
   return html`
     <section class="card" aria-labelledby="file-title">
       <h2 id="file-title">Your file</h2>
       <${Chooser} accept=".csv,.tsv,.txt,.gz,.zip,.xlsx,.xlsm" label="Choose a CSV or xlsx file" chosen=${file?.name} take=${take}>
         ${!file && html`<p class="quiet">It needs a column for each of the model's features. Other columns, such as an id, come along. The service keeps no copy.</p>`}
         ${!file && place.file && html`<${Note} tone="doubt">A file stays in the tab where it was chosen, and a large one only until a reload. Choose it again.<//>`}
-        ${reading && html`<${Pending} request=${reading}>Explaining each row…<//>`}
+        ${reading && !table && html`<${Pending} request=${reading}>Explaining each row…<//>`}
+        ${/\s--[a-z]/.test(reading?.error?.message) && html`<p class="quiet">Such options belong to the command <code>invase explain</code>, which reads the same files.</p>`}
         ${table && html`<p class="quiet">${[`${count(table.rows.length, "row")}.`, ...table.notes].join(" ")}</p>`}
       <//>
       ${table && html`<${Downloads} ...${scene} formats=${table.formats} />`}
@@ -28,7 +30,7 @@ export function FileView(scene) {
 }
 
 function Explained(scene) {
-  const { model, place, table } = scene;
+  const { model, place, reading, table } = scene;
   const groups = groupsOf(table.rows);
   const group = groups.find(({ id }) => id === place.group);
   return html`
@@ -37,12 +39,12 @@ function Explained(scene) {
       <p class="quiet">Rows with the same selection form a group, so those that follow different rules stand apart. Press a group to list only its rows.</p>
       <${SelectionMap} model=${model} groups=${groups} chosen=${group} total=${table.rows.length} />
     </section>
-    <section class="card" aria-labelledby="rows-title">
+    <section class="card ${reading.waiting ? "stale" : ""}" aria-labelledby="rows-title" aria-busy=${reading.waiting}>
       <div class="heading">
         <h2 id="rows-title">Row by row</h2>
         ${model.has_reasons && html`<${TowardPicker} target=${model.target} value=${place.fileToward} pick=${(fileToward) => amend({ fileToward })} />`}
       </div>
-      <${Rows} ...${scene} group=${group} />
+      <div class="fades"><${Rows} ...${scene} group=${group} /></div>
     </section>`;
 }
 

@@ -3,7 +3,7 @@
 import { html } from "../html.js";
 import { amend, change, go } from "../state.js";
 import { isWorrying } from "../verdict.js";
-import { amount, chance, count, direction, effect, isNumber, sentence, titleOf } from "../words.js";
+import { amount, chance, count, direction, effect, isNumber, sentence, titleNamed, titleOf } from "../words.js";
 
 const PAGE = 50;
 
@@ -51,11 +51,10 @@ export function Rows(scene) {
 }
 
 // A column is sorted by its `value`, which is also what it shows unless it has a `draw`.
-function columnsOf({ model, table, toward }) {
+function columnsOf({ model, table }) {
   const { target, features } = model;
-  const about = toward ?? target.positive;
+  const about = table.toward ?? target.positive;
   const worries = (row) => row.warnings.filter(isWorrying);
-  const named = (name) => titleOf(features.find((feature) => feature.name === name) ?? { name });
   const selection = (row) => row.selected.map((at) => titleOf(features[at])).join(", ");
   const score = { id: "score", value: (row) => row.score, highestFirst: true };
   return [
@@ -85,7 +84,7 @@ function columnsOf({ model, table, toward }) {
       title: "Warnings",
       highestFirst: true,
       value: (row) => worries(row).length,
-      draw: (row) => worries(row).map(({ feature, message }) => html`<p>${feature && `${named(feature)}: `}${message}</p>`),
+      draw: (row) => worries(row).map(({ feature, message }) => html`<p>${feature && `${titleNamed(model, feature)}: `}${message}</p>`),
     },
   ].filter(Boolean);
 }

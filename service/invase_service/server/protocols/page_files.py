@@ -1,0 +1,160 @@
+"""The explorer's own routes, for a whole file. They serve only the page, and may change with it."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, NonNegativeInt, ValidationError
+
+from invase_service.bundle.manifest import Label
+from invase_service.core.answers import Answers
+from invase_service.core.batch import listed
+from invase_service.core.cells import is_null
+from invase_service.core.predictions import labels
+from invase_service.core.sheet import Sheet
+from invase_service.errors import Fault, InvalidInput, InvaseError, printable
+from invase_service.files.flat import not_features, write_csv
+from invase_service.files.packing import unpacked
+from invase_service.files.plain_text import read_delimited
+from invase_service.files.source import ReadOptions, Source, counted
+from invase_service.files.streaming import Part, explain_table
+from invase_service.files.values import as_text
+from invase_service.loading import Model
+from invase_service.server.problems import Refusal, json_response
+from invase_service.server.service import service_of
+
+REASONS, MOST_IDS, LONGEST_ID = 3, 3, 120
+# A workbook's XML is several times as long as the same table in CSV.
+WORKBOOK_PER_BODY = 4
+# Writing a workbook needs the `files` extra.
+FORMATS = ["xlsx", "csv"] if find_spec("pyarrow") and find_spec("tqdm") else ["csv"]
+
+router = APIRouter(include_in_schema=False)
+
+
+class Asked(BaseModel):
+    version: str | None = None
+    toward: NonNegativeInt | None = None
+    """A class, by its index."""
+    workbook: bool = False
+    format: Literal["csv", "xlsx"] = "csv"
+
+
+@dataclass
+class Explained:
+    asked: Asked
+    sheet: Sheet
+    toward: Label | None
+    source: Source
+    places: list[int]
+    parts: list[Part]
+
+
+@router.post("/models/{name}/explorer-rows")
+async def explorer_rows(request: Request, name: str) -> Response:
+    return await _answer(request, name, _as_rows)
+
+
+@router.post("/models/{name}/explorer-sheet")
+async def explorer_sheet(request: Request, name: str) -> Response:
+    return await _answer(request, name, _as_sheet)
+
+
+async def _answer(request: Request, name: str, write: Callable[[Explained], Response]) -> Response:
+    try:
+        asked = Asked.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        raise InvalidInput([Fault(e["loc"][:1], e["msg"]) for e in error.errors()]) from None
+    service = service_of(request)
+    model = await service.model(request, name, asked.version)
+    manifest, reading = model.manifest, ReadOptions()
+    if not model.kind.in_tables:
+        raise Refusal(422, "This model's instances do not fit in a table file.")
+    if asked.toward is not None and asked.toward >= len(manifest.target.classes):
+        raise InvalidInput([Fault(("toward",), "is not the index of a class")])
+    if asked.format not in FORMATS:
+        raise InvalidInput([Fault(("format",), "needs the 'files' extra on the service")])
+    toward = None if asked.toward is None else manifest.target.classes[asked.toward]
+    sheet = Sheet(manifest, REASONS if manifest.abilities.reasons else None, toward)
+    explain = partial(service.explain, model, options=sheet.options())
+
+    def work() -> Response:
+        try:
+            source = _open(request, model, asked.workbook)
+            # Every row is counted before any is explained, so that a refusal is quick.
+            chunks = list(counted(source, partial(service.check_count, model)))
+            source.chunks = iter(chunks)
+            places = [place for chunk in chunks for place in chunk.places]
+            parts = list(explain_table(source, manifest, explain, reading))
+            return write(Explained(asked, sheet, toward, source, places, parts))
+        except InvaseError as error:
+            raise Refusal(422, str(error)) from None
+
+    return await service.batches.run(work)
+
+
+def _open(request: Request, model: Model, is_workbook: bool) -> Source:
+    content, limit = request.scope["body"], service_of(request).settings.max_body_bytes
+    if not is_workbook:
+        return read_delimited(unpacked(content, limit).open, model.engine.names, ReadOptions())
+    # Most services never see a workbook, and its library is slow to import.
+    from invase_service.files.excel import read_workbook
+
+    return read_workbook(content, model.engine.names, ReadOptions(), WORKBOOK_PER_BODY * limit)
+
+
+def _as_sheet(file: Explained) -> Response:
+    content = io.BytesIO()
+    if file.asked.format == "csv":
+        write_csv(file.parts, file.sheet, content)
+    else:
+        from invase_service.files.writing import write_to
+
+        write_to(file.parts, file.sheet, ".xlsx", content)
+    return Response(content.getvalue(), media_type="application/octet-stream")
+
+
+def _as_rows(file: Explained) -> Response:
+    ids = _ids(file.parts)
+    rows = [row for _, answers in file.parts for row in _rows(answers, file.sheet)]
+    for at, (row, place) in enumerate(zip(rows, file.places, strict=True)):
+        row["place"], row["ids"] = place, [column[at] for column in ids.values()]
+    about = {"place": file.source.place, "notes": file.source.notes, "ids": list(ids)}
+    return json_response({**about, "toward": file.toward, "formats": FORMATS, "rows": rows})
+
+
+def _ids(parts: list[Part]) -> dict[str, list[str]]:
+    """Of the columns that are not features, the few that best tell the rows apart."""
+    others: dict[str, list[str]] = {}
+    for rows, _ in parts:
+        for name, values in not_features(rows).items():
+            others.setdefault(name, []).extend(
+                "" if is_null(value) else printable(as_text(value), LONGEST_ID) for value in values
+            )
+    best = sorted(others, key=lambda name: -len(set(others[name])))[:MOST_IDS]
+    return {name: texts for name, texts in others.items() if name in best}
+
+
+def _rows(answers: Answers, sheet: Sheet) -> Iterator[dict[str, Any]]:
+    target, shape = answers.manifest.target, answers.selected.shape
+    # The values as they were read, so that a row means the same as a case, whatever its spelling.
+    assert answers.describe
+    rows, features = np.indices(shape).reshape(2, -1)
+    values = np.reshape(np.asarray(answers.describe(rows, features)[0]), shape).tolist()
+    decided = listed(labels(target, answers.full)) if target.classes else [None] * shape[0]
+    cells = sheet.columns(answers) if sheet.reasons else {}
+    reasons = [(cells[f"reason_{n}"], cells[f"effect_{n}"]) for n in range(1, sheet.reasons + 1)]
+    for at, score in enumerate(sheet.scores(answers).tolist()):
+        yield {
+            "values": values[at],
+            "label": decided[at],
+            "score": score,
+            "selected": np.flatnonzero(answers.selected[at]).tolist(),
+            "reasons": [{"text": t[at], "effect": e[at]} for t, e in reasons if t[at] is not None],
+            "warnings": answers.warnings.get(at, []),
+        }
