@@ -35,10 +35,10 @@ const classNamed = (model, text) => model.target.classes.find((label) => String(
 
 function caseScene({ model, kind, place }) {
   const input = kind.read(model, place);
-  if (!input) return {};
   const { name, version, has_reasons } = model;
   const options = has_reasons ? { reasons: true, toward: classNamed(model, place.toward) } : {};
   const keep = place.keep && model.features.map((feature) => feature.name).filter((each) => place.keep.includes(each));
+  if (!input?.instance) return { input, options };
   const post = (route, fields) => {
     const about = { subject: [name, version, input.subject], question: [input.question, fields], pause: TYPING_PAUSE };
     return need(route, about, async (signal) => {

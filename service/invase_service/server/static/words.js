@@ -30,7 +30,8 @@ export function effect(target, value) {
   return /[1-9]/.test(size) ? (value < 0 ? "−" : "+") + size : size;
 }
 
-export const direction = (value) => (value < 0 ? "lowers" : "raises");
+// An effect that is absent, or too small to show, has none.
+export const direction = (target, value = 0) => ({ "+": "raises", "−": "lowers" })[effect(target, value)[0]] ?? "";
 
 export const titleOf = (feature) => feature.label ?? feature.name;
 

@@ -8,11 +8,11 @@
 //   tooLarge(limit)    What to say when the service refuses a case for its size.
 //   Editor             The component in which the reader gives a case. It gets the scene, and
 //                      `used` (a set of names), `toggle(name)`, `effects` (by name) and `warnings`.
-//   read(model, place) The case at that place, or null if there is none. It has:
+//   invitation         What stands in place of the answer while there is nothing to send.
+//   read(model, place) The case at that place, or null if it is lost. It has:
 //     subject            While this stays the same, an earlier answer may stand, faded.
 //     question           When this changes, the service is asked again.
-//     instance()         What to send, or a promise of it.
-//     caveat             A sentence to put above the answer, if any.
+//     instance()         What to send, or a promise of it. While there is nothing, it is absent.
 //     curl(fields, command), python    How code sends it. See views/snippets.js.
 
 import * as image from "./picture.js";

@@ -12,6 +12,7 @@ const FILE_PER_BODY = 3 / 4;
 
 export const [noun, nouns, inFiles] = ["patch", "patches", false];
 export const baseline = "With every patch hidden";
+export const invitation = "Choose a picture to see what the model makes of it.";
 export const predicts = () => "class";
 
 export function tooLarge(limit) {
@@ -25,8 +26,8 @@ export function read(model, place) {
   const name = file?.name ?? "picture.jpg";
   return {
     subject: place.picture,
-    instance: async () => (file ? { image: await base64Of(file) } : model.example),
-    caveat: !file && "This answer is for the placeholder, so it means nothing. Choose a picture of your own.",
+    // Any answer for the placeholder would look sure and mean nothing.
+    instance: file && (async () => ({ image: await base64Of(file) })),
     python: [`"image": open(${forPython(name)}, "rb").read()`],
     // A picture is too long for an argument, so it is piped in between the two halves of the body.
     curl(fields, command) {
@@ -46,8 +47,10 @@ export function Editor({ model, place, input, explaining, explanation, used, tog
     const size = used.has(name) ? effects.get(name) : undefined;
     const said = size === undefined ? `Patch ${name}` : `Patch ${name}, ${effect(model.target, size)}`;
     return html`
-      <button key=${name} class=${size === undefined ? "" : direction(size)} style=${{ "--strength": Math.abs(size ?? 0) / strongest }}
-        aria-label=${said} title=${said} aria-pressed=${used.has(name)} onClick=${() => toggle(name)} />`;
+      <button key=${name} class=${direction(model.target, size)} style=${{ "--strength": Math.abs(size ?? 0) / strongest }}
+        aria-label=${said} title=${said} aria-pressed=${used.has(name)} onClick=${() => toggle(name)}>
+        ${size !== undefined && effect(model.target, size)}
+      </button>`;
   }
 
   return html`
@@ -58,7 +61,7 @@ export function Editor({ model, place, input, explaining, explanation, used, tog
         <figure class="picture">
           <img src=${file ? urlOf(file) : `data:image/png;base64,${model.example.image}`} alt=${file?.name ?? "A placeholder"} />
           ${explanation && html`<div class="patches fades" style=${{ "--side": Math.sqrt(model.features.length) }}>${model.features.map(patch)}</div>`}
-          ${!file && html`<figcaption>Placeholder</figcaption>`}
+          ${!file && html`<figcaption>A placeholder, not a real case</figcaption>`}
         </figure>`}
       ${explanation?.reasons && html`
         <p class="legend">
@@ -67,7 +70,7 @@ export function Editor({ model, place, input, explaining, explanation, used, tog
         </p>`}
       ${explanation && html`
         <p class="quiet">
-          Dark patches are hidden. ${explanation.reasons && "A stronger colour is a stronger effect. "}Press a patch to try a selection of your own.
+          Dark patches are hidden. ${explanation.reasons && "The others show their effects, in points. "}Press a patch to try a selection of your own.
         </p>`}
     <//>`;
 }

@@ -73,10 +73,10 @@ export function Editor({ model, place, state, explaining, explanation, used, tog
           <div key=${name} class="field ${selected.has(name) ? "selected" : ""}">
             <input type="checkbox" aria-label="Use ${titleOf(feature)}" checked=${used.has(name)} disabled=${!explanation}
               onChange=${() => toggle(name)} />
-            <label for="value-${at}">${titleOf(feature)}</label>
+            <label for="value-${at}">${breakable(titleOf(feature))}</label>
             <${Value} feature=${feature} text=${texts.get(name)} id="value-${at}" aria-describedby="remark-${at}"
               aria-invalid=${faults.has(name)} onInput=${(event) => edit(name, event.target.value)} />
-            <span class="effect fades ${direction(effects.get(name))}">${effects.has(name) && effect(model.target, effects.get(name))}</span>
+            <span class="effect fades ${direction(model.target, effects.get(name))}">${effects.has(name) && effect(model.target, effects.get(name))}</span>
             <p id="remark-${at}" class="remark ${faults.has(name) ? "bad" : "doubt"}">
               ${faults.has(name) ? sentence(faults.get(name)) : remarks.join(" ") || null}
             </p>
@@ -92,6 +92,8 @@ export function Editor({ model, place, state, explaining, explanation, used, tog
       ${place.values && html`<button onClick=${() => go({ values: null, keep: null, from: null })}>Start from the typical case</button>`}
     </p>`;
 }
+
+const breakable = (name) => name.split(/(?<=_)/).map((part) => html`${part}<wbr />`);
 
 // An error gives a name with its line breaks and other unprintable characters replaced.
 function faultsOf(model, error) {

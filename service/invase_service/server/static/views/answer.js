@@ -10,15 +10,14 @@ import { Waterfall } from "./waterfall.js";
 const CLASSES_SHOWN = 4;
 
 export function Answer(scene) {
-  const { model, kind, place, input, explaining, explanation, keep } = scene;
+  const { model, kind, place, explaining, explanation, keep } = scene;
   return html`
     <section class="card answer" aria-label="The answer" aria-busy=${Boolean(explaining?.waiting)}>
       <h2 class="eyebrow">Predicted <b>${kind.predicts(model)}</b></h2>
       ${explaining?.error?.faults.size
         ? html`<${Faults} model=${model} faults=${explaining.error.faults} />`
         : explaining && html`<${Pending} request=${explaining}>Explaining…<//>`}
-      ${!input && html`<p class="quiet">There is no case to explain yet.</p>`}
-      ${input?.caveat && html`<${Note} tone="doubt">${input.caveat}<//>`}
+      ${!explaining && html`<p>${kind.invitation}</p>`}
       ${explanation && html`
         <div class="fades" aria-live="polite"><${Prediction} target=${model.target} prediction=${explanation.full_prediction} /></div>
         ${keep && html`<${Own} ...${scene} />`}

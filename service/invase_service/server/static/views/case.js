@@ -18,8 +18,8 @@ export function Case(scene) {
       <${Answer} ...${scene} />
       <section class="card editor" aria-labelledby="case-title">
         <h2 id="case-title">The case</h2>
-        <${kind.Editor} ...${{ ...scene, used, toggle, effects, warnings }} />
         ${explanation && html`<${Reminder} ...${scene} />`}
+        <${kind.Editor} ...${{ ...scene, used, toggle, effects, warnings }} />
       </section>
       <div class="further">
         ${model.metrics && html`<${Record} ...${scene} />`}
@@ -30,12 +30,13 @@ export function Case(scene) {
 
 // On a phone the answer has scrolled away by the time that one edits, so its gist follows along.
 function Reminder(scene) {
-  const { model, kind, explanation } = scene;
+  const { model, explanation } = scene;
   const own = ownSelection(scene);
   return html`
     <div class="reminder" aria-hidden="true">
-      <div class="fades">Predicted ${kind.predicts(model)}: <b>${inBrief(model.target, explanation.full_prediction)}</b></div>
-      ${own && html`<div class=${own.verdict.tone}>From your selection: <b>${inBrief(model.target, own.prediction)}</b></div>`}
+      ${own
+        ? html`<div class=${own.verdict.tone}>From your selection: <b>${inBrief(model.target, own.prediction)}</b></div>`
+        : html`<div class="fades">Predicted: <b>${inBrief(model.target, explanation.full_prediction)}</b></div>`}
     </div>`;
 }
 

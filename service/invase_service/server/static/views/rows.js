@@ -76,7 +76,7 @@ function columnsOf({ model, table }) {
           id: "reasons",
           title: "First reasons",
           value: (row) => row.reasons[0]?.text ?? "",
-          draw: (row) => row.reasons.map((item) => html`<p><span class=${direction(item.effect)}>${effect(target, item.effect)}</span> ${item.text}</p>`),
+          draw: (row) => row.reasons.map((item) => html`<p><span class=${direction(target, item.effect)}>${effect(target, item.effect)}</span> ${item.text}</p>`),
         }
       : { id: "selection", title: "Selected", value: selection },
     table.rows.some((row) => worries(row).length) && {

@@ -37,9 +37,9 @@ export function Waterfall({ model: { target }, kind, state, explanation: { reaso
       <li class=${isSum ? "sum" : "reason"}>
         <span>${text}</span>
         <span class="track" style=${{ "--from": at(from), "--to": at(to) }}>
-          <i class="bar ${direction(size)}" style=${{ left: at(Math.min(from, to)), width: at(low + Math.abs(size)) }} />
+          <i class="bar ${direction(target, size)}" style=${{ left: at(Math.min(from, to)), width: at(low + Math.abs(size)) }} />
         </span>
-        <span class="size ${direction(size)}">${effect(target, size)}</span>
+        <span class="size ${direction(target, size)}">${effect(target, size)}</span>
       </li>`;
   };
   return html`
