@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import openpyxl
@@ -36,7 +37,8 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 PREFIX, PHONE = "/team/invase", {"width": 390, "height": 800}
 PROXY = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http { access_log access.log; client_body_temp_path body; proxy_temp_path proxy;
-  server { listen 127.0.0.1:%d; client_max_body_size 16m; location %s/ { proxy_pass %s/; } } }"""
+  server { listen 127.0.0.1:%d; client_max_body_size 16m;
+    location %s/ { proxy_pass %s/; proxy_http_version 1.1; proxy_set_header Connection ""; } } }"""
 GENTOO = {"bill_length_mm": 48, "bill_depth_mm": 14, "flipper_length_mm": 220, "body_mass_g": 5400}
 BIRDS = [{"ring": f"N{at}"} | row for at, row in enumerate(random_penguins(60))]
 BIRDS[7]["island"] = "Anvers"
@@ -287,9 +289,9 @@ def test_a_file_becomes_rows_that_sort_filter_and_open(page, site, demo, birds):
     picker(page, "Reasons toward").select_option("Gentoo")
     press(page, "Probability of Gentoo")
     expect(rows(page).first.locator(".id0")).to_have_text(BIRDS[np.argmax(chances)]["ring"])
-    selections = pd.Series([frozenset(each.selected_features) for each in expected])
+    selections = [frozenset(each.selected_features) for each in expected]
     page.locator(".map tbody button").first.click()
-    expect(rows(page)).to_have_count(selections.value_counts().max())
+    expect(rows(page)).to_have_count(max(Counter(selections).values()))
 
     rings = rows(page).locator(".id0").all_inner_texts()
     rows(page).last.click()

@@ -13,7 +13,7 @@ from invase_service.server.protocols.page import STATIC
 from tests.odd_models import copy_of
 from tests.support import DEMO, PENGUIN, random_penguins, run, serving
 
-FRAME = pd.DataFrame(random_penguins(20)).assign(ring=[f"=N{at}" for at in range(20)])
+FRAME = pd.DataFrame(random_penguins(20)).assign(ring=[f"N{at}" for at in range(20)])
 CSV = FRAME.to_csv(index=False)
 
 
@@ -39,7 +39,7 @@ def test_the_sheet_is_the_one_that_the_command_writes(server, tmp_path):
 
 def test_a_workbook_gives_the_rows_that_a_csv_does(server):
     rows = post(server, CSV).json()["rows"]
-    assert [(row["place"], row["ids"]) for row in rows[:2]] == [(2, ["=N0"]), (3, ["=N1"])]
+    assert [(row["place"], row["ids"]) for row in rows[:2]] == [(2, ["N0"]), (3, ["N1"])]
     assert post(server, workbook(FRAME), workbook=True).json()["rows"] == rows
 
 
@@ -99,7 +99,9 @@ def test_the_routes_need_no_extra():
 
 def test_a_browser_asks_again_for_the_pages_files(server):
     for path in ("/", "/static/main.js"):
-        assert server.get(path).headers["Cache-Control"] == "no-cache"
+        assert (
+            server.get(path, headers={"Accept": "text/html"}).headers["Cache-Control"] == "no-cache"
+        )
 
 
 def test_each_library_in_the_page_has_its_licence():

@@ -7,7 +7,7 @@ import { count, direction, effect, sentence, titleOf } from "../words.js";
 
 // With more features, only those that matter to this case are listed at first.
 const FEW_FEATURES = 20;
-// With more categories, the field takes typing and suggests the commonest.
+// With more categories, or for a text, the field takes typing and suggests the commonest.
 const MOST_CHOICES = 500;
 const EXAMPLES = { date: "2024-03-05", time: "14:05", duration: "1h 30m" };
 
@@ -102,7 +102,7 @@ function faultsOf(model, error) {
 }
 
 function Value({ feature: { kind, categories }, text, ...field }) {
-  if (categories && categories.length <= MOST_CHOICES) {
+  if (categories && kind !== "text" && categories.length <= MOST_CHOICES) {
     const choices = categories.toSorted(new Intl.Collator("en", { numeric: true }).compare);
     return html`
       <select ...${field} value=${text}>
