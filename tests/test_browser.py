@@ -55,7 +55,7 @@ def site(tmp_path_factory):
     shutil.copytree(DEMO, models / "penguins")
     write_wide(models / "wide/1")
     copy_of("format-2/image", models / "spots/1")
-    copy_of("format-1/classification", models / "aged/1")
+    copy_of("format-1/classification", models / "aged/1", ["giveaway"])
     copy_of("format-2/regression", models / "aged/2", ["weak_model"])
     options = ["--default-model", "penguins", "--root-path", PREFIX]
     with serving(models, *options, "--max-body-bytes", 2**20, "--max-instances", 100) as server:
@@ -354,6 +354,7 @@ def test_versions_have_their_own_verdicts_and_reports(page, site):
     see(page, "The audit's words on weak_model.")
     picker(page, "Version").select_option("1")
     see(page, "trained before there were reasons")
+    see(page, "but the audit has doubts")
     see_no(page, "Do not rely on this")
     for _ in range(2):
         press(page, "Model report")

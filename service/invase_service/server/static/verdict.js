@@ -6,15 +6,10 @@ import { isNumber } from "./words.js";
 // deviations. `close` is where `until_agreed` stops.
 const CLASS_GAPS = { close: 0.05, far: 0.2 };
 const NUMBER_GAPS = { close: 0.1, far: 0.5 };
-const DAMNING = new Map([
-  ["weak_model", "Do not rely on this: the model is no better than guessing."],
-  ["leak", "Do not rely on these reasons: the audit doubts this model's explanations."],
-]);
-// These are listed with the others, but are no reason to doubt one case.
-const MILD_FINDINGS = ["few_rows", "unstable"];
 
 export const findingsOf = (model) => model.metrics?.findings ?? [];
-export const damning = (model) => findingsOf(model).map(({ code }) => DAMNING.get(code)).find(Boolean);
+const has = (model, wanted) => findingsOf(model).some(({ seriousness }) => seriousness === wanted);
+export const damning = (model) => has(model, "serious") && "Do not rely on this: the audit found a serious fault in this model.";
 // That features were added is how reasons come to agree with the answer.
 export const isWorrying = ({ code }) => code !== "extended";
 
@@ -29,8 +24,7 @@ export function judge(model, selection, masked, full, warnings) {
   if (gap > close) return says("doubt", `${selection} accounts for only part of the prediction.`);
   const enough = `${selection} accounts for the prediction`;
   if (warnings.some(isWorrying)) return says("doubt", `${enough}, but see the warnings.`);
-  const isDoubted = findingsOf(model).some(({ code }) => !MILD_FINDINGS.includes(code));
-  return isDoubted ? says("doubt", `${enough}, but the audit has doubts about this model.`) : says("good", `${enough}.`);
+  return has(model, "caution") ? says("doubt", `${enough}, but the audit has doubts about this model.`) : says("good", `${enough}.`);
 }
 
 function gapBetween(target, masked, full) {

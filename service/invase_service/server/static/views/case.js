@@ -49,7 +49,7 @@ function Record({ model }) {
     <section class="card record" aria-labelledby="record-title">
       <h2 id="record-title">How far to trust the model</h2>
       <p>On ${count(metrics.rows, "case")} that it had not seen, it ${record}. From its selections alone, that was ${score(metrics.masked)}.</p>
-      <ul>${findingsOf(model).map(({ message }) => html`<li>${message}</li>`)}</ul>
+      <ul>${findingsOf(model).map(({ message, seriousness }) => html`<li class=${seriousness === "serious" ? "bad" : "doubt"}>${message}</li>`)}</ul>
       <p class="quiet">Reasons describe the prediction. They are not causes, and not advice.</p>
     </section>`;
 }
