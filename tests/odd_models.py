@@ -38,6 +38,18 @@ def copy_of(fixture, folder, findings=()):
     return folder
 
 
+def write_worded(folder):
+    """With a label, a group, and a feature that is never shown."""
+    copy_of("format-2/regression", folder)
+    wording = {"size": {"label": "Floor area"}, "member": {"shown": False}}
+    features = json.loads((folder / "manifest.json").read_text())["features"]
+    edit_manifest(
+        folder,
+        features=[feature | wording.get(feature["name"], {}) for feature in features],
+        groups={"R12": {"label": "History", "features": ["since", "kind"]}},
+    )
+
+
 def write_wide(folder):
     """Many features and classes, with a date, and with names that are long or look like code."""
     copy_of("format-2/classification", folder)

@@ -19,7 +19,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from invase_service import Explainer
-from tests.odd_models import AWKWARD, HOSTILE, LONG, copy_of, write_wide
+from tests.odd_models import AWKWARD, HOSTILE, LONG, copy_of, write_wide, write_worded
 from tests.support import (
     DEMO,
     ENVIRONMENT,
@@ -54,6 +54,7 @@ def site(tmp_path_factory):
     models, proxy = tmp_path_factory.mktemp("models"), tmp_path_factory.mktemp("proxy")
     shutil.copytree(DEMO, models / "penguins")
     write_wide(models / "wide/1")
+    write_worded(models / "worded/1")
     copy_of("format-2/image", models / "spots/1")
     copy_of("format-1/classification", models / "aged/1", ["giveaway"])
     copy_of("format-2/regression", models / "aged/2", ["weak_model"])
@@ -442,18 +443,23 @@ def test_many_classes_and_features_and_odd_names_fit_a_phone(page, site, tmp_pat
     assert fits(page)
 
 
-def test_withheld_effects_are_a_step_of_the_waterfall(page, site):
-    def withhold(route):
-        reply = route.fetch().json()
-        reasons = reply["explanations"][0]["reasons"]
-        group = {"feature": "R12", "members": ["sex"], "effect": 0.3, "text": "Late payments"}
-        reasons |= {"base": 0.4, "items": [group], "withheld": -0.15, "rest": 0.05}
-        route.fulfill(json=reply)
+def test_the_page_follows_a_models_wording(page, site, tmp_path):
+    example = site.get("/models/worded").json()["example"]
+    reply = site.explain(example, model="worded", reasons=True).json()
+    withheld = reply["explanations"][0]["reasons"]["withheld"]
+    page.goto(site.front + "#model=worded")
+    answer = answered(page)
+    expect(field(page, "Floor area")).to_be_visible()
+    see(answer.locator(".reason", has_text="History"), "since")
+    see(answer.locator(".sum", has_text="not shown"), f"{abs(withheld):.0f}")
+    see_no(answer, "member")
 
-    page.route("**/explain", withhold)
-    page.goto(site.front)
-    steps = ["40.0%", "Late payments+30.0", "not shown\N{MINUS SIGN}15.0", "+5.0", "This case60.0%"]
-    expect(page.locator(".waterfall li:visible")).to_contain_text(steps)
+    pd.DataFrame([example]).to_csv(tmp_path / "one.csv", index=False)
+    press(page, "A whole file")
+    choose(page, tmp_path / "one.csv")
+    see(rows(page), "History")
+    see(page.locator(".map"), "Floor area")
+    see_no(page, "member")
 
 
 def test_try_it_out_succeeds_unedited(page, site):

@@ -13,7 +13,8 @@ FREE_BYTES = 16 << 10
 MODEST_BYTES = 1 << 20
 # Roughly the memory of the Python object that each mark announces. A text has two quotes.
 JSON_MARKS = {",": 32, ":": 24, '"': 28, "[": 90, "{": 200}
-CSV_MARKS = dict.fromkeys(",;\t|\n", 64)
+CELL_BYTES = 64
+CSV_MARKS = dict.fromkeys(",;\t|\n", CELL_BYTES)
 # A parsed body may take this many times the largest body's size, and always the default's.
 PARSED_RATIO, ALWAYS_PARSED = 16, 256 << 20
 # Roughly the bytes in a reply of a row's fixed parts, a number under its key, and a sentence.

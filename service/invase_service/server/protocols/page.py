@@ -17,8 +17,9 @@ from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput, InvaseError
 from invase_service.files.packing import unpacked
 from invase_service.files.plain_text import read_delimited
-from invase_service.files.source import ReadOptions, counted
+from invase_service.files.source import ReadOptions, Source, counted
 from invase_service.files.streaming import explain_table
+from invase_service.loading import Model
 from invase_service.server import budgets
 from invase_service.server.problems import Refusal, json_response
 from invase_service.server.protocols import schemas
@@ -103,11 +104,7 @@ async def explain_csv(request: Request, name: Name) -> Response:
     def work() -> Response:
         reading = ReadOptions(encoding=_charset(request))
         try:
-            content = unpacked(request.scope["body"], service.settings.max_body_bytes)
-            with content.open() as file:
-                size = budgets.parsed_size(file.read(), budgets.CSV_MARKS)
-            budgets.check_parsed_size(size, service.settings.max_body_bytes)
-            source = read_delimited(content.open, model.engine.names, reading)
+            source = read_csv(request, model, reading)
             # Every row is counted before any is explained, so that a refusal is quick.
             source.chunks = iter(list(counted(source, partial(service.check_count, model))))
             scores = request.query_params.getlist("predictions")
@@ -118,6 +115,15 @@ async def explain_csv(request: Request, name: Name) -> Response:
         return reply(model, explanations=explanations, notes=source.notes)
 
     return await service.batches.run(work)
+
+
+def read_csv(request: Request, model: Model, reading: ReadOptions) -> Source:
+    """The request's body, unless it would take too much memory."""
+    limit = service_of(request).settings.max_body_bytes
+    content = unpacked(request.scope["body"], limit)
+    with content.open() as file:
+        budgets.check_parsed_size(budgets.parsed_size(file.read(), budgets.CSV_MARKS), limit)
+    return read_delimited(content.open, model.engine.names, reading)
 
 
 def _charset(request: Request) -> str | None:

@@ -19,13 +19,13 @@ from invase_service.core.predictions import labels
 from invase_service.core.sheet import Sheet
 from invase_service.errors import Fault, InvalidInput, InvaseError, printable
 from invase_service.files.flat import not_features, write_csv
-from invase_service.files.packing import unpacked
-from invase_service.files.plain_text import read_delimited
 from invase_service.files.source import ReadOptions, Source, counted
 from invase_service.files.streaming import Part, explain_table
 from invase_service.files.values import as_text
 from invase_service.loading import Model
+from invase_service.server import budgets
 from invase_service.server.problems import Refusal, json_response
+from invase_service.server.protocols.page import read_csv
 from invase_service.server.service import service_of
 
 REASONS, MOST_IDS, LONGEST_ID = 3, 3, 120
@@ -72,7 +72,7 @@ async def _answer(request: Request, name: str, write: Callable[[Explained], Resp
         raise InvalidInput([Fault(e["loc"][:1], e["msg"]) for e in error.errors()]) from None
     service = service_of(request)
     model = await service.model(request, name, asked.version)
-    manifest, reading = model.manifest, ReadOptions()
+    manifest, settings, reading = model.manifest, service.settings, ReadOptions()
     if not model.kind.in_tables:
         raise Refusal(422, "This model's instances do not fit in a table file.")
     if asked.toward is not None and asked.toward >= len(manifest.target.classes):
@@ -85,27 +85,31 @@ async def _answer(request: Request, name: str, write: Callable[[Explained], Resp
 
     def work() -> Response:
         try:
-            source = _open(request, model, asked.workbook)
+            source = (_read_workbook if asked.workbook else read_csv)(request, model, reading)
             # Every row is counted before any is explained, so that a refusal is quick.
-            chunks = list(counted(source, partial(service.check_count, model)))
+            chunks, cells = [], 0
+            for chunk in counted(source, partial(service.check_count, model)):
+                chunks.append(chunk)
+                cells += len(chunk.places) * len(chunk.columns)
+                budgets.check_parsed_size(cells * budgets.CELL_BYTES, settings.max_body_bytes)
             source.chunks = iter(chunks)
             places = [place for chunk in chunks for place in chunk.places]
             parts = list(explain_table(source, manifest, explain, reading))
-            return write(Explained(asked, sheet, toward, source, places, parts))
+            reply = write(Explained(asked, sheet, toward, source, places, parts))
         except InvaseError as error:
             raise Refusal(422, str(error)) from None
+        budgets.check_reply_size(len(reply.body), settings.max_reply_bytes)
+        return reply
 
     return await service.batches.run(work)
 
 
-def _open(request: Request, model: Model, is_workbook: bool) -> Source:
-    content, limit = request.scope["body"], service_of(request).settings.max_body_bytes
-    if not is_workbook:
-        return read_delimited(unpacked(content, limit).open, model.engine.names, ReadOptions())
+def _read_workbook(request: Request, model: Model, reading: ReadOptions) -> Source:
     # Most services never see a workbook, and its library is slow to import.
     from invase_service.files.excel import read_workbook
 
-    return read_workbook(content, model.engine.names, ReadOptions(), WORKBOOK_PER_BODY * limit)
+    limit = WORKBOOK_PER_BODY * service_of(request).settings.max_body_bytes
+    return read_workbook(request.scope["body"], model.engine.names, reading, limit)
 
 
 def _as_sheet(file: Explained) -> Response:
@@ -147,6 +151,7 @@ def _rows(answers: Answers, sheet: Sheet) -> Iterator[dict[str, Any]]:
     rows, features = np.indices(shape).reshape(2, -1)
     values = np.reshape(np.asarray(answers.describe(rows, features)[0]), shape).tolist()
     decided = listed(labels(target, answers.full)) if target.classes else [None] * shape[0]
+    shown = np.array([feature.shown for feature in answers.manifest.features])
     cells = sheet.columns(answers) if sheet.reasons else {}
     reasons = [(cells[f"reason_{n}"], cells[f"effect_{n}"]) for n in range(1, sheet.reasons + 1)]
     for at, score in enumerate(sheet.scores(answers).tolist()):
@@ -154,7 +159,7 @@ def _rows(answers: Answers, sheet: Sheet) -> Iterator[dict[str, Any]]:
             "values": values[at],
             "label": decided[at],
             "score": score,
-            "selected": np.flatnonzero(answers.selected[at]).tolist(),
+            "selected": np.flatnonzero(answers.selected[at] & shown).tolist(),
             "reasons": [{"text": t[at], "effect": e[at]} for t, e in reasons if t[at] is not None],
             "warnings": answers.warnings.get(at, []),
         }

@@ -49,7 +49,7 @@ export async function call(path, { body, signal, tooLarge, as = "json" } = {}) {
   const { status } = reply;
   if (status === 502 || status === 504) throw new Failure(unreachable, status);
   const { detail, errors } = await reply.json().catch(() => ({}));
-  const limit = detail?.match(/limit of ([\d,]+)( bytes)?/);
+  const limit = detail?.match(/(?:body is over|instances than) the limit of ([\d,]+)( bytes)?/);
   const message = status === 413 ? tooLarge?.(limit && inWords(limit)) : FOR_A_PERSON[status];
   throw new Failure(message ?? detail ?? `The service refused the request, with the status ${status}.`, status, errors);
 }

@@ -101,7 +101,7 @@ function faultsOf(model, error) {
   return new Map(model.features.map(({ name }) => [name, error?.faults.get(asGiven(name))]).filter(([, detail]) => detail));
 }
 
-function Value({ feature: { kind, categories }, text, ...field }) {
+function Value({ feature: { kind, categories, special }, text, ...field }) {
   if (categories && kind !== "text" && categories.length <= MOST_CHOICES) {
     const choices = categories.toSorted(new Intl.Collator("en", { numeric: true }).compare);
     return html`
@@ -109,9 +109,10 @@ function Value({ feature: { kind, categories }, text, ...field }) {
         ${[...new Set([...choices, text, ""])].map((choice) => html`<option key=${choice} value=${choice}>${choice || "(missing)"}</option>`)}
       </select>`;
   }
-  const list = categories && `${field.id}-choices`;
+  const suggested = categories?.slice(0, MOST_CHOICES).map((value) => ({ value })) ?? (kind === "number" ? special : []);
+  const list = suggested.length ? `${field.id}-choices` : null;
   return html`
     <input type="text" ...${field} value=${text} list=${list} autocomplete="off"
       placeholder=${EXAMPLES[kind] ? `missing, or as ${EXAMPLES[kind]}` : "missing"} />
-    ${list && html`<datalist id=${list}>${categories.slice(0, MOST_CHOICES).map((choice) => html`<option value=${choice} />`)}</datalist>`}`;
+    ${list && html`<datalist id=${list}>${suggested.map(({ value, text }) => html`<option value=${value} label=${text} />`)}</datalist>`}`;
 }

@@ -2,11 +2,12 @@
 
 import { html } from "../html.js";
 import { change } from "../state.js";
-import { count, direction, effect, isNumber, level } from "../words.js";
+import { count, direction, effect, isNumber, level, titleNamed } from "../words.js";
 
 const REASONS_SHOWN = 8;
 
-export function Waterfall({ model: { target }, kind, state, explanation: { reasons } }) {
+export function Waterfall({ model, kind, state, explanation: { reasons } }) {
+  const { target } = model;
   const { base, items, withheld, rest, toward } = reasons;
   const isFolded = items.length > REASONS_SHOWN + 1 && !state.allReasons;
   const smaller = isFolded ? items.slice(REASONS_SHOWN) : [];
@@ -31,11 +32,11 @@ export function Waterfall({ model: { target }, kind, state, explanation: { reaso
       <span class="track"><i class="dot" style=${{ left: at(value) }} /></span>
       <span class="size">${level(target, value)}</span>
     </li>`;
-  const step = ({ text, effect: size, isSum }, index) => {
+  const step = ({ text, effect: size, members, isSum }, index) => {
     const [from, to] = levels.slice(index, index + 2);
     return html`
       <li class=${isSum ? "sum" : "reason"}>
-        <span>${text}</span>
+        <span>${text}${members && html`<small>${members.map((name) => titleNamed(model, name)).join(", ")}</small>`}</span>
         <span class="track" style=${{ "--from": at(from), "--to": at(to) }}>
           <i class="bar ${direction(target, size)}" style=${{ left: at(Math.min(from, to)), width: at(low + Math.abs(size)) }} />
         </span>
