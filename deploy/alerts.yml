@@ -26,6 +26,13 @@ groups:
         annotations:
           summary: "A version of {{ $labels.model }} did not load. The log's model_refused says why."
 
+      - alert: InvasePromotionFailed
+        expr: max by (model) (invase_promotion_failed) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The promoted version of {{ $labels.model }} does not load. The log's promotion_failed says why."
+
       - alert: InvaseReplicasDisagree
         expr: max by (model) (invase_model_version) != min by (model) (invase_model_version)
         for: 5m

@@ -75,7 +75,7 @@ def python_surface():
 
 
 def command_surface(capsys):
-    for command in ("train", "serve", "explain", "audit", "inspect"):
+    for command in ("train", "serve", "explain", "audit", "inspect", "promote"):
         with pytest.raises(SystemExit):
             main([command, "--help"])
         usage = capsys.readouterr().out.split("\n\n")[0]

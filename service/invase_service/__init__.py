@@ -14,7 +14,7 @@ from invase_service.core.results import (
     Reasons,
     ValuePrediction,
 )
-from invase_service.errors import BundleError, InvalidInput, InvaseError
+from invase_service.errors import BundleError, InvalidInput, InvaseError, ModelRejected
 from invase_service.explainer import Explainer
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "Explanation",
     "InvalidInput",
     "InvaseError",
+    "ModelRejected",
     "Notice",
     "Reason",
     "Reasons",

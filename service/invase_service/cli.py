@@ -16,17 +16,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from invase_service.bundle.details import details
 from invase_service.bundle.report import check_page_path, named_report
 from invase_service.bundle.summary import summarise
+from invase_service.bundle.verdict import serious
 from invase_service.core.sheet import Sheet
-from invase_service.errors import InvalidInput, InvaseError, needs_extra
+from invase_service.errors import InvalidInput, InvaseError, needs_extra, quote
 from invase_service.files.source import ReadOptions
 from invase_service.files.whole_file import whole_file
 from invase_service.inputs.kind import FileJob
-from invase_service.loading import load_model
+from invase_service.loading import load_model, promote
 from invase_service.server.settings import Settings
 
-# The exit status of an audit that found a drift or a fall.
+# The exit status when a model falls short: in strict training, or in a later audit.
 ALARM = 3
 
 
@@ -38,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for entry in metadata.entry_points(group="invase.commands"):
         entry.load()(commands)
-    for add_command in (_add_serve, _add_explain, _add_audit, _add_inspect):
+    for add_command in (_add_serve, _add_explain, _add_audit, _add_inspect, _add_promote):
         add_command(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -151,7 +153,9 @@ def _explain(arguments: argparse.Namespace) -> None:
     reading = ReadOptions(**{name: getattr(arguments, name) for name in vars(ReadOptions())})
     _, model = load_model(arguments.model)
     try:
-        sheet = Sheet(model.engine.manifest, arguments.reasons, arguments.toward, arguments.top)
+        sheet = Sheet(
+            model.engine.manifest, arguments.reasons, arguments.toward, arguments.top, model.digest
+        )
         options = sheet.options(
             arguments.threshold,
             arguments.max_features,
@@ -227,6 +231,7 @@ def _add_inspect(commands: Any) -> None:
     parser.add_argument(
         "--report", type=Path, metavar="FILE.html", help="also write its report, to be signed"
     )
+    parser.add_argument("--json", action="store_true", help="print one JSON object instead")
     parser.set_defaults(run=_inspect)
 
 
@@ -240,4 +245,22 @@ def _inspect(arguments: argparse.Namespace) -> None:
                     bundle.folder, bundle.manifest, bundle.name, bundle.version, bundle.digest
                 )
             )
-    print(summarise(bundle.folder, with_features=True))
+    if arguments.json:
+        print(json.dumps(details(bundle.manifest, bundle.name, bundle.version, bundle.digest)))
+    else:
+        print(summarise(bundle.folder, with_features=True))
+
+
+def _add_promote(commands: Any) -> None:
+    parser = commands.add_parser("promote", help="choose a model's default version, or roll back")
+    parser.set_defaults(run=_promote)
+    parser.add_argument("model", type=Path, metavar="models/NAME", help="the model's folder")
+    parser.add_argument("version", metavar="VERSION|latest", help="latest follows the highest")
+
+
+def _promote(arguments: argparse.Namespace) -> None:
+    _, model = promote(arguments.model, arguments.version)
+    later = "takes over" if arguments.version == "latest" else "waits until it is promoted"
+    print(f"Version {model.version} of {quote(model.name)} is the default. A new version {later}.")
+    for finding in serious(model.manifest.metrics.findings if model.manifest.metrics else []):
+        print(f"Serious warning: {finding.message}", file=sys.stderr)

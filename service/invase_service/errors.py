@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MAX_FAULTS = 20
 MAX_QUOTED = 60
@@ -15,6 +15,17 @@ class InvaseError(Exception):
 
 class BundleError(InvaseError):
     """A model bundle is absent, damaged or too new."""
+
+
+class ModelRejected(InvaseError):
+    """Strict training had a serious finding, and published nothing.
+
+    `details` is what `Explainer.inspect` would give, with no version and no digest.
+    """
+
+    def __init__(self, message: str, details: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.details = details or {}
 
 
 class Fault(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from invase_service.bundle.details import details
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Label
 from invase_service.core import frames
@@ -20,7 +21,7 @@ from invase_service.core.results import (
 from invase_service.core.sheet import Sheet, highest
 from invase_service.core.tables import table_of, understood
 from invase_service.errors import needs_extra
-from invase_service.loading import Model, load_model, warm_up
+from invase_service.loading import Model, load_model, promote, warm_up
 
 
 class Explainer:
@@ -37,11 +38,20 @@ class Explainer:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], version: str | int | None = None) -> Self:
-        """Open a model's folder at `version`, or else at the highest version that loads.
+        """Open a model's folder at `version`, or else at its default version.
 
         `path` may also be one version's own folder. Raises `BundleError` if none can be used.
         """
         return cls(*load_model(Path(path) if version is None else Path(path, str(version))))
+
+    @classmethod
+    def promote(cls, path: str | os.PathLike[str], version: str | int) -> Self:
+        """Make `version` the model's default, and open it. Newer versions then wait.
+
+        With "latest", the default is again the highest version that loads. Raises `BundleError`,
+        and changes nothing, if the version is absent or does not load.
+        """
+        return cls(*promote(Path(path), str(version)))
 
     @property
     def name(self) -> str:
@@ -52,6 +62,11 @@ class Explainer:
     def version(self) -> str:
         """The version that was opened."""
         return self._bundle.version
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 that tells this version from any other, whatever its name and number."""
+        return self._bundle.digest
 
     @property
     def features(self) -> list[str]:
@@ -68,6 +83,10 @@ class Explainer:
         """The audit, as `manifest.json` holds it."""
         metrics: dict[str, Any] = self._bundle.manifest.model_dump(include={"metrics"})["metrics"]
         return metrics
+
+    def inspect(self) -> dict[str, Any]:
+        """What `invase inspect --json` prints: the version, its findings, and what made it."""
+        return details(self._bundle.manifest, self.name, self.version, self.digest)
 
     def explain(
         self,

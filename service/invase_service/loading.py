@@ -1,6 +1,7 @@
 """From a model's folder to a model that is ready to answer."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,12 @@ import numpy as np
 from invase_service.bundle import folder as bundles
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Manifest
+from invase_service.bundle.promotion import PROMOTED, absent, next_promotion, read_promotion
 from invase_service.core.cpus import usable_cores
 from invase_service.core.engine import Engine
 from invase_service.core.options import Options
-from invase_service.errors import BundleError, printable
+from invase_service.errors import BundleError, printable, quote
+from invase_service.files.whole_file import whole_file
 from invase_service.inputs import KINDS
 from invase_service.inputs.kind import InputKind, Limits
 
@@ -36,14 +39,43 @@ class Model:
 
 
 def load_model(path: Path) -> tuple[Bundle, Model]:
-    """The highest version that loads. `path` may also be one version's own folder."""
+    """The promoted version, or else the highest, that loads. `path` may be one version's folder."""
     folders = version_folders(path)
     if not folders:
         raise BundleError(f"{path} holds no model. Name a folder that `invase train` wrote.")
+    gone = []
+    if promotion := read_promotion(path):
+        gone = [] if promotion.version in folders else [absent(path, promotion)]
+        folders = {version: folders[version] for version in promotion.order if version in folders}
+        if not folders:
+            raise gone[0]
     (bundle, model), refusals = first_that_loads(folders.values(), load_version)
-    for refusal in refusals:
+    for refusal in gone + refusals:
         log.warning("%s Using version %s instead.", refusal, model.version)
     return bundle, model
+
+
+def promote(path: Path, version: str) -> tuple[Bundle, Model]:
+    """Makes a version the default, once it is seen to load. `latest` follows the highest again."""
+    if (path / bundles.MANIFEST).exists():
+        raise BundleError(f"{path} is one version. Name the model's folder, {path.parent}.")
+    if version == "latest":
+        (path / PROMOTED).unlink(missing_ok=True)
+        return load_model(path)
+    loaded = load_version(version_folder(path, version))
+    with whole_file(path / PROMOTED) as file:
+        file.write(next_promotion(path, version).model_dump_json().encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+    return loaded
+
+
+def version_folder(model: Path, version: str) -> Path:
+    found = bundles.versions(model)
+    if version not in found:
+        name, listed = quote(model.absolute().name), ", ".join(found) or "none"
+        raise BundleError(f"{name} has no version {quote(version)}. It has: {listed}.")
+    return model / version
 
 
 def version_folders(path: Path) -> dict[str, Path]:

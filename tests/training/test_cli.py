@@ -29,7 +29,13 @@ def test_retraining_is_reproducible_keeps_the_order_and_warns_of_changes(tmp_pat
 
     assert train(frame[frame.columns[::-1]], out, "--target", "Y") == 0
     first, second = read_bundle(out / "1"), read_bundle(out / "2")
-    assert second.digest == first.digest
+    # They differ in what they record of their data, and in nothing else.
+    assert second.manifest.provenance != first.manifest.provenance
+    unsourced = [
+        b.manifest.model_dump(exclude={"provenance": True, "files": {"report.html"}})
+        for b in (first, second)
+    ]
+    assert unsourced[0] == unsourced[1]
     assert not any(str(ROOT).encode() in content for content in first.files.values())
 
     assert train(frame.assign(age=frame.noise**2), out, "--target", "y", "--drop", "noise") == 0

@@ -10,6 +10,7 @@ import torch
 
 from invase_service import Explainer
 from invase_service.bundle.manifest import Label, Method
+from invase_service.bundle.promotion import read_promotion
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.files.parquet_parts import holds_parquet
 from invase_service.files.source import ReadOptions
@@ -19,6 +20,8 @@ from invase_training.core.request import Request
 from invase_training.core.settings import BACKBONE, Device, Settings, Task, check_choice
 from invase_training.core.threads import torch_threads
 from invase_training.pipeline import run_pipeline
+from invase_training.provenance import provenance
+from invase_training.tables.reading.labels import with_names
 from invase_training.tables.table_training import TableTraining
 
 
@@ -53,6 +56,7 @@ def train(
     decimal: Literal[".", ","] | None = None,
     header_row: int | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
+    strict: bool = False,
 ) -> Explainer:
     """Train on `data`, write a new version under `out`, and return an `Explainer` of it.
 
@@ -73,6 +77,8 @@ def train(
 
     `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
 
+    With `strict`, a serious finding raises `ModelRejected`, and nothing is published.
+
     The other arguments are the options of `invase train`. Progress goes to stderr. A mistake in
     the data or the arguments raises `InvaseError`, and nothing is written.
     """
@@ -86,6 +92,8 @@ def train(
         raise InvaseError("--decimal is '.' or ',', and --date-order is day-first or month-first.")
     folder = Path(out)
     check_writable(folder)
+    # A damaged promotion is better found now than after training.
+    read_promotion(folder)
     request = Request(
         data,
         target,
@@ -107,8 +115,12 @@ def train(
         test,
         wording=wording,
     )
+    # A stream of rows can be read only once, and both training and its hash need them.
+    request = with_names(request)
     with _reproducible(seed):
-        return Explainer.load(run_pipeline(_read(request, settings), settings, folder))
+        kind = _read(request, settings)
+        made = provenance(request, settings)
+        return Explainer.load(run_pipeline(kind, settings, made, folder, strict))
 
 
 def _read(request: Request, settings: Settings) -> TrainingKind:

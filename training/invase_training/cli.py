@@ -1,14 +1,16 @@
 """`invase train`. Importing this needs no torch, so that the options can be listed without it."""
 
 import argparse
-import shlex
+import json
+import sys
 from pathlib import Path
 from typing import Any, get_args
 
 from invase_service.bundle.manifest import Method
 from invase_service.bundle.summary import summarise
-from invase_service.cli import add_file_options
-from invase_service.errors import needs_extra
+from invase_service.cli import ALARM, add_file_options
+from invase_service.errors import ModelRejected, needs_extra
+from invase_training.closing import closing_words
 from invase_training.core.settings import BACKBONE, Device, Task
 
 
@@ -46,12 +48,25 @@ def add_command(commands: Any) -> None:
     add("--device", choices=get_args(Device), default="auto", help="for pictures; default: auto")
     add("--backbone", default=BACKBONE, help="for pictures: a DINOv2 model's name or folder")
     add("--effort", type=float, default=1.0, help="scales training's steps; 0.2 for a first look")
+    add("--strict", action="store_true", help="after a serious finding, publish nothing and exit 3")
+    add("--json", action="store_true", help="print one JSON object, and the summary on stderr")
     add_file_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     with needs_extra("train"):
         from invase_training.api import train
-    explainer = train(**{key: value for key, value in vars(arguments).items() if key != "run"})
-    print(summarise(Path(arguments.out) / explainer.version))
-    print(f"\nServe it with:  invase serve {shlex.quote(arguments.out)}")
+    options = {key: value for key, value in vars(arguments).items() if key not in ("run", "json")}
+    try:
+        explainer = train(**options)
+    except ModelRejected as rejection:
+        print(f"invase: {rejection}", file=sys.stderr)
+        if arguments.json:
+            print(json.dumps(rejection.details))
+        return ALARM
+    model, for_people = Path(arguments.out), sys.stderr if arguments.json else sys.stdout
+    print(summarise(model / explainer.version), file=for_people)
+    print(f"\n{closing_words(model, explainer.version)}", file=for_people)
+    if arguments.json:
+        print(json.dumps(explainer.inspect()))
+    return 0

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from invase_service.bundle.details import details
 from invase_service.bundle.folder import REPORT
-from invase_service.bundle.manifest import Manifest, TrainedWith
+from invase_service.bundle.manifest import Manifest, Provenance, TrainedWith
+from invase_service.bundle.verdict import serious
 from invase_service.core.engine import Engine
-from invase_service.errors import quote
+from invase_service.errors import ModelRejected, quote
 from invase_service.loading import open_networks
 from invase_training.audit.measure import audit, calibrations
 from invase_training.audit.reason_summary import count_reasons, summarise_reasons
@@ -23,7 +25,9 @@ LIBRARIES = ["invase-service", "torch", "onnx", "onnxruntime", "lightgbm", "nump
 MAX_NAMED = 10
 
 
-def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
+def run_pipeline(
+    kind: TrainingKind, settings: Settings, made: Provenance, out: Path, strict: bool
+) -> Path:
     """Returns the new version's folder."""
     _warn_of_changes(earlier_features(out), [f.name for f in kind.description.features])
     fitted = kind.fit()
@@ -31,7 +35,7 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
     say("Exporting to ONNX")
     files = {f"{name}.onnx": export(name, network) for name, network in fitted.networks.items()}
     files |= kind.description.files
-    manifest = _manifest(kind.description, fitted, settings)
+    manifest = _manifest(kind.description, fitted, settings, made)
 
     say("Training the audit's evaluator")
     evaluator = kind.fit_evaluator()
@@ -44,6 +48,11 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
 
     intervals = calibrations(engine, kind.held_out)
     manifest = manifest.model_copy(update={"metrics": metrics, "intervals": intervals})
+    if strict and (found := serious(metrics.findings)):
+        raise ModelRejected(
+            " ".join(["Nothing was published, because of --strict.", *(f.message for f in found)]),
+            details(manifest, out.absolute().name, None, None),
+        )
     if not networks.is_heavy:
         counts = count_reasons(engine, kind.held_out)
         manifest = manifest.model_copy(update={"reason_counts": counts})
@@ -52,7 +61,9 @@ def run_pipeline(kind: TrainingKind, settings: Settings, out: Path) -> Path:
     return publish(out, manifest, files | {REPORT: report})
 
 
-def _manifest(description: Description, fitted: Fitted, settings: Settings) -> Manifest:
+def _manifest(
+    description: Description, fitted: Fitted, settings: Settings, made: Provenance
+) -> Manifest:
     return Manifest(
         input=description.input,
         abilities=fitted.abilities,
@@ -73,6 +84,7 @@ def _manifest(description: Description, fitted: Fitted, settings: Settings) -> M
             rows=description.rows,
             split=description.split,
         ),
+        provenance=made,
         libraries={name: metadata.version(name) for name in LIBRARIES},
     )
 

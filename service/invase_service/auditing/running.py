@@ -7,9 +7,9 @@ from typing import Any
 from invase_service.auditing.file_audit import audit_data
 from invase_service.auditing.results import FileAudit
 from invase_service.bundle.report import check_page_path
-from invase_service.errors import BundleError, needs_extra, quote
+from invase_service.errors import needs_extra
 from invase_service.files.source import ReadOptions
-from invase_service.loading import Model, load_version, version_folders
+from invase_service.loading import Model, load_version, version_folder
 
 
 def run_audit(
@@ -33,8 +33,4 @@ def run_audit(
 
 def open_version(model: Model, version: str | int) -> Model:
     """Another version of the same model."""
-    folders = version_folders(model.folder.absolute().parent)
-    if str(version) not in folders:
-        listed = ", ".join(folders) or "none"
-        raise BundleError(f"{quote(model.name)} has no version {quote(version)}. It has: {listed}.")
-    return load_version(folders[str(version)])[1]
+    return load_version(version_folder(model.folder.absolute().parent, str(version)))[1]

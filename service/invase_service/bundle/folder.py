@@ -15,7 +15,7 @@ from invase_service.errors import BundleError, printable, quote
 
 MANIFEST = "manifest.json"
 REPORT = "report.html"
-_VERSION = re.compile(r"[1-9][0-9]{0,17}")
+VERSION = re.compile(r"[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def sha256(content: bytes) -> str:
 def versions(model: Path) -> list[str]:
     """The versions in a model's folder, highest first."""
     try:
-        names = [p.name for p in model.iterdir() if _VERSION.fullmatch(p.name) and p.is_dir()]
+        names = [p.name for p in model.iterdir() if VERSION.fullmatch(p.name) and p.is_dir()]
     except OSError:
         return []
     return sorted(names, key=int, reverse=True)

@@ -174,6 +174,26 @@ class TrainedWith(Record):
     """Absent for pictures, and from bundles that are older than this field."""
 
 
+class Source(Record):
+    """A file, a folder or a table in memory that training was given."""
+
+    name: str | None
+    """Without its folder. What was given in memory has none."""
+    sha256: str | None
+    """None for a pipe, which can be read only once."""
+
+
+class Provenance(Record):
+    """What made the version."""
+
+    data: Source
+    test: Source | None = None
+    model: Source | None = None
+    wording: Source | None = None
+    options: dict[str, Any]
+    """Every other option that shapes the result, defaults included."""
+
+
 class CurvePoint(Record):
     """One penalty that was tried, scored on rows that its selector was not fitted on."""
 
@@ -232,6 +252,7 @@ class Manifest(Record):
     metrics: Metrics | None = None
     """None only while training, before the audit."""
     reason_counts: ReasonCounts | None = None
+    provenance: Provenance | None = None
     libraries: dict[str, str] = {}
     files: dict[str, str] = {}
     """The SHA-256 of every other file in the bundle."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from invase_service.bundle.audit import Metrics, Withheld
 from invase_service.bundle.folder import read_manifest
-from invase_service.bundle.manifest import Feature, Manifest, Split
+from invase_service.bundle.manifest import Feature, Manifest, Source, Split
 from invase_service.errors import printable, quote
 
 TITLES = {
@@ -36,12 +36,15 @@ _ASKED_OUT = {
 
 
 def summarise(folder: Path, with_features: bool = False) -> str:
-    manifest, _ = read_manifest(folder)
+    manifest, digest = read_manifest(folder)
     target, settings, metrics = manifest.target, manifest.settings, manifest.metrics
     lines = [
         f"{folder}: {target.task} of {quote(target.name)}, {settings.method}, "
-        f"penalty {settings.penalty:.2g}, seed {settings.seed}"
+        f"penalty {settings.penalty:.2g}, seed {settings.seed}",
+        f"Digest: {digest}",
     ]
+    if with_features and manifest.provenance:
+        lines.append(f"Data: {describe_source(manifest.provenance.data)}")
     if metrics and metrics.explained and metrics.explained.bundled:
         lines.append("It holds your own model, and is scored against that model's outputs.")
     elif target.imitates_model:
@@ -77,6 +80,11 @@ def summarise(folder: Path, with_features: bool = False) -> str:
         for name, reason in manifest.left_out.items():
             lines.append(f"  {printable(name):28} {'':8}  left out: {why_left_out(reason)}")
     return "\n".join(lines)
+
+
+def describe_source(source: Source) -> str:
+    name = "a table in memory" if source.name is None else f"'{source.name}'"
+    return f"{name}, with the SHA-256 {source.sha256}" if source.sha256 else name
 
 
 def describe_split(split: Split) -> str:

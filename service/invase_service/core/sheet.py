@@ -29,7 +29,10 @@ class Sheet:
         reasons: int | None = None,
         toward: Label | None = None,
         top: int | None = None,
+        digest: str | None = None,
     ) -> None:
+        # What every row ends with, so that it can be traced wherever it is copied.
+        self.trail = {"model_digest": digest} if digest else {}
         self.reasons, self.top = _count("reasons", reasons, 3), _count("top", top, 200)
         most = max(MAX_REASONS, len(manifest.features))
         if self.reasons > most:

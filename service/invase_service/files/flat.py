@@ -24,6 +24,7 @@ def side_by_side(part: Part, sheet: Sheet) -> tuple[Columns, dict[str, str]]:
     rows, answers = part
     own = rows.columns if sheet.reasons else not_features(rows)
     added = sheet.columns(answers)
+    added |= {name: [text] * len(answers.full) for name, text in sheet.trail.items()}
     names = dict(zip(free_names(list(own), added), own, strict=True))
     return {new: own[old] for new, old in names.items()} | added, names
 

@@ -96,17 +96,19 @@ def _number_format(name: str, scale: float) -> str:
 
 
 def _write_json_lines(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
-    tables: Iterable[Scored] = (({"lines": _lines(part)}, sheet.scores(part[1])) for part in parts)
+    tables: Iterable[Scored] = (
+        ({"lines": _lines(part, sheet)}, sheet.scores(part[1])) for part in parts
+    )
     for table in chosen(tables, sheet):
         file.writelines(line.encode() for line in table["lines"])
 
 
-def _lines(part: Part) -> list[str]:
+def _lines(part: Part, sheet: Sheet) -> list[str]:
     carried, explanations = not_features(part[0]), part[1].to_json()
-    names = free_names(list(carried), explanations[0] if explanations else {})
+    names = free_names(list(carried), (explanations[0] if explanations else {}) | sheet.trail)
     columns = [list(map(_json_value, listed(values))) for values in carried.values()]
     lines = (
-        dict(zip(names, values, strict=True)) | explanation
+        dict(zip(names, values, strict=True)) | explanation | sheet.trail
         for explanation, *values in zip(explanations, *columns, strict=True)
     )
     # The bytes that orjson gives hold on to a buffer that is far larger than they are.

@@ -62,6 +62,14 @@ class Monitor(Collector):
             registry=registry,
             multiprocess_mode="livemin",
         )
+        self.promotion_failed = Gauge(
+            "invase_promotion_failed",
+            "1 while the promoted version does not load in some worker.",
+            ["model"],
+            registry=registry,
+            multiprocess_mode="livemax",
+        )
+        self._promotions: dict[str, bool] = {}
         self._pending: deque[tuple[str, Answers]] = deque()
         self._labelled: defaultdict[str, set[str]] = defaultdict(set)
         self._served: dict[str, InputBins] = {}
@@ -78,6 +86,12 @@ class Monitor(Collector):
         self._served = served
         for name in before.keys() - served.keys():
             self.version.labels(name).set(0)
+
+    def promotions(self, failed: dict[str, bool]) -> None:
+        """For each model on disk. One that was removed has no failure any more."""
+        for name in {*self._promotions, *failed}:
+            self.promotion_failed.labels(name).set(failed.get(name, False))
+        self._promotions = failed
 
     def request(self, route: str, status: int, seconds: float) -> None:
         self.requests.labels(route, status).inc()

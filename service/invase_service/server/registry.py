@@ -9,6 +9,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from invase_service.bundle import folder as bundles
+from invase_service.bundle.promotion import PROMOTED, absent, read_promotion
 from invase_service.errors import BundleError, InvaseError, quote, suggest
 from invase_service.inputs.kind import Limits
 from invase_service.loading import Model, first_that_loads, load_version, version_folders
@@ -45,7 +46,13 @@ class Registry:
                 if model:
                     models[name] = model
                     if model is not self.models.get(name):
-                        log("info", "model_loaded", model=name, version=model.version)
+                        log(
+                            "info",
+                            "model_loaded",
+                            model=name,
+                            version=model.version,
+                            digest=model.digest,
+                        )
             for name in self.models.keys() - models.keys():
                 log("info", "model_removed", model=name)
             self.models = models
@@ -71,15 +78,24 @@ class Registry:
         for version, folder in self.versions(name).items():
             with suppress(BundleError):
                 digests.setdefault(version, bundles.read_manifest(folder)[1])
-        return digests
+        return {v: digests[v] for v in sorted(digests, key=lambda v: (len(v), v), reverse=True)}
 
     def default_version(self, name: str) -> Model:
         if model := self.models.get(name):
             return model
+        if self.promotion_failed(name):
+            raise NotAvailable(
+                f"The promoted version of {quote(name)} does not load. The log says why."
+            )
         for folder in self._folders.get(name, {}).values():
             if folder in self.refusals:
                 raise NotAvailable(f"No version of {quote(name)} loads. The log says why.")
         raise NotAvailable(f"There is no model {quote(name)}.{suggest(name, self.models)}")
+
+    def promotion_failed(self, name: str) -> bool:
+        """Whether the version that is promoted does not load."""
+        folder = next(iter(self._folders.get(name, {}).values()), None)
+        return folder is not None and folder.with_name(PROMOTED) in self.refusals
 
     def cached(self, name: str, version: str) -> Model | None:
         with suppress(KeyError):
@@ -103,11 +119,34 @@ class Registry:
         return model
 
     def _best(self, name: str, versions: dict[str, Path]) -> Model | None:
-        """The highest version that loads. What is being served outlives damage to its files."""
+        """The default version. What is being served outlives damage to its files."""
+        model_folder = next(iter(versions.values())).parent
+        file, order = model_folder / PROMOTED, []
         try:
-            return first_that_loads(versions.values(), partial(self._keep_or_load, name))[0]
-        except BundleError:
-            return self.models.get(name)
+            # A path that names one version serves that one, whatever is promoted beside it.
+            promotion = None if self.root in versions.values() else read_promotion(model_folder)
+            if not promotion:
+                return self._first(name, list(versions.values()))
+            order = promotion.order
+            if promotion.version not in versions:
+                raise absent(model_folder, promotion)
+            model = self._keep_or_load(name, versions[promotion.version])
+            if model.folder in self.refusals:
+                raise BundleError(self.refusals[model.folder][1])
+        except BundleError as error:
+            if self.refusals.get(file) != ((), str(error)):
+                self.refusals[file] = (), str(error)
+                log("error", "promotion_failed", model=name, reason=str(error))
+            fallbacks = [versions[version] for version in order if version in versions]
+            return self.models.get(name) or self._first(name, fallbacks)
+        self.refusals.pop(file, None)
+        return model
+
+    def _first(self, name: str, folders: list[Path]) -> Model | None:
+        with suppress(BundleError):
+            if folders:
+                return first_that_loads(folders, partial(self._keep_or_load, name))[0]
+        return self.models.get(name)
 
     def _keep_or_load(self, name: str, folder: Path) -> Model:
         current = self.models.get(name)

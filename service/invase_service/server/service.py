@@ -54,6 +54,7 @@ class Service:
 
     def refresh(self) -> None:
         self.registry.refresh()
+        self.monitor.promotions({n: self.registry.promotion_failed(n) for n in self.registry.names})
         self.monitor.serving(self.registry.models)
 
     async def watch_models(self) -> None:
@@ -85,7 +86,7 @@ class Service:
             model = self.registry.cached(name, wanted) or await self.disk.run(
                 lambda: self.registry.load_older(name, wanted)
             )
-        request.scope["logged"].update(model=model.name, version=model.version)
+        request.scope["logged"].update(model=model.name, version=model.version, digest=model.digest)
         if self.decisions:
             self.decisions.begin(request.scope["logged"]["request_id"])
         return model

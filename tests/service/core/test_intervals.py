@@ -64,7 +64,7 @@ def test_a_sent_prediction_and_an_older_bundle_have_no_interval(folder):
 def test_a_files_intervals_follow_its_other_columns(folder, tmp_path, suffix):
     pd.DataFrame([Explainer.load(folder).example]).to_csv(tmp_path / "in.csv", index=False)
     main(["explain", str(folder), str(tmp_path / "in.csv"), "--out", str(tmp_path / f"o.{suffix}")])
-    row = getattr(pd, f"read_{suffix}")(tmp_path / f"o.{suffix}").iloc[0]
+    row = getattr(pd, f"read_{suffix}")(tmp_path / f"o.{suffix}").iloc[0].drop("model_digest")
     assert list(row.index[-4:]) == ["masked_low", "masked_high", "full_low", "full_high"]
     assert list(row.iloc[-2:]) == expected("full", row.full_value, row.full_std)
 

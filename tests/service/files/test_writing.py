@@ -43,7 +43,7 @@ def explain(tmp_path, monkeypatch):
 def test_a_file_has_the_frames_sheet(explain, demo, suffix):
     written = READERS[suffix](explain(suffix, "--reasons 2"))
     expected = demo.explain_frame(FRAME, reasons=2)
-    assert list(written) == list(expected)
+    assert list(written) == [*expected, "model_digest"]
     assert list(written.reason_1) == list(expected.reason_1)
     for name in ("effect_1", "probability", "bill_length_mm"):
         assert list(written[name]) == pytest.approx(list(expected[name]), abs=1e-5, nan_ok=True)
@@ -108,3 +108,16 @@ def test_a_model_from_before_reasons_says_to_retrain(capfd):
     model = FIXTURES / "format-1/classification"
     assert main(["explain", str(model), "absent.csv", "--reasons", "3"]) == 1
     assert "--reasons: this model was trained before there were" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("options", [[], ["--reasons", "2", "--top", "2"]])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "jsonl"])
+def test_every_row_ends_with_the_digest(tmp_path, demo, suffix, options):
+    data, out = tmp_path / "in.csv", tmp_path / f"out.{suffix}"
+    pd.DataFrame([demo.example | {"model_digest": "earlier"}] * 2).to_csv(data, index=False)
+    assert main(["explain", str(DEMO), str(data), "--out", str(out), *options]) == 0
+    readers = {"csv": pd.read_csv, "parquet": pd.read_parquet, "xlsx": pd.read_excel}
+    written = readers[suffix](out) if suffix in readers else pd.read_json(out, lines=True)
+    assert written.columns[-1] == "model_digest"
+    assert list(written.model_digest) == [demo.digest] * 2
+    assert list(written["input:model_digest"]) == ["earlier"] * 2

@@ -189,6 +189,7 @@ TROUBLES = [
     ("VersionRefused", {'invase_model_load_failures_total{model="m"}': "0x145 1x5"}),
     ("VersionRefused", {'invase_model_load_failures_total{model="new"}': "_x145 1x5"}),
     (None, {'invase_model_load_failures_total{model="new"}': "_x100 1x50"}),
+    ("PromotionFailed", {'invase_promotion_failed{model="m"}': "0x140 1x10"}),
     ("ReplicasDisagree", {'invase_model_version{model="m",instance="b"}': "1x150"}),
     ("DecisionsNotLogged", {"invase_decision_log_failures_total": "0x147 1x3"}),
     ("FeatureDrifted", {BINS + '{model="m",feature="f",bin="2"}': "0+10x150"}),

@@ -48,6 +48,8 @@ class Gateway:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+                if "digest" in logged:
+                    message["headers"].append((b"x-model-digest", logged["digest"].encode()))
             await send(message)
 
         try:

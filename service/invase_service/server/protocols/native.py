@@ -24,7 +24,9 @@ from invase_service.server.service import service_of
 
 router = APIRouter()
 Name = Annotated[str, Path(description="The model's name.")]
-Version = Annotated[str | None, Query(description="The default is the highest that loads.")]
+Version = Annotated[
+    str | None, Query(description="The default is the promoted one, or else the highest.")
+]
 REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 

@@ -80,7 +80,8 @@ async def _answer(request: Request, name: str, write: Callable[[Explained], Resp
     if asked.format not in FORMATS:
         raise InvalidInput([Fault(("format",), "needs the 'files' extra on the service")])
     toward = None if asked.toward is None else manifest.target.classes[asked.toward]
-    sheet = Sheet(manifest, REASONS if manifest.abilities.reasons else None, toward)
+    reasons = REASONS if manifest.abilities.reasons else None
+    sheet = Sheet(manifest, reasons, toward, digest=model.digest)
     explain = partial(service.explain, model, options=sheet.options())
 
     def work() -> Response:

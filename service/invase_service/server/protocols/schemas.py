@@ -91,7 +91,7 @@ class ModelRequest(Strict):
     model: str | None = None
     """The model's name. It may be left out if the service has a default."""
     version: Version | None = None
-    """The version to use. The default is the highest that loads."""
+    """The version to use. The default is the promoted one, or else the highest."""
     instances: list[Instance] = Field(min_length=1)
     """Objects with every feature under its name, and null for a missing value.
     For an image model, `{"image": "<base64>"}`."""

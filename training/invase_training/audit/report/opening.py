@@ -1,8 +1,8 @@
 """The sentences at the report's top. Those that judge follow from the findings."""
 
 from invase_service.bundle.audit import Metrics, Scores, TrueScores
-from invase_service.bundle.manifest import Manifest, Target, label_text
-from invase_service.bundle.summary import describe_split, describe_withheld
+from invase_service.bundle.manifest import Manifest, Provenance, Target, label_text
+from invase_service.bundle.summary import describe_source, describe_split, describe_withheld
 from invase_training.core.kind import Terms
 
 MOST_CLASSES = 5
@@ -19,7 +19,15 @@ def facts(manifest: Manifest, metrics: Metrics, terms: Terms) -> dict[str, str]:
     }
     if metrics.withheld:
         answers["What it withholds"] = describe_withheld(manifest, metrics.withheld)
-    return answers | {"How it was checked": _checked(manifest, metrics, terms)}
+    answers["How it was checked"] = _checked(manifest, metrics, terms)
+    return answers | _sources(manifest.provenance)
+
+
+def _sources(made: Provenance | None) -> dict[str, str]:
+    if not made:
+        return {}
+    sources = {"Training data": made.data, "Test data": made.test, "Your model": made.model}
+    return {title: f"Given as {describe_source(of)}." for title, of in sources.items() if of}
 
 
 def _predicts(manifest: Manifest, metrics: Metrics, terms: Terms) -> str:
