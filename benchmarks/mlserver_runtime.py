@@ -19,7 +19,8 @@ class ThreeNetworks(MLModel):
 
     async def predict(self, payload):
         feed = {"codes": NumpyCodec.decode_input(payload.inputs[0])}
-        chances = self.selector.run(None, feed)[0]
+        threshold = np.full((len(feed["codes"]), 1), 0.5, np.float32)
+        chances = self.selector.run(None, feed | {"threshold": threshold})[0]
         masked = self.predictor.run(None, feed | {"mask": (chances > 0.5).astype(np.float32)})[0]
         full = self.baseline.run(None, feed)[0]
         outputs = {
