@@ -1,7 +1,7 @@
 """Small requests that arrive together, explained together.
 
-One row costs nearly as much as twenty. Nothing waits for company: a pool holds only the requests
-that the event loop picked up in one turn. An answer does not depend on its batch.
+One row costs nearly as much as twenty. No clock is waited on: a pool holds only the requests that
+the event loop picked up within a few turns. An answer does not depend on its batch.
 """
 
 import asyncio
@@ -16,6 +16,10 @@ from invase_service.core.sent import check_count
 from invase_service.loading import Model
 
 Rows = list[Any]
+
+# A request takes about five turns of the event loop from its socket to its reply. With a shorter
+# wait, busy callers stay out of step with each other, in as many small pools.
+TURNS = 6
 
 
 class Caller(NamedTuple):
@@ -42,12 +46,15 @@ class Pool:
         check_count(sent, len(rows))
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._answer_all)
+            loop.call_soon(self._answer_all, TURNS)
         future: asyncio.Future[Rows] = loop.create_future()
         self._waiting[model, options, sent is None].append(Caller(rows, sent, future))
         return future
 
-    def _answer_all(self) -> None:
+    def _answer_all(self, turns: int) -> None:
+        if turns > 1:
+            asyncio.get_running_loop().call_soon(self._answer_all, turns - 1)
+            return
         while self._waiting:
             (model, options, _), callers = self._waiting.popitem()
             self._answer(model, options, callers)
