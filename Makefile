@@ -1,6 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+GENERATOR := .venv/generator
 OLDEST := .venv-lower-bounds
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
@@ -9,7 +10,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 run: .venv/serving
 	$(BIN)/invase serve models --port $(PORT)
 
-test: .venv/developing
+test: .venv/developing $(GENERATOR)/installed
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/developing
@@ -45,6 +46,12 @@ $(BIN)/pip:
 .venv/developing: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/serving
+
+# This generator of clients needs an older httpx than the rest, so it has its own environment.
+$(GENERATOR)/installed: | $(BIN)/pip
+	$(PYTHON) -m venv $(GENERATOR)
+	$(GENERATOR)/bin/pip install --quiet openapi-python-client==0.29.1
+	touch $@
 
 $(OLDEST)/bin/pip:
 	$(PYTHON) -m venv $(OLDEST)

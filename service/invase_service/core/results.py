@@ -60,10 +60,7 @@ class Notice:
     feature: Annotated[str | None, _about("The feature or key concerned, if there is one.")]
     code: Annotated[
         str,
-        _about(
-            "An open set: unknown_key, unseen_category, unexpected_missing, out_of_range, "
-            "empty_selection, weak_model, untrained_mask, label_differs, extended."
-        ),
+        _about("An open set. The head of /docs says what each means, under Warnings."),
     ]
     message: Annotated[str, _about("The warning in plain words.")]
 

@@ -13,22 +13,17 @@ from prometheus_client.multiprocess import mark_process_dead
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from invase_service.server import openapi
 from invase_service.server.middleware import traces
 from invase_service.server.middleware.admission import Admission
 from invase_service.server.middleware.delivery import Delivery
 from invase_service.server.middleware.gateway import Gateway
 from invase_service.server.middleware.head import HeadAsGet
 from invase_service.server.middleware.shortcut import Shortcut
+from invase_service.server.openapi.document import document
 from invase_service.server.problems import render
 from invase_service.server.prometheus import SHARED_FOLDER
 from invase_service.server.protocols import kserve, native, open_inference, page, page_files
 from invase_service.server.service import Service
-
-DESCRIPTION = (
-    "For each instance, the few features that decide it, their selection probabilities, and the "
-    "prediction made from those features alone."
-)
 
 
 def create_app(service: Service) -> FastAPI:
@@ -50,7 +45,6 @@ def create_app(service: Service) -> FastAPI:
     app: FastAPI = FastAPIOffline(
         title="invase-service",
         version=metadata.version("invase-service"),
-        description=DESCRIPTION,
         lifespan=lifespan,
         redoc_url=None,
         static_url="/docs-assets",
@@ -62,7 +56,7 @@ def create_app(service: Service) -> FastAPI:
     for module in (native, page, page_files, open_inference, kserve):
         app.include_router(module.router)
     app.mount("/static", page.Files(directory=page.STATIC))
-    app.openapi = lambda: openapi.document(app, service)  # type: ignore[method-assign]
+    app.openapi = lambda: document(app, service)  # type: ignore[method-assign]
     # FastAPI would answer these in its own format. Every other error reaches the gateway.
     app.add_exception_handler(HTTPException, _refuse)
     app.add_middleware(Shortcut, routers=[native.router, open_inference.router])

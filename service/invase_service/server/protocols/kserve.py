@@ -10,6 +10,7 @@ from invase_service.core.json_texts import as_list
 from invase_service.errors import Fault, InvalidInput
 from invase_service.loading import Model
 from invase_service.server.problems import json_response
+from invase_service.server.protocols import standard_schemas as replies
 from invase_service.server.protocols.native import Name
 from invase_service.server.protocols.schemas import Choices, Scored
 from invase_service.server.service import service_of
@@ -27,13 +28,13 @@ class KServeRequest(Scored, Choices):
     A picture may also be `{"b64": ...}`, as the value of `image` or as the whole instance."""
 
 
-@router.get("")
+@router.get("", response_model=replies.ModelNames)
 async def v1_list_models(request: Request) -> Response:
     """`{"models": [name, ...]}`"""
     return json_response({"models": list(service_of(request).registry.models)})
 
 
-@router.post("/{name}:predict")
+@router.post("/{name}:predict", response_model=replies.KServePredictReply)
 async def v1_predict(request: Request, name: Name) -> Response:
     """`{"predictions": [...]}`: the full predictions, with `"warnings"` if any row has one."""
     service = service_of(request)
@@ -48,7 +49,7 @@ async def v1_predict(request: Request, name: Name) -> Response:
     return await service.run(model, len(body.instances), work)
 
 
-@router.post("/{name}:explain")
+@router.post("/{name}:explain", response_model=replies.KServeExplainReply)
 async def v1_explain(request: Request, name: Name) -> Response:
     """`{"predictions": [...], "explanations": [...]}`, the latter as from `/explain`."""
     service = service_of(request)
@@ -65,7 +66,7 @@ async def v1_explain(request: Request, name: Name) -> Response:
     return await service.run(model, len(body.instances), work, body.options)
 
 
-@router.get("/{name}")
+@router.get("/{name}", response_model=replies.ModelReady)
 async def v1_model_ready(request: Request, name: Name) -> Response:
     """`{"name": ..., "ready": true}`, or 404."""
     model = await service_of(request).model(request, name, None)

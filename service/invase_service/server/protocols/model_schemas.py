@@ -124,9 +124,7 @@ class Finding(Described):
     """Something that whoever relies on the model should know."""
 
     code: str
-    """weak_model, giveaway, leak, unstable, poor_fidelity, poor_calibration, low_score,
-    ordered_in_time, repeated_id, undeclared_codes or few_rows; for an explained model, also
-    poor_agreement, large_rest or left_out_driver."""
+    """An open set. The head of /docs says what each means, under Findings."""
     message: str
     """The finding in plain words."""
     seriousness: Seriousness

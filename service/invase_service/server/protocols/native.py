@@ -1,7 +1,7 @@
 """The service's own routes.
 
 The POST routes parse their own bodies and serialise their own replies, which is several times
-quicker than leaving it to FastAPI. `openapi.py` describes their bodies.
+quicker than leaving it to FastAPI. `server/openapi/` describes their bodies.
 """
 
 from typing import Annotated, Any

@@ -15,6 +15,7 @@ from invase_service.core.options import Options
 from invase_service.errors import Fault, InvalidInput, quote
 from invase_service.loading import Model
 from invase_service.server.problems import Refusal, json_response
+from invase_service.server.protocols import standard_schemas as replies
 from invase_service.server.protocols.native import Name
 from invase_service.server.protocols.outputs import REASON_OUTPUTS, output_tensors, output_types
 from invase_service.server.protocols.schemas import Choices
@@ -57,7 +58,7 @@ class InferRequest(Lenient):
     """The default is all, but reasons and `contributions` only if `parameters` asks for them."""
 
 
-@router.get("")
+@router.get("", response_model=replies.ServerMetadata)
 async def v2_server_metadata() -> Response:
     """The server's name, version and extensions."""
     version = metadata.version("invase-service")
@@ -66,51 +67,51 @@ async def v2_server_metadata() -> Response:
     )
 
 
-@router.get("/health/live")
+@router.get("/health/live", response_model=replies.ServerLive)
 async def v2_live() -> Response:
     """`{"live": true}`"""
     return json_response({"live": True})
 
 
-@router.get("/health/ready")
+@router.get("/health/ready", response_model=replies.ServerReady)
 async def v2_ready(request: Request) -> Response:
     """`{"ready": ...}`. The protocol says false with a 4xx status."""
     ready = bool(service_of(request).registry.models)
     return json_response({"ready": ready}, 200 if ready else 400)
 
 
-@router.post("/models/{name}/infer")
+@router.post("/models/{name}/infer", response_model=replies.InferReply)
 async def v2_infer(request: Request, name: Name) -> Response:
     """Explanations as tensors. The reply's `parameters.warnings` lists any warnings' codes."""
     return await _infer(request, name, None)
 
 
-@router.post("/models/{name}/versions/{version}/infer")
+@router.post("/models/{name}/versions/{version}/infer", response_model=replies.InferReply)
 async def v2_infer_version(request: Request, name: Name, version: Version) -> Response:
     """As `infer`, with one version."""
     return await _infer(request, name, version)
 
 
-@router.get("/models/{name}")
+@router.get("/models/{name}", response_model=replies.ModelMetadata)
 async def v2_model_metadata(request: Request, name: Name) -> Response:
     """The tensors that a model takes and gives."""
     return await _metadata(request, name, None)
 
 
-@router.get("/models/{name}/versions/{version}")
+@router.get("/models/{name}/versions/{version}", response_model=replies.ModelMetadata)
 async def v2_version_metadata(request: Request, name: Name, version: Version) -> Response:
     """The tensors that one version takes and gives."""
     return await _metadata(request, name, version)
 
 
-@router.get("/models/{name}/ready")
+@router.get("/models/{name}/ready", response_model=replies.ModelReady)
 async def v2_model_ready(request: Request, name: Name) -> Response:
     """`{"name": ..., "ready": true}`, or 404."""
     await service_of(request).model(request, name, None)
     return json_response({"name": name, "ready": True})
 
 
-@router.get("/models/{name}/versions/{version}/ready")
+@router.get("/models/{name}/versions/{version}/ready", response_model=replies.ModelReady)
 async def v2_version_ready(request: Request, name: Name, version: Version) -> Response:
     """`{"name": ..., "ready": true}`, or 404."""
     await service_of(request).model(request, name, version)
@@ -146,7 +147,7 @@ async def _infer(request: Request, name: str, version: str | None) -> Response:
 
     def work() -> Response:
         batch = _batch(model, body.inputs, content[int(length) :])
-        return _reply(model, body, service.explain(model, batch, options))
+        return infer_reply(model, body, service.explain(model, batch, options))
 
     return await service.run(model, max(tensor.shape[0] for tensor in body.inputs), work, options)
 
@@ -192,7 +193,7 @@ def _options(body: InferRequest) -> Options:
     return parameters.model_copy(update={key: True for key in asked if asked[key]}).options
 
 
-def _reply(model: Model, body: InferRequest, answers: Answers) -> Response:
+def infer_reply(model: Model, body: InferRequest, answers: Answers) -> Response:
     tensors = output_tensors(answers)
     if body.parameters and not body.parameters.selection_probabilities and not body.outputs:
         del tensors["selection_probabilities"]

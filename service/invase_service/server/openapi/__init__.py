@@ -1,0 +1,1 @@
+"""The OpenAPI document, which is also the text of /docs."""

@@ -1,0 +1,84 @@
+"""Requests to try, and the replies that a served model gives to them."""
+
+import csv
+import io
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import orjson
+
+from invase_service.core.json_texts import parsed
+from invase_service.core.options import Options
+from invase_service.errors import InvaseError
+from invase_service.files.plain_text import read_delimited
+from invase_service.files.source import ReadOptions
+from invase_service.files.streaming import explain_table
+from invase_service.loading import Model
+from invase_service.server.protocols.open_inference import InferRequest, infer_reply
+from invase_service.server.service import Service
+
+_DATATYPES = {str: "BYTES", bool: "BOOL"}
+
+
+class Examples:
+    """Bodies are under the endings of their routes' paths. Behind a key, no model is revealed."""
+
+    def __init__(self, service: Service) -> None:
+        model = None if service.settings.api_key else _easiest_model(service)
+        name, version = (model.name, model.version) if model else ("my-model", "1")
+        instance = model.kind.example if model else {"age": 39, "job": "teacher"}
+        reasons = model.manifest.abilities.reasons if model else True
+        tensors = [
+            {"name": key, "shape": [1], "datatype": _DATATYPES.get(type(v), "FP64"), "data": [v]}
+            for key, v in instance.items()
+        ]
+        table = io.StringIO()
+        csv.writer(table).writerows([instance, instance.values()])
+        self.parameters = {"name": name, "version": version}
+        self.requests: dict[str, Any] = {
+            "/explain": {"model": name, "reasons": reasons, "instances": [instance]},
+            "/predict": {"model": name, "instances": [instance]},
+            ":explain": {"instances": [instance]},
+            ":predict": {"instances": [instance]},
+            "/infer": {"inputs": tensors},
+            "/explain-csv": table.getvalue(),
+        }
+        # The document is made on the event loop, which a picture would hold up.
+        self.replies = self._replies(model) if model and not model.kind.is_heavy else {}
+
+    def _replies(self, model: Model) -> dict[str, Any]:
+        """From the engine itself, so that no metric or decision log counts them."""
+        engine, about = model.engine, {"model": model.name, "version": model.version}
+        batch = engine.batch(model.kind.example)
+        plain = engine.explain(batch, Options())
+        reasoned = engine.explain(batch, Options(reasons=self.requests["/explain"]["reasons"]))
+        texts, warnings = engine.predict(batch, None)
+        predictions, doubts = {"predictions": parsed(texts)}, {"warnings": warnings.by_row(1)}
+        tensors = infer_reply(model, InferRequest.model_validate(self.requests["/infer"]), plain)
+        replies = {
+            "/explain": {**about, "explanations": reasoned.to_json()},
+            "/predict": about | predictions | doubts,
+            ":explain": predictions | {"explanations": plain.to_json()},
+            ":predict": predictions | (doubts if warnings else {}),
+            "/infer": orjson.loads(tensors.body),
+        }
+        # A model's odd column names may keep this one file from being read.
+        with suppress(InvaseError):
+            replies["/explain-csv"] = about | self._csv_reply(model)
+        return replies
+
+    def _csv_reply(self, model: Model) -> dict[str, Any]:
+        content, reading = self.requests["/explain-csv"].encode(), ReadOptions()
+        source = read_delimited(lambda: io.BytesIO(content), model.engine.names, reading)
+        explain = partial(model.engine.explain, options=Options())
+        parts = explain_table(source, model.manifest, explain, reading)
+        explanations = [one for _, answers in parts for one in answers.to_json()]
+        return {"explanations": explanations, "notes": source.notes}
+
+
+def _easiest_model(service: Service) -> Model | None:
+    """The default one, or else one whose instances are light, and so easy to read and edit."""
+    models = service.registry.models
+    lightest = min(models.values(), key=lambda model: model.kind.is_heavy, default=None)
+    return models.get(service.settings.default_model or "", lightest)

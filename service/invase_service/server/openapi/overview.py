@@ -1,0 +1,72 @@
+"""The head of /docs: how to begin, this service's limits, and what each code means."""
+
+from collections.abc import Iterable
+
+from invase_service.core.notices import MEANINGS as WARNINGS
+from invase_service.server.settings import Settings
+
+PURPOSE = (
+    "For each instance, the few features that decide it, which way each pushes, and the prediction "
+    "from those alone."
+)
+WITHOUT_KEY = (
+    "To begin, open `POST /explain` and press **Try it out**. `GET /models` lists the models, and "
+    "`GET /models/{name}` gives each one's features and an `example` instance."
+)
+WITH_KEY = (
+    "**This service needs a key, so the examples on this page are made up.** Press **Authorize** "
+    "and enter the key. Then `GET /models` gives the models' names, and `GET /models/{name}` gives "
+    "an `example` instance. Put those in place of `my-model` and its instance in `POST /explain`."
+)
+FINDINGS = {
+    "weak_model": "The model is no better than guessing, so its explanations mean nothing.",
+    "low_score": "The model is better than guessing, but not by much.",
+    "leak": "The choice of features, and not their values, may be carrying the answer.",
+    "poor_fidelity": "The selected features lose much of what the full model knows.",
+    "poor_calibration": "Its probabilities or intervals do not match how often things happen.",
+    "giveaway": "One column alone nearly gives the answer. It may not be known in time.",
+    "unstable": "Selections often change when the hidden values do.",
+    "ordered_in_time": "The rows seem to be in time order, but were split at random, so the "
+    "scores may be too good.",
+    "repeated_id": "One subject's rows may be on both sides of the split, so the scores may be "
+    "too good.",
+    "undeclared_codes": "A column of numbers seems to hold codes, such as -9 for no record, that "
+    "the model takes for quantities.",
+    "few_rows": "Few rows were held out, so the scores are rough.",
+    "poor_agreement": "The selected features often give another label than the explained model.",
+    "large_rest": "The selected features often leave much of the explained model's output "
+    "unexplained.",
+    "left_out_driver": "The explained model seems to use a column that is not a feature here.",
+}
+
+
+def overview(settings: Settings) -> str:
+    limits = [
+        (f"--{name.replace('_', '-')}", f"**{getattr(settings, name):,}**. {field.description}")
+        for name, field in Settings.model_fields.items()
+        if name.startswith("max_") or name == "body_timeout"
+    ]
+    sections = [
+        _folded("Limits", "Whoever runs this service can change these.", "Option", limits),
+        _folded(
+            "Warnings",
+            "An answer's `warnings` say why to take it with care. More codes may be added.",
+            "Code",
+            WARNINGS.items(),
+        ),
+        _folded(
+            "Findings",
+            "These are doubts about a whole model, from its audit on held-out rows. They are in "
+            "`metrics.findings` of `GET /models/{name}`, each with its seriousness.",
+            "Code",
+            FINDINGS.items(),
+        ),
+    ]
+    return "\n\n".join([PURPOSE, WITH_KEY if settings.api_key else WITHOUT_KEY, *sections])
+
+
+def _folded(title: str, lead: str, heading: str, rows: Iterable[tuple[str, str]]) -> str:
+    """A table that stays closed until it is wanted, so that the routes are on the first screen."""
+    lines = "\n".join(f"| `{name}` | {meaning} |" for name, meaning in rows)
+    table = f"| {heading} | Meaning |\n|---|---|\n{lines}"
+    return f"<details><summary>{title}</summary>\n\n{lead}\n\n{table}\n\n</details>"
