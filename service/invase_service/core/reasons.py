@@ -76,11 +76,11 @@ class BatchReasons:
             for case, withheld in zip(reasons, self.withheld.tolist(), strict=True):
                 case["withheld"] = withheld
         rows, _, places, effects, values, texts = self.ranked(selected, describe)
-        for at, (row, place) in enumerate(zip(rows.tolist(), places.tolist(), strict=True)):
-            item: dict[str, Any] = {"feature": listing.keys[place]}
-            if values is not None:
-                item["value"] = values[at]
-            item["effect"], item["text"] = effects.item(at), texts[at]
+        columns = rows, places, effects, texts if values is None else values, texts
+        for row, place, effect, value, text in zip(*(c.tolist() for c in columns), strict=True):
+            item = {"feature": listing.keys[place], "value": value, "effect": effect, "text": text}
+            if values is None:
+                del item["value"]
             if listing.labels[place]:
                 item["label"] = listing.labels[place]
             if place in listing.groups:
