@@ -13,14 +13,12 @@ import pytest
 from invase_service import AsyncClient, Client, ServiceError
 from invase_service import client as client_module
 from tests.mock_server import receiving
-from tests.service.server.test_limits import begin_request
 from tests.support import (
     PENGUIN,
     edit_manifest,
     free_port,
     random_penguins,
     serving,
-    wait_for,
 )
 
 ROWS = random_penguins(25)
@@ -67,20 +65,23 @@ def test_retries_are_bounded(monkeypatch):
 
 
 def test_it_waits_as_told_and_shrinks_batches_that_are_too_large(demo, monkeypatch):
-    limits = ["--max-in-flight", 1, "--max-instances", 4]
-    with serving(*limits) as server, Client(server.url) as client:
-        held, waits = begin_request(server), []
+    def busy_once(handler):
+        if len(front.bodies) == 1:
+            return handler.reply(503, headers={"Retry-After": "1"})
+        reply = server.post("/explain", content=front.bodies[-1])
+        return handler.reply(reply.status_code, reply.content)
 
-        def free_the_server(seconds):
-            waits.append(seconds)
-            held.close()
-            monkeypatch.undo()
-            wait_for(lambda: server.explain(PENGUIN).is_success)
-
-        monkeypatch.setattr(client_module.time, "sleep", free_the_server)
+    waits = []
+    with (
+        serving("--max-instances", 4) as server,
+        receiving(busy_once) as front,
+        Client(front.url) as client,
+        monkeypatch.context() as patch,
+    ):
+        patch.setattr(client_module.time, "sleep", waits.append)
         assert client.explain(ROWS) == demo.explain(ROWS)
-        assert len(waits) == 1
-        assert waits[0] >= 1
+    assert len(waits) == 1
+    assert waits[0] >= 1
 
 
 def test_a_decimal_is_a_number_to_a_model_of_decimal_commas(models, demo):

@@ -157,6 +157,7 @@ def test_series_are_bounded_and_an_older_version_is_not_counted(tmp_path, monkey
 
 
 # A sample a minute. `0+20x150` starts at 0 and rises by 20, 150 times; `_` is no sample.
+# Rules are evaluated every 30 minutes, so a trouble that must last has to begin by minute 120.
 BINS, SHARES = "invase_feature_bin_rows_total", "invase_feature_bin_training_share"
 HEALTHY = {
     'up{job="invase",instance="a"}': "1x150",
@@ -189,7 +190,7 @@ TROUBLES = [
     ("VersionRefused", {'invase_model_load_failures_total{model="m"}': "0x145 1x5"}),
     ("VersionRefused", {'invase_model_load_failures_total{model="new"}': "_x145 1x5"}),
     (None, {'invase_model_load_failures_total{model="new"}': "_x100 1x50"}),
-    ("PromotionFailed", {'invase_promotion_failed{model="m"}': "0x140 1x10"}),
+    ("PromotionFailed", {'invase_promotion_failed{model="m"}': "0x110 1x40"}),
     ("ReplicasDisagree", {'invase_model_version{model="m",instance="b"}': "1x150"}),
     ("DecisionsNotLogged", {"invase_decision_log_failures_total": "0x147 1x3"}),
     ("FeatureDrifted", {BINS + '{model="m",feature="f",bin="2"}': "0+10x150"}),
