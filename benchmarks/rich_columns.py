@@ -16,14 +16,9 @@ from invase_training import train
 # Months of training rows. Only the longer table can teach a season.
 HOURLY = {"hourly-6": 6, "hourly-24": 24}
 LATER_MONTHS = 2
-# The target, the task, and options. Some postcodes are words, so training asks what they are.
 FILES = {
-    "employee_salaries": ("current_annual_salary", "regression", {}),
-    "midwest_survey": (
-        "Census_Region",
-        "classification",
-        {"numeric": ["In_what_ZIP_code_is_your_home_located"]},
-    ),
+    "employee_salaries": ("current_annual_salary", "regression"),
+    "midwest_survey": ("Census_Region", "classification"),
 }
 
 
@@ -69,25 +64,20 @@ def split_file(data, name, folder):
 
 
 def file_peer(data, name, folder):
-    target, task, options = FILES[name]
-    text = dict.fromkeys(options.get("numeric", []), str)
-    fitted, test = (pd.read_csv(path, dtype=text) for path in split_file(data, name, folder))
+    target, task = FILES[name]
+    fitted, test = map(pd.read_csv, split_file(data, name, folder))
     model = tabular_pipeline(task).fit(fitted.drop(columns=target), fitted[target])
     return {"score": score(task, test[target], model.predict(test.drop(columns=target)))}
 
 
 def file_ours(data, name, folder):
-    target, task, options = FILES[name]
     fitted, held_out = split_file(data, name, folder)
-    test = pd.read_csv(held_out)
-    for column in options.get("numeric", []):
-        test[column] = pd.to_numeric(test[column], errors="coerce")
-    return ours(fitted, test, target, task, folder, **options)
+    return ours(fitted, pd.read_csv(held_out), *FILES[name], folder)
 
 
-def ours(data, test, target, task, folder, **options):
+def ours(data, test, target, task, folder):
     start = time.process_time()
-    train(data, target=target, task=task, out=folder / "model", **options)
+    train(data, target=target, task=task, out=folder / "model")
     seconds = time.process_time() - start
     predictions = Explainer.load(folder / "model").predict(test.drop(columns=target))
     said = [p.value if task == "regression" else p.label for p in predictions]
@@ -105,7 +95,7 @@ def main():
         jobs[f"rich/{name}-peer"] = partial(hourly_peer, months)
         jobs[f"rich/{name}-ours"] = partial(hourly_ours, months)
         rows.append((name, f"Hourly, {months} months", "R²", "LightGBM"))
-    for name, (_, task, _) in FILES.items():
+    for name, (_, task) in FILES.items():
         jobs[f"rich/{name}-peer"] = partial(file_peer, arguments.data, name)
         jobs[f"rich/{name}-ours"] = partial(file_ours, arguments.data, name)
         rows.append((name, f"`{name}`", "R²" if task == "regression" else "Accuracy", "skrub"))

@@ -20,6 +20,8 @@ class Spelling(Record):
     unit: str = ""
     missing: list[str] = []
     case_sensitive: bool = False
+    postcodes: bool = False
+    """Whether these numbers are postcodes as people typed them, so that no text is refused."""
 
 
 class Histogram(Record):

@@ -7,6 +7,7 @@ Hiding is not a code: it is the mask that the predictor takes beside them.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from invase_service.inputs.tables.plausible import plausible_range
 from invase_service.inputs.tables.rhythms import RHYTHMS
 
 MISSING, UNSEEN, FIRST_VALUE = 0, 1, 2
+_ZIP_PLUS_FOUR = re.compile(r"([0-9]{5})[- ][0-9]{4}")
 # Python and numpy count these among the whole numbers.
 _NO_NUMBERS = (*cells.BOOLEAN_TYPES, np.timedelta64)
 
@@ -129,7 +131,8 @@ class OrderedReader:
         if self.read_clock:
             return self.read_clock(value)
         if isinstance(value, str):
-            return self._number_from_text(value, dialect)
+            read = self._postcode if self.spelling.postcodes else self._number_from_text
+            return read(value, dialect)
         if isinstance(value, _NO_NUMBERS) or not isinstance(value, cells.NUMBER_TYPES):
             raise Unreadable("is not a number")
         if value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value):
@@ -147,6 +150,13 @@ class OrderedReader:
         if unit and unit != self.spelling.unit:
             raise Unreadable("has a unit that the column did not have in training")
         return number
+
+    def _postcode(self, text: str, dialect: Dialect) -> float:
+        try:
+            return self._number_from_text(text, dialect)
+        except Unreadable:
+            extended = _ZIP_PLUS_FOUR.fullmatch(text.strip())
+            return float(extended[1]) if extended else math.nan
 
     def _mark_for(self, text: str) -> cells.DecimalMark | None:
         """A point is a decimal point, unless the training file put points between thousands."""

@@ -9,10 +9,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from invase_service import InvaseError
 from invase_service.core.batch import Batch
 from invase_service.core.notices import Warnings
 from invase_service.inputs.tables import pieces
-from invase_service.inputs.tables.encoding import FIRST_VALUE, UNSEEN, TableEncoder, code_count
+from invase_service.inputs.tables.encoding import (
+    FIRST_VALUE,
+    MISSING,
+    UNSEEN,
+    TableEncoder,
+    code_count,
+)
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
 from invase_training.tables.reading.roles import build_dataset
@@ -93,3 +100,14 @@ def test_any_text_has_one_code_whatever_comes_with_it(titles, values):
 def test_only_the_start_of_a_long_text_is_read(titles):
     start = "night nurse " * pieces.LONGEST
     assert len(set(encode(titles, start, start + "pilot " * 100_000)[0])) == 1
+
+
+def test_typed_postcodes_are_numbers_but_other_spoilt_numbers_are_refused():
+    typed = ["No home", "73132-1531", *map(str, rng.integers(10_000, 99_999, ROWS - 2))]
+    for name in ["In_what_ZIP_code_is_your_home", "Postcode", "billingZip"]:
+        frame = pd.DataFrame({name: typed, "y": rng.random(ROWS)})
+        [feature] = build_dataset(Request(frame, "y"), Settings()).features
+        codes = encode(feature, "41051-0001", "41051", 41051, "abroad")[0].tolist()
+        assert codes[0] == codes[1] == codes[2] != codes[3] == MISSING
+    with pytest.raises(InvaseError, match="'No home' is not a number"):
+        build_dataset(Request(frame.rename(columns={name: "zipper"}), "y"), Settings())

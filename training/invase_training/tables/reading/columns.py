@@ -67,6 +67,8 @@ def read_column(
         if spelling.decimal is None:
             spelling = spelling.model_copy(update={"decimal": cells.decimal_mark(texts)})
         for attempt in _attempts(name, spelling, counts, forced, holds_codes):
+            if not forced and attempt.is_of_typed_postcodes:
+                return attempt.postcodes(cells_of)
             if attempt.holds(forced == "numeric", lambda v: where(cells_of.index(v))):
                 reading = attempt.reading(cells_of)
                 if not _blurs(cells_of, reading.numbers, forced):

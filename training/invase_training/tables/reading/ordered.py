@@ -1,5 +1,6 @@
 """Trying a column as numbers, dates, times or durations, and stopping where cells spoil it."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,6 +25,10 @@ SPOILT_SHARE, SPOILT_SHARE_IF_FEW, SPOILT_CELLS_IF_FEW = 0.2, 0.005, 2
 STRAY_WORDS = 2
 # Two-digit years only earn a remark, so the first rows are enough to look through.
 YEAR_SAMPLE = 1000
+
+_POSTCODE_NAME = re.compile(
+    r"(?i:(?<![a-z])(zip|plz)(?![a-z])|(zip|post|postal)[\W_]?code)|[a-z](Zip|ZIP)$"
+)
 
 OrderedKind = Literal["number", "date", "time", "duration"]
 
@@ -93,6 +98,24 @@ class OrderedAttempt:
     @property
     def is_clean(self) -> bool:
         return bool(self.good_cells) and not self.bad_cells
+
+    @property
+    def is_of_typed_postcodes(self) -> bool:
+        """Whether it is postcodes with some odd answers among them, which nobody could mend."""
+        return (
+            self.kind == "number"
+            and bool(_POSTCODE_NAME.search(self.name))
+            and self.good_values > FEW_VALUES
+            and 0 < self.bad_cells <= SPOILT_SHARE * (self.good_cells + self.bad_cells)
+        )
+
+    def postcodes(self, values: list[Any]) -> Reading:
+        spelling = Spelling(missing=sorted({*self.gaps} - {""}), postcodes=True)
+        dialect = Dialect(spellings={self.name: self.spelling})
+        numbers = OrderedReader(self.name, self.kind, spelling).read(values, dialect, {})
+        missing = int(np.isnan(numbers).sum())
+        remark = f"postcodes; the {missing:,} cell(s) that hold none are taken as missing"
+        return Reading(self.kind, spelling, numbers, missing=missing, remark=remark)
 
     def holds(self, forced: bool, where: Callable[[Any], str]) -> bool:
         ambiguous = [value for value, error in self.spoilt.items() if isinstance(error, Ambiguous)]
