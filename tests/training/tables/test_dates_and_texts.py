@@ -78,6 +78,18 @@ def test_reasons_name_the_part_of_a_date_and_the_relative_of_a_text(model):
     assert {item.text for item in empty} == {"pickup is missing", "title is missing"}
 
 
+def test_the_report_draws_a_date_by_the_rhythm_that_matters(folder, model):
+    page = (folder / model.version / "report.html").read_text()
+    assert "pickup (weekday)" in page
+
+
+def test_an_audit_passes_later_dates_and_finds_other_titles_of_the_same_length(model):
+    later = FRAME.assign(pickup=FRAME.pickup + pd.Timedelta(days=91))
+    assert not model.audit(later)["alarm"]
+    drift = model.audit(later.assign(title=later.title.str.replace("Nurse", "Pilot")))["drift"]
+    assert [name for name, shift in drift.items() if shift["drifted"]] == ["title"]
+
+
 def test_the_service_describes_a_text_and_takes_it_as_a_tensor(folder, model):
     with serving(folder.parent) as server:
         about = server.get("/models/fares").json()

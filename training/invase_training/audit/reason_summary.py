@@ -1,6 +1,6 @@
 """The held-out rows' reasons, as shares and means that give no row away."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from invase_service.inputs.tables.encoding import (
     MISSING,
     UNSEEN,
     code_count,
+    digit_sizes,
     state_codes,
 )
+from invase_service.inputs.tables.rhythms import MONTHS, WEEKDAYS
 from invase_service.plots.summaries import Column, Share, Trend, tally, trend
 from invase_training.core.kind import HeldOut
 
@@ -77,7 +79,21 @@ def _trend(feature: Feature, codes: Indices, effects: Floats) -> Trend:
     categories = feature.categories and [said.get(name, name) for name in feature.categories]
     states = {code: special.text for special, code in state_codes(feature)}
     special = [states.get(code) for code in codes.tolist()]
-    return trend(Column(title, values, effects[seen], categories, feature.kind == "date", special))
+    column = Column(title, values, effects[seen], categories, feature.kind == "date", special)
+    return trend(_by_rhythm(column, feature, codes))
+
+
+def _by_rhythm(column: Column, feature: Feature, codes: Indices) -> Column:
+    """A date by its hour, weekday or month, if that pulls hardest. A calendar would hide it."""
+    parts = ["time", *(feature.rhythms or [])]
+    at = int(np.argmax([np.mean(feature.pulls.get(part, 0.0)) for part in parts]))
+    if not at:
+        return column
+    sizes, name = digit_sizes(feature), f"{column.name} ({parts[at]})"
+    beats = codes // np.prod(sizes[:at]) % sizes[at] - FIRST_VALUE
+    names = {"weekday": [*WEEKDAYS], "month": [*MONTHS]}.get(parts[at])
+    values = np.where(np.isnan(column.values), np.nan, beats)
+    return replace(column, name=name, values=values, categories=names, is_date=False)
 
 
 def _values(feature: Feature, codes: Indices) -> Floats:

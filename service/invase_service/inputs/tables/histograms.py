@@ -12,7 +12,13 @@ from invase_service.core import clock
 from invase_service.core.batch import Values
 from invase_service.core.networks import Floats, Indices
 from invase_service.errors import quote
-from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN, EncodedTable
+from invase_service.inputs.tables.encoding import (
+    FIRST_VALUE,
+    MISSING,
+    UNSEEN,
+    EncodedTable,
+    code_count,
+)
 
 MOST_BINS = 10
 # A rarer category shares a bin with the others. Its own count would be mostly luck.
@@ -24,8 +30,9 @@ ROUNDING = 2.0**-23
 class Bins:
     """One feature's bins: MISSING, UNSEEN, and then those of its values.
 
-    A number outside the training range is unseen, but a later date is in the last bin. Text is
-    binned by its length. A feature that has no histogram gets one bin for all of its values.
+    A number outside the training range is unseen, but a later date is in the last bin. A text is
+    binned as the common text that it resembles, or by its length where most resemble none. A
+    feature that has no histogram gets one bin for all of its values.
     """
 
     def __init__(self, feature: Feature) -> None:
@@ -53,7 +60,7 @@ class Bins:
     def count(self, codes: Indices, read: Values) -> Indices:
         """How many rows are in each bin, from one column of an `EncodedTable`."""
         if self._by_code is not None:
-            places = self._by_code[codes]
+            places = self._by_code[codes % len(self._by_code)]
         else:
             places = self._by_place[self._edges.searchsorted(_sizes(self.feature, codes, read))]
         return np.bincount(places, minlength=self.size)
@@ -81,11 +88,11 @@ def bin_names(feature: Feature) -> list[str]:
 def make_histogram(feature: Feature, codes: Indices, read: Values) -> Histogram:
     """From one column of the training table."""
     lone = np.zeros(len(codes), dtype=bool)
-    if _is_categorical(feature):
-        names = feature.categories or []
-        rows = np.bincount(codes, minlength=FIRST_VALUE + len(names))
-        commonest = np.argsort(-rows[FIRST_VALUE:], kind="stable")[:MOST_BINS]
-        kept = [names[i] for i in commonest if rows[FIRST_VALUE + i] >= FEWEST_ROWS]
+    names, codes = feature.categories or [], codes % code_count(feature)
+    rows = np.bincount(codes, minlength=code_count(feature))
+    commonest = np.argsort(-rows[FIRST_VALUE:][: len(names)], kind="stable")[:MOST_BINS]
+    kept = [names[i] for i in commonest if rows[FIRST_VALUE + i] >= FEWEST_ROWS]
+    if _is_categorical(feature) or (kept and rows[UNSEEN] < rows[FIRST_VALUE:].sum()):
         empty = Histogram(categories=kept)
         # As many later rows will have a new category as these have one of their own (Good-Turing).
         lone = (rows[codes] == 1) & (codes >= FIRST_VALUE)
@@ -97,7 +104,8 @@ def make_histogram(feature: Feature, codes: Indices, read: Values) -> Histogram:
 
 
 def _is_categorical(feature: Feature) -> bool:
-    return feature.kind in ("category", "boolean")
+    has_categories = bool(feature.histogram and feature.histogram.categories)
+    return has_categories or feature.kind in ("category", "boolean")
 
 
 def _written(feature: Feature, edge: float) -> str:
