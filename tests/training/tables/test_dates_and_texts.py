@@ -14,6 +14,7 @@ from invase_training.core.settings import Settings
 from invase_training.tables.layers.embedding import PlainEmbedding
 from invase_training.tables.layers.gated import ColumnNetwork, GatedBody
 from invase_training.tables.layers.summed import SummedNetwork
+from invase_training.tables.methods.imitation import LATER_ONE_IN, later_rows
 from invase_training.tables.reading.roles import build_dataset
 from invase_training.tables.teacher.asked import AskedModel
 from tests.support import TITLES, serving
@@ -141,3 +142,13 @@ def test_a_lookup_of_fewer_columns_keeps_all_of_their_digits(kept):
     problem = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).problem
     lookup, kept = PlainEmbedding(problem.columns), torch.tensor(kept)
     assert torch.equal(lookup.only(kept)(problem.codes), lookup(problem.codes)[:, kept])
+
+
+def test_a_date_is_moved_later_but_a_number_with_special_values_is_not():
+    score = np.where(rng.random(ROWS) < 0.2, -999, rng.uniform(10, 20, ROWS))
+    wording = {"features": {"score": {"special": {"-999": "no record"}}}}
+    data = dataset(FRAME.assign(score=score, y=rng.random(ROWS)), target="y", wording=wording)
+    assert data.features[2].special
+    codes = data.problem.codes
+    moved = later_rows(data.problem, codes) != codes[::LATER_ONE_IN]
+    assert moved.any(0).tolist() == [True, False, False]

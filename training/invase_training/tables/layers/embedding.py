@@ -42,6 +42,11 @@ class Column:
     parts: tuple["Column", ...] = ()
     """For a date or a text, its codes' further digits. The fields above describe the first."""
 
+    @property
+    def has_rhythms(self) -> bool:
+        """Rhythms have an order. The digit that tells special values apart has none."""
+        return self.centres is not None and any(part.centres is not None for part in self.parts)
+
     def scales(self) -> Tensor:
         """Each code's normal score, rank and standard score; zero where it has no order."""
         scales = torch.zeros(3, len(self.counts))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from invase_service.inputs.tables.encoding import MISSING
 from invase_training.core.descent import Descent
 from invase_training.core.outcomes import Outcome
 from invase_training.tables.layers.embedding import Embedding
@@ -77,7 +78,7 @@ def later_rows(problem: Problem, codes: Tensor) -> Tensor:
 
     That is how later dates are encoded, and no real row has the last bin with the coming months.
     """
-    dates = [i for i, c in enumerate(problem.columns) if c.parts and c.centres is not None]
+    dates = [i for i, c in enumerate(problem.columns) if c.has_rhythms]
     # A caller's model can only be asked about real dates.
     if problem.ask or not dates:
         return codes[:0]
@@ -85,7 +86,7 @@ def later_rows(problem: Problem, codes: Tensor) -> Tensor:
     for column in dates:
         size, own = len(problem.columns[column].counts), later[:, column]
         # Of several dates, some may lie in the past for ever, as a date of birth does.
-        moved = (own > 0) & (torch.rand(len(own)) < 1 / len(dates) ** 0.5)
+        moved = (own % size != MISSING) & (torch.rand(len(own)) < 1 / len(dates) ** 0.5)
         own[moved] += size - 1 - own[moved] % size
     return later
 
