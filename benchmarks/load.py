@@ -29,7 +29,7 @@ import suite
 from harness import INVASE, ROOT, argument_parser, run_jobs, write_table
 from invase_training import train
 
-CAP, SECONDS, PORT = 1 << 30, 5, 8741
+CAP, PORT = 1 << 30, 8741
 ADDRESS = ("127.0.0.1", PORT)
 HEALTH = b"GET /health/live HTTP/1.1\r\nHost: load\r\n\r\n"
 WIDE = [f"f{column}" for column in range(120)]
@@ -81,10 +81,10 @@ async def leaving(request, _):
             await asyncio.wait_for(stalling(request, _), 0.3)
 
 
-async def flooding(connections, bodies, statuses):
+async def flooding(connections, seconds, bodies, statuses):
     """Python could not send single rows as fast as the server answers them."""
     script, url = Path(__file__).with_name("bodies.lua"), f"http://127.0.0.1:{PORT}/explain"
-    command = f"wrk -t1 -c{connections} -d{SECONDS - 1} --timeout 30 -s".split()
+    command = f"wrk -t1 -c{connections} -d{seconds} --timeout 30 -s".split()
     wrk = await asyncio.create_subprocess_exec(
         *command, script, url, "--", bodies, stdout=subprocess.PIPE
     )
@@ -94,7 +94,7 @@ async def flooding(connections, bodies, statuses):
     statuses["503"] += refused
 
 
-def loads(rows, folder):
+def loads(rows, seconds, folder):
     """Each load's callers, and a single row's request."""
 
     def adult(*instances, **options):
@@ -118,7 +118,7 @@ def loads(rows, folder):
         picture("RGB", 4000, "WEBP", method=0),
     ]
     each = {
-        "1,280 callers of single rows": [partial(flooding, 1280, folder / "rows")],
+        "1,280 callers of single rows": [partial(flooding, 1280, seconds, folder / "rows")],
         "4 callers of a row with a million unknown keys": callers(4, keys),
         "4 callers of a row with 2.4 million nested lists": callers(4, nested),
         "128 callers of a row with misspelt keys": callers(128, post(adult(misspelt))),
@@ -137,6 +137,7 @@ def loads(rows, folder):
     }
     # Without the silent ones, which would only push the others past the limit on connections.
     together = [c for name, some in each.items() if "silent" not in name for c in some]
+    together[0] = partial(flooding, 1280, 4 * seconds, folder / "rows")
     return {
         "None": [],
         "2 callers of 10,000 rows": callers(2, largest),
@@ -263,7 +264,7 @@ def wide(folder):
     return train(frame.assign(y=frame.f0 > frame.f1), target="y", out=folder, effort=0.1).version
 
 
-def load(data, pattern, folder):
+def load(data, pattern, seconds, folder):
     """One server takes all the loads in turn, so what one leaves behind counts in the next."""
     models = folder / "models"
     image = ROOT / "tests/fixtures/format-2/image"
@@ -272,14 +273,14 @@ def load(data, pattern, folder):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     rows = json.loads(suite.load(data, "adult").test.to_json(orient="records"))
-    each, single = loads(rows, folder)
+    each, single = loads(rows, seconds, folder)
     waiting, results = [name for name in each if re.search(pattern, name)], {}
     while waiting:
         with capped_server(models) as server:
             while waiting and server.poll() is None:
                 name = waiting.pop(0)
-                seconds = SECONDS * (4 if name.startswith(("All", "2 ")) else 1)
-                results[name] = measure(server, each[name], single, seconds)
+                longer = 4 if name.startswith("All") else 2 if name.startswith("2 ") else 1
+                results[name] = measure(server, each[name], single, seconds * longer)
                 print(name, results[name], flush=True)
     return results
 
@@ -306,9 +307,10 @@ def report(results):
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--loads", default="", help="a pattern: apply just these, and save nothing")
+    parser.add_argument("--seconds", type=int, default=6, help="how long most loads last")
     arguments = parser.parse_args()
     run_jobs({"adult": partial(adult, arguments.data), "wide": wide}, arguments)
-    job = partial(load, arguments.data, arguments.loads)
+    job = partial(load, arguments.data, arguments.loads, arguments.seconds)
     if arguments.loads:
         job(arguments.work / "load")
     elif results := run_jobs({"load": job}, arguments):

@@ -78,6 +78,10 @@ class Connection(HttpToolsProtocol):
         self._head_bytes = 0
         super().on_body(body)
 
+    def on_message_complete(self) -> None:
+        self.scope["has_arrived"] = True  # type: ignore[typeddict-unknown-key]
+        super().on_message_complete()
+
     def on_response_complete(self) -> None:
         if self.cycle.response_complete:
             # What was read of a refused body would stay until the next request.

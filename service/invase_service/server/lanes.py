@@ -20,6 +20,8 @@ INLINE_BYTES = 256 << 10
 INLINE_MICROSECONDS = 1000
 # A search that outgrows this starts again in a lane. It allows a few steps for twenty features.
 SEARCH_MICROSECONDS = 2000
+# How long requests may keep the event loop before it looks at its sockets again.
+SLICE_SECONDS = 0.01
 
 
 class Lane:

@@ -5,6 +5,7 @@ the event loop picked up within a few turns. An answer does not depend on its ba
 """
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -14,6 +15,7 @@ from invase_service.core.agreement import LongSearch
 from invase_service.core.options import Options
 from invase_service.core.sent import check_count
 from invase_service.loading import Model
+from invase_service.server.lanes import SLICE_SECONDS
 
 Rows = list[Any]
 
@@ -67,6 +69,16 @@ class Pool:
         work = partial(self._explain, model, rows, options, sent or None)
         self._deliver(model, options, callers, work)
 
+    def _answer_each(self, model: Model, options: Options, callers: list[Caller]) -> None:
+        """Finding the words for a mistake is slow, so this may take several turns of the loop."""
+        end = time.perf_counter() + SLICE_SECONDS
+        for at, caller in enumerate(callers):
+            if time.perf_counter() > end:
+                loop = asyncio.get_running_loop()
+                loop.call_soon(self._answer_each, model, options, callers[at:])
+                return
+            self._answer(model, options, [caller])
+
     def _deliver(
         self, model: Model, options: Options, callers: list[Caller], work: Callable[[], Rows]
     ) -> None:
@@ -85,8 +97,7 @@ class Pool:
         except Exception as error:
             if len(callers) > 1:
                 # One caller's mistake must neither fail the others nor be shown to them.
-                for caller in callers:
-                    self._answer(model, options, [caller])
+                self._answer_each(model, options, callers)
             elif not callers[0].future.done():
                 callers[0].future.set_exception(error)
         else:

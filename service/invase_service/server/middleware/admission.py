@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from invase_service.server import budgets
 from invase_service.server.budgets import Budget, Share
 from invase_service.server.callers import Caller, current_caller
-from invase_service.server.lanes import INLINE_BYTES, Turns
+from invase_service.server.lanes import INLINE_BYTES, SLICE_SECONDS, Turns
 from invase_service.server.middleware.bodies import BodyReader, Headers, is_gzip
 from invase_service.server.middleware.gateway import PROBES
 from invase_service.server.problems import Refusal, route_path
@@ -16,8 +16,6 @@ from invase_service.server.settings import Settings
 
 # A body that would take more than this once parsed waits as bytes, and is parsed in its turn.
 BULKY_BYTES = 1 << 20
-# How long requests may keep the event loop before it looks at its sockets again.
-SLICE_SECONDS = 0.01
 # A caller who tries again at once would otherwise keep the worker busy with refusing.
 REFUSAL_SECONDS = 0.5
 
@@ -56,7 +54,7 @@ class Admission:
     async def _admit(self, scope: Scope, receive: Receive, send: Send, share: Share) -> None:
         headers = dict(scope["headers"])
         is_packed = is_gzip(headers)
-        scope["body"] = await self.reader.read(headers, receive, share)
+        scope["body"] = await self.reader.read(scope, headers, receive, share)
         if self.in_flight >= self.settings.max_in_flight:
             raise Refusal(503, "The service is at capacity. Try again shortly.")
         self.in_flight += 1

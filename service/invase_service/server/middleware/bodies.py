@@ -5,10 +5,10 @@ import gzip
 import io
 import zlib
 
-from starlette.types import Receive
+from starlette.types import Receive, Scope
 
 from invase_service.core.stopping import Abandoned
-from invase_service.server.budgets import Share
+from invase_service.server.budgets import FREE_BYTES, Share
 from invase_service.server.problems import Refusal
 from invase_service.server.settings import Settings
 
@@ -21,10 +21,16 @@ class BodyReader:
         # What a body unpacks to is known only afterwards, so one is unpacked at a time.
         self._unpacking = asyncio.Lock()
 
-    async def read(self, headers: Headers, receive: Receive, share: Share) -> bytes:
+    async def read(self, scope: Scope, headers: Headers, receive: Receive, share: Share) -> bytes:
         """Only bytes that have arrived are held, so a promise of many keeps nobody out."""
         promised = int(headers.get(b"content-length", 0))
         self._check_size(promised)
+        if scope.get("has_arrived") and 0 < promised <= FREE_BYTES:
+            # The usual single row, which needs neither a timer nor a share.
+            whole: bytes | None = (await receive()).get("body")
+            if whole is None:
+                raise Abandoned
+            return whole
         share.check(promised)
         body = io.BytesIO()
         try:
