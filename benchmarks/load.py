@@ -57,12 +57,16 @@ async def exchange(reader, writer, request):
 
 async def repeating(request, statuses):
     """Sends it again as soon as it is answered, whatever the answer."""
-    reader, writer = await asyncio.open_connection(*ADDRESS, limit=1 << 20)
-    try:
-        while True:
-            statuses[await exchange(reader, writer, request)] += 1
-    finally:
-        writer.transport.abort()
+    while True:
+        reader, writer = await asyncio.open_connection(*ADDRESS, limit=1 << 20)
+        try:
+            while True:
+                statuses[await exchange(reader, writer, request)] += 1
+        except (OSError, EOFError):
+            statuses["dropped"] += 1
+        finally:
+            writer.transport.abort()
+        await asyncio.sleep(1)
 
 
 async def stalling(request, _):
@@ -126,6 +130,7 @@ def loads(rows, seconds, folder):
             caller for request in pictures for caller in callers(2, request)
         ],
         "64 callers of 10,000 rows with reasons": callers(64, reasons),
+        "640 callers of 1,000 rows": callers(640, post(adult(*batch[:1000]))),
         "32 callers of 10,000 rows of 120 features": callers(32, wide),
         "32 callers of gzip that unpacks to 16 MiB": callers(
             32, post(padded, header="Content-Encoding: gzip\r\n")
@@ -135,14 +140,15 @@ def loads(rows, seconds, folder):
         "32 callers who never read 10,000 answers": callers(32, largest, stalling),
         "16 callers who hang up on 10,000 rows": callers(16, reasons, leaving),
     }
-    # Without the silent ones, which would only push the others past the limit on connections.
-    together = [c for name, some in each.items() if "silent" not in name for c in some]
+    # The two crowds would only push the others past the limit on connections.
+    crowds = ("3,000 silent", "640 callers")
+    together = [c for name, some in each.items() if not name.startswith(crowds) for c in some]
     together[0] = partial(flooding, 1280, 4 * seconds, folder / "rows")
     return {
         "None": [],
         "2 callers of 10,000 rows": callers(2, largest),
         **each,
-        "All of these but the silent ones": together,
+        "All of these but the 640 and the 3,000": together,
     }, post(adult(row))
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections import OrderedDict
-from typing import Any
+from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
@@ -14,12 +14,16 @@ MAX_HEAD_BYTES, MAX_HEADERS = 64 << 10, 100
 MAX_PIPELINED = 16
 # The kernel's buffers count toward a container's memory too, and would grow to megabytes each.
 UNREAD_BYTES, UNSENT_BYTES = 256 << 10, 128 << 10
+# A body over this size fills its connection's buffers while it arrives, even if it is refused.
+UPLOAD_BYTES, MAX_UPLOADS = 128 << 10, 128
 WATCH_SECONDS = 1
 
 
 class Connection(HttpToolsProtocol):
     # A worker's connections, starting with the one that has been silent longest.
     _by_silence: OrderedDict["Connection", None] = OrderedDict()
+    # Those that are in the middle of a large body, and how much of it has been taken.
+    _uploads: ClassVar[dict["Connection", int]] = {}
 
     def __init__(self, settings: Settings, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -43,7 +47,7 @@ class Connection(HttpToolsProtocol):
             next(other for other in self._by_silence if other._awaited())._drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._by_silence.pop(self, None)
+        self._forget()
         self._timer.cancel()
         super().connection_lost(exc)
 
@@ -55,6 +59,8 @@ class Connection(HttpToolsProtocol):
             self._is_in_head and len(self.headers) > MAX_HEADERS
         ) or self._head_bytes > MAX_HEAD_BYTES:
             self._refuse_head()
+        elif self.cycle and not self._is_in_head and "has_arrived" not in self.scope:
+            self._count_upload(len(data))
 
     def on_message_begin(self) -> None:
         self._is_in_head = True
@@ -80,6 +86,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self.scope["has_arrived"] = True  # type: ignore[typeddict-unknown-key]
+        self._uploads.pop(self, None)
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
@@ -91,6 +98,16 @@ class Connection(HttpToolsProtocol):
     def send_400_response(self, msg: str) -> None:
         if not self.transport.is_closing():
             super().send_400_response(msg)
+
+    def _count_upload(self, size: int) -> None:
+        uploads = self._uploads
+        if self not in uploads:
+            promised = dict(self.headers).get(b"content-length")
+            if (promised and int(promised) <= UPLOAD_BYTES) or self.transport.is_closing():
+                return
+            if len(uploads) >= MAX_UPLOADS:
+                min(uploads, key=uploads.__getitem__)._drop()
+        uploads[self] = 0 if self.cycle.response_complete else uploads.get(self, 0) + size
 
     def _refuse_head(self) -> None:
         if not self.transport.is_closing():
@@ -119,7 +136,11 @@ class Connection(HttpToolsProtocol):
             if now - self._stalled_since >= limit:
                 self._drop()
 
-    def _drop(self) -> None:
+    def _forget(self) -> None:
         self._by_silence.pop(self, None)
+        self._uploads.pop(self, None)
+
+    def _drop(self) -> None:
+        self._forget()
         # To close would be to wait for the caller to read.
         self.transport.abort()

@@ -31,12 +31,12 @@ from invase_service.server.settings import Settings
 OBJECTS_PER_COLLECTION = 20_000
 # The event loop waits this long for a lane's thread after each of its system calls. Python's
 # default of 5 ms would add up to many times a single row's own time.
-SWITCH_SECONDS = 0.0002
+SWITCH_SECONDS = 0.0001
 # Open files beside the connections: those being accepted, models, and metrics.
 SPARE_FILES = 1024
-# glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD. Left to adapt, they rise until each thread keeps
+# glibc's M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX. Left alone, it lets each thread keep
 # the most memory that it ever used.
-MALLOC_OPTIONS = {-3: 2 << 20, -1: 16 << 20}
+MALLOC_OPTIONS = {-3: 2 << 20, -1: 16 << 20, -8: 1}
 
 
 def serve(settings: Settings) -> None:

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
+from invase_service.core.stopping import stop_if_abandoned
+
 PIECE_BYTES = 128 << 10
 _OPENING = re.compile(rb"[ \t\r\n]*+([\[{])")
 _KEY = re.compile(rb'([ \t\r\n]*+"(?:[^"\\]++|\\.)*+"[ \t\r\n]*+):')
@@ -42,6 +44,7 @@ class Pieces:
         whole: Any = [] if is_list else {}
         add, at = whole.extend if is_list else whole.update, 0
         while at < len(cuts) - 1:
+            stop_if_abandoned()
             reach = int(cuts.searchsorted(cuts[at] + self._piece_bytes, "right")) - 1
             left, right = int(cuts[at]) + 1, int(cuts[max(reach, at + 1)])
             if reach > at:

@@ -77,6 +77,18 @@ def test_a_new_connection_replaces_the_one_silent_for_longest(small):
         assert others[-1].recv(12) == b"HTTP/1.1 200"
 
 
+def test_of_too_many_large_bodies_the_least_advanced_is_dropped(server):
+    request = post(json.dumps({"instances": [PENGUIN]}).encode().ljust(200_000))
+    with ExitStack() as stack:
+        ahead, least = (stack.enter_context(connect(server, request[:n])) for n in (3000, 1000))
+        for _ in range(127):
+            stack.enter_context(connect(server, request[:2000]))
+        least.settimeout(10)
+        assert until_closed(least) == b""
+        ahead.sendall(request[3000:])
+        assert ahead.recv(12) == b"HTTP/1.1 200"
+
+
 @pytest.mark.parametrize("headers", [b"A: b\r\n" * 101, b"A: " + b"b" * 66_000 + b"\r\n"], ids=len)
 @pytest.mark.parametrize("end", [b"", b"\r\n"])
 def test_a_head_has_limits(small, headers, end):

@@ -16,8 +16,8 @@ from invase_service.server.settings import Settings
 
 # A body that would take more than this once parsed waits as bytes, and is parsed in its turn.
 BULKY_BYTES = 1 << 20
-# A caller who tries again at once would otherwise keep the worker busy with refusing.
-REFUSAL_SECONDS = 0.5
+# Callers who try again at once would otherwise keep the worker busy with refusing.
+REFUSAL_SECONDS, REFUSALS_PER_TURN = 0.5, 32
 
 
 class Admission:
@@ -26,6 +26,7 @@ class Admission:
         self.in_flight = 0
         self.bodies = Budget(settings.max_held_bytes, "requests")
         self.reader, self.pacer = BodyReader(settings), Pacer()
+        self.refusing = asyncio.Semaphore(REFUSALS_PER_TURN)
         self.bulky = Turns("large batches", settings.queue_places)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -49,6 +50,8 @@ class Admission:
             refusal.__traceback__ = refusal.__context__ = None
             if refusal.status_code == 503:
                 await asyncio.sleep(REFUSAL_SECONDS)
+                async with self.refusing:
+                    await asyncio.sleep(0)
             raise
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send, share: Share) -> None:
