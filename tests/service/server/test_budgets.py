@@ -50,8 +50,15 @@ def until_closed(connection):
 
 def test_bodies_share_a_budget_that_spares_small_ones(small):
     padded = json.dumps({"instances": [PENGUIN]}).encode().ljust(900_000)
+    asking = b"POST /explain HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 200000\r\n\r\n"
+
+    def answer():
+        with connect(small, asking) as connection:
+            return connection.recv(12)
+
+    assert answer() == b"HTTP/1.1 100"
     with connect(small, post(padded)[:-1]):
-        wait_for(lambda: small.post("/explain", content=padded[:200_000]).status_code == 503)
+        wait_for(lambda: answer() == b"HTTP/1.1 503")
         assert small.explain(PENGUIN).status_code == 200
     wait_for(lambda: small.post("/explain", content=padded).status_code == 200)
 
@@ -81,6 +88,7 @@ def test_of_too_many_large_bodies_the_least_advanced_is_dropped(server):
     request = post(json.dumps({"instances": [PENGUIN]}).encode().ljust(200_000))
     with ExitStack() as stack:
         ahead, least = (stack.enter_context(connect(server, request[:n])) for n in (3000, 1000))
+        assert server.get("/health/live").status_code == 200
         for _ in range(127):
             stack.enter_context(connect(server, request[:2000]))
         least.settimeout(10)
