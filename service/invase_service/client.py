@@ -37,6 +37,13 @@ RETRIED = {429, 502, 503, 504}
 MAX_WAIT = 30.0
 
 
+class _EachBatch(float):
+    """A timeout that starts again with each batch, so that no input is too large for it."""
+
+
+DEFAULT_TIMEOUT = _EachBatch(30.0)
+
+
 class Post(NamedTuple):
     path: str
     body: bytes
@@ -78,15 +85,15 @@ class _Calls:
         model: str | None = None,
         *,
         api_key: str | None = None,
-        timeout: float | None = 30.0,
+        timeout: float | None = DEFAULT_TIMEOUT,
         retries: int = 3,
         batch_size: int = 1000,
     ) -> None:
         """`model` is the one that calls use unless they name another.
 
-        A call may take `timeout` seconds in all, or any time if that is None. Large inputs go in
-        batches of `batch_size`, all to one version. Each is tried `retries` more times if the
-        service is busy or out of reach.
+        Large inputs go in batches of `batch_size`, all to one version. Each is tried `retries` more
+        times if the service is busy or out of reach. A call may take `timeout` seconds in all, or
+        any time if that is None. If you give no timeout, each batch gets 30 seconds.
         """
         if batch_size < 1 or retries < 0:
             raise ValueError("batch_size must be 1 or more, and retries 0 or more")
@@ -100,11 +107,14 @@ class _Calls:
     def _connect(self, **options: Any) -> None:
         raise NotImplementedError
 
+    def _deadline(self) -> float | None:
+        return None if self._timeout is None else time.monotonic() + self._timeout
+
     def _batches(
         self, path: str, key: str, instances: Any, predictions: Any = None, **fields: Any
     ) -> Exchange:
         """Gives each row's result, and the warnings that came beside them."""
-        deadline = None if self._timeout is None else time.monotonic() + self._timeout
+        deadline = self._deadline()
         rows, size, headers = understood(instances), self._batch_size, {}
         sent, columns = gather(predictions, rows)
         if isinstance(rows, Table):
@@ -114,6 +124,8 @@ class _Calls:
         results: list[Any] = []
         warnings: list[Any] = []
         while (start := len(results)) < len(rows):
+            if isinstance(self._timeout, _EachBatch):
+                deadline = self._deadline()
             batch = rows[start : start + size]
             if sent is not None:
                 fields["predictions"] = sent[start : start + size]

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pandas as pd
 import polars as pl
@@ -133,6 +134,14 @@ def test_batches_share_one_deadline(kind, server):
     with receiving(slowly) as mock, pytest.raises(ServiceError, match="timed out"):
         explain_with(kind, mock.url, ROWS, timeout=0.45, batch_size=1)
     assert len(mock.bodies) <= 5
+
+
+def test_the_default_timeout_starts_again_with_each_batch(server, monkeypatch):
+    reply, clock = server.explain(PENGUIN).content, SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("invase_service.client.time", clock)
+    with receiving(lambda handler: handler.reply(200, reply)) as mock:
+        clock.monotonic = lambda: 20 * len(mock.bodies)
+        assert len(explain_with(Client, mock.url, ROWS[:4], batch_size=1)) == 4
 
 
 def test_it_does_not_wait_for_a_retry_that_would_come_too_late():

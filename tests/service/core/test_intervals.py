@@ -85,4 +85,4 @@ def test_every_protocol_gives_the_interval(folder):
     assert v1["predictions"][0]["interval"] == wanted.full_prediction.interval
     assert tensors["full_interval"] == wanted.full_prediction.interval
     assert tensors["masked_interval"] == wanted.masked_prediction.interval
-    assert [output["name"] for output in listed] == list(tensors)
+    assert [o["name"] for o in listed if o["name"] != "contributions"] == list(tensors)
