@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from skl2onnx import to_onnx
+from sklearn.linear_model import LogisticRegression
 
 from invase_service.bundle.formats import FORMAT_VERSION
 from invase_training import train
-from tests.support import FIXTURES, encoded, spotted, spotted_folder, tiny_backbone
+from tests.support import FIXTURES, TITLES, encoded, spotted, spotted_folder, tiny_backbone
 
 OPTIONS = {"contributions": True, "reasons": True}
 ROWS = [
@@ -49,6 +51,33 @@ def regression(out, scratch):
     return train(frame.assign(y=100 * np.exp(score / 2)), target="y", out=out, effort=0.5), ROWS
 
 
+def worded(out, scratch):
+    """It also has a text column, and a date with rhythms."""
+    frame, score = table()
+    frame["title"] = np.random.default_rng(2).choice(TITLES, len(frame))
+    frame.loc[::7, "size"] = -9
+    score += 2 * frame.title.str.startswith("Chief") - 2 * (frame["size"] == -9)
+    wording = {
+        "features": {
+            "size": {"label": "Size", "special": {"-9": "no record"}},
+            "member": {"shown": False},
+        },
+        "groups": {"G": {"label": "History", "features": ["since", "kind"]}},
+    }
+    explainer = train(frame.assign(y=score), target="y", out=out, wording=wording, effort=0.5)
+    changes = [{"title": "Chief Nurse", "size": -9}, {"title": "Cheif Pilot"}, {"title": None}]
+    return explainer, [row | change for row, change in zip(ROWS, changes, strict=True)]
+
+
+def own_model(out, scratch):
+    frame, score = table()
+    frame = frame[["size", "member"]].fillna(1).astype("float32")
+    fitted = LogisticRegression().fit(frame, score > 1)
+    (scratch / "model.onnx").write_bytes(to_onnx(fitted, frame.to_numpy()[:1]).SerializeToString())
+    explainer = train(frame, model=scratch / "model.onnx", out=out, effort=0.2)
+    return explainer, [{"size": 3.5, "member": 0}, {"size": 0.2, "member": 1}]
+
+
 def image(out, scratch):
     rng = np.random.default_rng(1)
     pictures, backbone = spotted_folder(scratch / "pictures"), tiny_backbone(scratch / "backbone")
@@ -56,7 +85,7 @@ def image(out, scratch):
     return train(pictures, out=out, backbone=backbone, effort=0.4), instances
 
 
-for build in (classification, regression, image):
+for build in (classification, regression, worded, own_model, image):
     folder = FIXTURES / f"format-{FORMAT_VERSION}" / build.__name__
     if not folder.exists():
         with tempfile.TemporaryDirectory() as scratch:

@@ -28,10 +28,16 @@ def leaves(value, path=""):
     return {key: leaf for pair in pairs for key, leaf in pair.items()}
 
 
-@pytest.mark.parametrize("kind", ["classification", "regression", "image"])
 @pytest.mark.parametrize("format_version", range(1, FORMAT_VERSION + 1))
-def test_a_released_bundle_gives_the_answers_it_gave(format_version, kind):
-    folder = FIXTURES / f"format-{format_version}" / kind
+def test_each_format_has_fixtures(format_version):
+    kinds = {folder.name for folder in (FIXTURES / f"format-{format_version}").iterdir()}
+    assert kinds >= {"classification", "regression", "image"}
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(FIXTURES.glob("format-*/*")), ids=lambda path: "/".join(path.parts[-2:])
+)
+def test_a_released_bundle_gives_the_answers_it_gave(folder):
     expected = json.loads((folder / "expected.json").read_text())
     options = expected.get("options", {"contributions": True})
     answers = Explainer.load(folder).explain(expected["instances"], **options)
