@@ -125,7 +125,10 @@ def rare_flag(folder):
 
 def telco(data, work, _):
     table = suite.load(data, "telco")
-    explainer = Explainer.load(suite.trained(table, work))
+    return [contract_share(Explainer.load(suite.trained(table, work, s)), table) for s in (0, 1)]
+
+
+def contract_share(explainer, table):
     explanations = explainer.explain(table.test, reasons=True, toward=1)
     at_risk = sorted(explanations, key=lambda e: -e.full_prediction.probabilities["1"])[:200]
     firsts = [[i.feature for i in e.reasons.items if i.effect > 0][:3] for e in at_risk]
@@ -174,7 +177,8 @@ def report(results):
             f"the first reason in {results['reasons-flag']:.0%} of those rows"
         ),
         "Telco's 200 held-out customers most at risk": (
-            f"`Contract` is among the first three reasons for {results['reasons-at-risk']:.0%}"
+            "`Contract` is among the first three reasons for {:.0%} with one seed, and {:.0%} with "
+            "another".format(*results["reasons-at-risk"])
         ),
         "Adult, from a frame to a frame with three reasons": (
             f"{times['ours']:.1f} µs a row, {times['shap'] / times['ours']:.0f} times faster than "
