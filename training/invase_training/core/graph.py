@@ -86,15 +86,28 @@ class Graph:
         limits = torch.tensor(most), torch.tensor(True)
         return self.ops("Loop", len(state), *limits, *state, body=body)
 
-    def file(self, inputs: Mapping[str, Tensor], result: str) -> bytes:
-        """The whole model. `inputs` are examples, whose first axis may have any length."""
+    def either(self, condition: str, if_so: Callable[[], str], if_not: Callable[[], str]) -> str:
+        """Runs only the operators that one of the two functions adds."""
+        outer, branches = self._nodes, {}
+        for name, add in [("then_branch", if_so), ("else_branch", if_not)]:
+            self._nodes = []
+            result = helper.make_tensor_value_info(add(), onnx.TensorProto.FLOAT, None)
+            branches[name] = helper.make_graph(self._nodes, name, [], [result])
+        self._nodes = outer
+        return self.op("If", condition, **branches)
+
+    def file(self, inputs: Mapping[str, Tensor], result: str, free_axes: int = 1) -> bytes:
+        """The whole model. `inputs` are examples, whose first `free_axes` may have any length."""
+        free = ["rows", *[None] * (free_axes - 1)]
         declared = [
             helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(t.numpy().dtype), ["rows", *t.shape[1:]]
+                name,
+                helper.np_dtype_to_tensor_dtype(t.numpy().dtype),
+                [*free, *t.shape[free_axes:]],
             )
             for name, t in inputs.items()
         ]
-        output = helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, ["rows", None])
+        output = helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, [*free, None])
         nodes = [*self._nodes, helper.make_node("Identity", [result], ["output"])]
         graph = helper.make_graph(nodes, "invase", declared, [output], [*self._constants.values()])
         opsets = [helper.make_opsetid("", OPSET)]

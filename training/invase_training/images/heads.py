@@ -1,155 +1,168 @@
-"""The small networks on top of the backbone's features."""
+"""The classifier on the backbone's features, which is the baseline, predictor or evaluator."""
 
-import math
-from typing import Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
-from invase_training.core.descent import Descent
+from invase_training.core.descent import Descent, draw
 from invase_training.core.outcomes import Classes
+from invase_training.images.views import Views
 
-# Each picture gives many patches, so this many are enough for a mean and a spread.
-STATISTICS_PICTURES = 500
-# A head's weights start small, so that it begins near the prior with its attention spread evenly.
-START_SCALE = 0.1
+# A head is the mean of this many members, each of which is kept from its own share of the pictures.
+FOLDS = 4
+# A head takes the one of these that does best on the pictures that its members were kept from.
+RIDGES = (0.002, 0.02, 0.2)
+# Beside the patches' votes. The summary's are dearer, so that patches carry what evidence they can.
+SUMMARY_PRICE, ATTENTION_PRICE = 3, 0.1
 # Taken off a hidden patch's attention score. It is finite, so an empty mask gives no NaN.
 HIDDEN_HANDICAP = 1e4
-# Lets the confidence that depends on the scores' strength move further in a short training.
-STRENGTH_GAIN = 3
 # A head is nearly linear and often has few pictures, so batches are small and the decay is firm.
-HEAD_BATCH, HEAD_RATE, HEAD_DECAY = 64, 4e-3, 0.1
-# The summary's weights are dearer, so that the patches carry the evidence wherever they can.
-SUMMARY_PRICE = 3
-# The side of the square of patches that count as neighbours. A larger one blurs small things.
-NEIGHBOURHOOD = 3
-# Worth is evidence to a learnt power, between this and one more. It starts in proportion.
-MIN_POWER = 0.5
-# The selector has two weights, so a short, fast descent serves.
-SELECTOR_STEPS, SELECTOR_RATE = 150, 0.2
+BATCH, RATE, DECAY = 64, 4e-3, 0.1
+# Views of more patches than this are batched apart, so that the others need little padding.
+SMALL_VIEW = 12
+# The few weights of the calibration take a short, fast descent.
+CALIBRATION_STEPS, CALIBRATION_RATE, CALIBRATION_BATCH = 150, 0.1, 1024
 
 
-class Standardise(nn.Module):
-    """The summary vector and the patches' vectors, each by statistics of their own."""
+class Reading(NamedTuple):
+    """What each member makes of each view."""
 
-    def __init__(self, features: Tensor) -> None:
-        super().__init__()
-        sample = features[:STATISTICS_PICTURES]
-        summary, patches = sample[:, :1].float(), sample[:, 1:].float()
-
-        def statistic(name: str) -> Tensor:
-            first, rest = (getattr(part, name)((0, 1), keepdim=True) for part in (summary, patches))
-            return torch.cat([first, rest.expand(-1, patches.shape[1], -1)], 1)
-
-        self.mean, self.std = statistic("mean"), statistic("std") + 1e-4
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (features.float() - self.mean) / self.std
+    scores: Tensor
+    """[views, members, classes]: the votes of whatever the member attends to."""
+    presence: Tensor
+    """[views, members]: the log-odds that anything telling is in view."""
+    size: Tensor
+    """[views, 1]: how many patches are in view."""
 
 
 class Head(nn.Module):
-    """Class scores from the summary and from the visible patches, pooled by attention.
+    """Scores from the summary and from the visible patches, pooled by attention.
 
-    The summary suits a picture of one large thing; attention finds a small one among clutter.
+    The summary suits a picture of one large thing; attention finds a small one among clutter. Most
+    small views of a small thing miss it, so a head also judges whether anything is in view. If
+    not, it answers from the prior and from how much it has seen to be empty.
     """
 
-    def __init__(self, standardise: Standardise, prior: Tensor) -> None:
+    def __init__(self, views: Views, prior: Tensor, members: int) -> None:
         super().__init__()
-        self.standardise, self.prior = standardise, prior
-        width = standardise.mean.shape[-1]
-        self.attend, self.summary = nn.Linear(width, 1), nn.Linear(width, len(prior))
-        self.vote = nn.Linear(width, len(prior))
-        # A few patches warrant less confidence than many, and faint scores are mostly noise.
-        self.confidence = nn.Parameter(torch.zeros(3))
-        for layer in (self.attend, self.summary, self.vote):
-            layer.weight.data.mul_(START_SCALE)
+        self.prior, (self.mean, self.std) = prior, views.statistics()
+        width, classes = self.mean.shape[1], len(prior)
+        self.attend = nn.Parameter(torch.zeros(members, width))
+        self.notice = nn.Parameter(torch.zeros(members, width))
+        self.summary_votes = nn.Parameter(torch.zeros(members, width, classes))
+        self.patch_votes = nn.Parameter(torch.zeros(members, width, classes))
+        self.bias = nn.Parameter(torch.zeros(members, classes))
+        self.absence = nn.Parameter(torch.zeros(members, classes))
+        # The scores' sharpness, its growth with a view's size, the presence's, and its offset.
+        self.calibration = nn.Parameter(torch.zeros(members, 4))
+
+    def read(self, features: Tensor, mask: Tensor) -> Reading:
+        summary, patches = (features[:, 0] - self.mean[0]) / self.std[0], features[:, 1:]
+        # It is quicker to standardise the weights and the pooled vectors than every patch.
+        attend = self.attend / self.std[1]
+        attention = (patches @ attend.T - attend @ self.mean[1]).transpose(1, 2)
+        attention = attention + HIDDEN_HANDICAP * (mask[:, None] - 1)
+        pooled = (attention.softmax(2) @ patches - self.mean[1]) / self.std[1]
+        scores = summary @ self.summary_votes + pooled.transpose(0, 1) @ self.patch_votes
+        presence = attention.logsumexp(2) + summary @ self.notice.T
+        return Reading(scores.transpose(0, 1) + self.bias, presence, mask.sum(1, keepdim=True))
+
+    def answer(self, reading: Reading) -> Tensor:
+        """[views, members, classes]: the logarithms of probabilities."""
+        scores, presence, size = reading
+        sharp, by_size, sure, offset = self.calibration.T
+        seen = self.prior + (sharp + by_size * ((size + 1) / 5).log()).exp()[..., None] * scores
+        unseen = self.prior + self.absence * size[..., None] / 8
+        presence = (sure.exp() * presence + 3 * offset)[..., None]
+        if MODE == "gate":
+            return (unseen + presence.sigmoid() * (seen - self.prior)).log_softmax(2)
+        either = (
+            logsigmoid(presence) + seen.log_softmax(2),
+            logsigmoid(-presence) + unseen.log_softmax(2),
+        )
+        return torch.stack(either).logsumexp(0)
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
-        vectors = self.standardise(features)
-        visible = torch.ones_like(vectors[:, 1:, 0]) if mask is None else mask.float()
-        weights = (self.attend(vectors[:, 1:])[..., 0] + HIDDEN_HANDICAP * (visible - 1)).softmax(1)
-        pooled = (weights[:, None] @ vectors[:, 1:])[:, 0]
-        size = visible.sum(1, keepdim=True)
-        scores: Tensor = self.summary(vectors[:, 0]) + self.vote(pooled)
-        strength = scores.amax(1, keepdim=True) - scores.mean(1, keepdim=True)
-        base, by_size, by_strength = self.confidence
-        scale: Tensor = (
-            base + by_size * (size + 1).log() + STRENGTH_GAIN * by_strength * strength.tanh()
-        ).exp()
-        return self.prior + size.clamp(max=1) * scale * scores
+        """Class probabilities."""
+        shown = torch.ones_like(features[:, 1:, 0]) if mask is None else mask
+        return self.answer(self.read(features, shown)).mean(1).softmax(1)
 
     @torch.no_grad()
-    def outputs(self, features: Tensor, masks: Tensor) -> Tensor:
-        return torch.cat(
-            [self(f, m) for f, m in zip(features.split(256), masks.split(256), strict=True)]
+    def outputs(self, views: Views) -> Tensor:
+        return self.answer(self.read_all(views)).mean(1)
+
+    @torch.no_grad()
+    def unbiased_outputs(self, views: Views) -> Tensor:
+        """For views of the training pictures, each by the member that was kept from its picture."""
+        return self.answer(self.read_all(views))[torch.arange(len(views)), _folds(views)]
+
+    @torch.no_grad()
+    def read_all(self, views: Views) -> Reading:
+        parts = [self.read(*chunk) for chunk in views.chunks()]
+        return Reading(*map(torch.cat, zip(*parts, strict=True)))
+
+    def weight_sizes(self) -> Tensor:
+        """[members]"""
+        summary, patches, attend, notice = (
+            weights.square().flatten(1).sum(1)
+            for weights in (self.summary_votes, self.patch_votes, self.attend, self.notice)
         )
+        return SUMMARY_PRICE * (summary + ATTENTION_PRICE * notice) + patches + ATTENTION_PRICE * attend
 
-    def contributions(self, features: Tensor) -> Tensor:
-        """What each patch of a whole picture adds to the likeliest class's lead over the others."""
-        patches = self.standardise(features)[:, 1:]
-        votes = self.vote(patches)
-        likeliest = self(features).argmax(1)[:, None, None].expand(-1, votes.shape[1], 1)
-        lead: Tensor = votes.gather(2, likeliest)[..., 0] - votes.mean(2)
-        weights: Tensor = self.attend(patches)[..., 0].softmax(1)
-        return lead * weights
-
-    def fit(
-        self, features: Tensor, masks: Tensor, targets: Tensor, ridge: float, steps: int
-    ) -> Self:
-        outcome = Classes(len(self.prior))
-        descent = Descent(self.parameters(), steps, HEAD_RATE, HEAD_DECAY)
-        for _ in descent:
-            rows = torch.randint(len(features), (HEAD_BATCH,))
-            loss = outcome.cross_entropy(targets[rows], self(features[rows], masks[rows])).mean()
-            summary_size = self.summary.weight.square().sum()
-            size = SUMMARY_PRICE * summary_size + self.vote.weight.square().sum()
-            descent.step(loss + ridge * size)
-        return self
+    def keep(self, members: Tensor) -> None:
+        for name, weights in list(self.named_parameters()):
+            setattr(self, name, nn.Parameter(weights.detach()[members]))
 
 
-class PatchSelector(nn.Module):
-    """Gives each patch a worth, and selects down the ranking while a patch repays the penalty.
+MODE = "mix"
 
-    The ranking is by what a patch adds to the baseline's own answer. Ranking by what persuades the
-    predictor would pick grass to say "dog", since the selector knows the answer already.
 
-    The divergence left by a set of patches is modelled as information / (1 + their worth)². Under
-    that model this is the exact minimiser of INVASE's objective, so trying a penalty costs nothing,
-    whereas each sample for a policy gradient would cost a run of the backbone.
-    """
+def fit_head(views: Views, targets: Tensor, prior: Tensor, steps: int) -> Head:
+    """`targets` has a row for each picture. The members for all ridges are trained at once."""
+    outcome, targets, folds = Classes(len(prior)), targets[views.pictures], _folds(views)
+    members = torch.arange(len(RIDGES) * FOLDS).view(len(RIDGES), FOLDS)
+    ridges = torch.tensor(RIDGES).repeat_interleave(FOLDS)
+    head = Head(views, prior, members.numel())
+    is_small = views.masks.sum(1) <= SMALL_VIEW
+    descent = Descent(head.parameters(), steps, RATE, DECAY)
+    for _ in descent:
+        alike = (is_small == is_small[torch.randint(len(views), ())]).nonzero()[:, 0]
+        some = draw(alike, BATCH)
+        losses = outcome.cross_entropy(targets[some, None], head.answer(head.read(*views.take(some))))
+        may_learn = folds[some, None] != members.flatten() % FOLDS
+        descent.step(((losses * may_learn).sum(0) / may_learn.sum(0).clamp_min(1) + ridges * head.weight_sizes()).mean())
+    losses = _calibrate(head, views, targets)
+    head.losses = losses
+    head.keep(members[losses.argmin()])
+    return head
 
-    def __init__(self, baseline: Head, information: float, budget: int | None) -> None:
-        super().__init__()
-        self.baseline, self.information, self.budget = baseline, information, budget
-        self.scale, self.power = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))
-        self.penalty = 1.0
 
-    def evidence(self, features: Tensor) -> Tensor:
-        """Contributions, favoured where their neighbours have some too: things span patches."""
-        own = self.baseline.contributions(features).clamp_min(0)
-        side = math.isqrt(int(own.shape[1]))
-        grid = own.reshape(-1, 1, side, side)
-        around = nn.functional.avg_pool2d(grid, NEIGHBOURHOOD, stride=1, padding=NEIGHBOURHOOD // 2)
-        return (own * around.flatten(1)).sqrt()
+def _calibrate(head: Head, views: Views, targets: Tensor) -> Tensor:
+    """Sets each member's confidence by the pictures it was kept from. Gives each ridge's loss."""
+    outcome, folds, reading = Classes(len(head.prior)), _folds(views), head.read_all(views)
+    # So many pictures cannot show that errors are rarer than about one in as many.
+    targets = targets.lerp(head.prior.softmax(0), 1 / len(views.pictures.unique()))
+    # A ridge's members share one correction, so that all the pictures go into it.
+    correction = nn.Parameter(torch.zeros(len(RIDGES), 4))
+    learnt = head.calibration.detach()
+    del head.calibration
 
-    def worth(self, evidence: Tensor) -> Tensor:
-        return self.scale.exp() * (evidence + 1e-12) ** (MIN_POWER + self.power.sigmoid())
+    def losses(some: Tensor) -> Tensor:
+        head.calibration = learnt + correction.repeat_interleave(FOLDS, 0)
+        answers = head.answer(Reading(*(part[some] for part in reading)))
+        unbiased = answers.unflatten(1, (-1, FOLDS))[torch.arange(len(some)), :, folds[some]]
+        return outcome.cross_entropy(targets[some, None], unbiased).mean(0)
 
-    def gains(self, features: Tensor) -> Tensor:
-        """In nats: what each patch adds to those that are worth more."""
-        worth = self.worth(self.evidence(features))
-        better = (worth[:, None, :] > worth[:, :, None]).float()
-        before = 1 + (better * worth[:, None, :]).sum(2)
-        gains = self.information * (before**-2 - (before + worth) ** -2)
-        return gains if self.budget is None else gains * (better.sum(2) < self.budget)
+    descent = Descent([correction], CALIBRATION_STEPS, CALIBRATION_RATE)
+    for _ in descent:
+        descent.step(losses(torch.randperm(len(views))[:CALIBRATION_BATCH]).sum())
+    with torch.no_grad():
+        final = losses(torch.arange(len(views)))
+    head.calibration = nn.Parameter(head.calibration)
+    return final
 
-    def forward(self, features: Tensor) -> Tensor:
-        gains = self.gains(features)
-        return gains / (gains + self.penalty)
 
-    def fit(self, evidence: Tensor, masks: Tensor, left: Tensor) -> None:
-        """From trials: each mask left the share `left` of its picture's information unexplained."""
-        descent = Descent([self.scale, self.power], SELECTOR_STEPS, SELECTOR_RATE)
-        for _ in descent:
-            total = (self.worth(evidence) * masks).sum(1)
-            descent.step(((1 + total) ** -2 - left).square().mean())
+def _folds(views: Views) -> Tensor:
+    return views.pictures % FOLDS
