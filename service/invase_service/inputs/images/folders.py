@@ -4,14 +4,14 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from PIL import Image, ImageDraw
-
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
+from invase_service.core.networks import Floats
 from invase_service.errors import InvalidInput, InvaseError, printable
 from invase_service.files.streaming import Part, Rows
 from invase_service.files.whole_file import whole_file
 from invase_service.inputs.images import pictures
+from invase_service.inputs.images.overlays import overlay
 from invase_service.inputs.kind import FileJob
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"}
@@ -28,7 +28,10 @@ def list_files(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def explain_pictures(
-    job: FileJob, layout: pictures.ImageLayout, explain: Callable[[Batch], Answers]
+    job: FileJob,
+    layout: pictures.ImageLayout,
+    explain: Callable[[Batch], Answers],
+    effects: Callable[[Path, Answers], Floats],
 ) -> Iterator[Part]:
     """The job's data is a folder or one picture. Each answer carries its file's name."""
     data, overlays = job.data, job.overlays
@@ -46,18 +49,7 @@ def explain_pictures(
         name = path.relative_to(folder)
         if overlays:
             picture = pictures.upright_rgb(pictures.open_picture(path, layout))
+            by_patch = dict(zip(answers.manifest.feature_names, effects(path, answers), strict=True))
             with whole_file(overlays / f"{name}.png") as file:
-                overlay(picture, list(answers.to_json()[0]["boxes"].values())).save(file, "PNG")
+                overlay(picture, answers.to_json()[0]["boxes"], by_patch).save(file, "PNG")
         yield Rows({"file": [name.as_posix().encode(errors="replace").decode()]}), answers
-
-
-def overlay(picture: Image.Image, boxes: list[list[int]]) -> Image.Image:
-    """The picture dimmed, but for the selected patches."""
-    drawn = picture.point(lambda value: value * 2 // 5)
-    pen = ImageDraw.Draw(drawn)
-    for left, top, right, bottom in boxes:
-        drawn.paste(picture.crop((left, top, right, bottom)), (left, top))
-        pen.rectangle(
-            (left, top, right - 1, bottom - 1), None, "gold", max(1, min(picture.size) // 200)
-        )
-    return drawn

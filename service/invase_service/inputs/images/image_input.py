@@ -1,6 +1,8 @@
 """An image model's networks: three small heads on one shared vision transformer."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +12,20 @@ from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.core.networks import Encoded, Floats, Indices, Inputs, Mask
 from invase_service.core.notices import Warnings
+from invase_service.core.predictions import decide
 from invase_service.core.session import Session
 from invase_service.core.shapley import Coalition, shapley_values
 from invase_service.core.stopping import stop_if_abandoned
 from invase_service.errors import Fault, InvalidInput
 from invase_service.files.streaming import Part
-from invase_service.inputs.images import pictures
+from invase_service.inputs.images import pictures, sizing
 from invase_service.inputs.images.folders import explain_pictures
 from invase_service.inputs.kind import FileJob, InputKind, Limits
 
 # Each set of patches that is tried costs a run of the backbone. Seven patches can be done exactly.
 PLAYS = 128
+# Sizing, the answer, its contributions and its reasons ask for some of the same sets of patches.
+REMEMBERED = 32
 
 
 class ImageInput(InputKind):
@@ -28,7 +33,8 @@ class ImageInput(InputKind):
     is_heavy = True
     keys = ["image"]
     chunk_rows = 1
-    max_candidates = 3
+    max_candidates = 1
+    follows_ranking = True
     cost = 100_000
 
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
@@ -37,8 +43,10 @@ class ImageInput(InputKind):
         self._max_bytes = limits.max_picture_bytes
         self._backbone = Session(files["backbone.onnx"], limits.threads)
         self._selector = Session(files["selector.onnx"])
-        self._predictor = Session(files["predictor.onnx"])
         self._baseline = Session(files["baseline.onnx"])
+        self._target, self._penalty = manifest.target, manifest.settings.penalty
+        predict = partial(_predict, self.layout, self._backbone, Session(files["predictor.onnx"]))
+        self._predict = lru_cache(REMEMBERED)(predict)
 
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
         layout, values = self.layout, batch.columns[0]
@@ -62,15 +70,23 @@ class ImageInput(InputKind):
         )
 
     def look(self, inputs: Inputs, threshold: float) -> tuple[Floats, Floats]:
-        features = self._features(inputs[0], np.arange(inputs.shape[1]))
-        return self._selector(features), self._baseline(features)
+        features = self._whole(inputs[0])
+        scores, full = self._selector(features), self._baseline(features)
+        if not self.layout.sizes:
+            return scores, full
+
+        def lost(size: int) -> float:
+            masked = self.masked(inputs, sizing.top(scores[0], size)[None])
+            return float(sizing.shortfall(self._target, full, masked)[0])
+
+        size = sizing.best_size(self.layout.sizes, self._penalty, lost)
+        return sizing.probabilities(scores[0], size)[None], full
 
     def full(self, inputs: Inputs) -> Floats:
-        return self._baseline(self._features(inputs[0], np.arange(inputs.shape[1])))
+        return self._baseline(self._whole(inputs[0]))
 
     def masked(self, inputs: Inputs, mask: Mask) -> Floats:
-        features = self._features(inputs[0], mask[0].nonzero()[0])
-        return self._predictor(features, mask.astype(np.float32))
+        return self._predict(inputs[0, mask[0]].tobytes(), mask[0].tobytes())
 
     def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
         return self.patch_effects(inputs[0], mask[0], toward[0], PLAYS)[None]
@@ -89,15 +105,31 @@ class ImageInput(InputKind):
         return effects
 
     def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
-        return explain_pictures(job, self.layout, explain)
+        return explain_pictures(job, self.layout, explain, self._drawn_effects)
+
+    def _drawn_effects(self, path: Path, answers: Answers) -> Floats:
+        """The effects of one picture's reasons, whether or not those were asked for."""
+        if answers.reasons:
+            effects: Floats = answers.reasons.effects[0]
+            return effects
+        patches, _ = pictures.cut(pictures.open_picture(path, self.layout), self.layout)
+        toward = decide(self._target, answers.full)[0]
+        return self.patch_effects(patches, answers.selected[0], toward, PLAYS)
 
     def _describe(self, rows: Indices, patches: Indices) -> tuple[None, NDArray[np.object_]]:
         return None, np.array(pictures.patch_sentences(self.layout.grid), dtype=object)[patches]
 
-    def _features(self, patches: Inputs, places: NDArray[np.intp]) -> Floats:
-        """[1, 1 + patches, width]. Hidden patches never reach the backbone, and stay zero."""
-        features = np.zeros((1, 1 + len(patches), self.layout.width), dtype=np.float32)
-        if len(places):
-            seen = self._backbone(patches[None, places], places[None].astype(np.int64))
-            features[:, [0, *(places + 1)]] = seen
-        return features
+    def _whole(self, patches: Inputs) -> Floats:
+        return self._backbone(patches[None], np.arange(len(patches), dtype=np.int64)[None])
+
+
+def _predict(
+    layout: pictures.ImageLayout, backbone: Session, predictor: Session, shown: bytes, mask: bytes
+) -> Floats:
+    """From the bytes of the shown patches and of their mask. The hidden ones are not even given."""
+    is_shown, side = np.frombuffer(mask, np.bool_), layout.patch_pixels
+    features = np.zeros((1, 1 + len(is_shown), layout.width), dtype=np.float32)
+    if len(places := is_shown.nonzero()[0]):
+        patches = np.frombuffer(shown, np.uint8).reshape(1, -1, side, side, 3)
+        features[:, [0, *(places + 1)]] = backbone(patches, places[None].astype(np.int64))
+    return predictor(features, is_shown[None].astype(np.float32))

@@ -45,6 +45,8 @@ class ImageLayout(Record):
     width: int = Field(gt=0)
     """The length of the backbone's vectors."""
     backbone: str
+    sizes: list[int] = []
+    """How many of the selector's ranked patches to try, rising. Without any, it decides alone."""
 
 
 class BadPicture(ValueError):
