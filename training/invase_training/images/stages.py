@@ -1,173 +1,116 @@
 """The staged method for pictures, where each run of the backbone is the costly part."""
 
-import copy
-from typing import Any
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from invase_service.bundle.manifest import CurvePoint
-from invase_training.core import penalty as penalties
-from invase_training.core.kind import Fitted, Network
+from invase_service.bundle.manifest import Target
+from invase_service.inputs.images.sizing import shortfall
+from invase_training.core.kind import Network
 from invase_training.core.outcomes import Classes
-from invase_training.core.progress import track
+from invase_training.core.progress import say
 from invase_training.core.settings import Settings
-from invase_training.images.backbone import GRID, Backbone
+from invase_training.images.backbone import GRID, PATCHES
 from invase_training.images.class_folders import Pictures
-from invase_training.images.heads import Head, PatchSelector, Standardise
+from invase_training.images.heads import SMALL_VIEW, Head, fit_head
+from invase_training.images.pricing import Pricing, choose_penalty
+from invase_training.images.selector import PatchSelector
+from invase_training.images.views import Viewer, Views
 
-PATCHES = GRID**2
-# The counts below are for up to this many pictures, and grow by the square root past it.
+# The counts below are for this many pictures. They grow by the square root past it.
 USUAL_PICTURES = 2000
-# One picture in this many, up to the limit, is kept for choosing on.
-HELD_OUT_EVERY, MAX_HELD_OUT = 6, 300
 # How many masked pictures each stage runs the backbone on.
-PREDICTOR_MASKS, EVALUATOR_MASKS, FEWEST_MASKS = 7000, 2500, 20
-BASELINE_STEPS, MASKED_STEPS = 600, 1000
-BASELINE_RIDGE = 0.03
-# A head on masked pictures takes the one of these that does best on held-out masks of this size.
-RIDGES, CHECKED_SIZE = (0.002, 0.02, 0.2), 5
+PREDICTOR_MASKS, EVALUATOR_MASKS, FEWEST_MASKS = 5000, 2500, 20
+# More masks of one picture than this teach a head little that is new.
+MASKS_A_PICTURE = 24
+BASELINE_STEPS, MASKED_STEPS, SELECTOR_STEPS = 300, 600, 300
 # Most masks are as small as selections are. One in so many is larger, for callers' own masks.
-SMALL_SIZES, LARGE_SIZES, LARGE_EVERY = (1, 11), (11, 40), 16
-# How far, in patches, a clustered mask strays from a disc.
-RAGGEDNESS = 2
-# A head sees one whole picture for this many masked ones.
-WHOLE_EVERY = 10
-# In nats. A picture that tells less than this would make the share that a mask leaves erratic.
+SMALL_SIZES, LARGE_SIZES, LARGE_EVERY = (1, 11), (11, 40), 24
+# The share of masks that are clustered around a point, and how far, in patches, from a disc.
+CLUSTERED, RAGGEDNESS = 2 / 3, 2
+# In nats. A picture that tells less than this would make the share that a mask tells erratic.
 LEAST_INFORMATION = 1e-3
-# The penalties tried are those that give these mean sizes.
-SIZES = (14, 10, 7, 5, 3.5, 2.5, 1.75, 1.25)
+# In nats. The scale of penalties is never less, so a model that knows nothing selects little.
+LEAST_UNIT = 0.1
+# How many pictures the penalty is chosen on.
+PRICED_PICTURES = 150
 
 
 class Stages:
-    """Making one trains the baseline."""
+    """Making one trains the baseline, the predictor and the selector."""
 
-    def __init__(self, backbone: Backbone, pictures: Pictures, settings: Settings) -> None:
-        self.backbone, self.patches, self.settings = backbone, pictures.patches, settings
+    def __init__(self, viewer: Viewer, pictures: Pictures, settings: Settings) -> None:
+        self.viewer, self.patches, self.settings = viewer, pictures.patches, settings
         count = len(self.patches)
-        self.held_out, self.rows = torch.arange(count).tensor_split(
-            [min(count // HELD_OUT_EVERY, MAX_HELD_OUT)]
-        )
         self.outcome = Classes(pictures.targets.shape[1])
         self.prior = self.outcome.prior(pictures.targets)
+
         everything = torch.ones(count, PATCHES, dtype=torch.bool)
-        self.whole = backbone.features(
+        self.whole = viewer.view(
             self.patches, torch.arange(count), everything, "Looking at whole pictures"
         )
-        self.standardise = Standardise(self.whole)
-        self.baseline = Head(self.standardise, self.prior)
-        self.baseline.fit(
-            self.whole, everything, pictures.targets, BASELINE_RIDGE, self._scaled(BASELINE_STEPS)
+        self.baseline = fit_head(
+            self.whole, pictures.targets, self.prior, self._scaled(BASELINE_STEPS)
         )
-        self.full = self.outcome.distribution(self.baseline.outputs(self.whole, everything))
+        self.full = self.outcome.distribution(self.baseline.outputs(self.whole))
         self.information = self.outcome.divergence(self.full, self.prior)
-        self.selector = PatchSelector(
-            self.baseline, float(self.information.mean()), settings.max_features
-        )
-        self.evidence = self._each(self.selector.evidence, torch.arange(count))
-        # A head must do well both on telling patches and on arbitrary ones.
-        keys = torch.cat([self.evidence[self.held_out], torch.rand(len(self.held_out), PATCHES)])
-        rows, masks = (
-            self.held_out.repeat(2),
-            keys.argsort(1, descending=True).argsort(1) < CHECKED_SIZE,
-        )
-        self.checks = rows, masks, backbone.features(self.patches, rows, masks)
 
-    def fit(self) -> Fitted:
-        """Trains the predictor, then the selector against it."""
-        rows, masks = self._random_masks(PREDICTOR_MASKS)
-        predictor, features = self._head_on_masks(rows, masks, "Teaching the predictor")
-        divergence = self.outcome.divergence(self.full[rows], predictor.outputs(features, masks))
-        left = (divergence / self.information[rows].clamp_min(LEAST_INFORMATION)).clamp(0, 1)
-        self.selector.fit(self.evidence[rows], masks, left)
-        curve = self._set_penalty(predictor)
-        base = self.outcome.distribution(self.prior).tolist()
-        return Fitted(self._served(predictor), self.selector.penalty, curve, base)
+        trials = self._random_views(PREDICTOR_MASKS, "Teaching the predictor")
+        self.predictor = fit_head(trials, self.full, self.prior, self._scaled(MASKED_STEPS))
+        self.selector = self._fit_selector(trials)
 
     def evaluator(self) -> Head:
-        rows, masks = self._random_masks(EVALUATOR_MASKS)
-        return self._head_on_masks(rows, masks, "Teaching the evaluator")[0]
+        views = self._random_views(EVALUATOR_MASKS, "Teaching the evaluator")
+        return fit_head(views, self.full, self.prior, self._scaled(MASKED_STEPS))
 
-    def _served(self, predictor: Head) -> dict[str, Network]:
-        whole = {"features": self.whole[:256].float()}
+    def price(self, target: Target) -> Pricing:
+        """Each picture is judged by the members of the heads that were kept from it."""
+        say("Choosing the penalty")
+        features = self.whole.features[:PRICED_PICTURES].float()
+        ranks = self.selector(features).detach().argsort(1, descending=True).argsort(1)
+        full = self.baseline.unbiased_outputs(self.whole)[:PRICED_PICTURES].softmax(1)
+
+        def trial(pictures: Tensor, size: int) -> tuple[Tensor, Tensor]:
+            views = self.viewer.view(self.patches, pictures, ranks[pictures] < size)
+            output, aim = self.predictor.unbiased_outputs(views), full[pictures]
+            lost = shortfall(target, aim.numpy(), output.softmax(1).numpy())
+            return self.outcome.divergence(aim, output), torch.from_numpy(lost).float()
+
+        information = self.outcome.divergence(full, self.prior)
+        unit = max(float(information.mean()), LEAST_UNIT)
+        penalty, budget = self.settings.penalty, self.settings.max_features
+        return choose_penalty(trial, information, full.argmax(1), unit, penalty, budget)
+
+    def networks(self) -> dict[str, Network]:
+        whole = {"features": self.whole.features[:64].float()}
         mask = (torch.rand(len(whole["features"]), PATCHES) < 0.1).float()
-        some = {"patches": self.patches[:4, :5], "places": torch.arange(5).repeat(4, 1)}
-        # The evaluator is still to be trained, with the backbone where it is.
-        backbone = (
-            self.backbone if self.backbone.mean.is_cpu else copy.deepcopy(self.backbone).cpu()
-        )
         return {
-            "backbone": Network(backbone, some, free_axes=2),
             "selector": Network(self.selector, whole),
-            "predictor": Network(Probabilities(predictor), whole | {"mask": mask}),
-            "baseline": Network(Probabilities(self.baseline), whole),
+            "predictor": Network(self.predictor, whole | {"mask": mask}),
+            "baseline": Network(self.baseline, whole),
         }
+
+    def _fit_selector(self, trials: Views) -> PatchSelector:
+        """On what the trials told members of the predictor that had never seen their pictures."""
+        pictures = trials.pictures
+        left = self.outcome.divergence(self.full[pictures], self.predictor.unbiased_outputs(trials))
+        told = (1 - left / self.information[pictures].clamp_min(LEAST_INFORMATION)).clamp(0, 1)
+        small = trials.masks.sum(1) <= SMALL_VIEW
+        selector, steps = PatchSelector(self.whole), self._scaled(SELECTOR_STEPS)
+        selector.fit(self.whole, pictures[small], trials.masks[small], told[small], steps)
+        return selector
 
     def _scaled(self, usual: int) -> int:
         return int(usual * self.settings.effort * max(1, len(self.patches) / USUAL_PICTURES) ** 0.5)
 
-    def _random_masks(self, usual: int) -> tuple[Tensor, Tensor]:
-        """Mostly small, as selections are. Half are clustered around a point, as selections are."""
-        rows = self.rows[torch.arange(max(self._scaled(usual), FEWEST_MASKS)) % len(self.rows)]
-        sizes = torch.randint(*SMALL_SIZES, (len(rows), 1))
-        sizes[::LARGE_EVERY] = torch.randint(*LARGE_SIZES, sizes[::LARGE_EVERY].shape)
+    def _random_views(self, usual: int, title: str) -> Views:
+        """The masks never depend on the pictures, so a head can read nothing from their shape."""
+        count = self._scaled(min(usual, MASKS_A_PICTURE * len(self.patches)))
+        pictures = torch.arange(max(count, FEWEST_MASKS)) % len(self.patches)
+        sizes = torch.randint(*SMALL_SIZES, (len(pictures), 1))
+        large = torch.randperm(len(pictures))[::LARGE_EVERY]
+        sizes[large] = torch.randint(*LARGE_SIZES, (len(large), 1))
         places = torch.cartesian_prod(torch.arange(GRID), torch.arange(GRID)) + 0.5
-        distances = torch.cdist(GRID * torch.rand(len(rows), 2), places)
-        keys = distances * (torch.rand(len(rows), 1) < 0.5) + RAGGEDNESS * torch.rand(
-            len(rows), PATCHES
-        )
-        return rows, keys.argsort(1).argsort(1) < sizes
-
-    def _head_on_masks(self, rows: Tensor, masks: Tensor, title: str) -> tuple[Head, Tensor]:
-        features = self.backbone.features(self.patches, rows, masks, title)
-        # Whole pictures come free, and keep the head sound for large masks.
-        whole = self.rows[: len(rows) // WHOLE_EVERY]
-        seen = torch.cat([features, self.whole[whole]])
-        shown, rows = (
-            torch.cat([masks, masks.new_ones(len(whole), PATCHES)]),
-            torch.cat([rows, whole]),
-        )
-        heads = [
-            Head(self.standardise, self.prior).fit(
-                seen, shown, self.full[rows], ridge, self._scaled(MASKED_STEPS)
-            )
-            for ridge in RIDGES
-        ]
-        return min(heads, key=self._held_out_loss), features
-
-    def _held_out_loss(self, head: Head) -> float:
-        rows, masks, features = self.checks
-        return float(
-            self.outcome.cross_entropy(self.full[rows], head.outputs(features, masks)).mean()
-        )
-
-    @torch.no_grad()
-    def _each(self, function: Any, rows: Tensor) -> Tensor:
-        return torch.cat([function(self.whole[part]) for part in rows.split(256)])
-
-    def _set_penalty(self, predictor: Head) -> list[CurvePoint]:
-        rows, selector = self.held_out, self.selector
-        gains = self._each(selector.gains, rows)
-        ranked = gains.flatten().sort(descending=True).values.clamp_min(1e-12)
-        prices = sorted({float(ranked[int(size * len(rows))]) for size in SIZES})
-        curve = []
-        for price in track(
-            [self.settings.penalty] if self.settings.penalty else prices, "Choosing the penalty"
-        ):
-            masks = gains > price
-            output = predictor.outputs(self.backbone.features(self.patches, rows, masks), masks)
-            divergences = self.outcome.divergence(self.full[rows], output)
-            curve.append(penalties.curve_point(price, masks, divergences))
-        unit = penalties.information_unit(selector.information, len(self.patches))
-        selector.penalty = penalties.best_value(curve, unit).penalty
-        return curve
-
-
-class Probabilities(nn.Module):
-    def __init__(self, head: Head) -> None:
-        super().__init__()
-        self.head = head
-
-    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
-        scores: Tensor = self.head(features, mask)
-        return scores.softmax(1)
+        distances = torch.cdist(GRID * torch.rand(len(pictures), 2), places)
+        is_clustered = torch.rand(len(pictures), 1) < CLUSTERED
+        keys = distances * is_clustered + RAGGEDNESS * torch.rand(len(pictures), PATCHES)
+        return self.viewer.view(self.patches, pictures, keys.argsort(1).argsort(1) < sizes, title)
