@@ -13,6 +13,8 @@ from invase_service.core.predictions import decide
 CLASS_TOLERANCE, NUMBER_TOLERANCE = 0.05, 0.1
 # A feature helps if it closes this share of the tolerance. Less is as likely to be a ripple.
 LEAST_HELP = 0.1
+# Along a ranking, a selection grows by this share at each step, so a long one takes few steps.
+GROWTH = 1 / 3
 # The most cells in the masks that are tried at once, to bound memory.
 MAX_CELLS = 4_000_000
 
@@ -71,6 +73,22 @@ class Extender:
                 some = some[helps]
                 selected[some, features[helps]], masked[some] = True, reached[helps]
                 some = some[self._gaps(masked[some], aim[some]) > 1]
+
+    def follow_ranking(
+        self, inputs: Inputs, probabilities: Floats, selected: Mask, masked: Floats, full: Floats
+    ) -> None:
+        """As `extend`, where each prediction is costly. The most probable features go in first."""
+        for row in range(len(inputs)):
+            one = slice(row, row + 1)
+            ranking = np.argsort(-probabilities[row], kind="stable")
+            while self._gaps(masked[one], full[one])[0] > 1 and self._has_room(selected[one])[0]:
+                size = int(selected[row].sum())
+                step = min(max(1, int(GROWTH * size)), self.budget - size)
+                selected[row, ranking[(self.matters & ~selected[row])[ranking]][:step]] = True
+                is_whole = (selected[row] >= self.matters).all()
+                masked[one] = (
+                    full[one] if is_whole else self.predict(inputs, np.array([row]), selected[one])
+                )
 
     def _has_room(self, selected: Mask) -> Mask:
         room: Mask = (selected.sum(1) < self.budget) & (self.matters & ~selected).any(1)

@@ -115,7 +115,10 @@ class Engine:
             if most_passes is not None:
                 predict = limited(predict, most_passes)
             extender = Extender(target, predict, self._matters, budget, candidates)
-            extender.extend(inputs, probabilities, selected, masked, full, aim)
+            if self.networks.follows_ranking:
+                extender.follow_ranking(inputs, probabilities, selected, masked, full)
+            else:
+                extender.extend(inputs, probabilities, selected, masked, full, aim)
         reported = in_units(target, aim)
         if sent is not None and target.task == "regression":
             # Standardising and back may change a value's last digit.

@@ -44,6 +44,8 @@ class Networks(ABC):
     """How many instances to run at a time, to bound memory."""
     max_candidates: int
     """How many hidden features `until_agreed` can afford to try at each step."""
+    follows_ranking = False
+    """Whether it can afford to try none, and so adds them in the order of their probabilities."""
     takes_predictions = False
     """Whether a caller may send predictions along with the instances."""
 

@@ -6,9 +6,12 @@ Each plot draws on `ax`, or else on a new pyplot figure, and returns the matplot
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from invase_service.core.results import Explanation
 from invase_service.core.steps import measure, steps
 from invase_service.errors import InvaseError, needs_extra
+from invase_service.inputs.images.overlays import drawn_on
 from invase_service.plots.cases import Cases, reasons_of
 from invase_service.plots.shap_export import shap_explanation
 from invase_service.plots.summaries import tally
@@ -16,7 +19,7 @@ from invase_service.plots.summaries import tally
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["effect_by_value", "frequency", "to_shap", "waterfall"]
+__all__ = ["effect_by_value", "frequency", "overlay", "to_shap", "waterfall"]
 
 
 def waterfall(explanation: Explanation, *, most: int = 15, ax: "Axes | None" = None) -> "Axes":
@@ -55,6 +58,19 @@ def effect_by_value(
     column = cases.column(feature)
     ax = ax or drawing.new_axes()
     drawing.dots(ax, column, measure(cases.toward))
+    return ax
+
+
+def overlay(explanation: Explanation, picture: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """A picture with its selected patches and their effects. Give it as it was explained."""
+    with needs_extra("plots"):
+        from invase_service.plots import drawing
+    reasons = reasons_of(explanation)
+    if explanation.boxes is None:
+        raise InvaseError("This explanation is not of a picture. Draw it with waterfall.")
+    drawn = drawn_on(picture, explanation.boxes, {r.feature: r.effect for r in reasons.items})
+    ax = ax or drawing.new_axes()
+    drawing.picture(ax, np.asarray(drawn), measure(reasons.toward))
     return ax
 
 

@@ -31,6 +31,12 @@ def height(rows: int) -> float:
     return 1.1 + 0.38 * rows
 
 
+def picture(ax: Axes, pixels: Any, measure: str) -> None:
+    ax.imshow(pixels)
+    ax.set_axis_off()
+    ax.set_title(f"Points of {measure}: orange adds, blue takes away", fontsize=10, **_PLAIN)
+
+
 def waterfall(ax: Axes, way: list[Step], measure: str) -> None:
     for row, step in enumerate(way):
         if step.colour:

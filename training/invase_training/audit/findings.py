@@ -33,9 +33,17 @@ MAX_NAMED = 3
 
 
 def findings(
-    metrics: Metrics, evidence: float, alone: Mapping[str, float], sees_everything: bool = False
+    metrics: Metrics,
+    evidence: float,
+    alone: Mapping[str, float],
+    sees_everything: bool = False,
+    lost: float | None = None,
+    advice: str | None = None,
 ) -> list[Finding]:
-    """`evidence` is a z-score of the baseline against guessing."""
+    """`evidence` is a z-score of the baseline against guessing.
+
+    `lost` is the share that the selections lose, if only some rows count, and `advice` its remedy.
+    """
     found: list[Finding] = []
 
     def add(code: str, message: str) -> None:
@@ -49,7 +57,8 @@ def findings(
         )
     else:
         subject = "The stand-in for your model" if metrics.explained else "The model"
-        found += score_findings(metrics.full, subject, evidence) + _selection_findings(metrics)
+        found += score_findings(metrics.full, subject, evidence)
+        found += _selection_findings(metrics, lost, advice)
     for name, strength in alone.items():
         if strength >= GIVEAWAY_SCORE:
             add(
@@ -68,7 +77,7 @@ def findings(
     return found
 
 
-def _selection_findings(metrics: Metrics) -> list[Finding]:
+def _selection_findings(metrics: Metrics, lost: float | None, advice: str | None) -> list[Finding]:
     fidelity = metrics.fidelity
     found: list[Finding] = []
     # A selection that ignores the hidden values cannot signal them. Any gap is then the evaluator's
@@ -80,12 +89,13 @@ def _selection_findings(metrics: Metrics) -> list[Finding]:
             "does. The choice of features, and not their values, may be carrying the answer."
         )
         found.append(Finding(code="leak", message=message))
-    if (lost := 1 - fidelity.kept(fidelity.served)) > LOST_SHARE:
+    lost = 1 - fidelity.kept(fidelity.served) if lost is None else lost
+    if lost > LOST_SHARE:
+        advice = advice or "A lower --penalty or a higher --max-features would keep more."
         found.append(
             RatedFinding(
                 code="poor_fidelity",
-                message=f"The selections lose {lost:.0%} of what the full model knows. "
-                "A lower --penalty or a higher --max-features would keep more.",
+                message=f"The selections lose {lost:.0%} of what the full model knows. {advice}",
                 seriousness="serious" if lost > SERIOUS_LOST_SHARE else "caution",
             )
         )

@@ -110,14 +110,26 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         withheld=measure_withheld(engine, held_out),
     )
     alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
-    found = findings(metrics, _evidence(kind, full), alone, kind.sees_everything)
+    lost = _lost_where_present(kind, full, answers) if kind.known_by_absence else None
+    evidence = _evidence(kind, full)
+    found = findings(metrics, evidence, alone, kind.sees_everything, lost, kind.fidelity_advice)
     found += interval_findings({name: getattr(metrics, name) for name in bounds})
     if target.classes:
-        both = {"full": metrics.full, "masked": metrics.masked}
+        # The masked prediction of an absence is rightly unsure, and has a finding of its own.
+        both = {"full": metrics.full} | (
+            {} if kind.known_by_absence else {"masked": metrics.masked}
+        )
         found += probability_findings(both, _effective_rows(held_out))
     if explained:
         found += explained_findings(explained, target)
     return metrics.model_copy(update={"findings": _ranked(found + kind.description.findings)})
+
+
+def _lost_where_present(kind: TrainingKind, full: Tensor, answers: Answers) -> float:
+    """The share of the information that selections lose, in the classes that they can show."""
+    rows = ~np.isin(full.argmax(1).numpy(), kind.known_by_absence)
+    information = float(kind.outcome.divergence(full[rows], kind.prior).sum())
+    return min(1.0, float(answers.divergence[rows].sum()) / max(information, 1e-9))
 
 
 def _ranked(found: list[Finding]) -> list[RatedFinding]:

@@ -1,7 +1,7 @@
 """The interface that each kind of input fills. The pipeline never asks which kind it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -124,6 +124,10 @@ class TrainingKind(ABC):
     """Whether one feature could hold the answer by mistake, as a column filled in later does."""
     sees_everything: ClassVar[bool] = False
     """Whether its selectors must look at the hidden features too. Low stability is then normal."""
+    known_by_absence: Sequence[int] = ()
+    """The classes that no selection can show. What theirs lose is not held against the model."""
+    fidelity_advice: str | None = None
+    """What to do if the selections lose much, where other settings would not help."""
 
     @abstractmethod
     def fit(self) -> Fitted:

@@ -15,8 +15,6 @@ SHARES = [2 ** (half / 2) for half in range(-20, -5)]
 RIPPLE = 0.005
 # On a plateau, doubling the price changes the selections' size by less than this.
 FLATNESS = 0.07
-# For pictures, the share that a patch must add.
-PATCH_SHARE = 0.015
 # Over a whole table, a model can seem to know this many nats by chance.
 CHANCE_NATS = 100
 
@@ -67,11 +65,6 @@ def within_tolerance(curve: list[CurvePoint], unit: float) -> float:
             share = (limit - cheap.divergence) / (dear.divergence - cheap.divergence)
             return cheap.penalty * math.pow(dear.penalty / cheap.penalty, share)
     return curve[-1].penalty
-
-
-def best_value(curve: list[CurvePoint], unit: float) -> CurvePoint:
-    """For pictures, where each further patch goes on helping a little, and no point is the best."""
-    return min(curve, key=lambda point: _objective(point, PATCH_SHARE * unit))
 
 
 def _objective(point: CurvePoint, price: float) -> float:

@@ -74,7 +74,9 @@ class Backbone(nn.Module):
             embeddings.cls_token + embeddings.position_embeddings[:, :1]
         )
         by_patch = positions(GRID * TOKENS).reshape(GRID, TOKENS, GRID, TOKENS, width)
-        self.register_buffer("patch_positions", by_patch.transpose(1, 2).flatten(2, 3).flatten(0, 1))
+        self.register_buffer(
+            "patch_positions", by_patch.transpose(1, 2).flatten(2, 3).flatten(0, 1)
+        )
         self.register_buffer("whole_positions", positions(WHOLE_TOKENS))
         pixels = GRID * self.layout.patch_pixels
         self.register_buffer("shrinking", _resizing(pixels, WHOLE_TOKENS * self.pixels))
@@ -92,7 +94,9 @@ class Backbone(nn.Module):
             small = self.shrinking @ lower.reshape(count, -1, GRID * side, 3)
             tokens = self._embed(small, WHOLE_TOKENS) + self.whole_positions
         else:
-            tokens = self._embed(patches.float(), TOKENS) + self.patch_positions[places].flatten(1, 2)
+            tokens = self._embed(patches.float(), TOKENS) + self.patch_positions[places].flatten(
+                1, 2
+            )
         hidden = torch.cat([self.summary_token.expand(count, -1, -1), tokens], 1)
         for layer in self.layers:
             hidden = layer(hidden)
@@ -114,7 +118,9 @@ class Backbone(nn.Module):
 
         def embed(squares: str, tokens: int) -> str:
             cut = op("Reshape", squares, [0, -1, self.pixels, tokens, self.pixels * 3])
-            flat = op("Reshape", op("Transpose", cut, perm=[0, 1, 3, 2, 4]), [0, -1, len(self.projection)])
+            flat = op(
+                "Reshape", op("Transpose", cut, perm=[0, 1, 3, 2, 4]), [0, -1, len(self.projection)]
+            )
             return op("MatMul", flat, self.projection)
 
         def whole() -> str:
@@ -138,7 +144,9 @@ class Backbone(nn.Module):
         by_patch = graph.either(
             is_whole,
             lambda: op("MatMul", self.pooling, seen),
-            lambda: op("ReduceMean", op("Reshape", seen, [0, -1, TOKENS**2, width]), [2], keepdims=0),
+            lambda: op(
+                "ReduceMean", op("Reshape", seen, [0, -1, TOKENS**2, width]), [2], keepdims=0
+            ),
         )
         return op("Concat", summary, by_patch, axis=1)
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
 
 from invase_training.core.descent import Descent, draw
 from invase_training.core.outcomes import Classes
@@ -12,10 +11,8 @@ from invase_training.images.views import Views
 
 # A head is the mean of this many members, each of which is kept from its own share of the pictures.
 FOLDS = 4
-# A head takes the one of these that does best on the pictures that its members were kept from.
-RIDGES = (0.002, 0.02, 0.2)
-# Beside the patches' votes. The summary's are dearer, so that patches carry what evidence they can.
-SUMMARY_PRICE, ATTENTION_PRICE = 3, 0.1
+# The price of the votes' squares. The summary's are dearer, so that patches carry what they can.
+RIDGE, SUMMARY_PRICE, ATTENTION_PRICE = 0.02, 3, 0.1
 # Taken off a hidden patch's attention score. It is finite, so an empty mask gives no NaN.
 HIDDEN_HANDICAP = 1e4
 # A head is nearly linear and often has few pictures, so batches are small and the decay is firm.
@@ -24,6 +21,8 @@ BATCH, RATE, DECAY = 64, 4e-3, 0.1
 SMALL_VIEW = 12
 # The few weights of the calibration take a short, fast descent.
 CALIBRATION_STEPS, CALIBRATION_RATE, CALIBRATION_BATCH = 150, 0.1, 1024
+# Sizes are measured in this many patches, and the presence's offset moves this many times as fast.
+USUAL_SIZE, OFFSET_GAIN = 6, 3
 
 
 class Reading(NamedTuple):
@@ -45,18 +44,18 @@ class Head(nn.Module):
     not, it answers from the prior and from how much it has seen to be empty.
     """
 
-    def __init__(self, views: Views, prior: Tensor, members: int) -> None:
+    def __init__(self, views: Views, prior: Tensor) -> None:
         super().__init__()
         self.prior, (self.mean, self.std) = prior, views.statistics()
         width, classes = self.mean.shape[1], len(prior)
-        self.attend = nn.Parameter(torch.zeros(members, width))
-        self.notice = nn.Parameter(torch.zeros(members, width))
-        self.summary_votes = nn.Parameter(torch.zeros(members, width, classes))
-        self.patch_votes = nn.Parameter(torch.zeros(members, width, classes))
-        self.bias = nn.Parameter(torch.zeros(members, classes))
-        self.absence = nn.Parameter(torch.zeros(members, classes))
-        # The scores' sharpness, its growth with a view's size, the presence's, and its offset.
-        self.calibration = nn.Parameter(torch.zeros(members, 4))
+        self.attend = nn.Parameter(torch.zeros(FOLDS, width))
+        self.notice = nn.Parameter(torch.zeros(FOLDS, width))
+        self.summary_votes = nn.Parameter(torch.zeros(FOLDS, width, classes))
+        self.patch_votes = nn.Parameter(torch.zeros(FOLDS, width, classes))
+        self.bias = nn.Parameter(torch.zeros(FOLDS, classes))
+        self.absence = nn.Parameter(torch.zeros(FOLDS, classes))
+        # The scores' sharpness and its growth with size, then the presence's sharpness and offset.
+        self.calibration = nn.Parameter(torch.zeros(4))
 
     def read(self, features: Tensor, mask: Tensor) -> Reading:
         summary, patches = (features[:, 0] - self.mean[0]) / self.std[0], features[:, 1:]
@@ -71,18 +70,13 @@ class Head(nn.Module):
 
     def answer(self, reading: Reading) -> Tensor:
         """[views, members, classes]: the logarithms of probabilities."""
-        scores, presence, size = reading
-        sharp, by_size, sure, offset = self.calibration.T
-        seen = self.prior + (sharp + by_size * ((size + 1) / 5).log()).exp()[..., None] * scores
-        unseen = self.prior + self.absence * size[..., None] / 8
-        presence = (sure.exp() * presence + 3 * offset)[..., None]
-        if MODE == "gate":
-            return (unseen + presence.sigmoid() * (seen - self.prior)).log_softmax(2)
-        either = (
-            logsigmoid(presence) + seen.log_softmax(2),
-            logsigmoid(-presence) + unseen.log_softmax(2),
-        )
-        return torch.stack(either).logsumexp(0)
+        sharpness, growth, sureness, offset = self.calibration
+        size = reading.size[..., None] / USUAL_SIZE
+        scale = (sharpness + growth * (size + 1 / USUAL_SIZE).log()).exp()
+        is_present = (sureness.exp() * reading.presence + OFFSET_GAIN * offset).sigmoid()
+        seen = is_present[..., None] * scale * reading.scores
+        answers: Tensor = (self.prior + size * self.absence + seen).log_softmax(2)
+        return answers
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         """Class probabilities."""
@@ -103,65 +97,39 @@ class Head(nn.Module):
         parts = [self.read(*chunk) for chunk in views.chunks()]
         return Reading(*map(torch.cat, zip(*parts, strict=True)))
 
-    def weight_sizes(self) -> Tensor:
-        """[members]"""
-        summary, patches, attend, notice = (
-            weights.square().flatten(1).sum(1)
-            for weights in (self.summary_votes, self.patch_votes, self.attend, self.notice)
-        )
-        return SUMMARY_PRICE * (summary + ATTENTION_PRICE * notice) + patches + ATTENTION_PRICE * attend
-
-    def keep(self, members: Tensor) -> None:
-        for name, weights in list(self.named_parameters()):
-            setattr(self, name, nn.Parameter(weights.detach()[members]))
-
-
-MODE = "mix"
+    def weight_size(self) -> Tensor:
+        summary = self.summary_votes.square().sum() + ATTENTION_PRICE * self.notice.square().sum()
+        patches = self.patch_votes.square().sum() + ATTENTION_PRICE * self.attend.square().sum()
+        return (SUMMARY_PRICE * summary + patches) / FOLDS
 
 
 def fit_head(views: Views, targets: Tensor, prior: Tensor, steps: int) -> Head:
-    """`targets` has a row for each picture. The members for all ridges are trained at once."""
-    outcome, targets, folds = Classes(len(prior)), targets[views.pictures], _folds(views)
-    members = torch.arange(len(RIDGES) * FOLDS).view(len(RIDGES), FOLDS)
-    ridges = torch.tensor(RIDGES).repeat_interleave(FOLDS)
-    head = Head(views, prior, members.numel())
+    """`targets` has a row for each picture."""
+    head, outcome = Head(views, prior), Classes(len(prior))
+    targets, may_learn = targets[views.pictures], _folds(views)[:, None] != torch.arange(FOLDS)
     is_small = views.masks.sum(1) <= SMALL_VIEW
     descent = Descent(head.parameters(), steps, RATE, DECAY)
     for _ in descent:
-        alike = (is_small == is_small[torch.randint(len(views), ())]).nonzero()[:, 0]
-        some = draw(alike, BATCH)
-        losses = outcome.cross_entropy(targets[some, None], head.answer(head.read(*views.take(some))))
-        may_learn = folds[some, None] != members.flatten() % FOLDS
-        descent.step(((losses * may_learn).sum(0) / may_learn.sum(0).clamp_min(1) + ridges * head.weight_sizes()).mean())
-    losses = _calibrate(head, views, targets)
-    head.losses = losses
-    head.keep(members[losses.argmin()])
+        alike = is_small == is_small[torch.randint(len(views), ())]
+        some = draw(alike.nonzero()[:, 0], BATCH)
+        answers = head.answer(head.read(*views.take(some)))
+        losses = outcome.cross_entropy(targets[some, None], answers)
+        descent.step(losses[may_learn[some]].mean() + RIDGE * head.weight_size())
+    _calibrate(head, views, targets)
     return head
 
 
-def _calibrate(head: Head, views: Views, targets: Tensor) -> Tensor:
-    """Sets each member's confidence by the pictures it was kept from. Gives each ridge's loss."""
+def _calibrate(head: Head, views: Views, targets: Tensor) -> None:
+    """Sets the head's confidence by how its members do on the pictures they were kept from."""
     outcome, folds, reading = Classes(len(head.prior)), _folds(views), head.read_all(views)
     # So many pictures cannot show that errors are rarer than about one in as many.
     targets = targets.lerp(head.prior.softmax(0), 1 / len(views.pictures.unique()))
-    # A ridge's members share one correction, so that all the pictures go into it.
-    correction = nn.Parameter(torch.zeros(len(RIDGES), 4))
-    learnt = head.calibration.detach()
-    del head.calibration
-
-    def losses(some: Tensor) -> Tensor:
-        head.calibration = learnt + correction.repeat_interleave(FOLDS, 0)
-        answers = head.answer(Reading(*(part[some] for part in reading)))
-        unbiased = answers.unflatten(1, (-1, FOLDS))[torch.arange(len(some)), :, folds[some]]
-        return outcome.cross_entropy(targets[some, None], unbiased).mean(0)
-
-    descent = Descent([correction], CALIBRATION_STEPS, CALIBRATION_RATE)
+    descent = Descent([head.calibration], CALIBRATION_STEPS, CALIBRATION_RATE)
     for _ in descent:
-        descent.step(losses(torch.randperm(len(views))[:CALIBRATION_BATCH]).sum())
-    with torch.no_grad():
-        final = losses(torch.arange(len(views)))
-    head.calibration = nn.Parameter(head.calibration)
-    return final
+        some = torch.randperm(len(views))[:CALIBRATION_BATCH]
+        answers = head.answer(Reading(*(part[some] for part in reading)))
+        unbiased = answers[torch.arange(len(some)), folds[some]]
+        descent.step(outcome.cross_entropy(targets[some], unbiased).mean())
 
 
 def _folds(views: Views) -> Tensor:

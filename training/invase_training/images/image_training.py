@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invase_service.bundle.manifest import Feature, Input, Target
+from invase_service.bundle.audit import Finding
+from invase_service.bundle.manifest import Feature, Input, Label, Target
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
-from invase_service.errors import InvaseError
+from invase_service.errors import InvaseError, quote
 from invase_service.inputs.images.image_input import ImageInput
 from invase_service.inputs.images.pictures import patch_names
 from invase_training.core.decision import with_decision
@@ -27,9 +28,12 @@ from invase_training.core.settings import Settings
 from invase_training.images.backbone import GRID, Backbone
 from invase_training.images.class_folders import list_folder, read_pictures
 from invase_training.images.stages import Stages
+from invase_training.images.views import Viewer
 
-# Enough to play out ten patches exactly.
-EXACT_PLAYS = 1024
+# Enough to play out nine patches exactly.
+EXACT_PLAYS = 512
+# How many pictures the backbone's export is checked on.
+CHECKED_PICTURES = 4
 
 
 class ImageTraining(TrainingKind):
@@ -43,11 +47,12 @@ class ImageTraining(TrainingKind):
         listing = list_folder(Path(request.data))
         target = Target(name="folder", task="classification", classes=list(listing.classes))
         target = with_decision(target, request)
-        self._settings, self._backbone = settings, Backbone(request.backbone).to(device)
-        layout = self._backbone.layout
+        self._settings, backbone = settings, Backbone(request.backbone)
+        layout = backbone.layout
         self._pictures, audited = read_pictures(listing, layout, settings.seed)
         count = len(self._pictures.patches)
         say(f"{count:,} pictures of {len(listing.classes)} classes, on {device}")
+        self._viewer = Viewer(backbone, self._pictures.patches[:CHECKED_PICTURES], device)
 
         self.outcome = Classes(len(listing.classes))
         self.prior = self.outcome.prior(self._pictures.targets)
@@ -58,6 +63,7 @@ class ImageTraining(TrainingKind):
             {},
             target,
             count,
+            {"backbone.onnx": self._viewer.file},
         )
         self.terms = Terms(
             instance="picture",
@@ -71,15 +77,29 @@ class ImageTraining(TrainingKind):
         )
 
     def fit(self) -> Fitted:
-        self._stages = Stages(self._backbone, self._pictures, self._settings)
-        return self._stages.fit()
+        description, settings = self.description, self._settings
+        self._stages = stages = Stages(self._viewer, self._pictures, settings)
+        pricing = stages.price(description.target)
+        layout = description.input.layout | {"sizes": pricing.sizes}
+        description.input = Input(kind="image", layout=layout)
+        self.known_by_absence = pricing.by_absence
+        description.findings += [
+            _absence(description.target.classes[i]) for i in pricing.by_absence
+        ]
+        if settings.penalty is None and settings.max_features is None:
+            self.fidelity_advice = (
+                "No few patches are enough for these pictures. Ask for reasons or until_agreed, "
+                "which add patches until the two predictions agree."
+            )
+        base = self.outcome.distribution(self.prior).tolist()
+        return Fitted(stages.networks(), pricing.penalty, pricing.curve, base)
 
     def fit_evaluator(self) -> Evaluator:
         head = self._stages.evaluator()
 
         def evaluate(patches: Tensor, mask: Tensor) -> Tensor:
             rows = torch.arange(len(mask))
-            return head.outputs(self._backbone.features(patches, rows, mask), mask)
+            return head.outputs(self._viewer.view(patches, rows, mask))
 
         return evaluate
 
@@ -115,6 +135,15 @@ def _check(request: Request, settings: Settings) -> None:
         raise InvaseError("Pictures are trained with --method staged only.")
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise InvaseError("--device cuda: torch finds no GPU. Use --device cpu.")
+
+
+def _absence(label: Label) -> Finding:
+    return Finding(
+        code="known_by_absence",
+        message=f"A few patches cannot show that a picture is {quote(label)}, though they can for "
+        "the other classes. The model probably knows it by what is absent. Its selections are the "
+        "places where the model would expect to find something, and they give a low probability.",
+    )
 
 
 def _centrality() -> Tensor:

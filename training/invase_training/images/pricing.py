@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,18 +14,20 @@ from invase_training.core.penalty import curve_point
 # Each is about half as large again as the last, so trying all costs three times the largest.
 SIZES = (1, 2, 4, 6, 9, 13, 18, 26, 36)
 # The penalties tried, as shares of what a whole picture tells. The first is the usual choice.
-SHARES = (0.04, 0.02, 0.01, 0.005)
+SHARES = (0.025, 0.0125, 0.006, 0.003)
 # A lower one is taken while the selections lose more than this share of it.
 MOST_LOST = 0.2
 # Unless even the lowest would win back no more than this share.
 LEAST_WON = 0.05
 # A class is known by absence if selections of up to this size still lose this share of it.
 ABSENCE_SIZE, ABSENCE_LOST = 13, 0.5
-# The smallest sizes are not tried when serving if, together, they suit under this share of pictures.
-LEAST_USE = 0.2
+# Fewer pictures of a class than this may just be hard ones.
+ABSENCE_PICTURES = 10
+# To save time, the smallest sizes are dropped if together they suit under this share of pictures.
+LEAST_USE = 1 / 3
 
-Trial = Callable[[Tensor, int], tuple[Tensor, Tensor]]
-"""For some of the pictures, at one size of selection: their divergences, and their shortfalls."""
+Trial = Callable[[int, int], tuple[float, float]]
+"""From a picture's index and a size of selection, to the divergence and the shortfall."""
 
 
 @dataclass
@@ -49,38 +51,39 @@ def choose_penalty(
     most = min(budget or SIZES[-1], SIZES[-1])
     sizes = [size for size in SIZES if size < most] + [most]
     prices = [penalty] if penalty else [unit * share for share in SHARES]
-    divergences, shortfalls = _table(trial, len(labels), sizes, min(prices))
-    small = divergences[:, torch.tensor(sizes) <= ABSENCE_SIZE].amin(1)
-    by_absence = _by_absence(small, information, labels) if most >= ABSENCE_SIZE else []
+    trials = _Trials(trial, len(labels))
+    by_absence = []
+    if most >= ABSENCE_SIZE:
+        _, small = trials.play([size for size in sizes if size <= ABSENCE_SIZE], min(prices))
+        by_absence = _by_absence(small, information, labels)
     counted = ~torch.isin(labels, torch.tensor(by_absence, dtype=torch.long))
-
-    def taken(price: float, first: int = 0) -> Tensor:
-        """For each picture, the index of its size."""
-        rows = (dict(zip(sizes, row, strict=True)) for row in shortfalls.tolist())
-        chosen = [best_size(sizes[first:], price, row.__getitem__) for row in rows]
-        return torch.tensor([sizes.index(size) for size in chosen])
-
-    choices = {price: taken(price) for price in prices}
-    left = {price: divergences.gather(1, at[:, None])[:, 0] for price, at in choices.items()}
-    lost = {price: float(left[price][counted].mean()) / unit for price in prices}
+    lost = {price: float(trials.play(sizes, price)[1][counted].mean()) / unit for price in prices}
     enough = max(MOST_LOST, min(lost.values()) + LEAST_WON)
     chosen = max(price for price in prices if lost[price] <= enough)
-    curve = [
-        curve_point(price, torch.arange(most) < torch.tensor(sizes)[choices[price], None], left[price])
-        for price in sorted(prices)
-    ]
-    first = int(np.quantile(choices[chosen].numpy(), LEAST_USE, method="lower"))
-    return Pricing(chosen, curve, sizes[first:], by_absence)
+
+    taken = trials.play(sizes, chosen)[0].sort().values
+    sizes = sizes[sizes.index(int(taken[int(LEAST_USE * len(taken))])) :]
+    curve = []
+    for price in sorted(prices):
+        taken, divergences = trials.play(sizes, price)
+        curve.append(curve_point(price, torch.arange(most) < taken[:, None], divergences))
+    return Pricing(chosen, curve, sizes, by_absence)
 
 
-def _table(trial: Trial, count: int, sizes: list[int], least_price: float) -> tuple[Tensor, Tensor]:
-    """Each is [pictures, sizes], and infinite where even at that price the size cannot win."""
-    divergences, shortfalls = torch.full((2, count, len(sizes)), torch.inf)
-    for index, size in enumerate(sizes):
-        least = (shortfalls + least_price * torch.tensor(sizes)).amin(1)
-        if len(some := (least_price * size < least).nonzero()[:, 0]):
-            divergences[some, index], shortfalls[some, index] = trial(some, size)
-    return divergences, shortfalls
+class _Trials:
+    """Each picture is tried at a size only if it is needed, and then once."""
+
+    def __init__(self, trial: Trial, count: int) -> None:
+        self._trial, self._pictures = cache(trial), range(count)
+
+    def play(self, sizes: list[int], price: float) -> tuple[Tensor, Tensor]:
+        """Each picture's size and divergence, as a served model would have them."""
+        taken = [self._size(picture, sizes, price) for picture in self._pictures]
+        divergences = [self._trial(*pair)[0] for pair in enumerate(taken)]
+        return torch.tensor(taken), torch.tensor(divergences)
+
+    def _size(self, picture: int, sizes: list[int], price: float) -> int:
+        return best_size(sizes, price, lambda size: self._trial(picture, size)[1])
 
 
 def _by_absence(divergences: Tensor, information: Tensor, labels: Tensor) -> list[int]:
@@ -89,6 +92,7 @@ def _by_absence(divergences: Tensor, information: Tensor, labels: Tensor) -> lis
     def lost(some: Tensor) -> float:
         return float(divergences[some].sum() / information[some].sum().clamp_min(1e-9))
 
-    unshown = [label for label in labels.unique().tolist() if lost(labels == label) > ABSENCE_LOST]
+    common = (labels.bincount() >= ABSENCE_PICTURES).nonzero()[:, 0].tolist()
+    unshown = [label for label in common if lost(labels == label) > ABSENCE_LOST]
     others = ~torch.isin(labels, torch.tensor(unshown, dtype=torch.long))
     return unshown if others.any() and lost(others) <= MOST_LOST else []

@@ -7,9 +7,9 @@ from invase_training.core.descent import Descent
 from invase_training.images.backbone import GRID, PATCHES
 from invase_training.images.views import Views
 
-BATCH, RATE, RIDGE = 128, 1e-2, 0.01
-# Lets the few weights that are not a feature's move further in a short training.
-GAIN = 5
+BATCH, RATE, RIDGE = 128, 1e-2, 0.03
+# Most patches tell little, so scores start low. Their offset moves this many times as fast.
+START, OFFSET_GAIN = -2, 5
 # The share of a patch's score that comes from the patches beside it.
 NEIGHBOURS = 0.4
 
@@ -33,24 +33,24 @@ class PatchSelector(nn.Module):
 
     def worth(self, patches: Tensor) -> Tensor:
         weights = self.weights / self.std
-        return patches @ weights - self.mean @ weights + GAIN * self.offset - 2
+        return patches @ weights - self.mean @ weights + OFFSET_GAIN * self.offset + START
 
     def forward(self, features: Tensor) -> Tensor:
         """Patches that lie together show a thing better than scattered ones do."""
         return self.worth(features[:, 1:]) @ self.blend
 
-    def fit(self, whole: Views, trials: Views, told: Tensor, steps: int) -> None:
-        """Each trial told the predictor the share `told` of what its whole picture tells.
+    def fit(self, whole: Views, pictures: Tensor, masks: Tensor, told: Tensor, steps: int) -> None:
+        """Each mask of one of `pictures` told the predictor the share `told` of what all does.
 
-        A trial's odds of telling are modelled as the sum of its patches' odds.
+        A mask's odds of telling are modelled as the sum of its patches' odds.
         """
-        sizes = trials.masks.sum(1, keepdim=True)
-        places = trials.masks.byte().argsort(dim=1, descending=True, stable=True)[:, : sizes.max()]
+        sizes = masks.sum(1, keepdim=True)
+        places = masks.byte().argsort(dim=1, descending=True, stable=True)[:, : sizes.max()]
         is_hidden = torch.arange(places.shape[1]) >= sizes
         descent = Descent(self.parameters(), steps, RATE)
         for _ in descent:
             some = torch.randint(len(told), (BATCH,))
-            patches = whole.features[trials.pictures[some, None], 1 + places[some]].float()
+            patches = whole.features[pictures[some, None], 1 + places[some]].float()
             odds = self.worth(patches).masked_fill(is_hidden[some], -torch.inf).logsumexp(1)
             loss = nn.functional.binary_cross_entropy_with_logits(odds, told[some])
             descent.step(loss + RIDGE * self.weights.square().sum())

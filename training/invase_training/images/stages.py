@@ -1,7 +1,6 @@
 """The staged method for pictures, where each run of the backbone is the costly part."""
 
 import torch
-from torch import Tensor
 
 from invase_service.bundle.manifest import Target
 from invase_service.inputs.images.sizing import shortfall
@@ -69,11 +68,12 @@ class Stages:
         ranks = self.selector(features).detach().argsort(1, descending=True).argsort(1)
         full = self.baseline.unbiased_outputs(self.whole)[:PRICED_PICTURES].softmax(1)
 
-        def trial(pictures: Tensor, size: int) -> tuple[Tensor, Tensor]:
-            views = self.viewer.view(self.patches, pictures, ranks[pictures] < size)
-            output, aim = self.predictor.unbiased_outputs(views), full[pictures]
-            lost = shortfall(target, aim.numpy(), output.softmax(1).numpy())
-            return self.outcome.divergence(aim, output), torch.from_numpy(lost).float()
+        def trial(picture: int, size: int) -> tuple[float, float]:
+            one = torch.tensor([picture])
+            view = self.viewer.view(self.patches, one, ranks[one] < size)
+            output = self.predictor.unbiased_outputs(view)
+            lost = shortfall(target, full[one].numpy(), output.softmax(1).numpy())
+            return float(self.outcome.divergence(full[one], output)), float(lost[0])
 
         information = self.outcome.divergence(full, self.prior)
         unit = max(float(information.mean()), LEAST_UNIT)

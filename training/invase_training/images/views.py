@@ -70,7 +70,9 @@ class Viewer:
         groups = [
             group
             for size in sizes[sizes > 0].unique().tolist()
-            for group in (sizes == size).nonzero()[:, 0].split(max(1, AT_ONCE[self._device] // size))
+            for group in (sizes == size)
+            .nonzero()[:, 0]
+            .split(max(1, AT_ONCE[self._device] // size))
         ]
         for group in track(groups, title) if title else groups:
             places = masks[group].nonzero()[:, 1].view(len(group), -1).contiguous()

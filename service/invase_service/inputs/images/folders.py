@@ -10,8 +10,7 @@ from invase_service.core.networks import Floats
 from invase_service.errors import InvalidInput, InvaseError, printable
 from invase_service.files.streaming import Part, Rows
 from invase_service.files.whole_file import whole_file
-from invase_service.inputs.images import pictures
-from invase_service.inputs.images.overlays import overlay
+from invase_service.inputs.images.overlays import drawn_on
 from invase_service.inputs.kind import FileJob
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"}
@@ -29,7 +28,6 @@ def list_files(folder: Path) -> tuple[list[Path], list[Path]]:
 
 def explain_pictures(
     job: FileJob,
-    layout: pictures.ImageLayout,
     explain: Callable[[Batch], Answers],
     effects: Callable[[Path, Answers], Floats],
 ) -> Iterator[Part]:
@@ -48,8 +46,9 @@ def explain_pictures(
             raise InvaseError(f"{printable(str(path), 200)}: {error.faults[0].detail}.") from None
         name = path.relative_to(folder)
         if overlays:
-            picture = pictures.upright_rgb(pictures.open_picture(path, layout))
-            by_patch = dict(zip(answers.manifest.feature_names, effects(path, answers), strict=True))
+            by_patch = dict(
+                zip(answers.manifest.feature_names, effects(path, answers), strict=True)
+            )
             with whole_file(overlays / f"{name}.png") as file:
-                overlay(picture, answers.to_json()[0]["boxes"], by_patch).save(file, "PNG")
+                drawn_on(path, answers.to_json()[0]["boxes"], by_patch).save(file, "PNG")
         yield Rows({"file": [name.as_posix().encode(errors="replace").decode()]}), answers

@@ -105,7 +105,7 @@ class ImageInput(InputKind):
         return effects
 
     def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
-        return explain_pictures(job, self.layout, explain, self._drawn_effects)
+        return explain_pictures(job, explain, self._drawn_effects)
 
     def _drawn_effects(self, path: Path, answers: Answers) -> Floats:
         """The effects of one picture's reasons, whether or not those were asked for."""

@@ -1,10 +1,13 @@
 """A picture with its selected patches drawn on it."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
 from invase_service.core.steps import GREY, LOWERS, RAISES
+from invase_service.errors import InvaseError
+from invase_service.inputs.images import pictures
 
 # A smaller picture is enlarged, so that the figures fit in its patches.
 LEAST_SIDE, MOST_ENLARGED_SIDE = 448, 2048
@@ -12,14 +15,20 @@ LEAST_SIDE, MOST_ENLARGED_SIDE = 448, 2048
 LEAST_EFFECT = 0.005
 
 
-def overlay(
-    picture: Image.Image, boxes: Mapping[str, Sequence[int]], effects: Mapping[str, float]
+def drawn_on(
+    value: Any, boxes: Mapping[str, Sequence[int]], effects: Mapping[str, float]
 ) -> Image.Image:
-    """The picture dimmed, but for the selected patches.
+    """The picture, given as in an instance, dimmed but for the selected patches.
 
     A frame's colour gives the direction of its patch's effect, and its width the strength. The
     figure is the effect in points of probability.
     """
+    try:
+        picture = pictures.upright_rgb(pictures.open_picture(value, None))
+    except pictures.BadPicture as error:
+        raise InvaseError(f"No overlay can be drawn: {error}.") from None
+    if any(box[2] > picture.width or box[3] > picture.height for box in boxes.values()):
+        raise InvaseError("The patches lie outside this picture. Give the one that was explained.")
     zoom = max(1, min(-(-LEAST_SIDE // min(picture.size)), MOST_ENLARGED_SIDE // max(picture.size)))
     if zoom > 1:
         picture = picture.resize((picture.width * zoom, picture.height * zoom))

@@ -53,7 +53,9 @@ class BadPicture(ValueError):
     """Says what is wrong, as a sentence about "the image"."""
 
 
-def open_picture(value: Any, layout: ImageLayout, max_bytes: int | None = None) -> Image.Image:
+def open_picture(
+    value: Any, layout: ImageLayout | None, max_bytes: int | None = None
+) -> Image.Image:
     """From base64, a file's bytes or a `Path`. Only the header is read, so this is quick.
 
     Text is never taken for a path or a URL.
@@ -72,7 +74,7 @@ def open_picture(value: Any, layout: ImageLayout, max_bytes: int | None = None) 
     width, height = picture.size
     if width * height > MAX_PIXELS:
         raise BadPicture(f"the image is {width}×{height}, over the limit of {MAX_PIXELS:,} pixels")
-    if min(width, height) < layout.grid:
+    if layout and min(width, height) < layout.grid:
         raise BadPicture(f"the image is {width}×{height}; each side needs {layout.grid} pixels")
     if max_bytes is not None and (size := decoding_size(picture)) > max_bytes:
         raise BadPicture(
