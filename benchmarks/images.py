@@ -197,7 +197,8 @@ def report(results):
         rows += [
             [
                 "From few photographs: training",
-                f"{small['cpu']:.0f} s, {before['cpu'] / small['cpu']:.1f} times quicker than 0.1.0",
+                f"{small['cpu']:.0f} s, "
+                f"{before['cpu'] / small['cpu']:.1f} times quicker than 0.1.0",
             ],
             *(
                 [

@@ -134,21 +134,23 @@ def replace_file(version, name, content):
 
 
 def spotted(colour, rng, size=(64, 64)):
-    """Grey noise with one coloured patch, and that patch's centre."""
+    """Grey noise with one coloured patch, if `colour` is given, and that patch's centre."""
     grey = rng.integers(90, 160, (size[1], size[0]), dtype=np.uint8)
     picture = Image.fromarray(grey).convert("RGB")
     left, top, right, bottom = box = boxes(size, 8)[rng.integers(64)]
-    picture.paste(colour, box)
+    if colour:
+        picture.paste(colour, box)
     return picture, ((left + right) // 2, (top + bottom) // 2)
 
 
-def spotted_folder(root):
+def spotted_folder(root, colours=("red", "blue")):
     rng = np.random.default_rng(0)
     for part, count in [("Train", 100), ("test", 15)]:
-        for colour in ("red", "blue"):
-            (root / part / colour).mkdir(parents=True)
+        for colour in colours:
+            folder = root / part / (colour or "nothing")
+            folder.mkdir(parents=True)
             for index in range(count):
-                spotted(colour, rng)[0].save(root / part / colour / f"{index}.PNG")
+                spotted(colour, rng)[0].save(folder / f"{index}.PNG")
     return root
 
 

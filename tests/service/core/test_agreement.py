@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from invase_service.bundle.manifest import Target
 from invase_service.core.agreement import Extender
@@ -38,3 +39,19 @@ def test_a_sent_score_is_the_aim():
 
 def test_a_score_out_of_reach_stops_when_no_feature_helps():
     assert extended(lambda x: x.sum(1), [0.001, 1.0, -2.0, 0.5], sent=9) == [1, 3]
+
+
+@pytest.mark.parametrize(("budget", "size"), [(64, 13), (11, 11)])
+def test_along_a_ranking_few_predictions_are_made(budget, size):
+    """The first twelve features of the ranking, which runs backward, make the prediction."""
+    asked = []
+
+    def predict(inputs, rows, masks):
+        asked.append(masks.sum())
+        return np.array([[masks[0, -12:].sum(), 1.0]])
+
+    selected, masked = np.zeros((1, 64), bool), np.array([[0.0, 1]])
+    extender = Extender(NUMBER, predict, np.ones(64, bool), budget, 1)
+    extender.follow_ranking(selected, np.arange(64)[None], selected, masked, np.array([[12.0, 1]]))
+    assert np.flatnonzero(selected).tolist() == list(range(64 - size, 64))
+    assert (masked[0, 0], len(asked)) == (min(size, 12), 9)

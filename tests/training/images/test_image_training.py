@@ -9,10 +9,12 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from matplotlib.figure import Figure
+from PIL import Image, ImageColor
 
-from invase_service import Client, Explainer, InvaseError
+from invase_service import Client, Explainer, InvaseError, plots
 from invase_service.cli import main
+from invase_service.core.steps import LOWERS, RAISES
 from invase_service.inputs.images import pictures
 from invase_service.inputs.images.pictures import ImageLayout
 from invase_training import train
@@ -25,7 +27,7 @@ LAYOUT = ImageLayout(grid=8, patch_pixels=4, width=16, backbone="")
 def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("images")
     tiny_backbone(root / "backbone")
-    spotted_folder(root / "pictures")
+    spotted_folder(root / "pictures", ("red", "blue", None))
     (root / "pictures/Train/red/notes.txt").write_text("stray")
     (root / "pictures/Train/red/broken.jpg").write_text("not a picture")
     train(root / "pictures", out=root / "models/spots", backbone=root / "backbone", effort=0.4)
@@ -45,7 +47,7 @@ def both(folder):
 
 
 def test_the_test_folder_is_the_audit_and_the_patches_lie_on_the_spot(model):
-    assert model.metrics["rows"] == 30
+    assert model.metrics["rows"] == 45
     rng, hits = np.random.default_rng(5), 0
     for colour in ["red", "blue"] * 10:
         picture, (x, y) = spotted(colour, rng, size=(120, 72))
@@ -54,6 +56,23 @@ def test_the_test_folder_is_the_audit_and_the_patches_lie_on_the_spot(model):
         touches = any(a <= x < c and b <= y < d for a, b, c, d in answer.boxes.values())
         hits += touches and answer.masked_prediction.label == colour
     assert hits >= 16
+
+
+def test_a_class_with_nothing_in_it_is_named_and_no_tuning_is_advised(model):
+    [finding] = [f for f in model.metrics["findings"] if f["code"] != "few_rows"]
+    assert (finding["code"], "nothing" in finding["message"]) == ("known_by_absence", True)
+
+
+def test_until_agreed_shows_more_of_an_empty_picture_but_keeps_to_a_budget(model):
+    row = {"image": encoded(spotted(None, np.random.default_rng(4))[0])}
+    [plain], [agreed] = model.explain(row), model.explain(row, until_agreed=True)
+    said, full = (
+        p.probabilities["nothing"] for p in (agreed.masked_prediction, agreed.full_prediction)
+    )
+    assert plain.masked_prediction.probabilities["nothing"] < full - 0.05 <= said
+    assert set(plain.boxes) < set(agreed.boxes)
+    assert [warning.code for warning in agreed.warnings] == ["extended"]
+    assert len(model.explain(row, until_agreed=True, max_features=20)[0].boxes) == 20
 
 
 def test_the_exported_networks_hold_no_path_of_the_machine_that_trained_them(folder):
@@ -89,7 +108,7 @@ def test_repainting_every_unselected_patch_changes_nothing(both):
     assert kept["predictions"] == [answer["masked_prediction"]]
     assert both.post("/predict", json=body).json()["predictions"] != [answer["full_prediction"]]
     nothing = both.post("/predict", json=body | {"keep": []}).json()["predictions"][0]
-    assert nothing["probabilities"]["red"] == pytest.approx(0.5, abs=0.01)
+    assert nothing["probabilities"]["red"] == pytest.approx(1 / 3, abs=0.01)
 
 
 def test_exif_rotation_is_honoured_and_boxes_are_upright(model):
@@ -160,8 +179,19 @@ def test_a_folder_is_explained_with_overlays(folder, tmp_path, capfd):
     arguments = [folder / "models/spots", folder / "pictures/test", "--overlays", tmp_path]
     assert main(["explain", *map(str, arguments)]) == 0
     lines = [json.loads(line) for line in capfd.readouterr().out.splitlines()]
-    assert (len(lines), lines[0]["file"]) == (30, "blue/0.PNG")
-    assert Image.open(tmp_path / "blue/0.PNG.png").size == (64, 64)
+    assert (len(lines), lines[0]["file"]) == (45, "blue/0.PNG")
+    drawn = Image.open(tmp_path / "blue/0.PNG.png")
+    assert drawn.size == (64, 64)
+    assert ImageColor.getrgb(RAISES) in {colour for _, colour in drawn.getcolors(64 * 64)}
+
+
+def test_a_plot_shows_a_patch_that_speaks_against_a_class_in_blue(model):
+    picture, _ = spotted("red", np.random.default_rng(1))
+    [answer] = model.explain({"image": encoded(picture)}, reasons=True, toward="blue")
+    ax = plots.overlay(answer, encoded(picture), ax=Figure().add_subplot())
+    left, top, _, _ = answer.boxes[answer.reasons.items[0].feature]
+    assert tuple(ax.images[0].get_array()[top, left]) == ImageColor.getrgb(LOWERS)
+    assert "“blue”" in ax.get_title()
 
 
 def test_strays_are_listed_and_a_missing_backbone_is_named(folder, tmp_path, capsys):

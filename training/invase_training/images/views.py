@@ -31,7 +31,7 @@ class Views:
     """Which picture each view is of."""
     masks: Tensor
     features: Tensor
-    """[views, 1 + most patches shown, width], as halves: a summary, the shown patches, and zeros."""
+    """[views, 1 + most patches shown, width], as halves: a summary, those patches, then zeros."""
 
     def __len__(self) -> int:
         return len(self.masks)
