@@ -25,7 +25,7 @@ def rings(label, rng):
     right, bottom = left + size, top + size
     if label == "ring":
         pen.ellipse((left, top, right, bottom), None, 255, 6)
-    else:
+    elif label == "cross":
         pen.line((left, top + size // 2, right, top + size // 2), 255, 7)
         pen.line((left + size // 2, top, left + size // 2, bottom), 255, 7)
     return _clutter(rng), ["black", "white"][rng.integers(2)], stencil
@@ -101,6 +101,7 @@ def signs(label, rng):
 
 FAMILIES = {
     "rings": (rings, ["cross", "ring"]),
+    "ring-or-not": (rings, ["nothing", "ring"]),
     "marks": (marks, ["scratch", "spot"]),
     "faults": (faults, ["crack", "nothing", "stain"]),
     "garments": (garments, sorted(GARMENTS)),

@@ -1,6 +1,5 @@
 """The penalty that `auto` takes, from made-up curves of divergence against size."""
 
-import math
 
 import torch
 
@@ -23,7 +22,7 @@ def at_once(size):
 
 
 def slowly(size):
-    return math.exp(-size / 15)
+    return 1 / (1 + size / 5)
 
 
 def hardly(size):

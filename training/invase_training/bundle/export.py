@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from invase_service.core.session import Session
-from invase_training.core.graph import OPSET, Graph
+from invase_training.core.graph import Graph
 from invase_training.core.kind import Network
 
 TOLERANCE = 1e-3
@@ -22,32 +22,9 @@ class ExportError(RuntimeError):
 def export(name: str, network: Network) -> bytes:
     """The result is checked on the network's examples, together and one at a time."""
     module, examples = network.module.eval(), network.examples
-    if hasattr(module, "to_onnx"):
-        graph = Graph()
-        content = graph.file(examples, graph.call(module, *examples))
-    else:
-        content = _by_torch(network)
+    graph = Graph()
+    content = graph.file(examples, graph.call(module, *examples), network.free_axes)
     check(name, module, content, list(examples.values()))
-    return content
-
-
-def _by_torch(network: Network) -> bytes:
-    axes = dict.fromkeys(range(network.free_axes), torch.export.Dim.DYNAMIC)
-    program = torch.onnx.export(
-        network.module,
-        tuple(tensor[:3].contiguous() for tensor in network.examples.values()),
-        input_names=list(network.examples),
-        output_names=["output"],
-        dynamic_shapes=[axes] * len(network.examples),
-        opset_version=OPSET,
-        verbose=False,
-    )
-    assert program
-    model = program.model_proto
-    # The exporter notes the source line of each node, under this machine's paths.
-    for node in model.graph.node:
-        del node.metadata_props[:]
-    content: bytes = model.SerializeToString()
     return content
 
 

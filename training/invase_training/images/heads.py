@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from invase_training.core.descent import Descent, draw
+from invase_training.core.graph import Graph
 from invase_training.core.outcomes import Classes
+from invase_training.images.backbone import PATCHES
 from invase_training.images.views import Views
 
 # A head is the mean of this many members, each of which is kept from its own share of the pictures.
@@ -53,7 +55,7 @@ class Head(nn.Module):
         self.summary_votes = nn.Parameter(torch.zeros(FOLDS, width, classes))
         self.patch_votes = nn.Parameter(torch.zeros(FOLDS, width, classes))
         self.bias = nn.Parameter(torch.zeros(FOLDS, classes))
-        self.absence = nn.Parameter(torch.zeros(FOLDS, classes))
+        self.absence = nn.Parameter(torch.zeros(classes))
         # The scores' sharpness and its growth with size, then the presence's sharpness and offset.
         self.calibration = nn.Parameter(torch.zeros(4))
 
@@ -82,6 +84,43 @@ class Head(nn.Module):
         """Class probabilities."""
         shown = torch.ones_like(features[:, 1:, 0]) if mask is None else mask
         return self.answer(self.read(features, shown)).mean(1).softmax(1)
+
+    def to_onnx(self, graph: Graph, features: str, mask: str | None = None) -> str:
+        """As `forward`, with the members along the second axis throughout."""
+        op, attend = graph.op, self.attend / self.std[1]
+        first, patches = (
+            op("Slice", features, [0], [1], [1]),
+            op("Slice", features, [1], [1 + PATCHES], [1]),
+        )
+        shown = torch.ones(1, 1, PATCHES) if mask is None else op("Unsqueeze", mask, [1])
+        summary = op("Div", op("Sub", first, self.mean[0]), self.std[0])
+        attention = op("Sub", op("MatMul", patches, attend.T), attend @ self.mean[1])
+        handicaps = op("Mul", op("Sub", shown, 1.0), HIDDEN_HANDICAP)
+        attention = op("Add", op("Transpose", attention, perm=[0, 2, 1]), handicaps)
+        pooled = op("MatMul", op("Softmax", attention), patches)
+        pooled = op("Div", op("Sub", pooled, self.mean[1]), self.std[1])
+
+        def by_member(vectors: str, weights: Tensor) -> str:
+            return op("Squeeze", op("MatMul", op("Unsqueeze", vectors, [2]), weights), [2])
+
+        scores = op(
+            "Sum",
+            by_member(summary, self.summary_votes),
+            by_member(pooled, self.patch_votes),
+            self.bias,
+        )
+        presence = op(
+            "Add", op("ReduceLogSumExp", attention, [2]), by_member(summary, self.notice[..., None])
+        )
+        sharpness, growth, sureness, offset = self.calibration
+        size = op("Div", op("ReduceSum", shown, [2]), USUAL_SIZE)
+        scale = op("Mul", op("Pow", op("Add", size, 1 / USUAL_SIZE), growth), sharpness.exp())
+        is_present = op(
+            "Sigmoid", op("Add", op("Mul", presence, sureness.exp()), OFFSET_GAIN * offset)
+        )
+        seen = op("Mul", op("Mul", is_present, scale), scores)
+        answers = op("Sum", self.prior, op("Mul", size, self.absence), seen)
+        return op("Softmax", op("ReduceMean", answers, [1], keepdims=0))
 
     @torch.no_grad()
     def outputs(self, views: Views) -> Tensor:
@@ -124,7 +163,7 @@ def _calibrate(head: Head, views: Views, targets: Tensor) -> None:
     outcome, folds, reading = Classes(len(head.prior)), _folds(views), head.read_all(views)
     # So many pictures cannot show that errors are rarer than about one in as many.
     targets = targets.lerp(head.prior.softmax(0), 1 / len(views.pictures.unique()))
-    descent = Descent([head.calibration], CALIBRATION_STEPS, CALIBRATION_RATE)
+    descent = Descent([head.calibration, head.absence], CALIBRATION_STEPS, CALIBRATION_RATE)
     for _ in descent:
         some = torch.randperm(len(views))[:CALIBRATION_BATCH]
         answers = head.answer(Reading(*(part[some] for part in reading)))

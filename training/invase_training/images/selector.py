@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from invase_training.core.descent import Descent
+from invase_training.core.graph import Graph
 from invase_training.images.backbone import GRID, PATCHES
 from invase_training.images.views import Views
 
@@ -38,6 +39,11 @@ class PatchSelector(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """Patches that lie together show a thing better than scattered ones do."""
         return self.worth(features[:, 1:]) @ self.blend
+
+    def to_onnx(self, graph: Graph, features: str) -> str:
+        patches = graph.op("Slice", features, [1], [1 + PATCHES], [1])
+        worth = graph.op("MatMul", patches, self.weights / self.std)
+        return graph.op("MatMul", graph.op("Add", worth, self.worth(0 * self.mean)), self.blend)
 
     def fit(self, whole: Views, pictures: Tensor, masks: Tensor, told: Tensor, steps: int) -> None:
         """Each mask of one of `pictures` told the predictor the share `told` of what all does.
