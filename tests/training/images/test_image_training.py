@@ -180,7 +180,7 @@ def test_a_folder_is_explained_with_overlays(folder, tmp_path, capfd):
     assert main(["explain", *map(str, arguments)]) == 0
     lines = [json.loads(line) for line in capfd.readouterr().out.splitlines()]
     assert (len(lines), lines[0]["file"]) == (45, "blue/0.PNG")
-    drawn = Image.open(tmp_path / "blue/0.PNG.png")
+    drawn = Image.open(tmp_path / "red/0.PNG.png")
     assert drawn.size == (64, 64)
     assert ImageColor.getrgb(RAISES) in {colour for _, colour in drawn.getcolors(64 * 64)}
 

@@ -105,7 +105,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
             for chosen, count in common.most_common(LISTED)
         ],
         findings=[],
-        effect_error=_effect_error(engine, kind),
+        effect_error=_effect_error(engine, kind, is_heavy),
         explained=explained,
         withheld=measure_withheld(engine, held_out),
     )
@@ -167,9 +167,10 @@ def _truth(target: Target, held_out: HeldOut) -> Floats:
     return standardised * target.scale + target.centre
 
 
-def _effect_error(engine: Engine, kind: TrainingKind) -> float | None:
+def _effect_error(engine: Engine, kind: TrainingKind, is_heavy: bool) -> float | None:
     inputs = kind.held_out.inputs[: kind.exact_rows]
-    answers = engine.answer(inputs, Options(reasons=True))
+    # An extended selection of heavy features can be too large to play out.
+    answers = engine.answer(inputs, Options(reasons=True, until_agreed=not is_heavy))
     assert answers.reasons
     exact = kind.exact_effects(engine.networks, inputs, answers.selected, answers.reasons.toward)
     error = abs(answers.reasons.effects / engine.manifest.target.scale - exact).sum()
