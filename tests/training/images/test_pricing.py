@@ -1,6 +1,5 @@
 """The penalty that `auto` takes, from made-up curves of divergence against size."""
 
-
 import torch
 
 from invase_training.images.pricing import choose_penalty

@@ -128,7 +128,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
 def _lost_where_present(kind: TrainingKind, full: Tensor, answers: Answers) -> float:
     """The share of the information that selections lose, in the classes that they can show."""
     rows = ~np.isin(full.argmax(1).numpy(), kind.known_by_absence)
-    information = float(kind.outcome.divergence(full[rows], kind.prior).sum())
+    information = float(kind.outcome.divergence(full, kind.prior).numpy()[rows].sum())
     return min(1.0, float(answers.divergence[rows].sum()) / max(information, 1e-9))
 
 

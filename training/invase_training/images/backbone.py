@@ -61,6 +61,7 @@ class Backbone(nn.Module):
 
         # The first layer, as one product with a token's raw pixels. Its bias joins the positions.
         first = embeddings.patch_embeddings.projection
+        assert first.bias is not None
         weights = first.weight.permute(2, 3, 1, 0) / torch.tensor(_STD)[:, None]
         bias = first.bias - (weights * torch.tensor(_MEAN)[:, None]).sum((0, 1, 2))
         self.register_buffer("projection", weights.flatten(0, 2) / 255)
@@ -163,4 +164,4 @@ def _resizing(before: int, after: int) -> Tensor:
 def _overlaps(tokens: int, patches: int) -> Tensor:
     """[patches, tokens]: along one side, the share of each patch that lies under each token."""
     fine = torch.eye(tokens).repeat_interleave(patches, 0)
-    return fine.unflatten(0, (patches, tokens)).mean(1)
+    return fine.reshape(patches, tokens, tokens).mean(1)
