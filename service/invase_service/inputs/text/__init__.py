@@ -1,0 +1,1 @@
+"""Text, whose features are its words."""

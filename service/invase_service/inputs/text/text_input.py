@@ -1,0 +1,156 @@
+"""A text model: its vocabulary, its two networks, and the search that selects phrases."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import MAX_WORDS, Manifest
+from invase_service.core.answers import Answers
+from invase_service.core.batch import Batch, listed
+from invase_service.core.cells import Unreadable
+from invase_service.core.networks import Encoded, Floats, Indices, Inputs, Mask, Phrasing
+from invase_service.core.notices import Warnings
+from invase_service.core.session import Session
+from invase_service.errors import Fault, InvalidInput, quote
+from invase_service.files.source import Chunk
+from invase_service.files.streaming import Part, explain_table
+from invase_service.inputs.kind import FileJob, InputKind, Limits
+from invase_service.inputs.text import phrases
+from invase_service.inputs.text.terms import (
+    ORDERS,
+    REACH,
+    Terms,
+    lined_up,
+    predicted,
+    shapley_values,
+)
+from invase_service.inputs.text.vocabulary import TOKENIZER_FILE, VOCABULARY_FILE, Codes, Vocabulary
+from invase_service.inputs.text.words import Text
+
+# A batch is as wide as its longest text, so a file is explained this many rows at a time.
+FILE_ROWS = 1000
+
+
+class TextInput(InputKind, Phrasing):
+    in_tables = True
+    is_heavy = False
+    chunk_rows = 32
+    cost = 2000
+
+    def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
+        self._manifest, self._target, self.keys = manifest, manifest.target, manifest.feature_names
+        self.example = {feature.name: feature.example for feature in manifest.features}
+        self.vocabulary = Vocabulary.load(files[TOKENIZER_FILE], files[VOCABULARY_FILE])
+        self._width = len(self._target.classes) or 1
+        self._reader = Session(files["terms.onnx"])
+        self._predictor = Session(files["predictor.onnx"])
+
+    def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
+        [key], texts = self.keys, []
+        for row, value in enumerate(listed(batch.columns[0])):
+            try:
+                texts.append(text := Text.of(value))
+            except Unreadable:
+                detail = f"{quote(value)} is not text"
+                raise InvalidInput([Fault(("instances", row, key), detail)]) from None
+            if not text.spans:
+                message = "The text has no words, so this is the prediction from nothing."
+                warnings.add([row], "empty_text", message, key)
+            if text.is_cut:
+                message = (
+                    f"Only the first {MAX_WORDS:,} words were read, which are the first "
+                    f"{text.spans[-1][1]:,} of the text's {len(text.content):,} characters."
+                )
+                warnings.add([row], "truncated", message, key)
+        inputs = self.vocabulary.padded([self.vocabulary.codes(text.words) for text in texts])
+        return Encoded(
+            inputs,
+            {"spans": lambda row, word: list(texts[row].spans[word])},
+            partial(_describe, texts, np.zeros(inputs.shape[:2], dtype=bool)),
+            describe_among=lambda selected: partial(_describe, texts, selected),
+        )
+
+    def lengths(self, inputs: Inputs) -> Indices:
+        lengths: Indices = np.count_nonzero(inputs[..., 0], axis=1)
+        return lengths
+
+    def look(self, inputs: Inputs, threshold: float) -> tuple[Floats, Floats]:
+        return self.look_within(inputs, threshold, MAX_WORDS)
+
+    def look_within(self, inputs: Inputs, threshold: float, budget: int) -> tuple[Floats, Floats]:
+        """A phrase that is just worth the penalty has a probability of a half."""
+        penalty = self._manifest.settings.penalty
+        price = penalty * threshold / max(1 - threshold, 1e-9)
+        probabilities, fulls = np.zeros(inputs.shape[:2]), []
+        for row, words in enumerate(self.lengths(inputs).tolist()):
+            terms = self._terms(inputs[row, :words])
+            fulls.append(predicted(self._predictor, terms.sum((0, 1))[None], words, words))
+            selection = phrases.Selection(terms, self._predictor, budget)
+            steps = phrases.walk(selection, self._target, fulls[-1], price)
+            for step, worth in zip(steps, phrases.prices(steps), strict=True):
+                probabilities[row, step.start : step.end] = 1 - penalty / (worth + penalty)
+        return probabilities, np.concatenate(fulls)
+
+    def extended(self, inputs: Inputs, selected: Mask, full: Floats, budget: int) -> Mask:
+        grown = selected.copy()
+        for row, words in enumerate(self.lengths(inputs).tolist()):
+            selection = phrases.Selection(self._terms(inputs[row, :words]), self._predictor, budget)
+            for word in selected[row].nonzero()[0].tolist():
+                selection.show(word, word + 1)
+            phrases.extend(selection, self._target, full[row : row + 1])
+            grown[row, :words] = selection.shown
+        return grown
+
+    def full(self, inputs: Inputs) -> Floats:
+        return self.masked(inputs, np.ones(inputs.shape[:2], dtype=bool))
+
+    def masked(self, inputs: Inputs, mask: Mask) -> Floats:
+        """No hidden word goes into a network. The predictor is told only how many there are."""
+        line, rows = lined_up(inputs, mask)
+        terms = self._terms(line).sum(1)
+        sums = np.stack([np.bincount(rows, column, len(inputs)) for column in terms.T], 1)
+        shown = np.bincount(rows[line[:, 0] > 0], minlength=len(inputs))
+        return predicted(self._predictor, sums, shown, self.lengths(inputs))
+
+    def effects(
+        self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices, orders: int = ORDERS
+    ) -> Floats:
+        """A word is compared with its being hidden."""
+        effects, lengths = np.zeros(mask.shape), self.lengths(inputs)
+        for row in mask.any(1).nonzero()[0]:
+            line, _ = lined_up(inputs[row : row + 1], mask[row : row + 1])
+            shown, terms = line[:, 0].nonzero()[0], self._terms(line)
+            effects[row, mask[row]] = shapley_values(
+                self._predictor, terms, shown, lengths[row], toward[row], orders
+            )
+        return effects
+
+    def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
+        source = job.open_table(self.keys)
+        source.chunks = (part for chunk in source.chunks for part in _in_parts(chunk))
+        return explain_table(source, self._manifest, explain, job.reading, job.predictions)
+
+    def _terms(self, line: Codes) -> Terms:
+        if not len(line):
+            return np.zeros((0, 1 + REACH, self._width), np.float32)
+        terms = self._reader(line[None], self.vocabulary.pair_codes(line[:, 0])[None])
+        return terms.reshape(len(line), 1 + REACH, self._width)
+
+
+def _describe(
+    texts: Sequence[Text], selected: Mask, rows: Indices, words: Indices
+) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    pairs = list(zip(rows.tolist(), words.tolist(), strict=True))
+    values = [texts[row].word(word) for row, word in pairs]
+    sentences = [texts[row].sentence(word, selected[row]) for row, word in pairs]
+    return np.array(values, dtype=object), np.array(sentences, dtype=object)
+
+
+def _in_parts(chunk: Chunk) -> Iterator[Chunk]:
+    for start in range(0, max(1, len(chunk.places)), FILE_ROWS):
+        some = slice(start, start + FILE_ROWS)
+        columns = {name: values[some] for name, values in chunk.columns.items()}
+        yield replace(chunk, columns=columns, places=chunk.places[some])

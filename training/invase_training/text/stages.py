@@ -1,0 +1,226 @@
+"""The staged method for text: the baseline, the predictor, the penalty and the evaluator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invase_service.bundle.manifest import MAX_WORDS, CurvePoint, Target
+from invase_service.core.networks import Floats, Indices
+from invase_service.inputs.text import phrases
+from invase_service.inputs.text.terms import REACH
+from invase_training.core import penalty as penalties
+from invase_training.core.descent import Descent
+from invase_training.core.outcomes import Outcome
+from invase_training.core.progress import say, track
+from invase_training.core.settings import Settings
+from invase_training.core.ties import Ties
+from invase_training.text.corpus import Corpus, Spelt, random_shares
+from invase_training.text.counted import count_matrix, fit_weights, minimised
+from invase_training.text.networks import Predictor, Reader, term_width
+
+# One text in this many, up to the limit, is kept out of a first fit, to choose on.
+HELD_OUT_EVERY, MAX_HELD_OUT = 5, 2000
+# The layers see each text this often, within these numbers of steps.
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 4, 150, 8000
+BATCH, RATE, DECAY = 48, 4e-3, 0.1
+# Each lesson hides about this share of the words, so that no word carries a text alone.
+DROPPED_WORDS = 0.2
+RIDGES = (0.5, 0.1, 0.02)
+# The layers and the weights each count for a half, unless the held-out texts outweigh this.
+BLEND_NATS = 2.0
+# The predictor is fitted on about this many random masks.
+MASKS = 6000
+# The penalty is this share of what a whole text tells. The curve shows these multiples of it.
+WORD_SHARE, MULTIPLES, CURVE_TEXTS = 0.015, (0.125, 0.25, 0.5, 1, 2, 4, 8), 300
+# The evaluator takes this many times the baseline's steps, and learns its weights at this rate.
+EVALUATOR_STEPS, WEIGHT_RATE = 2, 0.03
+TEXTS_AT_ONCE = 256
+
+
+@dataclass
+class Model:
+    corpus: Corpus
+    reader: Reader
+    predictor: Predictor
+
+    def sums(self, texts: list[Spelt], shares: Floats | None = None) -> tuple[Tensor, Tensor]:
+        """What the predictor takes."""
+        line = self.corpus.line(texts, shares)
+        return line.sums(self.reader.terms(self.corpus.codes, line)), line.counts
+
+    def outputs(self, texts: list[Spelt], shares: Floats | None = None) -> Tensor:
+        return self.predictor.outputs(*self.sums(texts, shares))
+
+    @torch.no_grad()
+    def all_sums(self, texts: list[Spelt], shares: Floats | None = None) -> tuple[Tensor, Tensor]:
+        parts = [slice(at, at + TEXTS_AT_ONCE) for at in range(0, len(texts), TEXTS_AT_ONCE)]
+        found = [self.sums(texts[at], None if shares is None else shares[at]) for at in parts]
+        return torch.cat([sums for sums, _ in found]), torch.cat([counts for _, counts in found])
+
+
+@dataclass(frozen=True)
+class Blend:
+    """How the baseline's two parts are joined."""
+
+    ridge: float
+    layers: float
+    weights: float
+    offset: Tensor
+    loss: float
+
+
+@dataclass
+class Stages:
+    corpus: Corpus
+    vectors: Tensor
+    targets: Tensor
+    weights: Tensor
+    """How much each text counts."""
+    outcome: Outcome
+    prior: Tensor
+    settings: Settings
+
+    def fit(self, target: Target, ties: Ties) -> tuple[Model, float, list[CurvePoint]]:
+        """Also gives the penalty and its curve.
+
+        A baseline is too sure of the texts that it was fitted on. So a first one leaves some out,
+        everything else is settled on those, and then it is fitted again on all.
+        """
+        everything = np.arange(len(self.targets))
+        rows, held = ties.hold(min(len(everything) // HELD_OUT_EVERY, MAX_HELD_OUT))
+        self._counts = count_matrix(self.corpus)
+        first = self._fit_layers(rows, "Learning from most of the texts")
+        tried = {ridge: self._fit_weights(first, rows, ridge) for ridge in RIDGES}
+        blends = [self._blend(first, held, *pair) for pair in tried.items()]
+        blend = min(blends, key=lambda blend: blend.loss)
+        _join(first, tried[blend.ridge], blend)
+        say("Teaching the predictor")
+        self._fit_trust(first, held)
+        penalty, curve = self._choose_penalty(first, target, held[:CURVE_TEXTS])
+
+        model = self._fit_layers(everything, "Learning from all of the texts")
+        _join(model, self._fit_weights(model, everything, blend.ridge), blend)
+        model.predictor.trust = first.predictor.trust
+        return model, penalty, curve
+
+    def evaluator(self, baseline: Model) -> Model:
+        """It shares no weight with the baseline, and learns its answers under random masks."""
+        model, texts = self._new_model(), self.corpus.texts
+        reader = model.reader
+        groups = [
+            {"params": reader.layers()},
+            {"params": [reader.words, reader.pairs], "lr": WEIGHT_RATE},
+            {"params": [*model.predictor.parameters()], "weight_decay": 0.0},
+        ]
+        descent = Descent(groups, EVALUATOR_STEPS * self._steps(len(texts)), RATE, DECAY)
+        for _ in track(descent, "Teaching the evaluator"):
+            drawn = self.corpus.of(torch.multinomial(self.weights, BATCH, True).numpy())
+            # Half are spliced from two texts, so that the baseline has not met them.
+            lessons = [*drawn[::2], *map(_spliced, drawn[1::2], drawn[::2])]
+            taught = baseline.predictor(*baseline.all_sums(lessons)).detach()
+            output = model.outputs(lessons, random_shares(BATCH))
+            descent.step(self.outcome.cross_entropy(taught, output).mean())
+        reader.eval()
+        return model
+
+    def _new_model(self) -> Model:
+        reader = Reader(self.vectors, self.corpus.vocabulary, term_width(self.outcome))
+        return Model(self.corpus, reader, Predictor(self.outcome, self.prior))
+
+    def _steps(self, texts: int) -> int:
+        return int(self.settings.effort * np.clip(EPOCHS * texts / BATCH, FEWEST_STEPS, MOST_STEPS))
+
+    def _loss(self, rows: Indices, output: Tensor) -> Tensor:
+        return (self.outcome.cross_entropy(self.targets[rows], output) * self.weights[rows]).sum()
+
+    def _fit_layers(self, rows: Indices, title: str) -> Model:
+        model = self._new_model()
+        for table in (model.reader.words, model.reader.pairs):
+            table.requires_grad_(False)
+        descent = Descent(model.reader.layers(), self._steps(len(rows)), RATE, DECAY)
+        epochs = range(len(descent) * BATCH // len(rows) + 1)
+        batches = torch.cat([torch.randperm(len(rows)) for _ in epochs]).split(BATCH)
+        shares = np.full(BATCH, 1 - DROPPED_WORDS)
+        for _, batch in zip(track(descent, title), batches, strict=False):
+            some = rows[batch.numpy()]
+            descent.step(self._loss(some, model.outputs(self.corpus.of(some), shares)) / BATCH)
+        model.reader.eval()
+        return model
+
+    def _fit_weights(self, model: Model, rows: Indices, ridge: float) -> Tensor:
+        lengths = torch.tensor([[float(len(text))] * 2 for text in self.corpus.of(rows)])
+        plain = Predictor(self.outcome, self.prior).requires_grad_(False)
+        return fit_weights(
+            self._counts[rows],
+            self.targets[rows, : model.reader.width],
+            lambda sums: self._loss(rows, plain.outputs(sums, lengths)),
+            ridge,
+        )
+
+    def _blend(self, model: Model, held: Indices, ridge: float, weights: Tensor) -> Blend:
+        by_layers, counts = model.all_sums(self.corpus.of(held))
+        by_weights = torch.from_numpy(self._counts[held] @ weights.numpy())
+        start = torch.cat([torch.full((2,), 0.5), torch.zeros_like(self.prior)])
+
+        def objective(point: Tensor) -> Tensor:
+            output = model.predictor.outputs(point[0] * by_layers + point[1] * by_weights, counts)
+            doubt = BLEND_NATS * (point - start).square().sum()
+            return self._loss(held, output + point[2:] * (counts[:, 1:] > 0)) + doubt
+
+        best = minimised(objective, start)
+        layers, counted = best[:2].clamp_min(0).tolist()
+        return Blend(ridge, layers, counted, best[2:], objective(best).item())
+
+    def _fit_trust(self, model: Model, held: Indices) -> None:
+        """The predictor learns the baseline's answers under masks that know nothing of the text."""
+        texts, repeats = self.corpus.of(held), -(-MASKS // len(held))
+        full = model.predictor(*model.all_sums(texts)).detach().repeat(repeats, 1)
+        masked = model.all_sums(texts * repeats, random_shares(len(full)))
+
+        def objective(trust: Tensor) -> Tensor:
+            output = model.predictor.outputs(*masked, trust)
+            return self.outcome.cross_entropy(full, output).sum() + trust.square().sum()
+
+        model.predictor.trust.data = minimised(objective, model.predictor.trust.detach())
+
+    @torch.no_grad()
+    def _choose_penalty(
+        self, model: Model, target: Target, rows: Indices
+    ) -> tuple[float, list[CurvePoint]]:
+        texts = self.corpus.of(rows)
+        full = model.predictor(*model.all_sums(texts))
+        information = float(self.outcome.divergence(full, self.prior).mean())
+        unit = penalties.information_unit(information, len(self.targets))
+        penalty = self.settings.penalty or WORD_SHARE * unit
+        prices = [penalty * multiple for multiple in MULTIPLES]
+
+        def predict(sums: Floats, counts: Floats) -> Floats:
+            said: Floats = model.predictor(torch.from_numpy(sums), torch.from_numpy(counts)).numpy()
+            return said
+
+        totals = np.zeros((len(prices), 2))
+        for text, whole in zip(texts, full.numpy(), strict=True):
+            terms = model.reader.terms(self.corpus.codes, self.corpus.line([text]))[:-REACH]
+            budget = self.settings.max_features or MAX_WORDS
+            selection = phrases.Selection(terms.numpy(), predict, budget)
+            steps = phrases.walk(selection, target, whole[None], prices[0])
+            for total, price in zip(totals, prices, strict=True) if steps else []:
+                stop = min(steps, key=lambda step: step.loss + price * step.size)
+                total += stop.size, stop.divergence
+        return penalty, [
+            CurvePoint(penalty=price, features_per_row=size, divergence=divergence)
+            for price, (size, divergence) in zip(prices, totals / len(texts), strict=True)
+        ]
+
+
+def _join(model: Model, weights: Tensor, blend: Blend) -> None:
+    reader = model.reader
+    reader.scale_layers(blend.layers)
+    reader.words.data, reader.pairs.data = (blend.weights * weights).tensor_split([len(reader.words)])
+    model.predictor.offset.data = blend.offset
+
+
+def _spliced(first: Spelt, second: Spelt) -> Spelt:
+    return np.concatenate([first[: len(first) // 2], second[len(second) // 2 :]])
