@@ -1,4 +1,4 @@
-"""`train`: from a table or a folder of pictures to a new version of a model."""
+"""`train`: from a table, its column of text or a folder of pictures to a new version of a model."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,6 +23,7 @@ from invase_training.pipeline import run_pipeline
 from invase_training.provenance import provenance
 from invase_training.tables.reading.labels import with_names
 from invase_training.tables.table_training import TableTraining
+from invase_training.text.text_training import TextTraining
 
 
 def train(
@@ -30,6 +31,7 @@ def train(
     *,
     out: str | os.PathLike[str],
     target: str | None = None,
+    text: str | None = None,
     predictions: str | Sequence[str] | Callable[[Any], Any] | None = None,
     model: str | os.PathLike[str] | None = None,
     model_inputs: Sequence[str] = (),
@@ -75,6 +77,8 @@ def train(
 
     `wording` gives reasons your own words. It is the path of a TOML file, or the same as a dict.
 
+    With `text`, the model reads that column alone, and selects among its words.
+
     `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
 
     With `strict`, a serious finding raises `ModelRejected`, and nothing is published.
@@ -114,6 +118,7 @@ def train(
         weight,
         test,
         wording=wording,
+        text=text,
     )
     # A stream of rows can be read only once, and both training and its hash need them.
     request = with_names(request)
@@ -130,6 +135,8 @@ def _read(request: Request, settings: Settings) -> TrainingKind:
         with needs_extra("images"):
             from invase_training.images.image_training import ImageTraining
         return ImageTraining(request, settings)
+    if request.text is not None:
+        return TextTraining(request, settings)
     return TableTraining(request, settings)
 
 

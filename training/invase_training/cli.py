@@ -15,12 +15,15 @@ from invase_training.core.settings import BACKBONE, Device, Task
 
 
 def add_command(commands: Any) -> None:
-    parser = commands.add_parser("train", help="train a model on a table, or on pictures")
+    parser = commands.add_parser("train", help="train a model on a table, text or pictures")
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("data", metavar="DATA", help="a table file, or a folder with a sub-folder for each class")
     add("--out", required=True, metavar="models/NAME", help="the model's folder")
     add("--target", metavar="COLUMN", help="the column to predict, or your model's true labels")
+    add(
+        "--text", metavar="COLUMN", help="learn from this column alone, and explain it by its words"
+    )
     columns = {"action": "append", "default": [], "metavar": "COLUMN"}
     add("--predictions", **columns, help="the outputs of a model to explain")
     add("--model", metavar="FILE", help="a model to explain, as an ONNX file")
@@ -46,7 +49,11 @@ def add_command(commands: Any) -> None:
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--device", choices=get_args(Device), default="auto", help="for pictures; default: auto")
-    add("--backbone", default=BACKBONE, help="for pictures: a DINOv2 model's name or folder")
+    add(
+        "--backbone",
+        default=BACKBONE,
+        help="a pretrained model's name or folder: DINOv2 for pictures, an encoder for text",
+    )
     add("--effort", type=float, default=1.0, help="scales training's steps; 0.2 for a first look")
     add("--strict", action="store_true", help="after a serious finding, publish nothing and exit 3")
     add("--json", action="store_true", help="print one JSON object, and the summary on stderr")

@@ -44,7 +44,8 @@ def run_pipeline(
     engine = Engine(manifest, networks)
     metrics = audit(engine, kind, evaluator, networks.is_heavy)
     # The reasons of heavy instances, such as pictures, would take the audit minutes.
-    reasons = None if networks.is_heavy else summarise_reasons(engine, kind.held_out)
+    by_feature = not (networks.is_heavy or manifest.in_words)
+    reasons = None if not by_feature else summarise_reasons(engine, kind.held_out)
 
     intervals = calibrations(engine, kind.held_out)
     manifest = manifest.model_copy(update={"metrics": metrics, "intervals": intervals})
@@ -53,7 +54,7 @@ def run_pipeline(
             " ".join(["Nothing was published, because of --strict.", *(f.message for f in found)]),
             details(manifest, out.absolute().name, None, None),
         )
-    if not networks.is_heavy:
+    if by_feature:
         counts = count_reasons(engine, kind.held_out)
         manifest = manifest.model_copy(update={"reason_counts": counts})
     points = [] if networks.is_heavy else trade_off(engine, kind.held_out)

@@ -39,10 +39,10 @@ def audit_data(
 ) -> FileAudit:
     """`data` is a table file's path, a frame, or a list of rows."""
     manifest = model.manifest
-    if not model.kind.in_tables:
+    if not model.kind.in_tables or manifest.in_words:
         raise InvaseError(
             "Only a model of tables can be audited again. "
-            "To check this one on new pictures, use `invase explain`."
+            "To check this one on new pictures or texts, use `invase explain`."
         )
     if not isinstance(data, str | os.PathLike):
         data = understood(data)

@@ -141,6 +141,7 @@ class Metrics(Record):
     divergence_90: float
     stability: float
     features_per_row: float
+    words_per_row: float | None = None  # For text, whose selections are tallied by word.
     selection_sizes: list[float]  # Indexed by the size.
     selection_rates: dict[str, float]
     selection_rates_by_class: dict[str, dict[str, float]]  # By class, then by feature.

@@ -8,6 +8,9 @@ from invase_service.bundle.audit import Metrics, Record
 
 Label = bool | int | float | str
 Method = Literal["staged", "joint", "l2x"]
+# A text model reads this many words of a text.
+MAX_WORDS = 1000
+_WORD_NAMES = [f"w{place}" for place in range(MAX_WORDS)]
 
 
 class Spelling(Record):
@@ -55,10 +58,12 @@ class Special(Record):
 
 
 class Feature(Record):
-    """One of the user's columns, or one patch of a picture."""
+    """One of the user's columns, or one patch of a picture. See `Manifest.selectable` too."""
 
     name: str
-    kind: Literal["number", "date", "time", "duration", "category", "boolean", "text", "patch"]
+    kind: Literal[
+        "number", "date", "time", "duration", "category", "boolean", "text", "patch", "words"
+    ]
     categories: list[str] | None = None
     """The categories seen in training, commonest first. For a text, only the common ones."""
     range: tuple[float, float] | None = None
@@ -262,6 +267,15 @@ class Manifest(Record):
     @property
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.features]
+
+    @property
+    def in_words(self) -> bool:
+        """Whether it takes one text, and selects among that text's words."""
+        return self.features[0].kind == "words"
+
+    def selectable(self, words: int = MAX_WORDS) -> list[str]:
+        """The names of what a selection can hold: the features, or so many words by their place."""
+        return _WORD_NAMES[:words] if self.in_words else self.feature_names
 
 
 def label_text(label: Label) -> str:

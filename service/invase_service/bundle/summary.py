@@ -75,7 +75,7 @@ def summarise(folder: Path, with_features: bool = False) -> str:
     if with_features and metrics:
         lines += ["", f"  {'feature':28} {'selected':>8}  values"]
         for feature in manifest.features:
-            rate = metrics.selection_rates[feature.name]
+            rate = 1 if manifest.in_words else metrics.selection_rates[feature.name]
             lines.append(f"  {printable(feature.name):28} {rate:8.0%}  {describe(feature)}")
         for name, reason in manifest.left_out.items():
             lines.append(f"  {printable(name):28} {'':8}  left out: {why_left_out(reason)}")
@@ -181,9 +181,11 @@ def _selections(manifest: Manifest, metrics: Metrics) -> list[str]:
     rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
     most = ", ".join(f"{printable(name, 24)} {rate:.0%}" for name, rate in rates[:5] if rate)
     fidelity = metrics.fidelity
+    title, of = "features per row", len(manifest.features)
+    if metrics.words_per_row is not None:
+        title, of = "words per text", round(metrics.words_per_row)
     return [
-        f"  {'features per row':20}{metrics.features_per_row:8.1f}{len(manifest.features):8}"
-        f"   (from {sizes[0]} to {sizes[-1]})",
+        f"  {title:20}{metrics.features_per_row:8.1f}{of:8}   (from {sizes[0]} to {sizes[-1]})",
         f"  {'stability':20}{metrics.stability:8.3f}",
         f"  Most selected: {most or 'none'}",
         f"  Divergence by a separate evaluator: {fidelity.selected:.4f} "

@@ -149,9 +149,13 @@ class Extender:
         return predictions, gaps
 
     def _gaps(self, masked: Floats, full: Floats) -> Floats:
-        """In tolerances. Another label counts as one more, so a row agrees at 1 or less."""
-        if self.target.task == "regression":
-            return abs(masked[:, 0] - full[:, 0]) / NUMBER_TOLERANCE
-        differs = decide(self.target, masked) != decide(self.target, full)
-        gaps: Floats = abs(masked - full).max(1) / CLASS_TOLERANCE + differs * (1 + LEAST_HELP)
-        return gaps
+        return gaps_between(self.target, masked, full)
+
+
+def gaps_between(target: Target, masked: Floats, full: Floats) -> Floats:
+    """In tolerances. Another label counts as one more, so a row agrees at 1 or less."""
+    if target.task == "regression":
+        return abs(masked[:, 0] - full[:, 0]) / NUMBER_TOLERANCE
+    differs = decide(target, masked) != decide(target, full)
+    gaps: Floats = abs(masked - full).max(1) / CLASS_TOLERANCE + differs * (1 + LEAST_HELP)
+    return gaps

@@ -41,6 +41,12 @@ class Answers:
     """As in `Encoded`."""
     details: dict[str, Detail] = field(default_factory=dict)
     warnings: Warnings = field(default_factory=Warnings)
+    lengths: Indices | None = None
+    """For texts, each one's number of words. The arrays are as wide as the longest."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.manifest.selectable(self.selected.shape[1])
 
     def to_texts(self, with_probabilities: bool = True) -> Texts:
         """Each row's explanation, as it is sent."""
@@ -60,7 +66,7 @@ class Answers:
 
     def to_columns(self) -> dict[str, Values]:
         """One flat column for each number. Lists and objects are JSON text."""
-        names, target = self.manifest.feature_names, self.manifest.target
+        names, target = self.names, self.manifest.target
         selections = self._selection_texts()
         columns: dict[str, Values] = {"selected_features": _as_cells(selections)}
         for prefix, predictions in [("masked", self.masked), ("full", self.full)]:
@@ -76,19 +82,20 @@ class Answers:
         columns["divergence"] = self.divergence
         columns["warnings"] = _as_cells(self.warnings.to_texts(len(selections)))
         columns |= {key: _as_cells(of_values(values)) for key, values in self._extras().items()}
-        for name, column in zip(names, self.probabilities.T, strict=True):
-            columns[f"selection_probability:{name}"] = column
+        if self.lengths is None:
+            for name, column in zip(names, self.probabilities.T, strict=True):
+                columns[f"selection_probability:{name}"] = column
         for prefix, bounds in self.intervals.items():
             columns |= {f"{prefix}_low": bounds[:, 0], f"{prefix}_high": bounds[:, 1]}
         return columns
 
     def _fields(self, with_probabilities: bool) -> dict[str, Texts]:
         """Those that every explanation has."""
-        names, target, rows = self.manifest.feature_names, self.manifest.target, len(self.full)
+        target, rows = self.manifest.target, len(self.full)
         return {
             "selected_features": self._selection_texts(),
             "selection_probabilities": (
-                of_named_shares(names, self.probabilities) if with_probabilities else [b"{}"] * rows
+                self._named_probabilities() if with_probabilities else [b"{}"] * rows
             ),
             "masked_prediction": prediction_texts(
                 target, self.masked, self.intervals.get("masked")
@@ -98,6 +105,13 @@ class Answers:
             "warnings": self.warnings.to_texts(rows),
         }
 
+    def _named_probabilities(self) -> Texts:
+        names = self.names
+        if self.lengths is None:
+            return of_named_shares(names, self.probabilities)
+        rows = zip(self.probabilities, self.lengths, strict=True)
+        return of_values(dict(zip(names, row[:end].tolist(), strict=False)) for row, end in rows)
+
     def _ranked(self) -> tuple[Indices, Indices]:
         """The selected features, row by row and most probable first, and how many each row has."""
         order = np.argsort(np.where(self.selected, -self.probabilities, 1), axis=1, kind="stable")
@@ -106,7 +120,7 @@ class Answers:
 
     def _selection_texts(self) -> Texts:
         features, sizes = self._ranked()
-        names = np.array(of_values(self.manifest.feature_names), dtype=object)
+        names = np.array(of_values(self.names), dtype=object)
         return of_lists(names[features].tolist(), sizes)
 
     def _extras(self) -> dict[str, list[dict[str, Any]]]:
@@ -115,7 +129,7 @@ class Answers:
         if falls is not None:
             readers["contributions"] = lambda row, feature: falls.item(row, feature)
         readers |= self.details
-        names = self.manifest.feature_names
+        names = self.names
         selections = []
         if readers:
             ranked, sizes = self._ranked()

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
-from invase_service.core.agreement import Extender, Predict, limited
+from invase_service.core.agreement import Extender, Predict, gaps_between, limited
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch, from_rows
 from invase_service.core.intervals import intervals
 from invase_service.core.json_texts import Texts
 from invase_service.core.listing import Listing
-from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
+from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks, Phrasing
 from invase_service.core.notices import Warnings, unknown_key_warnings
 from invase_service.core.options import Options
 from invase_service.core.predictions import (
@@ -38,6 +38,7 @@ class Engine:
     def __init__(self, manifest: Manifest, networks: Networks) -> None:
         self.manifest, self.networks = manifest, networks
         self.names, self._target = manifest.feature_names, manifest.target
+        self._phrasing = networks if isinstance(networks, Phrasing) else None
         self._known_keys = {*networks.keys, *manifest.left_out}
         self._matters = np.array([feature.matters for feature in manifest.features])
         self._base, self._listing = np.array(manifest.base), Listing(manifest)
@@ -58,7 +59,7 @@ class Engine:
     def check(self, options: Options, with_predictions: bool = False) -> None:
         """Refuses what this model cannot do, whatever the instances."""
         if with_predictions and not self.networks.takes_predictions:
-            raise refusal("only a table model takes them")
+            raise refusal("only a model of tables or text takes them")
         if options.reasons and not self.manifest.abilities.reasons:
             detail = "this model was trained before there were reasons; retrain it to get them"
             raise InvalidInput([Fault(("reasons",), detail)])
@@ -73,6 +74,8 @@ class Engine:
         encoded = self.networks.encode(batch, warnings)
         answers = self.answer(encoded.inputs, options, encoded.own, sent, most_passes)
         answers.details, answers.describe = encoded.details, encoded.describe
+        if encoded.describe_among:
+            answers.describe = encoded.describe_among(answers.selected)
         answers.warnings, answers.values = warnings, encoded.values
         warnings.flag(answers.selected.sum(1) == 0, "empty_selection")
         warnings.flag(answers.extended, "extended")
@@ -97,19 +100,25 @@ class Engine:
         """
         target, rows = self._target, np.arange(len(inputs))
         threshold = options.threshold if self.manifest.abilities.any_threshold else 0.5
-        looks = self._in_chunks(len(inputs), lambda at: self.networks.look(inputs[at], threshold))
+        limits = options.max_features, self.manifest.settings.max_features, inputs.shape[1]
+        budget = min(limit for limit in limits if limit is not None)
+        looks = self._in_chunks(len(inputs), lambda at: self._look(inputs[at], threshold, budget))
         probabilities = _join([look[0] for look in looks], len(self.names)).round(6)
         full = self._full([look[1] for look in looks], own)
         aim = full if sent is None else self._full([full], (sent - target.centre) / target.scale)
         selected = probabilities > threshold
-        limits = options.max_features, self.manifest.settings.max_features, len(self.names)
-        budget = min(limit for limit in limits if limit is not None)
         if budget < len(self.names):
             self._cut(inputs, probabilities, selected, budget)
 
         masked = self._masked(inputs, rows, selected, full if self._reconciles(options) else None)
         sizes = selected.sum(1)
-        if options.extends:
+        if options.extends and self._phrasing:
+            apart = np.flatnonzero(gaps_between(target, masked, aim) > 1)
+            if len(apart):
+                before = inputs[apart], selected[apart], full[apart], aim[apart]
+                selected[apart] = self._phrasing.extended(*before, budget)
+                masked[apart] = self._masked(inputs, apart, selected[apart])
+        elif options.extends:
             candidates = self.networks.max_candidates
             predict: Predict = self._masked
             if most_passes is not None:
@@ -138,6 +147,7 @@ class Engine:
             selected.sum(1) > sizes,
             self._reasons(inputs, selected, masked, aim, options) if options.reasons else None,
             self._intervals(said),
+            lengths=self._phrasing.lengths(inputs) if self._phrasing else None,
         )
 
     def predict(
@@ -153,17 +163,22 @@ class Engine:
         abilities, everyone = self.manifest.abilities, np.ones(len(batch))
         if self._is_weak:
             warnings.flag(everyone, "weak_model")
-        if kept is None or (abilities.reasons and kept[self._matters].all()):
+        if kept is None or (abilities.reasons and (kept >= self._matters).all()):
             parts = self._in_chunks(len(inputs), lambda at: self.networks.full(inputs[at]))
             name, predictions = "full", self._full(parts, encoded.own)
         else:
-            masks = np.tile(kept, (len(inputs), 1))
+            masks = np.tile(kept[: inputs.shape[1]], (len(inputs), 1))
             name, predictions = "masked", self._masked(inputs, np.arange(len(inputs)), masks)
         if kept is not None and not abilities.any_mask:
             warnings.flag(everyone, "untrained_mask")
         said = in_units(self._target, predictions)
         bounds = self._intervals({name: said}).get(name)
         return prediction_texts(self._target, said, bounds), warnings
+
+    def _look(self, inputs: Inputs, threshold: float, budget: int) -> tuple[Floats, Floats]:
+        if self._phrasing:
+            return self._phrasing.look_within(inputs, threshold, budget)
+        return self.networks.look(inputs, threshold)
 
     def _intervals(self, predictions: dict[str, Floats]) -> dict[str, Floats]:
         return {
@@ -224,13 +239,17 @@ class Engine:
         return [run(slice(start, start + size)) for start in range(0, count, size)]
 
     def _mask_of(self, keep: Sequence[str]) -> Mask:
-        known = set(self.names)
+        names = self.manifest.selectable()
+        known = set(names)
         for index, name in enumerate(keep):
             if name not in known:
-                detail = f"{quote(name)} is not a feature.{suggest(str(name), self.names)}"
+                hint = suggest(str(name), self.names)
+                if self._phrasing:
+                    hint = f" Words are named by their place, from {names[0]} to {names[-1]}."
+                detail = f"{quote(name)} is not a feature.{hint}"
                 raise InvalidInput([Fault(("keep", index), detail)])
         wanted = set(keep)
-        return np.array([name in wanted for name in self.names])
+        return np.array([name in wanted for name in names])
 
     def _falls(self, inputs: Inputs, selected: Mask, masked: Floats) -> Floats:
         """How much the masked prediction falls when each selected feature is hidden too."""

@@ -11,8 +11,9 @@ class Listing:
 
     def __init__(self, manifest: Manifest) -> None:
         features = manifest.features
-        self.names, self.keys = manifest.feature_names, manifest.feature_names
-        self.labels = [feature.label for feature in features]
+        self.names, self.keys = manifest.selectable(), manifest.selectable()
+        labels = {feature.name: feature.label for feature in features}
+        self.labels = [labels.get(name) for name in self.names]
         self.withheld = [at for at, feature in enumerate(features) if not feature.shown]
         self.groups: dict[int, list[int]] = {}
         places = {feature.name: at for at, feature in enumerate(features) if feature.shown}

@@ -33,6 +33,8 @@ class Encoded:
     """From the caller's own model, if there is one: probabilities, or a standardised value."""
     values: Any = None
     """The instances as they were read, in the form that `Networks.count_bins` takes."""
+    describe_among: Callable[[Mask], Describe] | None = None
+    """Replaces `describe` once the selections are known, where a sentence depends on them."""
 
 
 class Networks(ABC):
@@ -43,7 +45,7 @@ class Networks(ABC):
     chunk_rows: int
     """How many instances to run at a time, to bound memory."""
     max_candidates: int
-    """How many hidden features `until_agreed` can afford to try at each step."""
+    """How many hidden features `until_agreed` can afford to try at each step, unless `Phrasing`."""
     follows_ranking = False
     """Whether it can afford to try none, and so adds them in the order of their probabilities."""
     takes_predictions = False
@@ -72,3 +74,24 @@ class Networks(ABC):
     @abstractmethod
     def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
         """Estimates of the shown features' Shapley values in column `toward` of `masked`."""
+
+
+class Phrasing(ABC):
+    """Networks whose features come in phrases, which the engine must not part.
+
+    Their instances differ in length, so a batch's arrays are as wide as its longest.
+    """
+
+    @abstractmethod
+    def lengths(self, inputs: Inputs) -> Indices:
+        """How many features each instance has."""
+
+    @abstractmethod
+    def look_within(self, inputs: Inputs, threshold: float, budget: int) -> tuple[Floats, Floats]:
+        """`look`, selecting no more than `budget` features."""
+
+    @abstractmethod
+    def extended(
+        self, inputs: Inputs, selected: Mask, full: Floats, aim: Floats, budget: int
+    ) -> Mask:
+        """The selections with the phrases that `until_agreed` adds, to bring them near `aim`."""

@@ -28,6 +28,8 @@ MEANINGS = {
     "unseen_category": "Training never saw this category, so a typical one was used.",
     "unexpected_missing": "Training never saw a gap in this column, so a typical value was used.",
     "out_of_range": "The value is far outside the training range, so the nearest end was used.",
+    "empty_text": "The text has no words.",
+    "truncated": "The text is so long that only its first words were read.",
     **MESSAGES,
 }
 

@@ -140,6 +140,10 @@ class Explanation:
     reasons: Annotated[
         Reasons | None, _about("When asked for: each selected feature's signed effect, in words.")
     ] = None
+    spans: Annotated[
+        dict[str, list[int]] | None,
+        _about("For text: [start, end] of each selected word, in code points of the text as sent."),
+    ] = None
 
     def _repr_html_(self) -> str:
         """How a notebook shows it."""
@@ -179,6 +183,7 @@ def explanation_from_json(fields: dict[str, Any]) -> Explanation:
         fields.get("contributions"),
         fields.get("boxes"),
         _reasons_from_json(fields["reasons"]) if fields.get("reasons") else None,
+        fields.get("spans"),
     )
 
 

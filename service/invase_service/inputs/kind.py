@@ -1,6 +1,7 @@
 """The interface that each kind of input fills. Nothing outside a kind's folder asks which it is."""
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,8 @@ from invase_service.bundle.manifest import Manifest
 from invase_service.core.answers import Answers
 from invase_service.core.batch import Batch
 from invase_service.core.networks import Networks
-from invase_service.files.source import ReadOptions
+from invase_service.errors import InvaseError, needs_extra
+from invase_service.files.source import ReadOptions, Source, counted
 from invase_service.files.streaming import Part
 
 
@@ -39,6 +41,19 @@ class FileJob:
     """Refuses more rows than the output can hold."""
     notes: list[str] = field(default_factory=list)
     """What was assumed or skipped, for the user to read at the end."""
+
+    def open_table(self, keys: Sequence[str]) -> Source:
+        """For a model whose instances are a table's rows."""
+        with needs_extra("files"):
+            from invase_service.files.reading import open_table
+        if self.overlays:
+            raise InvaseError("--overlays is for image models, and this one takes tables.")
+        if self.check_count:
+            # Reading the file once more takes far less time than explaining it in vain.
+            deque(counted(open_table(self.data, keys, self.reading), self.check_count), maxlen=0)
+        source = open_table(self.data, keys, self.reading)
+        self.notes = source.notes
+        return source
 
 
 class InputKind(Networks):

@@ -32,6 +32,8 @@ class Cases:
         reasons = [reasons_of(explanation) for explanation in listed]
         if not listed:
             raise InvaseError("There are no explanations to show.")
+        if listed[0].spans is not None:
+            raise InvaseError("Texts share no features, so only `waterfall` can show one of them.")
         if len({(*e.selection_probabilities, None, *_classes(e)) for e in listed}) > 1:
             raise InvaseError("These explanations come from different models. Show each apart.")
         items = [item for case in reasons for item in case.items]

@@ -125,16 +125,20 @@ class Monitor(Collector):
             model, answers = self._pending.popleft()
             groups[model, id(answers.manifest)].append(answers)
         for (model, _), group in groups.items():
-            selected = np.concatenate([answers.selected for answers in group])
+            sizes = np.concatenate([answers.selected.sum(1) for answers in group])
             nats = np.concatenate([answers.divergence for answers in group])
             self.total_nats.labels(model).inc(float(nats.sum()))
             for counter, values, bounds in [
-                (self.sizes, selected.sum(1), SIZES),
+                (self.sizes, sizes, SIZES),
                 (self.nats, nats, NATS),
             ]:
                 for bound in bounds:
                     counter.labels(model, bound).inc(int((values <= bound).sum()))
                 counter.labels(model, "+Inf").inc(len(values))
+            # A word's place says nothing, and the word itself must not become a label.
+            if group[0].manifest.in_words:
+                continue
+            selected = np.concatenate([answers.selected for answers in group])
             for name, count in zip(group[0].manifest.feature_names, selected.sum(0), strict=True):
                 if count and self._may_label(model, name):
                     self.selected.labels(model, name).inc(int(count))

@@ -86,5 +86,5 @@ def test_wrong_probabilities_are_pointed_at(demo, sent, message):
 
 def test_a_picture_model_takes_none():
     model, pictures = old("image")
-    with pytest.raises(InvalidInput, match="/predictions: only a table model"):
+    with pytest.raises(InvalidInput, match="/predictions: only a model of tables or text"):
         model.explain(pictures[:1], predictions=[0.5])

@@ -102,7 +102,9 @@ def _selection_findings(metrics: Metrics, lost: float | None, advice: str | None
     return found
 
 
-def explained_findings(model: ExplainedModel, target: Target) -> list[Finding]:
+def explained_findings(
+    model: ExplainedModel, target: Target, can_bundle: bool = True
+) -> list[Finding]:
     """How the explanations fall short of a caller's own model."""
     found = [Finding(code="left_out_driver", message=_driver(d)) for d in model.drivers]
     if model.truth:
@@ -111,7 +113,8 @@ def explained_findings(model: ExplainedModel, target: Target) -> list[Finding]:
     if model.bundled:
         remedy += ", or train with a lower --penalty."
     else:
-        remedy += ", and send your model's score with each request or train with --model."
+        remedy += ", and send your model's score with each request"
+        remedy += " or train with --model." if can_bundle else "."
     poor = [
         f"{misses:,} of the {of.rows:,} rows that it labels {quote(of.label)}"
         for of in sorted(model.agreement, key=lambda of: of.masked)

@@ -22,7 +22,7 @@ from invase_service.bundle.audit import (
 from invase_service.bundle.manifest import Calibration, Target, label_text
 from invase_service.core.answers import Answers
 from invase_service.core.engine import Engine
-from invase_service.core.networks import Floats, Inputs, Mask
+from invase_service.core.networks import Floats
 from invase_service.core.options import Options
 from invase_training.audit.calibration import calibrate, cross_fitted
 from invase_training.audit.explained import measure_against
@@ -44,7 +44,11 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     evaluate = partial(evaluator, torch.from_numpy(held_out.inputs))
     answers = engine.answer(held_out.inputs, Options(), held_out.own)
     selected = torch.from_numpy(answers.selected)
-    sizes, rates = selected.sum(1), selected.double().mean(0)
+    names, holds = kind.tallied(answers.selected)
+    sizes, rates = selected.sum(1), torch.from_numpy(holds.mean(0))
+    lengths, present = answers.lengths, torch.ones_like(selected)
+    if lengths is not None:
+        present = torch.from_numpy(np.arange(selected.shape[1]) < lengths[:, None])
 
     def standardised(predictions: Floats) -> Tensor:
         if isinstance(outcome, Gaussian):
@@ -65,12 +69,12 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     ranking = rates if held_out.fixed_ranking is None else held_out.fixed_ranking
     # A row's own size would tell a global selection which rule applies; only the mean may.
     mean_sizes = (sizes.double().mean() + torch.rand(len(sizes))).long()
-    at_random = evaluate(_top(torch.rand(selected.shape), sizes))
-    fixed = evaluate(_top(ranking.expand(selected.shape), mean_sizes))
+    at_random = evaluate(_top(torch.rand(selected.shape) + present, sizes))
+    fixed = evaluate(_top(ranking.expand(selected.shape), mean_sizes) & present)
     some = slice(HEAVY_REDRAWS if is_heavy else None)
-    redrawn = _redrawn(held_out.inputs[some], answers.selected[some])
+    redrawn = kind.redrawn(held_out.inputs[some], answers.selected[some])
     again = engine.answer(redrawn, Options()).selected
-    common = Counter(tuple(row.nonzero()[0].tolist()) for row in answers.selected)
+    common = Counter(tuple(row.nonzero()[0].tolist()) for row in holds)
     explained = None
     if held_out.model:
         baseline = answers if held_out.own is None else engine.answer(held_out.inputs, Options())
@@ -97,12 +101,17 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         divergence_90=float(np.quantile(answers.divergence, USUAL_SHARE)),
         stability=float((again == answers.selected[: len(again)]).all(1).mean()),
         features_per_row=float(sizes.double().mean()),
+        words_per_row=None if lengths is None else float(lengths.mean()),
         selection_sizes=(sizes.bincount().double() / len(sizes)).tolist(),
-        selection_rates=dict(zip(engine.names, rates.tolist(), strict=True)),
-        selection_rates_by_class=_rates_by_class(engine, selected, kind.held_out.targets),
+        selection_rates=dict(zip(names, rates.tolist(), strict=True)),
+        selection_rates_by_class=_rates_by_class(
+            target, names, torch.from_numpy(holds), kind.held_out.targets
+        ),
         common_sets=[
-            FeatureSet(features=[engine.names[i] for i in chosen], share=count / len(selected))
+            FeatureSet(features=[names[i] for i in chosen], share=count / len(selected))
             for chosen, count in common.most_common(LISTED)
+            # Few texts share a selection, and one text's words must not be given away.
+            if lengths is None
         ],
         findings=[],
         effect_error=_effect_error(engine, kind, is_heavy),
@@ -121,7 +130,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         )
         found += probability_findings(both, _effective_rows(held_out))
     if explained:
-        found += explained_findings(explained, target)
+        found += explained_findings(explained, target, can_bundle=lengths is None)
     return metrics.model_copy(update={"findings": _ranked(found + kind.description.findings)})
 
 
@@ -177,12 +186,6 @@ def _effect_error(engine: Engine, kind: TrainingKind, is_heavy: bool) -> float |
     return float(error / abs(exact).sum()) if exact.any() else None
 
 
-def _redrawn(inputs: Inputs, selected: Mask) -> Inputs:
-    """Hidden values taken from the row before, which is a random other."""
-    kept = np.expand_dims(selected, tuple(range(selected.ndim, inputs.ndim)))
-    return np.where(kept, inputs, np.roll(inputs, 1, 0))
-
-
 def _evidence(kind: TrainingKind, full: Tensor) -> float:
     """How many standard errors from chance the correlation of predictions and targets is."""
     columns = 1 if isinstance(kind.outcome, Gaussian) else full.shape[1]
@@ -220,15 +223,15 @@ def _scores_alone(
 
 
 def _rates_by_class(
-    engine: Engine, selected: Tensor, targets: Tensor
+    target: Target, names: list[str], selected: Tensor, targets: Tensor
 ) -> dict[str, dict[str, float]]:
-    classes = engine.manifest.target.classes
+    classes = target.classes
     labels = targets.argmax(1)
     ever = selected.any(0).nonzero()[:, 0].tolist()
     commonest = [label for label, _ in Counter(labels.tolist()).most_common(LISTED) if classes]
     return {
         label_text(classes[label]): {
-            engine.names[i]: float(selected[labels == label, i].double().mean()) for i in ever
+            names[i]: float(selected[labels == label, i].double().mean()) for i in ever
         }
         for label in sorted(commonest)
     }

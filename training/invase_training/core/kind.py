@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+import numpy as np
 from torch import Tensor, nn
 
 from invase_service.bundle.audit import Finding
@@ -128,6 +129,15 @@ class TrainingKind(ABC):
     """The classes that no selection can show. What theirs lose is not held against the model."""
     fidelity_advice: str | None = None
     """What to do if the selections lose much, where other settings would not help."""
+
+    def redrawn(self, inputs: Inputs, selected: Mask) -> Inputs:
+        """Hidden values taken from the row before, which is a random other."""
+        kept = np.expand_dims(selected, tuple(range(selected.ndim, inputs.ndim)))
+        return np.where(kept, inputs, np.roll(inputs, 1, 0))
+
+    def tallied(self, selected: Mask) -> tuple[list[str], Mask]:
+        """What the audit counts in the held-out selections, and which selections hold each."""
+        return [feature.name for feature in self.description.features], selected
 
     @abstractmethod
     def fit(self) -> Fitted:

@@ -32,3 +32,4 @@ class Request:
     weight: str | None = None
     test: Any = None
     wording: str | os.PathLike[str] | Mapping[str, Any] | None = None
+    text: str | None = None

@@ -118,6 +118,7 @@ def _check(request: Request, settings: Settings) -> None:
         or request.model
         or request.model_inputs
         or request.wording
+        or request.text
         or request.task == "regression"
     ):
         raise InvaseError(

@@ -46,11 +46,9 @@ class Corpus:
         """`width` is how many weights each word has."""
         numbers: dict[str, int] = {}
         self.texts: list[Spelt] = []
-        self.cut = 0
         for text in map(Text.of, values):
             spelt = [numbers.setdefault(word, len(numbers) + 1) for word in text.words]
             self.texts.append(np.array(spelt, np.int32))
-            self.cut += text.is_cut
         self.vocabulary = self._vocabulary(list(numbers), tokenizer, MAX_WEIGHTS // width)
         codes = self.vocabulary.codes(list(numbers))
         self.codes = torch.from_numpy(np.pad(codes, [(1, 0), (0, 0)]))

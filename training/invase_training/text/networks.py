@@ -138,7 +138,9 @@ class Predictor(nn.Module):
     def to_onnx(self, graph: Graph, sums: str, counts: str) -> str:
         op = graph.op
         share = op("Div", graph.column(counts, 0), op("Max", graph.column(counts, 1), 1.0))
-        shown, words = graph.ops("Split", 2, op("Log", op("Add", counts, EXTRA_WORDS)), [1, 1], axis=1)
+        shown, words = graph.ops(
+            "Split", 2, op("Log", op("Add", counts, EXTRA_WORDS)), [1, 1], axis=1
+        )
         hidden = op("Sub", 1.0, share)
         hiding = op("Concat", hidden, op("Mul", hidden, words), op("Sub", words, shown), axis=1)
         gain = op("Exp", op("Sub", op("MatMul", hiding, self.trust), op("Mul", words, 0.5)))

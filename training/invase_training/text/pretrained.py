@@ -1,4 +1,4 @@
-"""A pretrained encoder's tokenizer and its vector for each piece of a word. Its layers are unused."""
+"""A pretrained encoder's tokenizer, and its vector for each piece of a word. No layer is used."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -33,7 +33,7 @@ BLEND_NATS = 2.0
 # The predictor is fitted on about this many random masks.
 MASKS = 6000
 # The penalty is this share of what a whole text tells. The curve shows these multiples of it.
-WORD_SHARE, MULTIPLES, CURVE_TEXTS = 0.015, (0.125, 0.25, 0.5, 1, 2, 4, 8), 300
+WORD_SHARE, MULTIPLES, CURVE_TEXTS = 0.03, (0.125, 0.25, 0.5, 1, 2, 4, 8), 300
 # The evaluator takes this many times the baseline's steps, and learns its weights at this rate.
 EVALUATOR_STEPS, WEIGHT_RATE = 2, 0.03
 TEXTS_AT_ONCE = 256
@@ -218,7 +218,9 @@ class Stages:
 def _join(model: Model, weights: Tensor, blend: Blend) -> None:
     reader = model.reader
     reader.scale_layers(blend.layers)
-    reader.words.data, reader.pairs.data = (blend.weights * weights).tensor_split([len(reader.words)])
+    reader.words.data, reader.pairs.data = (blend.weights * weights).tensor_split(
+        [len(reader.words)]
+    )
     model.predictor.offset.data = blend.offset
 
 

@@ -1,6 +1,5 @@
 """A table model: its encoder and its networks."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -12,8 +11,6 @@ from invase_service.core.batch import Batch
 from invase_service.core.networks import Encoded, Floats, Indices, Inputs, Mask
 from invase_service.core.notices import Warnings
 from invase_service.core.session import Session
-from invase_service.errors import InvaseError, needs_extra
-from invase_service.files.source import counted
 from invase_service.files.streaming import Part, explain_table
 from invase_service.inputs.kind import FileJob, InputKind, Limits
 from invase_service.inputs.tables.encoding import EncodedTable, TableEncoder
@@ -78,15 +75,7 @@ class TableInput(InputKind):
         return self._effects(inputs, shown, reached, toward.astype(np.int64))
 
     def explain_files(self, job: FileJob, explain: Callable[[Batch], Answers]) -> Iterator[Part]:
-        with needs_extra("files"):
-            from invase_service.files.reading import open_table
-        if job.overlays:
-            raise InvaseError("--overlays is for image models, and this one takes tables.")
-        if job.check_count:
-            # Reading the file once more takes far less time than explaining it in vain.
-            deque(counted(open_table(job.data, self.keys, job.reading), job.check_count), maxlen=0)
-        source = open_table(job.data, self.keys, job.reading)
-        job.notes = source.notes
+        source = job.open_table(self.keys)
         return explain_table(source, self._manifest, explain, job.reading, job.predictions)
 
 

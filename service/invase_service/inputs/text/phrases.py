@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from invase_service.bundle.manifest import Target
-from invase_service.core.agreement import gaps
+from invase_service.core.agreement import LEAST_HELP, gaps_between
 from invase_service.core.networks import Floats, Indices, Mask
 from invase_service.core.predictions import decide, divergence
 from invase_service.inputs.text.terms import REACH, Predict, Terms, predicted
@@ -121,18 +121,22 @@ def prices(steps: list[Step]) -> list[float]:
     return found
 
 
-def extend(selection: Selection, target: Target, full: Floats) -> None:
-    """Adds the phrases that best close the gap, for each of their words, until there is none."""
-    gap = float(gaps(target, selection.prediction(), full)[0])
+def extend(selection: Selection, target: Target, full: Floats, aim: Floats) -> None:
+    """Adds the phrases that best close the gap to `aim`, for each of their words, until agreed."""
+    gap = gaps_between(target, selection.prediction(), aim)[0]
+    with_everything = gaps_between(target, full, aim)[0]
     while gap > 1 and selection.open.any():
-        # Fragments of phrases are a last resort. Showing everything is sure to agree.
+        # Fragments of phrases are a last resort.
         for allowed in (selection.standing_alone(), selection.open):
             if not len(phrases := allowed.nonzero()[0]):
                 continue
-            left = gaps(target, selection.predictions_with(phrases), full)
-            closed = (gap - np.maximum(left, 1) - _TIE_BREAK * left) / selection.lengths[phrases]
-            best = closed.argmax()
+            left = gaps_between(target, selection.predictions_with(phrases), aim)
+            closed = gap - np.maximum(left, 1) + _TIE_BREAK * (gap - left)
+            best = (closed / selection.lengths[phrases]).argmax()
             if left[best] < gap:
                 break
+        # If none helps much alone, several must where showing all would agree, or come far closer.
+        if left[best] > gap - LEAST_HELP and with_everything > max(1, gap - 1):
+            return
         selection.show(selection.starts[phrases[best]], selection.ends[phrases[best]])
         gap = left[best]

@@ -43,7 +43,7 @@ def predicted(predict: Predict, sums: Floats, shown: Indices | int, words: Indic
 
 
 def shapley_values(
-    predict: Predict, terms: Terms, shown: Indices, words: int, toward: int, orders: int = ORDERS
+    predict: Predict, terms: Terms, shown: Indices, words: int, toward: int, orders: int
 ) -> Floats:
     """For the words at the places `shown` in a line: what each adds when it comes, on average."""
     comers, turns = _orders(len(shown), orders)

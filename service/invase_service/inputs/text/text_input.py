@@ -37,6 +37,7 @@ FILE_ROWS = 1000
 class TextInput(InputKind, Phrasing):
     in_tables = True
     is_heavy = False
+    takes_predictions = True
     chunk_rows = 32
     cost = 2000
 
@@ -94,13 +95,15 @@ class TextInput(InputKind, Phrasing):
                 probabilities[row, step.start : step.end] = 1 - penalty / (worth + penalty)
         return probabilities, np.concatenate(fulls)
 
-    def extended(self, inputs: Inputs, selected: Mask, full: Floats, budget: int) -> Mask:
+    def extended(
+        self, inputs: Inputs, selected: Mask, full: Floats, aim: Floats, budget: int
+    ) -> Mask:
         grown = selected.copy()
         for row, words in enumerate(self.lengths(inputs).tolist()):
             selection = phrases.Selection(self._terms(inputs[row, :words]), self._predictor, budget)
             for word in selected[row].nonzero()[0].tolist():
                 selection.show(word, word + 1)
-            phrases.extend(selection, self._target, full[row : row + 1])
+            phrases.extend(selection, self._target, full[row, None], aim[row, None])
             grown[row, :words] = selection.shown
         return grown
 
@@ -115,9 +118,10 @@ class TextInput(InputKind, Phrasing):
         shown = np.bincount(rows[line[:, 0] > 0], minlength=len(inputs))
         return predicted(self._predictor, sums, shown, self.lengths(inputs))
 
-    def effects(
-        self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices, orders: int = ORDERS
-    ) -> Floats:
+    def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
+        return self.word_effects(inputs, mask, toward, ORDERS)
+
+    def word_effects(self, inputs: Inputs, mask: Mask, toward: Indices, orders: int) -> Floats:
         """A word is compared with its being hidden."""
         effects, lengths = np.zeros(mask.shape), self.lengths(inputs)
         for row in mask.any(1).nonzero()[0]:

@@ -273,7 +273,9 @@ class FeatureInfo(Described):
 
     name: str
     """The key of this feature in instances and explanations."""
-    kind: Literal["number", "date", "time", "duration", "category", "boolean", "text", "patch"]
+    kind: Literal[
+        "number", "date", "time", "duration", "category", "boolean", "text", "patch", "words"
+    ]
     """What values it takes."""
     categories: list[str] | None = None
     """The categories seen in training, commonest first. For a text, only the common ones."""

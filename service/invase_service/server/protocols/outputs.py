@@ -14,7 +14,9 @@ REASON_OUTPUTS = {"effects", "base", "rest", "withheld", "texts", "toward"}
 
 def output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
     """Each output's datatype, and its shape for one row."""
-    features, classes = len(manifest.features), len(manifest.target.classes)
+    # For texts it is the number of words in the request's longest.
+    features = -1 if manifest.in_words else len(manifest.features)
+    classes = len(manifest.target.classes)
     # A target's own units may not fit in 32 bits.
     prediction = ("FP32", [classes]) if classes else ("FP64", [2])
     types = {
@@ -25,6 +27,8 @@ def output_types(manifest: Manifest) -> dict[str, tuple[str, list[int]]]:
         "divergence": ("FP32", []),
         "contributions": ("FP64", [features]),
     }
+    if manifest.in_words:
+        types["spans"] = ("INT64", [features, 2])
     if manifest.abilities.reasons:
         types |= {"effects": ("FP64", [features]), "base": ("FP64", []), "rest": ("FP64", [])}
         types["texts"] = ("BYTES", [features])
@@ -47,6 +51,10 @@ def output_tensors(answers: Answers) -> dict[str, tuple[str, NDArray[Any]]]:
     }
     if answers.contributions is not None:
         arrays["contributions"] = answers.contributions
+    if span_of := answers.details.get("spans"):
+        arrays["spans"] = np.full((*answers.selected.shape, 2), -1)
+        for row, word in np.argwhere(answers.selected).tolist():
+            arrays["spans"][row, word] = span_of(row, word)
     arrays |= _reasons(answers)
     arrays |= {f"{name}_interval": bounds for name, bounds in answers.intervals.items()}
     return {

@@ -94,8 +94,9 @@ def _reasons(manifest: Manifest, metrics: Metrics, terms: Terms) -> str:
     found = {finding.code: finding.seriousness for finding in metrics.findings}
     fidelity = metrics.fidelity
     kept = fidelity.kept(fidelity.served)
+    among = round(metrics.words_per_row or len(manifest.features))
     text = (
-        f"An explanation holds {metrics.features_per_row:.1f} of the {len(manifest.features):,} "
+        f"An explanation holds {metrics.features_per_row:.1f} of the {among:,} "
         f"{terms.features} on average, and these keep {kept:.1%} of what the model knows. "
     )
     if "leak" in found:

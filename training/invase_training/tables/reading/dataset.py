@@ -105,8 +105,8 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     readings, left_out = _read_columns(table, own, roles)
     plan = make_plan(table, labels, readings, roles.split)
     fitted, audited = plan.fitted, plan.audited
-    target = _with_scale(labels.target, labels.values[fitted, 0])
-    targets = _distributions(target, labels.values)
+    target = with_scale(labels.target, labels.values[fitted, 0])
+    targets = distributions(target, labels.values)
 
     # An example made of all classes' medians would lie between them, and be like no real row.
     groups = labels.values[: len(own)].argmax(1)
@@ -143,7 +143,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
         None if weights is None else torch.from_numpy(weights).float(),
     )
     held_out = encoded[audited], targets[audited], rows[audited]
-    truth = None if labels.truth is None else _distributions(target, labels.truth[rows[audited]])
+    truth = None if labels.truth is None else distributions(target, labels.truth[rows[audited]])
     suspects = [name for name in left_out if target.imitates_model and name not in roles.withheld]
     grouped = {name: groups_of(table, name, rows[audited]) for name in suspects}
     unused = {name: found for name, found in grouped.items() if found is not None}
@@ -166,7 +166,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
 
 def _asked(ask: Ask, target: Target, names: list[str], rows: Indices, sources: Tensor) -> Tensor:
     """`Problem.ask`, for a problem whose rows are `rows` of the table."""
-    return _distributions(target, ask(dict(zip(names, rows[sources.numpy().T], strict=True))))
+    return distributions(target, ask(dict(zip(names, rows[sources.numpy().T], strict=True))))
 
 
 def _read_columns(
@@ -251,7 +251,7 @@ def _column(feature: Feature, codes: Tensor) -> Column:
     return Column(counts[0], centres, tuple(parts))
 
 
-def _with_scale(target: Target, numbers: Floats) -> Target:
+def with_scale(target: Target, numbers: Floats) -> Target:
     if target.task == "classification":
         return target
     # Dividing first keeps the squares finite.
@@ -262,7 +262,7 @@ def _with_scale(target: Target, numbers: Floats) -> Target:
     return target.model_copy(update={"centre": centre, "scale": scale or size} | shape)
 
 
-def _distributions(target: Target, values: Floats) -> Tensor:
+def distributions(target: Target, values: Floats) -> Tensor:
     if target.task == "classification":
         return torch.from_numpy(values).float()
     standardised = torch.from_numpy((values[:, 0] - target.centre) / target.scale)

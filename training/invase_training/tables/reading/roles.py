@@ -28,6 +28,10 @@ RARE_CLASS_ROWS = 3
 
 
 def build_dataset(request: Request, settings: Settings) -> Dataset:
+    return prepare(*read_labelled(request, settings), settings)
+
+
+def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Labels, Roles]:
     wording = load_wording(request.wording)
     request = with_names(request)
     data = request.data
@@ -43,7 +47,7 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
     option = "--predictions" if explains else "--target"
     true_labels = _listed(request.target) if explains else []
     outputs = outputs if explains else _listed(request.target)
-    table = load_table(data, outputs + true_labels, request.reading)
+    table = load_table(data, outputs + true_labels + _listed(request.text), request.reading)
 
     outputs = list(dict.fromkeys(table.column(name, option) for name in outputs))
     dropped = [table.column(name, "--drop") for name in _listed(request.drop)]
@@ -97,7 +101,7 @@ def build_dataset(request: Request, settings: Settings) -> Dataset:
         + " (--task overrules it)" * (request.task == "auto")
     )
     _list_classes(labels)
-    return prepare(table, labels, roles, settings)
+    return table, labels, roles
 
 
 def _asked_split(request: Request, table: RawTable, answers: list[str]) -> Split:

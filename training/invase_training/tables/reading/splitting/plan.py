@@ -52,7 +52,7 @@ def without_weightless(table: RawTable, labels: Labels, asked: Split) -> Labels:
 
 
 def make_plan(
-    table: RawTable, labels: Labels, features: Mapping[str, Reading], asked: Split
+    table: RawTable, labels: Labels, features: Mapping[str, Reading | None], asked: Split
 ) -> Plan:
     rows = np.flatnonzero(labels.present)
     times = None if asked.time is None else read_times(table, asked.time, rows)
@@ -81,7 +81,9 @@ def make_plan(
     return Plan(fitted, audited[:MAX_AUDIT_ROWS], ties, weights, asked.model_copy(update=counts))
 
 
-def _as_read(table: RawTable, features: Mapping[str, Reading], rows: Indices, name: str) -> Values:
+def _as_read(
+    table: RawTable, features: Mapping[str, Reading | None], rows: Indices, name: str
+) -> Values:
     """Numbers and dates are compared as numbers, so that their spelling has no say."""
     reading = features.get(name)
     if reading is None or reading.numbers is None:
