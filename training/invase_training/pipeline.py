@@ -58,7 +58,7 @@ def run_pipeline(
         counts = count_reasons(engine, kind.held_out)
         manifest = manifest.model_copy(update={"reason_counts": counts})
     points = [] if networks.is_heavy else trade_off(engine, kind.held_out)
-    report = render_report(manifest, metrics, kind.terms, reasons, points)
+    report = render_report(manifest, metrics, kind.terms, reasons, points, kind.phrases(engine))
     return publish(out, manifest, files | {REPORT: report})
 
 

@@ -4,7 +4,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from invase_service.bundle.manifest import Label, label_text
-from invase_service.core.steps import Step, measure, number_format, steps
+from invase_service.core.steps import Step, measure, number_format, parts_of, steps
 
 if TYPE_CHECKING:
     from invase_service.core.results import Explanation, Reasons
@@ -16,7 +16,7 @@ _CELL = "padding:3px 8px;border:0;vertical-align:middle"
 def explanation_html(explanation: "Explanation", headline: str) -> str:
     parts = [f'<div style="font-size:1.15em;margin-bottom:6px">{headline}</div>']
     if explanation.reasons:
-        parts.append(_waterfall(explanation.reasons, explanation.boxes is not None))
+        parts.append(_waterfall(explanation.reasons, parts_of(explanation)))
     else:
         selected = escape(", ".join(explanation.selected_features)) or "none"
         parts.append(f"<div>Selected features: {selected}</div>")
@@ -47,8 +47,8 @@ def value_headline(value: float, std: float, interval: list[float] | None) -> st
     return f"<b>{value:{form}}</b>, give or take {std:{form}}"
 
 
-def _waterfall(reasons: "Reasons", of_patches: bool) -> str:
-    way = steps(reasons, MOST_REASONS, of_patches)
+def _waterfall(reasons: "Reasons", parts: str) -> str:
+    way = steps(reasons, MOST_REASONS, parts)
     levels = [step.end for step in way]
     rows = "".join(_row(step, min(levels), max(levels) - min(levels) or 1) for step in way)
     return (

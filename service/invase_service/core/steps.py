@@ -7,7 +7,7 @@ from invase_service.bundle.manifest import Label, label_text
 from invase_service.errors import printable
 
 if TYPE_CHECKING:
-    from invase_service.core.results import Reasons
+    from invase_service.core.results import Explanation, Reasons
 
 # Orange and blue stay apart for readers who confuse red and green.
 RAISES, LOWERS, GREY = "#d9661a", "#2b72c4", "#8a929b"
@@ -30,19 +30,25 @@ def measure(toward: Label | None) -> str:
     return f"probability of “{printable(label_text(toward), 40)}”"
 
 
-def steps(reasons: "Reasons", most: int, of_patches: bool) -> list[Step]:
+def parts_of(explanation: "Explanation") -> str:
+    if explanation.boxes is not None:
+        return "patches"
+    return "features" if explanation.spans is None else "words"
+
+
+def steps(reasons: "Reasons", most: int, parts: str) -> list[Step]:
     moves = [(r.text, r.effect, RAISES if r.effect > 0 else LOWERS) for r in reasons.items]
     if len(moves) > most + 1:
         smaller = moves[most:]
         moves[most:] = [(f"{len(smaller)} smaller reasons", sum(m[1] for m in smaller), GREY)]
     if reasons.withheld:
         moves.append(("Features that are not shown", reasons.withheld, GREY))
-    moves.append(("All other patches" if of_patches else "All other features", reasons.rest, GREY))
+    moves.append((f"All other {parts}", reasons.rest, GREY))
     largest = max(abs(effect) for _, effect, _ in moves) or abs(reasons.base)
     form = number_format(largest) if reasons.toward is None else ".3f"
 
     level = reasons.base
-    start = "With everything hidden" if of_patches else "Average prediction"
+    start = "Average prediction" if parts == "features" else "With everything hidden"
     way = [Step(start, level, level, f"{level:z{form}}")]
     for text, effect, colour in moves:
         way.append(Step(text, level, level + effect, f"{effect:+z{form}}", colour))

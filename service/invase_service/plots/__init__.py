@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from invase_service.core.results import Explanation
-from invase_service.core.steps import measure, steps
+from invase_service.core.steps import parts_of, measure, steps
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.inputs.images.overlays import drawn_on
 from invase_service.plots.cases import Cases, reasons_of
@@ -27,7 +27,7 @@ def waterfall(explanation: Explanation, *, most: int = 15, ax: "Axes | None" = N
     with needs_extra("plots"):
         from invase_service.plots import drawing
     reasons = reasons_of(explanation)
-    way = steps(reasons, _checked(most), explanation.boxes is not None)
+    way = steps(reasons, _checked(most), parts_of(explanation))
     ax = ax or drawing.new_axes(len(way))
     drawing.waterfall(ax, way, measure(reasons.toward))
     return ax

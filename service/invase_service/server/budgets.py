@@ -82,7 +82,9 @@ def extras_size(answers: Answers) -> int:
     """The parts of a reply whose size is not known until the networks have run."""
     each = SENTENCE_BYTES * (answers.reasons is not None)
     each += 3 * NUMBER_BYTES * (answers.contributions is not None)
-    return warnings_size(answers.warnings) + (each and each * int(answers.selected.sum()))
+    size = warnings_size(answers.warnings) + (each and each * int(answers.selected.sum()))
+    # Each word of a text has a selection probability.
+    return size if answers.lengths is None else size + NUMBER_BYTES * int(answers.lengths.sum())
 
 
 def warnings_size(warnings: Warnings) -> int:

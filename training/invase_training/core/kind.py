@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -18,6 +18,7 @@ from invase_service.bundle.manifest import (
     Split,
     Target,
 )
+from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_training.core.outcomes import Outcome
 from invase_training.core.ties import Ties
@@ -110,6 +111,15 @@ class Terms:
     """The number of features along a side, if they lie on a square."""
 
 
+class Highlighted(NamedTuple):
+    """A phrase that is often a reason."""
+
+    words: list[str]
+    effects: list[float]
+    """Each word's mean."""
+    rows: int
+
+
 class TrainingKind(ABC):
     """Making one reads and splits the data, and refuses what cannot be trained on."""
 
@@ -138,6 +148,10 @@ class TrainingKind(ABC):
     def tallied(self, selected: Mask) -> tuple[list[str], Mask]:
         """What the audit counts in the held-out selections, and which selections hold each."""
         return [feature.name for feature in self.description.features], selected
+
+    def phrases(self, engine: Engine) -> dict[str, list[Highlighted]]:
+        """For the report, under what their effects are in."""
+        return {}
 
     @abstractmethod
     def fit(self) -> Fitted:

@@ -9,6 +9,7 @@ from torch import Tensor
 from invase_service.bundle.manifest import MAX_WORDS, Feature, Input
 from invase_service.core.batch import listed
 from invase_service.core.cells import Unreadable
+from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.errors import InvaseError, quote
 from invase_service.inputs.text.terms import REACH, lined_up
@@ -20,6 +21,7 @@ from invase_training.core.kind import (
     Evaluator,
     Fitted,
     HeldOut,
+    Highlighted,
     Network,
     Terms,
     TheirModel,
@@ -34,6 +36,7 @@ from invase_training.tables.reading.dataset import distributions, with_scale
 from invase_training.tables.reading.raw import RawTable, take
 from invase_training.tables.reading.roles import read_labelled
 from invase_training.tables.reading.splitting.plan import make_plan, without_weightless
+from invase_training.text.common_phrases import common_phrases
 from invase_training.text.corpus import Corpus, random_shares
 from invase_training.text.networks import term_width
 from invase_training.text.pretrained import ENCODER, load_pretrained
@@ -162,6 +165,9 @@ class TextTraining(TrainingKind):
         words, hidden = inputs[present], present & ~selected
         again[hidden] = words[torch.randperm(len(words)).numpy()[: hidden.sum()]]
         return again
+
+    def phrases(self, engine: Engine) -> dict[str, list[Highlighted]]:
+        return common_phrases(engine, self.held_out.inputs, self._vocabulary.words)
 
     def tallied(self, selected: Mask) -> tuple[list[str], Mask]:
         """The most selected of the words that several training texts hold."""

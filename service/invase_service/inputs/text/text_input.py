@@ -71,6 +71,7 @@ class TextInput(InputKind, Phrasing):
             inputs,
             {"spans": lambda row, word: list(texts[row].spans[word])},
             partial(_describe, texts, np.zeros(inputs.shape[:2], dtype=bool)),
+            values=texts,
             describe_among=lambda selected: partial(_describe, texts, selected),
         )
 

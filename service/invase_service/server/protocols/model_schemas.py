@@ -232,10 +232,12 @@ class Metrics(Described):
     """The share of rows whose selection stays the same when their hidden values are redrawn."""
     features_per_row: float
     """The mean size of a selection."""
+    words_per_row: float | None = None
+    """For text, the mean number of words."""
     selection_sizes: list[float]
     """The share of rows with 0, 1, 2, ... selected features."""
     selection_rates: dict[str, float]
-    """How often each feature is selected."""
+    """How often each feature is selected. For text, the most selected words stand here."""
     selection_rates_by_class: dict[str, dict[str, float]]
     """The same within each of the commonest classes, for features that are ever selected."""
     common_sets: list[FeatureSet]
@@ -300,7 +302,7 @@ class ModelEntry(Described):
     version: str
     """The version described: the default, unless another was asked for."""
     input: str
-    """`table` or `image`."""
+    """`table`, `image` or `text`."""
     target: Target
     """What it predicts."""
 

@@ -145,12 +145,19 @@ def _ids(parts: list[Part]) -> dict[str, list[str]]:
     return {name: texts for name, texts in others.items() if name in best}
 
 
+def _values(answers: Answers) -> list[list[Any]]:
+    """As they were read, so that a row means the same as a case, whatever its spelling."""
+    if answers.manifest.in_words:
+        return [[text.content] for text in answers.values]
+    assert answers.describe
+    rows, features = np.indices(answers.selected.shape).reshape(2, -1)
+    values = np.asarray(answers.describe(rows, features)[0]).reshape(answers.selected.shape)
+    return listed(values)
+
+
 def _rows(answers: Answers, sheet: Sheet) -> Iterator[dict[str, Any]]:
     target, shape = answers.manifest.target, answers.selected.shape
-    # The values as they were read, so that a row means the same as a case, whatever its spelling.
-    assert answers.describe
-    rows, features = np.indices(shape).reshape(2, -1)
-    values = np.reshape(np.asarray(answers.describe(rows, features)[0]), shape).tolist()
+    values = _values(answers)
     decided = listed(labels(target, answers.full)) if target.classes else [None] * shape[0]
     shown = np.array([feature.shown for feature in answers.manifest.features])
     cells = sheet.columns(answers) if sheet.reasons else {}

@@ -94,7 +94,7 @@ class ModelRequest(Strict):
     """The version to use. The default is the promoted one, or else the highest."""
     instances: list[Instance] = Field(min_length=1)
     """Objects with every feature under its name, and null for a missing value.
-    For an image model, `{"image": "<base64>"}`."""
+    For an image model, `{"image": "<base64>"}`. For a text model, its one column and the text."""
 
 
 class Scored(Strict):

@@ -37,7 +37,8 @@ function caseScene({ model, kind, place }) {
   const input = kind.read(model, place);
   const { name, version, has_reasons } = model;
   const options = has_reasons ? { reasons: true, toward: classNamed(model, place.toward) } : {};
-  const keep = place.keep && model.features.map((feature) => feature.name).filter((each) => place.keep.includes(each));
+  const inOrder = (names) => model.features.map((feature) => feature.name).filter((each) => names.includes(each));
+  const keep = place.keep && (kind.keepable ?? inOrder)(place.keep);
   if (!input?.instance) return { input, options };
   const post = (route, fields) => {
     const about = { subject: [name, version, input.subject], question: [input.question, fields], pause: TYPING_PAUSE };

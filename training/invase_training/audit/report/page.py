@@ -1,6 +1,6 @@
 """The report, made from the manifest and from means, so that it holds no row or picture."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from invase_service.auditing.report.charts import calibration
 from invase_service.auditing.report.pages import render
@@ -20,7 +20,7 @@ from invase_service.plots.summaries import FEWEST_CASES
 from invase_training.audit.reason_summary import ReasonSummary
 from invase_training.audit.report import charts, opening
 from invase_training.audit.trade_off import Point
-from invase_training.core.kind import Terms
+from invase_training.core.kind import Highlighted, Terms
 
 
 def render_report(
@@ -29,6 +29,7 @@ def render_report(
     terms: Terms,
     reasons: ReasonSummary | None,
     points: Sequence[Point] = (),
+    phrases: Mapping[str, list[Highlighted]] | None = None,
 ) -> bytes:
     """Without `points` from the held-out instances, the curve is the one that training drew."""
     tried = [Point(point.features_per_row, point.divergence) for point in manifest.curve]
@@ -57,6 +58,7 @@ def render_report(
         rates=[(name, rate) for name, rate in rates if rate],
         label_text=label_text,
         reasons=reasons,
+        phrases=phrases or {},
         measure=measured,
         fewest=FEWEST_CASES,
         trends=[(of.name, charts.trend(of, measured)) for of in trends],

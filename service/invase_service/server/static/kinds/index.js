@@ -3,6 +3,8 @@
 //   noun, nouns        What one of its features is called, and several.
 //   inFiles            Whether a table file can hold its cases.
 //   placeOf(model, values)   If so, the part of a place that holds one of the file's rows.
+//   keepable(names)    Where its features are not the model's own: those of these names that fit.
+//                      Its cases then share no features, so a file has no map.
 //   baseline           What its reasons start from.
 //   predicts(model)    What to call the thing that is predicted.
 //   tooLarge(limit)    What to say when the service refuses a case for its size.
@@ -17,5 +19,6 @@
 
 import * as image from "./picture.js";
 import * as table from "./table.js";
+import * as text from "./text.js";
 
-export const KINDS = { table, image };
+export const KINDS = { table, image, text };

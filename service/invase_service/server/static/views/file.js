@@ -30,15 +30,16 @@ export function FileView(scene) {
 }
 
 function Explained(scene) {
-  const { model, place, reading, table } = scene;
+  const { model, kind, place, reading, table } = scene;
   const groups = groupsOf(table.rows);
   const group = groups.find(({ id }) => id === place.group);
   return html`
-    <section class="card" aria-labelledby="map-title">
-      <h2 id="map-title">Which features decide</h2>
-      <p class="quiet">Rows with the same selection form a group, so those that follow different rules stand apart. Press a group to list only its rows.</p>
-      <${SelectionMap} model=${model} groups=${groups} chosen=${group} total=${table.rows.length} />
-    </section>
+    ${!kind.keepable && html`
+      <section class="card" aria-labelledby="map-title">
+        <h2 id="map-title">Which features decide</h2>
+        <p class="quiet">Rows with the same selection form a group, so those that follow different rules stand apart. Press a group to list only its rows.</p>
+        <${SelectionMap} model=${model} groups=${groups} chosen=${group} total=${table.rows.length} />
+      </section>`}
     <section class="card ${reading.waiting ? "stale" : ""}" aria-labelledby="rows-title" aria-busy=${reading.waiting}>
       <div class="heading">
         <h2 id="rows-title">Row by row</h2>
