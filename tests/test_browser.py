@@ -494,3 +494,30 @@ def test_with_no_proxy_the_key_lasts_for_the_tab_and_opens_everything(page, bird
         assert downloaded(page, "Download").path().read_bytes() == report.content
         press(page, "API docs")
         expect(page.get_by_role("button", name="Authorize")).to_be_visible()
+
+
+def test_a_text_is_highlighted_by_its_effects_and_stays_text(page, text_folder, tmp_path):
+    typed = "👨\u200d👩\u200d👧 <img src=x onerror=alert(1)>\nthe soup was not good"
+    with serving(text_folder / "models") as server:
+        page.goto(server.url)
+        answered(page)
+        page.locator("textarea").fill(typed)
+        words = page.locator(".passage button")
+        expect(words.filter(has_text=re.compile("^(not|good)$"))).to_have_count(2)
+        answered(page, "sad")
+        assert page.locator(".passage").text_content() == typed
+        negation = page.get_by_role("button", name=re.compile("^not, "))
+        expect(negation).to_have_class("raises")
+        negation.click()
+        see(page, "Your selection is not enough")
+
+        pd.DataFrame({"id": ["a", "b"], "review": ["a lovely day", ""]}).to_csv(
+            tmp_path / "texts.csv", index=False
+        )
+        press(page, "A whole file")
+        choose(page, tmp_path / "texts.csv")
+        see(rows(page).last, "The text has no words")
+        see(rows(page).first, "“lovely”")
+        rows(page).first.click()
+        expect(page.locator("textarea")).to_have_value("a lovely day")
+        answered(page, "happy")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from invase_service.core.results import Explanation
-from invase_service.core.steps import parts_of, measure, steps
+from invase_service.core.steps import measure, parts_of, steps
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.inputs.images.overlays import drawn_on
 from invase_service.plots.cases import Cases, reasons_of

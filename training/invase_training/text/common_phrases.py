@@ -18,7 +18,9 @@ MOST_TEXTS, MOST_CLASSES = 2000, 6
 MOST_WORDS, MOST_PHRASES = 16, 10
 
 
-def common_phrases(engine: Engine, inputs: Inputs, words: list[str]) -> dict[str, list[Highlighted]]:
+def common_phrases(
+    engine: Engine, inputs: Inputs, words: list[str]
+) -> dict[str, list[Highlighted]]:
     """Under what their effects are in. `words` is the vocabulary."""
     inputs, classes = inputs[:MOST_TEXTS], engine.manifest.target.classes
     answers = engine.answer(inputs, Options(reasons=True, until_agreed=False))
@@ -34,7 +36,9 @@ def common_phrases(engine: Engine, inputs: Inputs, words: list[str]) -> dict[str
     listed = {}
     for toward in sorted(sorted(found, key=lambda toward: -len(found[toward]))[:MOST_CLASSES]):
         commonest = [
-            Highlighted([words[c - FIRST_KNOWN] for c in codes], np.mean(seen, 0).tolist(), len(seen))
+            Highlighted(
+                [words[c - FIRST_KNOWN] for c in codes], np.mean(seen, 0).tolist(), len(seen)
+            )
             for codes, seen in sorted(found[toward].items(), key=lambda item: -len(item[1]))
             if len(seen) >= FEWEST_TEXTS
         ]
