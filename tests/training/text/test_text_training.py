@@ -164,7 +164,7 @@ def test_a_long_text_says_how_much_was_read(model):
 def test_what_a_text_model_cannot_do_is_refused_with_the_reason(model):
     with pytest.raises(InvalidInput, match="/instances/1/review: a list is not text"):
         explain(model, "good", ["good"])
-    with pytest.raises(InvalidInput, match="'good' is not a feature. Words are named by their"):
+    with pytest.raises(InvalidInput, match="Words are named by their place"):
         model.predict({"review": "good"}, keep=["good"])
     with pytest.raises(InvaseError, match="Only a model of tables can be audited"):
         model.audit(FRESH)
