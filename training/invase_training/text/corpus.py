@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from invase_service.core.networks import Indices, Mask
-from invase_service.inputs.text.terms import REACH
+from invase_service.inputs.text.negations import DEGREES, NEGATIONS
+from invase_service.inputs.text.terms import REACH, SLOTS
 from invase_service.inputs.text.vocabulary import FIRST_KNOWN, Vocabulary, folded, pair_keys
 from invase_service.inputs.text.words import Text
 
@@ -34,11 +35,14 @@ class Line:
     pairs: Tensor
     rows: Tensor
     """The text that each place belongs to."""
+    used: Tensor
+    """For each place, which of its terms and guesses count. A guess does beside a hidden word."""
     counts: Tensor
     """For each text, how many words are shown, and how many it has."""
 
     def sums(self, terms: Tensor) -> Tensor:
-        return torch.zeros(len(self.counts), terms.shape[2]).index_add(0, self.rows, terms.sum(1))
+        each = (terms * self.used[..., None]).sum(1)
+        return torch.zeros(len(self.counts), each.shape[1]).index_add(0, self.rows, each)
 
 
 class Corpus:
@@ -58,11 +62,12 @@ class Corpus:
         gap, lengths = np.zeros(REACH, np.int32), np.array([len(text) for text in texts])
         spellings = np.concatenate([part for text in texts for part in (text, gap)])
         rows = np.arange(len(texts)).repeat(lengths + REACH)
-        if shares is not None:
-            spellings *= _random_runs(shares[rows])
+        used = np.ones((len(rows), SLOTS), np.float32)
+        hidden = (spellings > 0) & (False if shares is None else ~_random_runs(shares[rows]))
+        spellings[hidden], used[:, -2], used[:, -1] = 0, np.roll(hidden, 1), np.roll(hidden, -1)
         pairs = self.vocabulary.pair_codes(self.codes.numpy()[spellings, 0])
         counts = np.stack([np.bincount(rows, spellings > 0), lengths], 1).astype(np.float32)
-        return Line(*map(torch.from_numpy, (spellings.astype(np.int64), pairs, rows, counts)))
+        return Line(*map(torch.from_numpy, (spellings.astype(np.int64), pairs, rows, used, counts)))
 
     def of(self, rows: Indices) -> list[Spelt]:
         return [self.texts[row] for row in rows]
@@ -78,7 +83,7 @@ class Corpus:
             if not len(following):
                 break
             chain.append(following[0])
-        return " ".join(words[code - FIRST_KNOWN] for code in chain) if words else "example"
+        return " ".join(words[code - FIRST_KNOWN] for code in chain)
 
     def _vocabulary(self, spellings: list[str], tokenizer: bytes, most: int) -> Vocabulary:
         keys = ["", *map(folded, spellings)]
@@ -86,6 +91,7 @@ class Corpus:
             key for text in self.texts for key in dict.fromkeys(keys[s] for s in text.tolist())
         )
         known = [word for word, count in words.most_common(most) if count >= MIN_TEXTS]
+        known = list(dict.fromkeys([*known, *NEGATIONS, *DEGREES]))
         places = {word: place for place, word in enumerate(known, FIRST_KNOWN)}
         codes = np.array([places.get(key, 0) for key in keys])
         met = np.concatenate([np.unique(pair_keys(codes[text])) for text in self.texts])

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from invase_service.inputs.text.terms import REACH
-from invase_service.inputs.text.vocabulary import FIRST_KNOWN, PIECES, Vocabulary
+from invase_service.core.networks import Floats
+from invase_service.inputs.text.terms import REACH, SLOTS
+from invase_service.inputs.text.vocabulary import FIRST_KNOWN, PIECES, Codes, Vocabulary
 from invase_training.core.graph import Graph
 from invase_training.core.outcomes import Gaussian, Outcome
 from invase_training.text.corpus import Line
@@ -32,7 +33,7 @@ class Reader(nn.Module):
 
     def __init__(self, vectors: Tensor, vocabulary: Vocabulary, width: int) -> None:
         super().__init__()
-        self.vectors, self.width = vectors, width
+        self.vectors, self.vocabulary, self.width = vectors, vocabulary, width
         self.hidden = nn.Linear(vectors.shape[1], HIDDEN)
         self.own, self.roles = nn.Linear(HIDDEN, width), nn.Linear(HIDDEN, 2 * RANK)
         nn.init.zeros_(self.own.weight)
@@ -40,11 +41,23 @@ class Reader(nn.Module):
         self.bonds = nn.Parameter(torch.zeros(REACH, RANK, width))
         self.words = nn.Parameter(torch.zeros(FIRST_KNOWN + len(vocabulary.words), width))
         self.pairs = nn.Parameter(torch.zeros(1 + len(vocabulary.pairs), width))
+        self.guesses = nn.Parameter(torch.zeros(len(self.words), 2 * width))
 
     def layers(self) -> list[nn.Parameter]:
-        """All parameters but the weights of known words and pairs."""
+        """All parameters but the `tables`."""
         linear = self.hidden, self.own, self.roles
         return [*(parameter for layer in linear for parameter in layer.parameters()), self.bonds]
+
+    def tables(self) -> list[nn.Parameter]:
+        """Those that have a row for each known word or pair."""
+        return [self.words, self.pairs, self.guesses]
+
+    @torch.no_grad()
+    def read(self, line: Codes) -> Floats:
+        """As the served network does."""
+        pairs = self.vocabulary.pair_codes(line[:, 0])
+        found: Floats = self(torch.tensor(line)[None], torch.tensor(pairs)[None]).numpy()
+        return found.reshape(len(line), SLOTS, self.width)
 
     @torch.no_grad()
     def scale_layers(self, factor: float) -> None:
@@ -52,7 +65,7 @@ class Reader(nn.Module):
             parameter *= factor
 
     def forward(self, codes: Tensor, pairs: Tensor) -> Tensor:
-        """[lines, words, (1 + REACH) * width]"""
+        """[lines, words, SLOTS * width]"""
         parts = self._each_word(codes.flatten(0, 1)).unflatten(0, pairs.shape)
         return self._together(parts, pairs).flatten(2)
 
@@ -69,17 +82,21 @@ class Reader(nn.Module):
         vector = vector * functional.dropout(torch.ones(vector.shape[1]), DROPOUT, self.training)
         hidden = functional.dropout(self.hidden(vector).relu(), DROPOUT, self.training)
         own = self.own(hidden) + self.words.index_select(0, words)
-        return torch.cat([own, self.roles(hidden)], 1) * (words > 0)[:, None]
+        return (
+            torch.cat([own, self.roles(hidden), self.guesses.index_select(0, words)], 1)
+            * (words > 0)[:, None]
+        )
 
     def _together(self, parts: Tensor, pairs: Tensor) -> Tensor:
-        own, as_first, as_second = parts.split([self.width, RANK, RANK], -1)
+        width = self.width
+        own, as_first, as_second, *guesses = parts.split([width, RANK, RANK, width, width], -1)
         before = functional.pad(as_first, (0, 0, REACH, 0))
         shared = [
             (before[..., REACH - gap : -gap, :] * as_second) @ self.bonds[gap - 1]
             for gap in range(1, REACH + 1)
         ]
         shared[0] = shared[0] + functional.embedding(pairs, self.pairs, padding_idx=0)
-        return torch.stack([own, *shared], -2)
+        return torch.stack([own, *shared, *guesses], -2)
 
     def to_onnx(self, graph: Graph, codes: str, pairs: str) -> str:
         op = graph.op
@@ -96,7 +113,8 @@ class Reader(nn.Module):
         projected = op("Gather", self.vectors @ self.hidden.weight.T, pieces)
         vector = op("Div", op("ReduceSum", projected, [2], keepdims=0), op("Sqrt", count))
         hidden, present = op("Relu", op("Add", vector, self.hidden.bias)), is_set(words)
-        weight = op("Gather", self.words, op("Squeeze", words, [2]))
+        known = op("Squeeze", words, [2])
+        weight, guesses = op("Gather", self.words, known), op("Gather", self.guesses, known)
         own = op("Mul", op("Add", linear(hidden, self.own), weight), present)
         roles = op("Mul", linear(hidden, self.roles), present)
         as_first, as_second = graph.ops("Split", 2, roles, [RANK, RANK], axis=2)
@@ -105,7 +123,7 @@ class Reader(nn.Module):
             product = op("Mul", op("Slice", before, [REACH - gap], [-gap], [1]), as_second)
             shared.append(op("MatMul", product, self.bonds[gap - 1]))
         shared[0] = op("Add", shared[0], op("Gather", self.pairs, pairs))
-        return op("Concat", own, *shared, axis=2)
+        return op("Concat", own, *shared, op("Mul", guesses, present), axis=2)
 
 
 class Predictor(nn.Module):

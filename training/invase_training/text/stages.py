@@ -9,7 +9,8 @@ from torch import Tensor
 from invase_service.bundle.manifest import MAX_WORDS, CurvePoint, Target
 from invase_service.core.networks import Floats, Indices
 from invase_service.inputs.text import phrases
-from invase_service.inputs.text.terms import REACH
+from invase_service.inputs.text.negations import Negations
+from invase_service.inputs.text.terms import read_whole
 from invase_training.core import penalty as penalties
 from invase_training.core.descent import Descent
 from invase_training.core.outcomes import Outcome
@@ -30,6 +31,8 @@ DROPPED_WORDS = 0.2
 RIDGES = (0.5, 0.1, 0.02)
 # The layers and the weights each count for a half, unless the held-out texts outweigh this.
 BLEND_NATS = 2.0
+# A word's guesses are drawn toward nothing, as if by this many more uses of it.
+GUESS_DOUBT = 10.0
 # The predictor is fitted on about this many random masks.
 MASKS = 6000
 # The penalty is this share of what a whole text tells. The curve shows these multiples of it.
@@ -97,11 +100,13 @@ class Stages:
         blend = min(blends, key=lambda blend: blend.loss)
         _join(first, tried[blend.ridge], blend)
         say("Teaching the predictor")
+        self._count_guesses(first, rows)
         self._fit_trust(first, held)
         penalty, curve = self._choose_penalty(first, target, held[:CURVE_TEXTS])
 
         model = self._fit_layers(everything, "Learning from all of the texts")
         _join(model, self._fit_weights(model, everything, blend.ridge), blend)
+        self._count_guesses(model, everything)
         model.predictor.trust = first.predictor.trust
         return model, penalty, curve
 
@@ -111,7 +116,7 @@ class Stages:
         reader = model.reader
         groups = [
             {"params": reader.layers()},
-            {"params": [reader.words, reader.pairs], "lr": WEIGHT_RATE},
+            {"params": reader.tables(), "lr": WEIGHT_RATE},
             {"params": [*model.predictor.parameters()], "weight_decay": 0.0},
         ]
         descent = Descent(groups, EVALUATOR_STEPS * self._steps(len(texts)), RATE, DECAY)
@@ -137,7 +142,7 @@ class Stages:
 
     def _fit_layers(self, rows: Indices, title: str) -> Model:
         model = self._new_model()
-        for table in (model.reader.words, model.reader.pairs):
+        for table in model.reader.tables():
             table.requires_grad_(False)
         descent = Descent(model.reader.layers(), self._steps(len(rows)), RATE, DECAY)
         epochs = range(len(descent) * BATCH // len(rows) + 1)
@@ -173,6 +178,22 @@ class Stages:
         layers, counted = best[:2].clamp_min(0).tolist()
         return Blend(ridge, layers, counted, best[2:], objective(best).item())
 
+    @torch.no_grad()
+    def _count_guesses(self, model: Model, rows: Indices) -> None:
+        """Each known word's mean term with the word before it, and with the word after it."""
+        reader, codes = model.reader, self.corpus.codes
+        totals = torch.zeros(2, len(reader.words), reader.width)
+        counts = torch.full((2, len(reader.words), 1), GUESS_DOUBT)
+        for some in np.array_split(rows, -(-len(rows) // TEXTS_AT_ONCE)):
+            line = self.corpus.line(self.corpus.of(some))
+            words = codes[line.spellings, 0].long()
+            seconds = ((words[1:] > 0) & (words[:-1] > 0)).nonzero()[:, 0] + 1
+            shared = reader.terms(codes, line)[seconds, 1]
+            for side, met in enumerate([words[seconds], words[seconds - 1]]):
+                totals[side].index_add_(0, met, shared)
+                counts[side].index_add_(0, met, torch.ones(len(met), 1))
+        reader.guesses.data = torch.cat([*(totals / counts)], 1)
+
     def _fit_trust(self, model: Model, held: Indices) -> None:
         """The predictor learns the baseline's answers under masks that know nothing of the text."""
         texts, repeats = self.corpus.of(held), -(-MASKS // len(held))
@@ -200,11 +221,12 @@ class Stages:
             said: Floats = model.predictor(torch.from_numpy(sums), torch.from_numpy(counts)).numpy()
             return said
 
-        totals = np.zeros((len(prices), 2))
+        totals, negations = np.zeros((len(prices), 2)), Negations(self.corpus.vocabulary.words)
         for text, whole in zip(texts, full.numpy(), strict=True):
-            terms = model.reader.terms(self.corpus.codes, self.corpus.line([text]))[:-REACH]
+            codes = self.corpus.codes.numpy()[text]
+            terms = read_whole(model.reader.read, codes)
             budget = self.settings.max_features or MAX_WORDS
-            selection = phrases.Selection(terms.numpy(), predict, budget)
+            selection = phrases.Selection(terms, negations.bound(codes), predict, budget)
             steps = phrases.walk(selection, target, whole[None], prices[0])
             for total, price in zip(totals, prices, strict=True) if steps else []:
                 stop = min(steps, key=lambda step: step.loss + price * step.size)

@@ -12,7 +12,7 @@ from invase_service.core.cells import Unreadable
 from invase_service.core.engine import Engine
 from invase_service.core.networks import Floats, Indices, Inputs, Mask, Networks
 from invase_service.errors import InvaseError, quote
-from invase_service.inputs.text.terms import REACH, lined_up
+from invase_service.inputs.text.terms import lengths_of, read_shown
 from invase_service.inputs.text.text_input import TextInput
 from invase_service.inputs.text.vocabulary import FIRST_KNOWN, TOKENIZER_FILE, VOCABULARY_FILE
 from invase_service.inputs.text.words import Text
@@ -138,16 +138,11 @@ class TextTraining(TrainingKind):
 
         @torch.no_grad()
         def evaluate(inputs: Tensor, mask: Tensor) -> Tensor:
-            codes, rows = lined_up(inputs.numpy(), mask.numpy())
-            # Blanks at the end keep the line from being empty.
-            codes, rows = np.pad(codes, [(0, REACH), (0, 0)]), np.pad(rows, (0, REACH))
-            pairs = self._vocabulary.pair_codes(codes[:, 0])
-            terms = model.reader(torch.from_numpy(codes)[None], torch.from_numpy(pairs)[None])
-            each = terms.view(len(codes), 1 + REACH, -1).sum(1)
-            sums = torch.zeros(len(mask), each.shape[1]).index_add(0, torch.from_numpy(rows), each)
-            present = inputs[..., 0] > 0
-            counts = torch.stack([(mask & present).sum(1), present.sum(1)], 1)
-            return model.predictor.outputs(sums, counts.float())
+            sums, shown = read_shown(model.reader.read, inputs.numpy(), mask.numpy()).sums(
+                len(mask)
+            )
+            counts = np.stack([shown, lengths_of(inputs.numpy())], 1)
+            return model.predictor.outputs(*(torch.tensor(a).float() for a in (sums, counts)))
 
         return lambda inputs, mask: torch.cat(
             [*map(evaluate, inputs.split(TEXTS_AT_ONCE), mask.split(TEXTS_AT_ONCE))]

@@ -21,7 +21,8 @@ _TIE_BREAK = 1e-3
 class Selection:
     """One text's phrases, which are all its runs of up to 1 + REACH words, and those shown."""
 
-    def __init__(self, terms: Terms, predict: Predict, budget: int) -> None:
+    def __init__(self, terms: Terms, bound: Mask, predict: Predict, budget: int) -> None:
+        """`bound` marks the words that must not be parted from the word before."""
         words, _, width = terms.shape
         self._terms, self._predict, self._budget = terms, predict, budget
         self.shown, self.size = np.zeros(words, dtype=bool), 0
@@ -41,7 +42,8 @@ class Selection:
         self._alone = np.concatenate(alone)
         # What is left of all its words' terms is what it shares with words outside it.
         self._cut = self._over_phrases(2 * terms[:, 0] + self._bonds.sum(1)) - 2 * self._alone
-        self.open = self.lengths <= budget
+        parts = np.append(bound, False)
+        self.open = (self.lengths <= budget) & ~parts[self.starts] & ~parts[self.ends]
 
     def worths(self, direction: Floats) -> Floats:
         """How far each phrase pushes that way, for each of its words.
@@ -68,6 +70,10 @@ class Selection:
 
     def prediction(self) -> Floats:
         return predicted(self._predict, self._sum[None], self.size, len(self.shown))
+
+    def with_everything(self) -> Floats:
+        words = len(self.shown)
+        return predicted(self._predict, self._terms.sum((0, 1))[None], words, words)
 
     def predictions_with(self, phrases: Indices) -> Floats:
         joined = self._over_phrases(self._with_shown[REACH:-REACH])
@@ -126,7 +132,7 @@ def extend(selection: Selection, target: Target, full: Floats, aim: Floats) -> N
     gap = gaps_between(target, selection.prediction(), aim)[0]
     with_everything = gaps_between(target, full, aim)[0]
     while gap > 1 and selection.open.any():
-        # Fragments of phrases are a last resort.
+        # Phrases that their neighbours undo are a last resort.
         for allowed in (selection.standing_alone(), selection.open):
             if not len(phrases := allowed.nonzero()[0]):
                 continue

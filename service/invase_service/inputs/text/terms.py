@@ -6,6 +6,7 @@ So the prediction from any set of words needs only the sum of that set's terms.
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,26 +15,70 @@ from invase_service.inputs.text.vocabulary import Codes
 
 # Two words share a term if they are at most this far apart, as in "not at all good".
 REACH = 3
+SLOTS = 1 + REACH + 2
 # Effects are exact for up to five words, and are else averaged over this many orders.
 ORDERS = 120
 
 Terms = Floats
 """[words, 1 + REACH, scores]: a word's own term, then that with each word before it."""
+Read = Callable[[Codes], Floats]
+"""From a line of words to [words, SLOTS, scores]: their terms, then two guesses. Those are what
+a word usually shares with the word before it, and with the word after it."""
 Predict = Callable[[Floats, Floats], Floats]
 """From sums of terms, and for each its counts of shown words and of all words, to predictions."""
 
 
-def lined_up(inputs: Inputs, mask: Mask) -> tuple[Codes, Indices]:
-    """The shown words of all texts in one line, and the text that each place belongs to.
+class Shown(NamedTuple):
+    """The shown words of some texts in one line, with blanks where words are hidden."""
 
-    Hidden words become blanks, and no more blanks are kept than it takes to part two words.
+    terms: Terms
+    places: Indices
+    """Where the words are in the line."""
+    rows: Indices
+    """The text that each of the line's places belongs to."""
+
+    def sums(self, texts: int) -> tuple[Floats, Indices]:
+        """For each text, the sum of its terms and its number of shown words."""
+        sums = [np.bincount(self.rows, score, texts) for score in self.terms.sum(1).T]
+        return np.stack(sums, 1), np.bincount(self.rows[self.places], minlength=texts)
+
+
+def lengths_of(inputs: Inputs) -> Indices:
+    lengths: Indices = (inputs[..., 0] > 0).sum(1)
+    return lengths
+
+
+def read_shown(read: Read, inputs: Inputs, mask: Mask) -> Shown:
+    """No hidden word goes into `read`, and no more blanks than it takes to part two words."""
+    lengths = lengths_of(inputs)
+    rows, words = (mask & (inputs[..., 0] > 0)).nonzero()
+    steps = rows * (mask.shape[1] + REACH) + words + 1
+    steps[1:] -= steps[:-1].copy()
+    steps = np.minimum(steps, REACH + 1)
+    places = steps.cumsum() - 1
+    line = np.zeros((steps.sum(), inputs.shape[2]), np.int32)
+    line[places] = inputs[rows, words]
+    neighbours = np.zeros((len(line), 2, 1), dtype=bool)
+    neighbours[places, 0, 0], neighbours[places, 1, 0] = words > 0, words < lengths[rows] - 1
+    return Shown(_with_guesses(read(line), line[:, :1] > 0, neighbours), places, rows.repeat(steps))
+
+
+def read_whole(read: Read, codes: Codes) -> Terms:
+    """`read_shown`, for all the words of one text."""
+    neighbours = np.ones((len(codes), 2, 1), dtype=bool)
+    neighbours[:1, 0] = neighbours[-1:, 1] = False
+    return _with_guesses(read(codes), codes[:, :1] > 0, neighbours)
+
+
+def _with_guesses(found: Floats, shown: Mask, neighbours: Mask) -> Terms:
+    """Beside a hidden word, "good" is less sure than beside one that is seen not to be "not".
+
+    So a word's own term takes in its guesses, and a neighbour's term with it takes them out again.
     """
-    rows, places = (mask & (inputs[..., 0] > 0)).nonzero()
-    steps = np.minimum(np.diff(rows * (mask.shape[1] + REACH) + places, prepend=-1), REACH + 1)
-    ends = steps.cumsum()
-    line = np.zeros((ends[-1] if len(ends) else 0, inputs.shape[2]), np.int32)
-    line[ends - 1] = inputs[rows, places]
-    return line, rows.repeat(steps)
+    terms, guesses = found[:, : 1 + REACH], found[:, 1 + REACH :] * neighbours
+    terms[:, 0] += guesses[:, 0] + guesses[:, 1]
+    terms[1:, 1] -= guesses[1:, 0] * shown[:-1] + guesses[:-1, 1] * shown[1:]
+    return terms
 
 
 def predicted(predict: Predict, sums: Floats, shown: Indices | int, words: Indices | int) -> Floats:

@@ -19,12 +19,14 @@ from invase_service.files.source import Chunk
 from invase_service.files.streaming import Part, explain_table
 from invase_service.inputs.kind import FileJob, InputKind, Limits
 from invase_service.inputs.text import phrases
+from invase_service.inputs.text.negations import Negations
 from invase_service.inputs.text.terms import (
     ORDERS,
-    REACH,
-    Terms,
-    lined_up,
+    SLOTS,
+    lengths_of,
     predicted,
+    read_shown,
+    read_whole,
     shapley_values,
 )
 from invase_service.inputs.text.vocabulary import TOKENIZER_FILE, VOCABULARY_FILE, Codes, Vocabulary
@@ -45,6 +47,7 @@ class TextInput(InputKind, Phrasing):
         self._manifest, self._target, self.keys = manifest, manifest.target, manifest.feature_names
         self.example = {feature.name: feature.example for feature in manifest.features}
         self.vocabulary = Vocabulary.load(files[TOKENIZER_FILE], files[VOCABULARY_FILE])
+        self._negations = Negations(self.vocabulary.words)
         self._width = len(self._target.classes) or 1
         self._reader = Session(files["terms.onnx"])
         self._predictor = Session(files["predictor.onnx"])
@@ -76,8 +79,7 @@ class TextInput(InputKind, Phrasing):
         )
 
     def lengths(self, inputs: Inputs) -> Indices:
-        lengths: Indices = np.count_nonzero(inputs[..., 0], axis=1)
-        return lengths
+        return lengths_of(inputs)
 
     def look(self, inputs: Inputs, threshold: float) -> tuple[Floats, Floats]:
         return self.look_within(inputs, threshold, MAX_WORDS)
@@ -88,9 +90,8 @@ class TextInput(InputKind, Phrasing):
         price = penalty * threshold / max(1 - threshold, 1e-9)
         probabilities, fulls = np.zeros(inputs.shape[:2]), []
         for row, words in enumerate(self.lengths(inputs).tolist()):
-            terms = self._terms(inputs[row, :words])
-            fulls.append(predicted(self._predictor, terms.sum((0, 1))[None], words, words))
-            selection = phrases.Selection(terms, self._predictor, budget)
+            selection = self._selection(inputs[row, :words], budget)
+            fulls.append(selection.with_everything())
             steps = phrases.walk(selection, self._target, fulls[-1], price)
             for step, worth in zip(steps, phrases.prices(steps), strict=True):
                 probabilities[row, step.start : step.end] = 1 - penalty / (worth + penalty)
@@ -101,7 +102,7 @@ class TextInput(InputKind, Phrasing):
     ) -> Mask:
         grown = selected.copy()
         for row, words in enumerate(self.lengths(inputs).tolist()):
-            selection = phrases.Selection(self._terms(inputs[row, :words]), self._predictor, budget)
+            selection = self._selection(inputs[row, :words], budget)
             for word in selected[row].nonzero()[0].tolist():
                 selection.show(word, word + 1)
             phrases.extend(selection, self._target, full[row, None], aim[row, None])
@@ -113,10 +114,7 @@ class TextInput(InputKind, Phrasing):
 
     def masked(self, inputs: Inputs, mask: Mask) -> Floats:
         """No hidden word goes into a network. The predictor is told only how many there are."""
-        line, rows = lined_up(inputs, mask)
-        terms = self._terms(line).sum(1)
-        sums = np.stack([np.bincount(rows, column, len(inputs)) for column in terms.T], 1)
-        shown = np.bincount(rows[line[:, 0] > 0], minlength=len(inputs))
+        sums, shown = read_shown(self._read, inputs, mask).sums(len(inputs))
         return predicted(self._predictor, sums, shown, self.lengths(inputs))
 
     def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
@@ -126,8 +124,7 @@ class TextInput(InputKind, Phrasing):
         """A word is compared with its being hidden."""
         effects, lengths = np.zeros(mask.shape), self.lengths(inputs)
         for row in mask.any(1).nonzero()[0]:
-            line, _ = lined_up(inputs[row : row + 1], mask[row : row + 1])
-            shown, terms = line[:, 0].nonzero()[0], self._terms(line)
+            terms, shown, _ = read_shown(self._read, inputs[row, None], mask[row, None])
             effects[row, mask[row]] = shapley_values(
                 self._predictor, terms, shown, lengths[row], toward[row], orders
             )
@@ -138,11 +135,15 @@ class TextInput(InputKind, Phrasing):
         source.chunks = (part for chunk in source.chunks for part in _in_parts(chunk))
         return explain_table(source, self._manifest, explain, job.reading, job.predictions)
 
-    def _terms(self, line: Codes) -> Terms:
+    def _selection(self, codes: Codes, budget: int) -> phrases.Selection:
+        terms, bound = read_whole(self._read, codes), self._negations.bound(codes)
+        return phrases.Selection(terms, bound, self._predictor, budget)
+
+    def _read(self, line: Codes) -> Floats:
         if not len(line):
-            return np.zeros((0, 1 + REACH, self._width), np.float32)
+            return np.zeros((0, SLOTS, self._width), np.float32)
         terms = self._reader(line[None], self.vocabulary.pair_codes(line[:, 0])[None])
-        return terms.reshape(len(line), 1 + REACH, self._width)
+        return terms.reshape(len(line), SLOTS, self._width)
 
 
 def _describe(

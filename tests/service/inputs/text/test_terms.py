@@ -38,7 +38,7 @@ def test_effects_are_shapley_values(words, error):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_selection_keeps_its_sums_right_as_it_grows(seed):
     terms = random_terms(11, seed)
-    selection = phrases.Selection(terms, predict, budget=11)
+    selection = phrases.Selection(terms, np.zeros(11, bool), predict, budget=11)
     while len(open_ones := selection.open.nonzero()[0]):
         shown = set(selection.shown.nonzero()[0])
         spans = [*zip(selection.starts[open_ones], selection.ends[open_ones], strict=True)]
@@ -53,7 +53,7 @@ def test_a_word_that_its_neighbour_turns_round_is_not_taken_for_what_it_says_alo
     happy = np.zeros((4, 1 + REACH))
     happy[:, 0], happy[1, 1] = [0, 6, 0, 5], -7
     terms = np.stack([0 * happy, happy], 2)
-    selection = phrases.Selection(terms, predict, budget=4)
+    selection = phrases.Selection(terms, np.zeros(4, bool), predict, budget=4)
     steps = phrases.walk(selection, TARGET, plainly(terms, range(4))[None], price=1e-4)
     assert [(step.start, step.end) for step in steps[:2]] == [(3, 4), (0, 2)]
 
