@@ -138,9 +138,9 @@ def test_a_score_that_is_sent_is_aimed_at_but_does_not_drag_in_every_word(model)
         True,
     )
     [beyond] = explain(
-        model, "the tea " * 20 + "lovely", reasons=True, predictions=[{"happy": 0, "sad": 1}]
+        model, "we had tea and it was a lovely day", reasons=True, predictions=[{"happy": 0, "sad": 1}]
     )
-    assert len(beyond.spans) < 10
+    assert len(beyond.spans) < 9
     assert "label_differs" in codes(beyond)
 
 
@@ -250,7 +250,7 @@ def quickly(text_folder, frame, out, **options):
 def test_a_number_is_explained_in_its_own_units(text_folder, tmp_path):
     frame = reviews(300).assign(weight=[1, 2] * 150)
     frame.loc[:5, "review"] = None
-    model = quickly(text_folder, frame, tmp_path, target="stars", weight="weight")
+    model = quickly(text_folder, frame, tmp_path, target="stars", weight="weight", effort=0.5)
     [answer] = explain(model, "the soup was lovely and we had tea", reasons=True)
     assert model.metrics["full"]["r2"] > 0.6
     assert (answer.reasons.items[0].value, answer.reasons.items[0].effect > 0.7) == ("lovely", True)

@@ -40,7 +40,9 @@ def fit_weights(
     return minimised(objective, torch.zeros(shape)) * torch.from_numpy(scales)[:, None]
 
 
-def minimised(objective: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
+def minimised(
+    objective: Callable[[Tensor], Tensor], start: Tensor, least: float | None = None
+) -> Tensor:
     """By L-BFGS, for the small smooth problems that need no schedule."""
 
     def with_gradient(flat: Any) -> tuple[float, Any]:
@@ -50,7 +52,12 @@ def minimised(objective: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
 
     limits = {"maxiter": MOST_ITERATIONS, "ftol": 1e-5}
     found = optimize.minimize(
-        with_gradient, start.flatten().numpy(), method="L-BFGS-B", jac=True, options=limits
+        with_gradient,
+        start.flatten().numpy(),
+        method="L-BFGS-B",
+        jac=True,
+        bounds=None if least is None else [(least, None)] * start.numel(),
+        options=limits,
     )
     return torch.tensor(found.x, dtype=torch.float32).view(start.shape)
 

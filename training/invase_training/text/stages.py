@@ -204,7 +204,8 @@ class Stages:
             output = model.predictor.outputs(*masked, trust)
             return self.outcome.cross_entropy(full, output).sum() + trust.square().sum()
 
-        model.predictor.trust.data = minimised(objective, model.predictor.trust.detach())
+        # Under 0, any word would make the others count for more just by being shown.
+        model.predictor.trust.data = minimised(objective, model.predictor.trust.detach(), 0)
 
     @torch.no_grad()
     def _choose_penalty(

@@ -10,8 +10,8 @@ from invase_service.core.networks import Floats, Indices, Mask
 from invase_service.core.predictions import decide, divergence
 from invase_service.inputs.text.terms import REACH, Predict, Terms, predicted
 
-# A phrase's worth is what it says alone, less this many times what the words around it change.
-CUT_COST = 2.0
+# A phrase's worth is what it says alone, less this many times what the words around it undo.
+UNDOING = 2.0
 # In nats: what a selection is charged for giving another label than the whole text does.
 WRONG_LABEL = 0.1
 # Of two phrases that both close a gap and are equally long, the closer wins.
@@ -48,15 +48,15 @@ class Selection:
     def worths(self, direction: Floats) -> Floats:
         """How far each phrase pushes that way, for each of its words.
 
-        "good" is worth little after "not", and so is "not", while "not good" keeps its worth.
+        "cheap" is no praise in "looks cheap", so there it has no worth as praise.
         """
-        pushes = self._alone @ direction - CUT_COST * abs(self._cut @ direction)
+        pushes = self._alone @ direction + UNDOING * np.minimum(self._cut @ direction, 0)
         return np.where(self.open, pushes / self.lengths, -np.inf)
 
     def standing_alone(self) -> Mask:
-        """The open phrases that have some worth in their own direction."""
-        said, changed = (self._alone**2).sum(1), abs((self._alone * self._cut).sum(1))
-        standing: Mask = self.open & (said > CUT_COST * changed)
+        """The open phrases that the words around them do not undo."""
+        said, changed = (self._alone**2).sum(1), (self._alone * self._cut).sum(1)
+        standing: Mask = self.open & (said + UNDOING * changed > 0)
         return standing
 
     def show(self, start: int, end: int) -> None:
