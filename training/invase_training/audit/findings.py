@@ -39,10 +39,12 @@ def findings(
     sees_everything: bool = False,
     lost: float | None = None,
     advice: str | None = None,
+    evaluator_error: float = 0.0,
 ) -> list[Finding]:
     """`evidence` is a z-score of the baseline against guessing.
 
     `lost` is the share that the selections lose, if only some rows count, and `advice` its remedy.
+    `evaluator_error` is its divergence with nothing hidden, which cannot be due to a leak.
     """
     found: list[Finding] = []
 
@@ -58,7 +60,7 @@ def findings(
     else:
         subject = "The stand-in for your model" if metrics.explained else "The model"
         found += score_findings(metrics.full, subject, evidence)
-        found += _selection_findings(metrics, lost, advice)
+        found += _selection_findings(metrics, lost, advice, evaluator_error)
     for name, strength in alone.items():
         if strength >= GIVEAWAY_SCORE:
             add(
@@ -77,13 +79,16 @@ def findings(
     return found
 
 
-def _selection_findings(metrics: Metrics, lost: float | None, advice: str | None) -> list[Finding]:
+def _selection_findings(
+    metrics: Metrics, lost: float | None, advice: str | None, evaluator_error: float
+) -> list[Finding]:
     fidelity = metrics.fidelity
     found: list[Finding] = []
     # A selection that ignores the hidden values cannot signal them. Any gap is then the evaluator's
     # own error, which is large where rows are few and columns many.
     can_leak = metrics.stability < 1
-    if can_leak and fidelity.selected - fidelity.served > LEAKED_SHARE * fidelity.nothing:
+    gap = fidelity.selected - fidelity.served - evaluator_error
+    if can_leak and gap > LEAKED_SHARE * fidelity.nothing:
         message = (
             "An independent evaluator learns much less from the selected values than the predictor "
             "does. The choice of features, and not their values, may be carrying the answer."

@@ -120,8 +120,10 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     )
     alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
     lost = _lost_where_present(kind, full, answers) if kind.known_by_absence else None
-    evidence = _evidence(kind, full)
-    found = findings(metrics, evidence, alone, kind.sees_everything, lost, kind.fidelity_advice)
+    # With few texts, the evaluator judges the many new words otherwise than the baseline does.
+    error = 0.0 if lengths is None else divergence(evaluate(present))
+    evidence, advice = _evidence(kind, full), kind.fidelity_advice
+    found = findings(metrics, evidence, alone, kind.sees_everything, lost, advice, error)
     found += interval_findings({name: getattr(metrics, name) for name in bounds})
     if target.classes:
         # The masked prediction of an absence is rightly unsure, and has a finding of its own.

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from invase_service.inputs.text.negations import Negations
+from invase_service.inputs.text.vocabulary import FIRST_KNOWN
 from invase_service.inputs.text.words import Text
 
 FAMILY = "👨\u200d👩\u200d👧"
@@ -45,3 +47,10 @@ def test_a_sentence_quotes_only_selected_words_on_one_line():
     assert text.sentence(3, selected) == "“good” in “not good”"
     assert text.sentence(6, selected) == f"“{'x' * 40}…”"
     assert text.phrase(3, 5) == "good 不好"
+
+
+def test_a_negation_binds_the_next_word_and_reaches_past_a_degree():
+    words = "no no it isn't very good but very dear not".split()  # noqa: SIM905
+    known = list(dict.fromkeys(words))
+    codes = np.array([[FIRST_KNOWN + known.index(word)] for word in words])
+    assert Negations(known).bound(codes).nonzero()[0].tolist() == [2, 4, 5]
