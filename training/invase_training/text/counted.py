@@ -35,7 +35,8 @@ def fit_weights(
     shape = counts.shape[1], targets.shape[1]
 
     def objective(weights: Tensor) -> Tensor:
-        return loss(_SparseProduct.apply(scaled, weights)) + ridge / 2 * weights.square().sum()
+        sums = _SparseProduct.apply(scaled, weights)  # type: ignore[no-untyped-call]
+        return loss(sums) + ridge / 2 * weights.square().sum()
 
     return minimised(objective, torch.zeros(shape)) * torch.from_numpy(scales)[:, None]
 

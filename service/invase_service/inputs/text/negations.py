@@ -34,4 +34,5 @@ class Negations:
         bound = np.zeros(len(codes), dtype=bool)
         bound[1:] = negates[:-1]
         bound[2:] |= negates[:-2] & passes[1:-1]
-        return bound & ~negates
+        bound[negates] = False
+        return bound

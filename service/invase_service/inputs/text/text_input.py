@@ -123,7 +123,7 @@ class TextInput(InputKind, Phrasing):
     def word_effects(self, inputs: Inputs, mask: Mask, toward: Indices, orders: int) -> Floats:
         """A word is compared with its being hidden."""
         effects, lengths = np.zeros(mask.shape), self.lengths(inputs)
-        for row in mask.any(1).nonzero()[0]:
+        for row in np.flatnonzero(mask.any(1)):
             terms, shown, _ = read_shown(self._read, inputs[row, None], mask[row, None])
             effects[row, mask[row]] = shapley_values(
                 self._predictor, terms, shown, lengths[row], toward[row], orders
