@@ -257,11 +257,12 @@ def quickly(text_folder, frame, out, **options):
 
 
 def test_a_number_is_explained_in_its_own_units(text_folder, tmp_path):
-    frame = reviews(300).assign(weight=[1, 2] * 150)
+    frame = reviews(600).assign(weight=[1, 2] * 300)
     frame.loc[:5, "review"] = None
-    model = quickly(text_folder, frame, tmp_path, target="stars", weight="weight", effort=0.5)
+    model = quickly(text_folder, frame, tmp_path, target="stars", weight="weight")
     [answer] = explain(model, "the soup was lovely and we had tea", reasons=True)
-    assert model.metrics["full"]["r2"] > 0.6
+    assert model.metrics["full"]["r2"] > 0.7
+    assert model.metrics["features_per_row"] < 5
     assert (answer.reasons.items[0].value, answer.reasons.items[0].effect > 0.7) == ("lovely", True)
     assert answer.full_prediction.interval[0] < 4.5 < answer.full_prediction.interval[1]
 

@@ -142,9 +142,9 @@ class Predictor(nn.Module):
         shown, words = (counts + EXTRA_WORDS).log().chunk(2, 1)
         hiding = torch.cat([1 - share, (1 - share) * words, words - shown], 1)
         scores = sums * (hiding @ (self.trust if trust is None else trust) - words / 2).exp()
-        # A number's spread has no terms.
-        scores = functional.pad(scores, (0, len(self.prior) - sums.shape[1]))
-        return self.prior + share * self.offset + scores
+        # A number's spread is the same for any words. If it fell with each, all would be selected.
+        spread = counts[:, :1].clamp_max(1) * self.offset[self.width :]
+        return self.prior + torch.cat([share * self.offset[: self.width] + scores, spread], 1)
 
     def forward(self, sums: Tensor, counts: Tensor) -> Tensor:
         return self.outcome.distribution(self.outputs(sums, counts)).maximum(self._floor())
@@ -162,7 +162,9 @@ class Predictor(nn.Module):
         hidden = op("Sub", 1.0, share)
         hiding = op("Concat", hidden, op("Mul", hidden, words), op("Sub", words, shown), axis=1)
         gain = op("Exp", op("Sub", op("MatMul", hiding, self.trust), op("Mul", words, 0.5)))
-        spread = len(self.prior) - self.width
-        scores = op("Pad", op("Mul", sums, gain), [0, 0, 0, spread])
-        output = op("Add", op("Add", op("Mul", share, self.offset), self.prior), scores)
+        moves = op("Add", op("Mul", share, self.offset[: self.width]), op("Mul", sums, gain))
+        if self.width < len(self.prior):
+            spread = op("Mul", op("Min", graph.column(counts, 0), 1.0), self.offset[self.width :])
+            moves = op("Concat", moves, spread, axis=1)
+        output = op("Add", self.prior, moves)
         return op("Max", self.outcome.distribution_to_onnx(graph, output), self._floor())

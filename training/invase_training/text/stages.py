@@ -111,7 +111,7 @@ class Stages:
         return model, penalty, curve
 
     def evaluator(self, baseline: Model) -> Model:
-        """It shares no weight with the baseline, and learns its answers under random masks."""
+        """A second network, which learns the baseline's answers under random masks."""
         model, texts = self._new_model(), self.corpus.texts
         reader = model.reader
         groups = [
@@ -127,6 +127,8 @@ class Stages:
             taught = baseline.predictor(*baseline.all_sums(lessons)).detach()
             output = model.outputs(lessons, random_shares(BATCH))
             descent.step(self.outcome.cross_entropy(taught, output).mean())
+            # For a number it is judged on its value alone, so it takes the baseline's spread.
+            model.predictor.offset.data[reader.width :] = baseline.predictor.offset[reader.width :]
         reader.eval()
         return model
 
