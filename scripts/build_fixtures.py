@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 from invase_service.bundle.formats import FORMAT_VERSION
 from invase_training import train
+from tests.reviews import reviews, tiny_encoder
 from tests.support import FIXTURES, TITLES, encoded, spotted, spotted_folder, tiny_backbone
 
 OPTIONS = {"contributions": True, "reasons": True}
@@ -85,7 +86,13 @@ def image(out, scratch):
     return train(pictures, out=out, backbone=backbone, effort=0.4), instances
 
 
-for build in (classification, regression, worded, own_model, image):
+def text(out, scratch):
+    options = {"text": "review", "backbone": tiny_encoder(scratch / "encoder")}
+    texts = ["The soup was NOT good,\nmy friend", "ze\u0301ro 👍🏽 for lunch", ""]
+    return train(reviews(400), target="mood", out=out, **options), [{"review": t} for t in texts]
+
+
+for build in (classification, regression, worded, own_model, image, text):
     folder = FIXTURES / f"format-{FORMAT_VERSION}" / build.__name__
     if not folder.exists():
         with tempfile.TemporaryDirectory() as scratch:
