@@ -26,6 +26,8 @@ FINDINGS = {
     "poor_calibration": "Its probabilities or intervals do not match how often things happen.",
     "giveaway": "One column alone nearly gives the answer. It may not be known in time.",
     "unstable": "Selections often change when the hidden values do.",
+    "known_by_absence": "A few patches cannot show one class of picture, which is probably known "
+    "by what is absent.",
     "ordered_in_time": "The rows seem to be in time order, but were split at random, so the "
     "scores may be too good.",
     "repeated_id": "One subject's rows may be on both sides of the split, so the scores may be "
