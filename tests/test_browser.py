@@ -423,7 +423,7 @@ def test_many_classes_and_features_and_odd_names_fit_a_phone(page, site, tmp_pat
     expect(page.locator(".field:visible")).to_have_count(12)
     field(page, "opened").fill("5 March 2024")
     picker(page, "Reasons toward").select_option(LONG)
-    see(answer, "opened is 2024-03-05")
+    see(answer, "opened is Tue 5 Mar 2024")
     assert fits(page)
 
     reply = json.loads(output("sh", "-c", copied(page, "curl")))

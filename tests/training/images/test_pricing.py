@@ -2,7 +2,7 @@
 
 import torch
 
-from invase_training.images.pricing import choose_penalty
+from invase_training.images.pricing import SHARES, choose_penalty
 
 LABELS = torch.arange(40) % 2
 
@@ -40,7 +40,8 @@ def test_sizes_that_suit_no_picture_are_not_served():
 
 def test_a_penalty_that_loses_much_is_refused_where_a_lower_one_would_not():
     pricing = priced(slowly, slowly)
-    assert pricing.curve[-1].divergence > 0.25 > chosen(pricing).divergence
+    usual = priced(slowly, slowly, penalty=SHARES[0])
+    assert chosen(usual).divergence > 0.25 > chosen(pricing).divergence
     assert pricing.by_absence == []
 
 

@@ -44,7 +44,9 @@ def on_plateau(curve: list[CurvePoint], unit: float, features: int) -> float | N
     def fall(at: int) -> float:
         return curve[at - 1].features_per_row - curve[at + 1].features_per_row
 
-    best = min(range(1, len(curve) - 1), key=lambda at: _objective(curve[at], RIPPLE * unit))
+    # Prices that select alike tie, and one at the plateau's edge would not look flat.
+    inner = range(1, len(curve) - 1)
+    best = min(inner, key=lambda at: (_objective(curve[at], RIPPLE * unit), fall(at)))
     size = curve[best].features_per_row
     if fall(best) > FLATNESS * size or size > features - 0.5:
         return None

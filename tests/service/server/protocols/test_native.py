@@ -16,7 +16,7 @@ def test_a_reply_is_the_explainers_answer(server, demo):
     reply = server.explain(PENGUIN, model="penguins", version=1, contributions=True).json()
     assert (reply["model"], reply["version"]) == ("penguins", "1")
     expected = asdict(demo.explain([PENGUIN], contributions=True)[0])
-    assert reply["explanations"][0] | {"boxes": None, "reasons": None} == expected
+    assert reply["explanations"][0] | dict.fromkeys(["boxes", "reasons", "spans"]) == expected
 
 
 @given(st.integers(0, 10**6))
