@@ -163,6 +163,8 @@ def family_row(name, result):
 def report(results):
     header = ["Family", "Classes", "Full", "Masked", "On the object", "Area"]
     rows = [family_row(name, results[name]) for name in drawn.FAMILIES]
+    if "marks-earlier" in results:
+        rows.append(family_row("marks, by release 0.1.0", results["marks-earlier"]))
     write_table("images.md", "drawings", header, rows)
 
     pets, small, reasons = results["photographs"], results["few"], results["agreement"]
