@@ -110,5 +110,7 @@ def export_backbone(backbone: Backbone, examples: Tensor) -> bytes:
 
 
 def _likeness(backbone: Backbone, session: Session, patches: Tensor, places: Tensor) -> float:
-    served = torch.from_numpy(session(patches.numpy(), places.numpy()))
+    """Each picture is run alone, as it is served, since a batch shares one scale of integers."""
+    pairs = zip(patches.split(1), places.split(1), strict=True)
+    served = torch.cat([torch.from_numpy(session(p.numpy(), at.numpy())) for p, at in pairs])
     return float(torch.cosine_similarity(served, backbone(patches, places), 2).mean())
