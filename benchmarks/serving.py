@@ -5,6 +5,7 @@ Needs wrk, two cores, the shap package, and an environment with mlserver and onn
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -192,7 +193,9 @@ def memory(run, worker, requests):
 
 def serving(arguments, folder):
     table = suite.load(arguments.data, "adult")
-    trained = arguments.model or suite.trained(table, arguments.work)
+    source = arguments.model or suite.trained(table, arguments.work)
+    # A model is served under its folder's name.
+    trained = shutil.copytree(source, folder / "adult", dirs_exist_ok=True)
     _, model = load_model(trained)
     write_bodies(folder, model.engine, table.test)
     with ExitStack() as stack:
