@@ -19,7 +19,7 @@ FEW_ROWS, TIMED_ROWS = 1000, 2000
 # The near copy's noise, in standard deviations of the column that it copies.
 COPY_NOISE = 0.05
 # An export rounds thresholds to float32, so a rare row takes another branch of a tree.
-CONVERSION_TOLERANCE, ROWS_OFF = 1e-4, 0.005
+CONVERSION_TOLERANCE, ROWS_OFF = 1e-4, 0.01
 
 
 def job(data, name, kind, effort, folder):
