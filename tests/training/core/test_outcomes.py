@@ -57,6 +57,13 @@ def test_a_spread_that_overshot_its_floor_is_pulled_back():
     assert output.grad[1] < 0
 
 
+@pytest.mark.parametrize("error", [0.0, 1.0, 1e4])
+def test_a_spread_that_overshot_its_ceiling_is_pulled_back_whatever_the_error(error):
+    output = torch.tensor([0.0, LOG_STD_RANGE[1] + 50], requires_grad=True)
+    Gaussian().cross_entropy(torch.tensor([error, 0.0]), output).backward()
+    assert output.grad[1] > 0
+
+
 def test_coarsening_adds_the_resolution_as_independent_noise():
     coarse = Gaussian().coarsened(torch.tensor([2.0, math.log(0.05)]))
     assert_close(Gaussian().distribution(coarse), torch.tensor([2, math.hypot(0.05, RESOLUTION)]))

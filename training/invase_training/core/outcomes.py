@@ -94,7 +94,9 @@ class Gaussian(Outcome):
         log_std = log_std + (log_std.clamp(*LOG_STD_RANGE) - log_std).detach()
         spread = target[..., 1].clamp_min(math.exp(LOG_STD_RANGE[0]))
         error = (target[..., 0] - output[..., 0]).square() + spread.square()
-        return log_std + 0.5 * error * (-2 * log_std).exp()
+        # Past the ceiling it only passes downwards, or a large error would raise it without end.
+        weighing = log_std.where(output[..., 1] <= LOG_STD_RANGE[1], log_std.detach())
+        return log_std + 0.5 * error * (-2 * weighing).exp()
 
     def output_for(self, distribution: Tensor) -> Tensor:
         log_std = distribution[..., 1].log().clamp(*LOG_STD_RANGE)
