@@ -12,10 +12,12 @@ import tempfile
 import threading
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 from pydantic import SecretStr
+from uvicorn.supervisors import Multiprocess
 
 from invase_service.errors import InvaseError, quote, suggest
 from invase_service.server import logs
@@ -52,7 +54,7 @@ def serve(settings: Settings) -> None:
     settings = service.settings = _with_default_model(service)
     settings = service.settings = _within_open_files(settings)
     if settings.workers == 1:
-        _run(_tuned(create_app(service)), settings)
+        uvicorn.run(_tuned(create_app(service)), **_uvicorn_options(settings))
         return
     del service
     # Workers are started afresh, and read their settings from the environment.
@@ -62,7 +64,9 @@ def serve(settings: Settings) -> None:
             os.environ[f"INVASE_{name.upper()}"] = text
     with tempfile.TemporaryDirectory(prefix="invase-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder
-        _run(f"{__name__}:worker_app", settings)
+        options = _uvicorn_options(settings)
+        config = uvicorn.Config(f"{__name__}:worker_app", factory=True, **options)
+        _Supervisor(config, [config.bind_socket()]).run()
 
 
 def worker_app() -> FastAPI:
@@ -131,23 +135,30 @@ def _tuned(app: FastAPI) -> FastAPI:
     return app
 
 
-def _run(app: FastAPI | str, settings: Settings) -> None:
-    uvicorn.run(
-        app,
-        factory=isinstance(app, str),
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        root_path=settings.root_path.rstrip("/"),
-        log_config=logs.CONFIG,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        ws="none",
-        http=partial(Connection, settings),  # type: ignore[arg-type]
-        loop="auto" if sys.platform == "win32" else f"{__package__}.accepting:AcceptingLoop",
-        timeout_keep_alive=settings.keep_alive,
-        timeout_lame_duck=settings.drain_seconds,
-        timeout_graceful_shutdown=settings.shutdown_timeout,
-        timeout_worker_healthcheck=60,
-    )
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # While the parent holds a worker's end of the pipe too, it cannot see that end close,
+        # and waits out the whole health check for a worker that died during it.
+        for worker in self.processes:
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
+
+
+def _uvicorn_options(settings: Settings) -> dict[str, Any]:
+    return {
+        "host": settings.host,
+        "port": settings.port,
+        "workers": settings.workers,
+        "root_path": settings.root_path.rstrip("/"),
+        "log_config": logs.CONFIG,
+        "access_log": False,
+        "server_header": False,
+        "proxy_headers": False,
+        "ws": "none",
+        "http": partial(Connection, settings),
+        "loop": "auto" if sys.platform == "win32" else f"{__package__}.accepting:AcceptingLoop",
+        "timeout_keep_alive": settings.keep_alive,
+        "timeout_lame_duck": settings.drain_seconds,
+        "timeout_graceful_shutdown": settings.shutdown_timeout,
+        "timeout_worker_healthcheck": 60,
+    }

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from contextlib import suppress
 
 import httpx
@@ -133,6 +134,9 @@ def test_a_killed_worker_does_not_hold_the_version_back(workers):
     wait_for(lambda: workers.log().count("Application startup complete") == 2)
     children = psutil.Process(workers.process.pid).children()
     victim = next(child for child in children if "spawn_main" in " ".join(child.cmdline()))
+    # It dies while its parent, which asks twice a second, is waiting for a sign of life.
+    victim.suspend()
+    time.sleep(1)
     victim.kill()
     shutil.copytree(workers.version, workers.version.with_name("7"))
 
