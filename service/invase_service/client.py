@@ -1,28 +1,22 @@
 """Calling a running service."""
 
 import asyncio
-import base64
 import json
 import random
 import threading
 import time
-from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import httpx
-import numpy as np
 
 from invase_service.bundle.manifest import Label
-from invase_service.core.batch import listed
-from invase_service.core.cells import category_text, is_null
+from invase_service.core.request_json import json_rows, json_value
 from invase_service.core.results import (
     Explanation,
     Prediction,
@@ -118,7 +112,7 @@ class _Calls:
         rows, size, headers = understood(instances), self._batch_size, {}
         sent, columns = gather(predictions, rows)
         if isinstance(rows, Table):
-            rows, headers = _rows(rows, columns), {FRAME_HEADER: "true"}
+            rows, headers = json_rows(rows, columns), {FRAME_HEADER: "true"}
         check_count(sent, len(rows))
         fields["model"] = fields["model"] or self._model
         results: list[Any] = []
@@ -129,7 +123,9 @@ class _Calls:
             batch = rows[start : start + size]
             if sent is not None:
                 fields["predictions"] = sent[start : start + size]
-            body = json.dumps(fields | {"instances": batch}, default=_plain, skipkeys=True).encode()
+            body = json.dumps(
+                fields | {"instances": batch}, default=json_value, skipkeys=True
+            ).encode()
             outcome = yield from self._attempts(Post(path, body, headers, deadline))
             if outcome.status_code == 413 and len(batch) > 1:
                 size = (len(batch) + 1) // 2
@@ -373,38 +369,6 @@ def _choices(
         "contributions": contributions,
         **used,
     }
-
-
-def _rows(table: Table, without: Sequence[str]) -> list[Any]:
-    names, columns = table.names, {}
-    counts = Counter(names)
-    for place, name in enumerate(names):
-        if name not in without:
-            # JSON has no repeated keys. Padded, the service still sees that they share a name.
-            key = name + " " * (place + 1) * (counts[name] > 1)
-            columns[key] = [None if is_null(v) else v for v in listed(table.values(place))]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _plain(value: Any) -> Any:
-    """A value that `json` does not know, as one that it does."""
-    if is_null(value) and not isinstance(value, np.floating):
-        return None
-    if isinstance(value, date | timedelta | np.timedelta64):
-        return category_text(value)
-    if isinstance(value, Decimal):
-        # As text, it would be read with the training file's decimal mark.
-        is_whole = value.is_finite() and value.adjusted() < 300 and value == int(value)
-        return int(value) if is_whole else float(value)
-    if isinstance(value, Path):
-        value = value.read_bytes()
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    if isinstance(value, np.number | np.bool_ | np.ndarray):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    return str(value)
 
 
 def _wait(outcome: httpx.Response | Exception, attempt: int) -> float:

@@ -12,8 +12,9 @@ from invase_service.core.notices import Warnings
 from invase_service.errors import InvalidInput, InvaseError, quote
 from invase_service.files.streaming import Rows
 from invase_service.inputs.tables import encoding
-from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN, Faults
+from invase_service.inputs.tables.encoding import FIRST_VALUE, MISSING, UNSEEN
 from invase_service.inputs.tables.histograms import ROUNDING
+from invase_service.inputs.tables.reading import Faults, OrderedReader
 
 # From this share of the labelled rows, labels that the model does not know raise an alarm.
 MANY_UNKNOWN = 0.01
@@ -115,7 +116,7 @@ class Truth:
 
     def _numbers(self, rows: Rows, name: str, spelling: Spelling) -> Floats:
         faults: Faults = {}
-        reader = encoding.OrderedReader(name, "number", spelling)
+        reader = OrderedReader(name, "number", spelling)
         numbers = reader.read(rows.columns[name], _dialect(rows, name, spelling), faults)
         self._refuse(name, faults)
         return numbers

@@ -8,7 +8,8 @@ from invase_service.bundle.manifest import Feature, Spelling
 from invase_service.core.batch import STRICT, Batch, from_rows, match_columns
 from invase_service.core.notices import Warnings
 from invase_service.files.source import ReadOptions, spellings_of
-from invase_service.inputs.tables.encoding import FIRST_VALUE, OrderedReader, TableEncoder
+from invase_service.inputs.tables.encoding import FIRST_VALUE, TableEncoder
+from invase_service.inputs.tables.reading import OrderedReader
 
 
 @pytest.mark.parametrize(

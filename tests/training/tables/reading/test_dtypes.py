@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from invase_service import InvaseError, client
+from invase_service import InvaseError
 from invase_service.core.batch import from_rows
 from invase_service.core.notices import Warnings
+from invase_service.core.request_json import json_rows, json_value
 from invase_service.core.tables import table_of
 from invase_service.inputs.tables.encoding import TableEncoder
 from invase_service.inputs.tables.sentences import Sentences
@@ -171,7 +172,7 @@ def test_a_dtype_becomes_its_feature_and_is_read_alike_from_json_and_csv(frame, 
     assert (feature.name, feature.kind, sentence[: len(expected[1])]) == ("x", *expected)
     assert len(np.unique(table.codes)) > 1
 
-    rows = json.loads(json.dumps(client._rows(table_of(frame), []), default=client._plain))
+    rows = json.loads(json.dumps(json_rows(table_of(frame), []), default=json_value))
     written = pd.read_csv(io.StringIO(as_csv(frame)), dtype=str, keep_default_na=False)
     for batch in from_rows(rows, ["x"]), table_of(written).batch(["x"]):
         assert encoder.encode(batch, warnings).codes.tolist() == table.codes.tolist()
@@ -197,7 +198,7 @@ def test_a_parquet_file_is_read_as_its_frame_is(case, tmp_path):
 @pytest.mark.parametrize(("frame", "reason"), LEFT_OUT.values(), ids=LEFT_OUT)
 def test_a_dtype_that_is_no_feature_is_left_out_for_its_true_reason(frame, reason):
     assert reason in read(frame).left_out["x"]
-    assert json.dumps(client._rows(table_of(frame), []), default=client._plain)
+    assert json.dumps(json_rows(table_of(frame), []), default=json_value)
 
 
 def test_minutes_or_hours_are_not_guessed():

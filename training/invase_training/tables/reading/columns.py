@@ -13,7 +13,7 @@ from invase_service.core import cells
 from invase_service.core.batch import Values
 from invase_service.core.cells import Unreadable
 from invase_service.errors import InvaseError, quote
-from invase_service.inputs.tables.encoding import plain_numbers
+from invase_service.inputs.tables.reading import plain_numbers
 from invase_training.tables.reading.ordered import FEW_VALUES, OrderedAttempt, Reading
 
 # Each category has a place in the manifest and a vector in every network.

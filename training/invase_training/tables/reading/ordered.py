@@ -14,7 +14,7 @@ from invase_service.core import cells, clock
 from invase_service.core.batch import LENIENT, Dialect
 from invase_service.core.cells import Ambiguous, Unreadable
 from invase_service.errors import InvaseError, quote
-from invase_service.inputs.tables.encoding import OrderedReader
+from invase_service.inputs.tables.reading import OrderedReader
 
 # Up to this many distinct values may well be categories, whatever they look like.
 FEW_VALUES = 20

@@ -11,7 +11,8 @@ from invase_service.core import cells
 from invase_service.core.batch import LENIENT
 from invase_service.core.networks import Floats, Indices
 from invase_service.errors import InvaseError, quote, suggest
-from invase_service.inputs.tables.encoding import OrderedReader, is_special
+from invase_service.inputs.tables.encoding import is_special
+from invase_service.inputs.tables.reading import OrderedReader
 from invase_training.core.progress import say
 from invase_training.tables.reading.ordered import Reading
 from invase_training.tables.reading.wording import FeatureWords, place

@@ -10,7 +10,7 @@ from invase_service.bundle.manifest import Split
 from invase_service.core.batch import Dialect, Values
 from invase_service.core.networks import Floats, Indices, Mask
 from invase_service.errors import InvaseError, quote
-from invase_service.inputs.tables.encoding import OrderedReader
+from invase_service.inputs.tables.reading import OrderedReader
 from invase_training.core.progress import say
 from invase_training.core.split import MAX_AUDIT_ROWS, MIN_AUDIT_ROWS, check_enough, shuffled, split
 from invase_training.core.ties import Parting, Ties
