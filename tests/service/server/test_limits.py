@@ -27,6 +27,8 @@ def tight():
 def begin_request(server):
     """A request whose body the server has asked for, and has begun to get."""
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    # Or the kernel keeps the rest of the body until the beginning has been acknowledged.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.sendall(HEAD)
     assert connection.recv(len(CONTINUE)) == CONTINUE
     connection.sendall(BODY[:10])
