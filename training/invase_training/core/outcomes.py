@@ -15,6 +15,7 @@ from torch import Tensor
 from invase_service.auditing.scores import LEAST_PROBABILITY, LOG_STD_RANGE
 from invase_training.core.graph import Graph
 
+# Every row holds a probability for each class, in training and in a reply.
 MAX_CLASSES = 200
 # In units of the target's own spread. No feature is selected for an effect much finer than this.
 RESOLUTION = 0.1

@@ -121,6 +121,28 @@ def test_what_cannot_be_read_names_its_cause(tmp_path, content, message):
         read(tmp_path / "a.csv", content)
 
 
+def test_too_many_classes_are_refused_before_the_rest_of_the_file_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("invase_service.files.source.CHUNK_CELLS", 600)
+    rows = [f"{n % 7},class {n}" for n in range(3000)]
+    with pytest.raises(InvaseError, match="at least 300 classes, and the limit is 200"):
+        read(tmp_path / "a.csv", "\n".join(["x,y", *rows, "a,line,too,long"]))
+
+
+@pytest.mark.parametrize(
+    ("targets", "task"),
+    [
+        (["stay"] * 700 + ["leave"] * 200, "classification"),
+        ([""] * 700 + ["stay", "leave"] * 100, "classification"),
+        ([f'"1,{n}"' for n in range(100, 999)] + ['"2,5"'], "regression"),
+    ],
+    ids=["one class", "no values", "ambiguous numbers"],
+)
+def test_later_rows_mend_a_target_that_starts_badly(tmp_path, monkeypatch, targets, task):
+    monkeypatch.setattr("invase_service.files.source.CHUNK_CELLS", 600)
+    rows = [f"{n % 7},{target}" for n, target in enumerate(targets)]
+    assert read(tmp_path / "a.csv", "\n".join(["x,y", *rows])).target.task == task
+
+
 def test_options_settle_what_is_ambiguous(tmp_path):
     path = tmp_path / "a.csv"
     assert read(path, AMBIGUOUS_NUMBERS, decimal=",").features[0].range == (1.1, 1.198)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -88,7 +88,13 @@ def take(values: Values, rows: Indices) -> Values:
     return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
 
-def load_table(data: Any, wanted: Sequence[str], options: ReadOptions) -> RawTable:
+def load_table(
+    data: Any,
+    wanted: Sequence[str],
+    options: ReadOptions,
+    check_start: Callable[[RawTable], None] | None = None,
+) -> RawTable:
+    """`check_start` is given the first rows of a long file, and may refuse to have the rest."""
     if not isinstance(data, str | os.PathLike):
         return _from_frame(data, options)
     source = open_table(Path(data), wanted, options)
@@ -96,7 +102,21 @@ def load_table(data: Any, wanted: Sequence[str], options: ReadOptions) -> RawTab
     places: list[Values] = []
     spellings: dict[str, Spelling] = {}
     categorical: set[str] = set()
+
+    def so_far() -> RawTable:
+        return RawTable(
+            parts,
+            np.concatenate(places),
+            source.place,
+            spellings,
+            source.notes,
+            not source.separator,
+            categorical=categorical,
+        )
+
     for chunk in source.chunks:
+        if check_start and len(places) == 1:
+            check_start(so_far())
         categorical.update(chunk.categorical)
         if chunk.columns.keys() - spellings.keys():
             spellings = spellings_of(chunk.columns, source.separator, options) | spellings
@@ -105,15 +125,7 @@ def load_table(data: Any, wanted: Sequence[str], options: ReadOptions) -> RawTab
                 parts[name] = [[None] * len(earlier) for earlier in places]
             parts[name].append(_compact(values))
         places.append(np.array(chunk.places, dtype=np.int64))
-    return RawTable(
-        parts,
-        np.concatenate(places),
-        source.place,
-        spellings,
-        source.notes,
-        not source.separator,
-        categorical=categorical,
-    )
+    return so_far()
 
 
 def _from_frame(frame: Any, options: ReadOptions) -> RawTable:

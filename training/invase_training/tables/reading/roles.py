@@ -1,6 +1,7 @@
 """What the user asked of a table, checked against its columns."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from invase_service.bundle.manifest import Split
 from invase_service.errors import InvaseError, quote
@@ -17,7 +18,12 @@ from invase_training.tables.reading.own.comparison import compare_scores
 from invase_training.tables.reading.own.labelling import label_with_model, open_model
 from invase_training.tables.reading.raw import RawTable, load_table
 from invase_training.tables.reading.splitting.second_table import with_test_rows
-from invase_training.tables.reading.targets import Labels, read_probabilities, read_target
+from invase_training.tables.reading.targets import (
+    Labels,
+    TooManyClasses,
+    read_probabilities,
+    read_target,
+)
 from invase_training.tables.reading.true_labels import with_true_labels
 from invase_training.tables.reading.wording import load_wording
 
@@ -47,19 +53,16 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
     option = "--predictions" if explains else "--target"
     true_labels = _listed(request.target) if explains else []
     outputs = outputs if explains else _listed(request.target)
-    table = load_table(data, outputs + true_labels + _listed(request.text), request.reading)
+    is_one_column = len(outputs) == 1 and not file
+    check = partial(_check_classes, request, outputs[0], explains) if is_one_column else None
+    table = load_table(data, outputs + true_labels + _listed(request.text), request.reading, check)
 
     outputs = list(dict.fromkeys(table.column(name, option) for name in outputs))
     dropped = [table.column(name, "--drop") for name in _listed(request.drop)]
     true_labels = [table.column(name, "--target") for name in true_labels]
     if len(true_labels) > 1 or set(true_labels) & set(outputs):
         raise InvaseError("--target must be one column of true labels, not the model's outputs.")
-    forced: dict[str, Forced] = {}
-    for name in _listed(request.categorical):
-        forced[table.column(name, "--categorical")] = "categorical"
-    for name in _listed(request.numeric):
-        if forced.setdefault(table.column(name, "--numeric"), "numeric") != "numeric":
-            raise InvaseError(f"{quote(name)} cannot be both --categorical and --numeric.")
+    forced = _forced(request, table)
     check_enough(len(table.places), "rows")
     answers = dict.fromkeys(outputs, "it holds the model's scores" if file else "it is the target")
     answers |= dict.fromkeys(true_labels, "it holds the true labels")
@@ -102,6 +105,27 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
     )
     _list_classes(labels)
     return table, labels, roles
+
+
+def _check_classes(request: Request, target: str, imitates: bool, start: RawTable) -> None:
+    """Refuses a target that is over the limit in a file's first rows."""
+    try:
+        name = start.column(target, "--target")
+        read_target(start, name, request.task, imitates, _forced(request, start).get(name))
+    except TooManyClasses:
+        raise
+    except InvaseError:
+        pass  # Later rows may mend any other fault, such as having seen only one class.
+
+
+def _forced(request: Request, table: RawTable) -> dict[str, Forced]:
+    forced: dict[str, Forced] = {}
+    for name in _listed(request.categorical):
+        forced[table.column(name, "--categorical")] = "categorical"
+    for name in _listed(request.numeric):
+        if forced.setdefault(table.column(name, "--numeric"), "numeric") != "numeric":
+            raise InvaseError(f"{quote(name)} cannot be both --categorical and --numeric.")
+    return forced
 
 
 def _asked_split(request: Request, table: RawTable, answers: list[str]) -> Split:

@@ -22,7 +22,6 @@ from invase_training.tables.reading.features import make_feature
 from invase_training.tables.reading.ordered import FEW_VALUES, Reading
 from invase_training.tables.reading.raw import RawTable
 
-# Every row holds a probability for each class, in training and in a reply.
 # Whole numbers with more distinct values than this are taken for a quantity.
 MAX_NUMBERED_CLASSES = 10
 # How far probabilities may add up from 1. Saving with two decimals moves each by up to ROUNDING.
@@ -35,6 +34,10 @@ Ask = Callable[[Mapping[str, Indices]], NDArray[np.floating]]
 
 It is asked about made-up rows: for each feature, the rows of the table to take its values from.
 """
+
+
+class TooManyClasses(InvaseError):
+    """More rows could only add to them."""
 
 
 @dataclass
@@ -184,7 +187,7 @@ def _check_varies(name: str, distinct: Sequence[object]) -> None:
 
 def _check_count(name: str, classes: int) -> None:
     if classes > MAX_CLASSES:
-        raise InvaseError(
-            f"The target {quote(name)} has {classes:,} classes, and the limit is {MAX_CLASSES}. "
-            "Group them or, if it is a quantity, use --task regression."
+        raise TooManyClasses(
+            f"The target {quote(name)} has at least {classes:,} classes, and the limit is "
+            f"{MAX_CLASSES}. Group them or, if it is a quantity, use --task regression."
         )
