@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from invase_service import InvaseError
+from invase_service.client.request_json import json_rows, json_value
 from invase_service.core.batch import from_rows
 from invase_service.core.notices import Warnings
-from invase_service.core.request_json import json_rows, json_value
 from invase_service.core.tables import table_of
 from invase_service.inputs.tables.encoding import TableEncoder
 from invase_service.inputs.tables.sentences import Sentences

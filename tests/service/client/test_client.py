@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from invase_service import AsyncClient, Client, ServiceError
-from invase_service import client as client_module
+from invase_service.client import clients
 from tests.mock_server import receiving
 from tests.support import (
     PENGUIN,
@@ -58,7 +58,7 @@ def test_a_refusal_carries_the_problem_and_points_into_the_whole_input(server):
 
 def test_retries_are_bounded(monkeypatch):
     waits = []
-    monkeypatch.setattr(client_module.time, "sleep", waits.append)
+    monkeypatch.setattr(clients.time, "sleep", waits.append)
     with Client(f"http://127.0.0.1:{free_port()}", retries=2) as client:
         with pytest.raises(ServiceError, match="could not be reached"):
             client.explain(ROWS)
@@ -79,7 +79,7 @@ def test_it_waits_as_told_and_shrinks_batches_that_are_too_large(demo, monkeypat
         Client(front.url) as client,
         monkeypatch.context() as patch,
     ):
-        patch.setattr(client_module.time, "sleep", waits.append)
+        patch.setattr(clients.time, "sleep", waits.append)
         assert client.explain(ROWS) == demo.explain(ROWS)
     assert len(waits) == 1
     assert waits[0] >= 1
@@ -138,7 +138,7 @@ def test_batches_share_one_deadline(kind, server):
 
 def test_the_default_timeout_starts_again_with_each_batch(server, monkeypatch):
     reply, clock = server.explain(PENGUIN).content, SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr("invase_service.client.time", clock)
+    monkeypatch.setattr("invase_service.client.exchange.time", clock)
     with receiving(lambda handler: handler.reply(200, reply)) as mock:
         clock.monotonic = lambda: 20 * len(mock.bodies)
         assert len(explain_with(Client, mock.url, ROWS[:4], batch_size=1)) == 4

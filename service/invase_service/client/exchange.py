@@ -1,28 +1,18 @@
-"""Calling a running service."""
+"""What both clients do in a call: send batches, try again, and keep to the deadline."""
 
-import asyncio
 import json
 import random
 import threading
 import time
-from collections.abc import Generator, Sequence
-from concurrent.futures import Future
+from collections.abc import Generator
 from contextlib import suppress
-from contextvars import copy_context
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import httpx
 
-from invase_service.bundle.manifest import Label
-from invase_service.core.request_json import json_rows, json_value
-from invase_service.core.results import (
-    Explanation,
-    Prediction,
-    explanation_from_json,
-    predictions_from_json,
-)
+from invase_service.client.request_json import json_rows, json_value
 from invase_service.core.sent import check_count, gather
 from invase_service.core.tables import FRAME_HEADER, Table, understood
 from invase_service.errors import InvaseError, printable
@@ -72,7 +62,7 @@ class ServiceError(InvaseError):
         self.problem: dict[str, Any] = problem or {}
 
 
-class _Calls:
+class Calls:
     def __init__(
         self,
         url: str = "http://127.0.0.1:8000",
@@ -157,183 +147,6 @@ class _Calls:
         return outcome
 
 
-class Client(_Calls):
-    """A service's models, with the methods of `Explainer`. Close it, or use it in `with`."""
-
-    def explain(
-        self,
-        instances: Any,
-        *,
-        model: str | None = None,
-        version: str | int | None = None,
-        threshold: float = 0.5,
-        max_features: int | None = None,
-        contributions: bool = False,
-        reasons: bool = False,
-        toward: Label | None = None,
-        until_agreed: bool | None = None,
-        predictions: Any = None,
-        selection_probabilities: bool = True,
-    ) -> Sequence[Explanation]:
-        """As `Explainer.explain`. Raises `ServiceError`."""
-        fields = _choices(
-            threshold,
-            max_features,
-            contributions,
-            reasons,
-            toward,
-            until_agreed,
-            selection_probabilities,
-        )
-        calls = self._batches(
-            "/explain",
-            "explanations",
-            instances,
-            predictions,
-            model=model,
-            version=version,
-            **fields,
-        )
-        return list(map(explanation_from_json, self._drive(calls)[0]))
-
-    def predict(
-        self,
-        instances: Any,
-        *,
-        model: str | None = None,
-        version: str | int | None = None,
-        keep: Sequence[str] | None = None,
-    ) -> Sequence[Prediction]:
-        """As `Explainer.predict`. Raises `ServiceError`."""
-        calls = self._batches(
-            "/predict", "predictions", instances, model=model, version=version, keep=keep
-        )
-        return predictions_from_json(*self._drive(calls))
-
-    def close(self) -> None:
-        """Close the connections."""
-        self._http.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _connect(self, **options: Any) -> None:
-        self._http = httpx.Client(**options)
-
-    def _drive(self, exchange: Exchange) -> Any:
-        outcome: Any = None
-        while True:
-            try:
-                step = exchange.send(outcome)
-                if isinstance(step, Post):
-                    outcome = self._send(step)
-                else:
-                    time.sleep(step)
-            except (httpx.TransportError, TimeoutError) as error:
-                outcome = error
-            except StopIteration as end:
-                return end.value
-
-    def _send(self, post: Post) -> httpx.Response:
-        """httpx times each read and not the whole, so a thread does the waiting."""
-        reply: Future[httpx.Response] = Future()
-
-        def send() -> None:
-            try:
-                reply.set_result(self._http.send(post.build(self._http)))
-            except Exception as error:
-                reply.set_exception(error)
-
-        # The context carries the caller's trace, if there is one.
-        threading.Thread(target=copy_context().run, args=[send], daemon=True).start()
-        return reply.result(post.seconds_left)
-
-
-class AsyncClient(_Calls):
-    """`Client`, for asyncio. Close it, or use it in `async with`."""
-
-    async def explain(
-        self,
-        instances: Any,
-        *,
-        model: str | None = None,
-        version: str | int | None = None,
-        threshold: float = 0.5,
-        max_features: int | None = None,
-        contributions: bool = False,
-        reasons: bool = False,
-        toward: Label | None = None,
-        until_agreed: bool | None = None,
-        predictions: Any = None,
-        selection_probabilities: bool = True,
-    ) -> Sequence[Explanation]:
-        """As `Explainer.explain`. Raises `ServiceError`."""
-        fields = _choices(
-            threshold,
-            max_features,
-            contributions,
-            reasons,
-            toward,
-            until_agreed,
-            selection_probabilities,
-        )
-        calls = self._batches(
-            "/explain",
-            "explanations",
-            instances,
-            predictions,
-            model=model,
-            version=version,
-            **fields,
-        )
-        return list(map(explanation_from_json, (await self._drive(calls))[0]))
-
-    async def predict(
-        self,
-        instances: Any,
-        *,
-        model: str | None = None,
-        version: str | int | None = None,
-        keep: Sequence[str] | None = None,
-    ) -> Sequence[Prediction]:
-        """As `Explainer.predict`. Raises `ServiceError`."""
-        calls = self._batches(
-            "/predict", "predictions", instances, model=model, version=version, keep=keep
-        )
-        return predictions_from_json(*await self._drive(calls))
-
-    async def aclose(self) -> None:
-        """Close the connections."""
-        await self._http.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
-
-    def _connect(self, **options: Any) -> None:
-        self._http = httpx.AsyncClient(**options)
-
-    async def _drive(self, exchange: Exchange) -> Any:
-        outcome: Any = None
-        while True:
-            try:
-                step = exchange.send(outcome)
-                if isinstance(step, Post):
-                    async with asyncio.timeout(step.seconds_left):
-                        outcome = await self._http.send(step.build(self._http))
-                else:
-                    await asyncio.sleep(step)
-            except (httpx.TransportError, TimeoutError) as error:
-                outcome = error
-            except StopIteration as end:
-                return end.value
-
-
 def _address(url: str) -> httpx.URL:
     """The error does not quote the address, which may hold a password."""
     with suppress(httpx.InvalidURL):
@@ -348,27 +161,6 @@ def _authorization(api_key: str | None) -> dict[bytes, bytes]:
     if not key.isprintable():
         raise ValueError("api_key has a line break or another control character inside it")
     return {b"Authorization": f"Bearer {key}".encode()} if key else {}
-
-
-def _choices(
-    threshold: float,
-    max_features: int | None,
-    contributions: bool,
-    reasons: bool,
-    toward: Label | None,
-    until_agreed: bool | None,
-    selection_probabilities: bool,
-) -> dict[str, Any]:
-    """A service from before there were reasons refuses their fields, so they go only if used."""
-    newer = {"reasons": reasons or None, "toward": toward, "until_agreed": until_agreed}
-    newer["selection_probabilities"] = None if selection_probabilities else False
-    used = {name: value for name, value in newer.items() if value is not None}
-    return {
-        "threshold": threshold,
-        "max_features": max_features,
-        "contributions": contributions,
-        **used,
-    }
 
 
 def _wait(outcome: httpx.Response | Exception, attempt: int) -> float:
