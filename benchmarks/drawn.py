@@ -1,4 +1,4 @@
-"""Families of pictures in which one small object, at a known place, decides the class.
+"""Families of images in which one small object, at a known place, decides the class.
 
 A family's function takes a class and a random generator. It gives a background, the ink, and a
 stencil that says where the ink goes. The stencil is blank for the class `nothing`.
@@ -115,10 +115,10 @@ def write_folder(family, folder, per_class, seed):
     for label in labels:
         (folder / label).mkdir(parents=True, exist_ok=True)
         for index in range(per_class):
-            picture, ink, stencil = draw(label, rng)
-            picture.paste(ink, mask=stencil)
+            image, ink, stencil = draw(label, rng)
+            image.paste(ink, mask=stencil)
             path = folder / label / f"{index:03}.png"
-            picture.save(path, compress_level=1)
+            image.save(path, compress_level=1)
             objects[path] = np.asarray(stencil) > 127
     return objects
 
@@ -141,8 +141,8 @@ def _direction(angle):
 
 
 def _clutter(rng):
-    picture = Image.new("RGB", (SIDE, SIDE), _colour(rng, 90, 200))
-    pen = ImageDraw.Draw(picture)
+    image = Image.new("RGB", (SIDE, SIDE), _colour(rng, 90, 200))
+    pen = ImageDraw.Draw(image)
     for _ in range(40):
         x, y = rng.integers(-10, SIDE, 2).tolist()
         width, height = rng.integers(8, 40, 2).tolist()
@@ -153,7 +153,7 @@ def _clutter(rng):
             pen.polygon([(x, y), (x + width, y), (x, y + height)], _colour(rng))
         else:
             pen.line((x, y, x + width, y + height - 24), _colour(rng), 2)
-    return picture
+    return image
 
 
 @cache

@@ -15,13 +15,13 @@ from PIL import Image, ImageDraw
 import drawn
 from harness import ROOT, argument_parser, measure_command, run_jobs, write_table
 from invase_service import Explainer
-from invase_service.inputs.images.overlays import drawn_on
+from invase_service.modalities.image.overlays import drawn_on
 
 TRAINING_EACH, FRESH_EACH = 200, 100
 # Of 120 photographs, the audit leaves 96 to train on. Here it gets 100 others, to be less rough.
 FEW_EACH, FEW_TEST_EACH = 48, 50
 COMMAND = "import sys; from invase_service.cli import main; sys.exit(main())"
-# Says when it is ready, and then the CPU seconds that each picture named to it takes.
+# Says when it is ready, and then the CPU seconds that each image named to it takes.
 TIMER = """
 import pathlib, sys, time
 from invase_service import Explainer
@@ -43,10 +43,10 @@ def children_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def train(checkout, pictures, out):
+def train(checkout, images, out):
     """By the code in `checkout`. Gives the CPU seconds and the audit."""
     start = children_seconds()
-    command = [sys.executable, "-c", COMMAND, "train", pictures, "--out", out]
+    command = [sys.executable, "-c", COMMAND, "train", images, "--out", out]
     subprocess.run(command, env=environment(checkout), check=True)
     return {"cpu": children_seconds() - start} | Explainer.load(out).metrics
 
@@ -61,25 +61,25 @@ def accuracy(predictions, paths):
 
 
 def family(name, checkout, folder):
-    drawn.write_folder(name, folder / "pictures", TRAINING_EACH, seed=1)
+    drawn.write_folder(name, folder / "images", TRAINING_EACH, seed=1)
     objects = drawn.write_folder(name, folder / "fresh", FRESH_EACH, seed=2)
-    audit = train(checkout, folder / "pictures", folder / "model")
-    answers = explain(Explainer.load(folder / "model"), objects)
+    audit = train(checkout, folder / "images", folder / "model")
+    explanations = explain(Explainer.load(folder / "model"), objects)
     touches = {}
-    for (path, pixels), answer in zip(objects.items(), answers, strict=True):
+    for (path, pixels), answer in zip(objects.items(), explanations, strict=True):
         if pixels.any():
             is_touched = any(pixels[b:d, a:c].any() for a, b, c, d in answer.boxes.values())
             touches.setdefault(path.parent.name, []).append(is_touched)
     return audit | {
-        "fresh_full": accuracy([answer.full_prediction for answer in answers], objects),
-        "fresh_masked": accuracy([answer.masked_prediction for answer in answers], objects),
+        "fresh_full": accuracy([answer.full_prediction for answer in explanations], objects),
+        "fresh_masked": accuracy([answer.masked_prediction for answer in explanations], objects),
         "touched": {label: np.mean(found) for label, found in touches.items()},
-        "area": np.mean([len(answer.boxes) for answer in answers]) / 64,
+        "area": np.mean([len(answer.boxes) for answer in explanations]) / 64,
     }
 
 
 def photographs(data, folder):
-    """The folder has a test/ part, so the audit's rows are the test pictures."""
+    """The folder has a test/ part, so the audit's rows are the test images."""
     start = children_seconds()
     cost = measure_command("train", data / "cats_and_dogs", "--out", folder / "model")
     return cost | {"cpu": children_seconds() - start} | Explainer.load(folder / "model").metrics
@@ -88,10 +88,10 @@ def photographs(data, folder):
 def few(data, checkout, folder):
     for part, count in [("train", FEW_EACH), ("test", FEW_TEST_EACH)]:
         for label in ("cats", "dogs"):
-            (folder / "pictures" / part / label).mkdir(parents=True, exist_ok=True)
+            (folder / "images" / part / label).mkdir(parents=True, exist_ok=True)
             for path in sorted((data / "cats_and_dogs" / part / label).iterdir())[-count:]:
-                shutil.copy(path, folder / "pictures" / part / label)
-    return train(checkout, folder / "pictures", folder / "model")
+                shutil.copy(path, folder / "images" / part / label)
+    return train(checkout, folder / "images", folder / "model")
 
 
 def speed(data, earlier, folder):
@@ -122,16 +122,16 @@ def agreement(data, folder):
     """What `until_agreed` and reasons take, on a tenth of the test photographs."""
     model = Explainer.load(folder.parent / "photographs/model")
     paths, start = sorted(data.glob("cats_and_dogs/test/*/*"))[::10], time.process_time()
-    answers = explain(model, paths, reasons=True)
+    explanations = explain(model, paths, reasons=True)
     return {
         "cpu": (time.process_time() - start) / len(paths),
-        "area": np.mean([len(answer.boxes) for answer in answers]) / 64,
-        "rest": max(abs(answer.reasons.rest) for answer in answers),
+        "area": np.mean([len(answer.boxes) for answer in explanations]) / 64,
+        "rest": max(abs(answer.reasons.rest) for answer in explanations),
     }
 
 
 def sheet(folder):
-    """The docs' picture: two overlays from each of four families, with their masked predictions."""
+    """The docs' image: two overlays from each of four families, with their masked predictions."""
     page = Image.new("RGB", (4 * 284, 2 * 306), "white")
     for column, name in enumerate(["rings", "marks", "faults", "garments"]):
         model, labels = Explainer.load(folder.parent / name / "model"), drawn.FAMILIES[name][1]

@@ -32,12 +32,12 @@ class Judge:
         self.reference = learner(**LIGHTGBM).fit(table.frame, table.labels)
         self.rows, self.variance = table.test[:JUDGED_ROWS], table.labels.var()
         self.full = self.model(self.rows)
-        answers = self.model(table.frame)
-        if self.regression or answers.shape[1] == 2:
-            self.surrogate = Boosted(table.frame, answers)
+        explanations = self.model(table.frame)
+        if self.regression or explanations.shape[1] == 2:
+            self.surrogate = Boosted(table.frame, explanations)
         else:
-            lessons = crossed(table.frame, answers.argmax(1))
-            self.surrogate = Network(lessons, self.model(lessons))
+            distillation_rows = crossed(table.frame, explanations.argmax(1))
+            self.surrogate = Network(distillation_rows, self.model(distillation_rows))
         self.tree_shap = self._tree_shap()
 
     @property
@@ -61,12 +61,14 @@ class Judge:
 class Boosted:
     """The surrogate for a value, or for two classes."""
 
-    def __init__(self, frame, answers):
-        self.regression = answers.ndim == 1
+    def __init__(self, frame, explanations):
+        self.regression = explanations.ndim == 1
         rng = np.random.default_rng(0)
         rows = rng.integers(len(frame), size=min(MASKS_A_ROW * len(frame), MASKED_ROWS))
         hidden = hide(frame.iloc[rows], random_masks(rng, len(rows), frame.shape[1]))
-        objective, goal = ("l2", answers) if self.regression else ("cross_entropy", answers[:, 1])
+        objective, goal = (
+            ("l2", explanations) if self.regression else ("cross_entropy", explanations[:, 1])
+        )
         self.trees = lightgbm.LGBMRegressor(objective=objective, **BOOSTING).fit(hidden, goal[rows])
 
     def predict(self, frame, masks):
@@ -77,22 +79,22 @@ class Boosted:
 class Network:
     """The surrogate for many classes, where boosting would need an ensemble for each."""
 
-    def __init__(self, frame, answers):
+    def __init__(self, frame, explanations):
         self.known = frame
         inputs, self.owners = self._encode(frame)
-        answers, rng = torch.tensor(answers).float(), np.random.default_rng(0)
+        explanations, rng = torch.tensor(explanations).float(), np.random.default_rng(0)
         torch.manual_seed(0)
         self.layers = torch.nn.Sequential(
             *(torch.nn.Linear(inputs.shape[1], WIDTH), torch.nn.SiLU()),
             *(torch.nn.Linear(WIDTH, WIDTH), torch.nn.SiLU()),
-            torch.nn.Linear(WIDTH, answers.shape[1]),
+            torch.nn.Linear(WIDTH, explanations.shape[1]),
         )
         optimizer = torch.optim.Adam(self.layers.parameters(), fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, RATE, total_steps=STEPS)
         for rows in rng.integers(len(frame), size=(STEPS, BATCH)):
             logits = self._logits(inputs[rows], random_masks(rng, BATCH, frame.shape[1]))
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(logits, answers[rows]).backward()
+            torch.nn.functional.cross_entropy(logits, explanations[rows]).backward()
             optimizer.step()
             schedule.step()
 

@@ -41,7 +41,7 @@ def post(body, path="/explain", header=""):
     return head.encode() + body
 
 
-def picture(mode, side, form, **options):
+def image(mode, side, form, **options):
     file = io.BytesIO()
     Image.new(mode, (side, side), "teal").save(file, form, **options)
     instance = {"image": base64.b64encode(file.getvalue()).decode()}
@@ -93,9 +93,9 @@ async def flooding(connections, seconds, bodies, statuses):
         *command, script, url, "--", bodies, stdout=subprocess.PIPE
     )
     output = (await wrk.communicate())[0].decode()
-    refused = int(found[1]) if (found := re.search(r"3xx responses: (\d+)", output)) else 0
-    statuses["200"] += json.loads(output.splitlines()[-1])["requests"] - refused
-    statuses["503"] += refused
+    rejected = int(found[1]) if (found := re.search(r"3xx responses: (\d+)", output)) else 0
+    statuses["200"] += json.loads(output.splitlines()[-1])["requests"] - rejected
+    statuses["503"] += rejected
 
 
 def loads(rows, seconds, folder):
@@ -116,10 +116,10 @@ def loads(rows, seconds, folder):
     nested = post(adult(row | {"extra": [[[]]] * 1_200_000}))
     misspelt = {f"{name}_{n}": 0 for name in row for n in range(15)}
     padded = gzip.compress(json.dumps(adult(row)).encode().ljust(16 << 20))
-    pictures = [
-        picture("RGBA", 7000, "PNG"),
-        picture("RGB", 5100, "JPEG", progressive=True, subsampling=0),
-        picture("RGB", 4000, "WEBP", method=0),
+    images = [
+        image("RGBA", 7000, "PNG"),
+        image("RGB", 5100, "JPEG", progressive=True, subsampling=0),
+        image("RGB", 4000, "WEBP", method=0),
     ]
     each = {
         "1,280 callers of single rows": [partial(flooding, 1280, seconds, folder / "rows")],
@@ -127,7 +127,7 @@ def loads(rows, seconds, folder):
         "4 callers of a row with 2.4 million nested lists": callers(4, nested),
         "128 callers of a row with misspelt keys": callers(128, post(adult(misspelt))),
         "6 callers of the largest PNG, JPEG and WebP": [
-            caller for request in pictures for caller in callers(2, request)
+            caller for request in images for caller in callers(2, request)
         ],
         "64 callers of 10,000 rows with reasons": callers(64, reasons),
         "640 callers of 1,000 rows": callers(640, post(adult(*batch[:1000]))),
@@ -170,10 +170,10 @@ def probe(server, request, reconnects, pause, stop, results):
         try:
             connection = connection or socket.create_connection(ADDRESS, timeout=20)
             connection.sendall(request)
-            reply = http.client.HTTPResponse(connection)
-            reply.begin()
-            reply.read()
-            failures += reply.status != 200
+            response = http.client.HTTPResponse(connection)
+            response.begin()
+            response.read()
+            failures += response.status != 200
             is_open = not reconnects
         except (OSError, http.client.HTTPException):
             failures, is_open = failures + 1, False
@@ -306,7 +306,13 @@ def report(results):
         ]
         for name, r in results.items()
     ]
-    header = ["Load", "Peak, MiB", "Slowest health check, ms", "A single row's p99, ms", "Replies"]
+    header = [
+        "Load",
+        "Peak, MiB",
+        "Slowest health check, ms",
+        "A single row's p99, ms",
+        "Responses",
+    ]
     write_table("benchmarks.md", "load", header, rows)
 
 

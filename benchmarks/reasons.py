@@ -11,8 +11,8 @@ import pandas as pd
 import suite
 from harness import LIGHTGBM, argument_parser, run_jobs, write_table
 from invase_service import Explainer
-from invase_service.core.notices import Warnings
-from invase_service.core.options import Options
+from invase_service.engine.options import Options
+from invase_service.engine.warnings import Warnings
 from invase_service.loading import load_model
 from invase_training import train
 
@@ -53,31 +53,33 @@ def table_job(data, work, name, _):
     _, model = load_model(suite.trained(table, work))
     engine, target = model.engine, model.manifest.target
     codes, background = (
-        model.kind.encode(engine.batch(frame), Warnings()).inputs
+        model.modality.encode(engine.batch(frame), Warnings()).inputs
         for frame in (table.test, table.frame[:BACKGROUND])
     )
-    plain, answers = (engine.answer(codes, Options(reasons=asked)) for asked in (False, True))
-    reasons, rows = answers.reasons, np.arange(len(codes))
+    plain, explanations = (
+        engine.explain_encoded(codes, Options(reasons=asked)) for asked in (False, True)
+    )
+    reasons, rows = explanations.reasons, np.arange(len(codes))
 
     def predict(row, mixed):
-        masks = np.broadcast_to(answers.selected[row], mixed.shape)
-        parts = [model.kind.masked(mixed[at], masks[at]) for at in chunks(len(mixed))]
+        masks = np.broadcast_to(explanations.selected[row], mixed.shape)
+        parts = [model.modality.masked(mixed[at], masks[at]) for at in chunks(len(mixed))]
         return np.concatenate(parts)[:, reasons.toward[row]] * target.scale
 
     exact = np.array(
         [
-            exact_effects(partial(predict, row), codes[row], answers.selected[row], background)
+            exact_effects(partial(predict, row), codes[row], explanations.selected[row], background)
             for row in range(CHECKED_ROWS)
         ]
     )
     total = reasons.base + reasons.effects.sum(1) + reasons.rest
-    agrees = answers.masked.argmax(1) == answers.full.argmax(1)
+    agrees = explanations.masked.argmax(1) == explanations.full.argmax(1)
     return {
         "error": abs(reasons.effects[:CHECKED_ROWS] - exact).sum() / abs(exact).sum(),
-        "sum": abs(total - answers.full[rows, reasons.toward]).max(),
+        "sum": abs(total - explanations.full[rows, reasons.toward]).max(),
         "agrees": agrees.mean() if target.classes else 1.0,
         "size": plain.selected.sum(1).mean(),
-        "added": (answers.selected.sum(1) - plain.selected.sum(1)).mean(),
+        "added": (explanations.selected.sum(1) - plain.selected.sum(1)).mean(),
     }
 
 

@@ -25,7 +25,7 @@ import shap
 import suite
 from harness import INVASE, LIGHTGBM, argument_parser, run_jobs, write_table
 from invase_service import Explainer
-from invase_service.core.notices import Warnings
+from invase_service.engine.warnings import Warnings
 from invase_service.loading import load_model
 
 HERE = Path(__file__).parent

@@ -13,13 +13,13 @@ from sklearn.metrics import r2_score, roc_auc_score
 import harness
 import suite
 import synthetic
-from invase_service.core.batch import Batch
-from invase_service.core.notices import Warnings
-from invase_service.inputs.tables.encoding import TableEncoder
+from invase_service.data.batch import Batch
+from invase_service.engine.warnings import Warnings
+from invase_service.modalities.table.encoding import TableEncoder
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
-from invase_training.tables.reading.roles import build_dataset
-from invase_training.tables.teacher.blend import KINDS, Blend, make_folds
+from invase_training.methods.table.teacher.ensemble import KINDS, Ensemble, make_folds
+from invase_training.preparation import build_dataset
 
 SYNTHETIC = [("syn1", 100), ("syn3", 100), ("syn5", 100), ("four_rules", 11)]
 SYNTHETIC += [("combined_switch", 11)]
@@ -41,18 +41,18 @@ def predictions(frame, labels, task, test):
     start = time.process_time()
     trials = {name: kind(problem, make_folds(problem)) for name, kind in KINDS.items()}
     trials = {name: replace(trial, finish=cache(trial.finish)) for name, trial in trials.items()}
-    teachers = {WHOLE: Blend(problem, trials)}
+    teachers = {WHOLE: Ensemble(problem, trials)}
     seconds = time.process_time() - start
     for name in trials:
-        teachers[name] = Blend(problem, {n: t for n, t in trials.items() if n != name})
+        teachers[name] = Ensemble(problem, {n: t for n, t in trials.items() if n != name})
 
-    def answers(teacher):
+    def explanations(teacher):
         said = teacher(codes).double().numpy()
         if task == "regression":
             return target.centre + target.scale * said[:, 0]
         return said[:, np.argsort([int(label) for label in target.classes])]
 
-    return {name: answers(teacher) for name, teacher in teachers.items()}, seconds
+    return {name: explanations(teacher) for name, teacher in teachers.items()}, seconds
 
 
 def score(labels, said):
@@ -63,20 +63,22 @@ def score(labels, said):
 
 def real(data, name, _):
     table = suite.load(data, name)
-    answers, seconds = predictions(table.frame, table.labels, table.task, table.test)
+    explanations, seconds = predictions(table.frame, table.labels, table.task, table.test)
     is_number = table.task == "regression"
     peer = (lightgbm.LGBMRegressor if is_number else lightgbm.LGBMClassifier)(**harness.LIGHTGBM)
     peer.fit(table.frame, table.labels)
     bar = score(table.test_labels, (peer.predict if is_number else peer.predict_proba)(table.test))
-    leads = {part: score(table.test_labels, said) - bar for part, said in answers.items()}
+    leads = {part: score(table.test_labels, said) - bar for part, said in explanations.items()}
     return leads | {"seconds": seconds}
 
 
 def made_up(name, dimensions, _):
     sample, test = (synthetic.generate(name, ROWS, dimensions, seed) for seed in (1, 2))
-    answers, _ = predictions(sample.frame, sample.labels, "classification", test.frame)
+    explanations, _ = predictions(sample.frame, sample.labels, "classification", test.frame)
     truth = np.column_stack([1 - test.ideal, test.ideal])
-    return {part: rel_entr(truth, said.clip(1e-7)).sum(1).mean() for part, said in answers.items()}
+    return {
+        part: rel_entr(truth, said.clip(1e-7)).sum(1).mean() for part, said in explanations.items()
+    }
 
 
 def main():

@@ -16,13 +16,13 @@ from sklearn.model_selection import cross_val_score
 
 from harness import argument_parser, run_jobs, write_table
 from invase_service import Explainer
-from invase_service.core.batch import Batch
-from invase_service.core.notices import Warnings
-from invase_service.core.options import Options
-from invase_service.inputs.text.words import Text
+from invase_service.data.batch import Batch
+from invase_service.engine.options import Options
+from invase_service.engine.warnings import Warnings
 from invase_service.loading import load_model
+from invase_service.modalities.text.words import Text
 from invase_training import train
-from invase_training.text.text_training import TextTraining
+from invase_training.methods.text.training import TextTraining
 
 LIME_ROWS = {"sst2": 150, "ag_news": 100, "food_reviews": 100, "yelp_marked": 200}
 LONG_WORDS = 80
@@ -69,14 +69,14 @@ def train_keeping_evaluator(fitted, held, out):
 
 
 def encoded(model, texts):
-    return model.kind.encode(Batch([list(texts)]), Warnings()).inputs
+    return model.modality.encode(Batch([list(texts)]), Warnings()).inputs
 
 
 def lime_rankings(model, text, label, size):
     """Its words by the size of their weights, and by their push toward the label; and its time."""
 
     def baseline(texts):
-        return model.kind.full(encoded(model, texts))
+        return model.modality.full(encoded(model, texts))
 
     start = time.process_time()
     found = LimeTextExplainer(random_state=0).explain_instance(
@@ -107,15 +107,15 @@ def marked_words(frame, width):
 
 def against_lime(model, explainer, evaluator, rows):
     inputs = encoded(model, rows.text)
-    answers = model.engine.answer(inputs, Options())
-    masks = {"ours": answers.selected}
-    masks |= {name: np.zeros_like(answers.selected) for name in ("lime", "lime toward")}
+    explanations = model.engine.explain_encoded(inputs, Options())
+    masks = {"ours": explanations.selected}
+    masks |= {name: np.zeros_like(explanations.selected) for name in ("lime", "lime toward")}
     start = time.process_time()
     for text in rows.text:
         explainer.explain([{"text": text}], reasons=True)
     ours, theirs = time.process_time() - start, 0
     for row, text in enumerate(rows.text):
-        label, size = int(answers.full[row].argmax()), int(answers.selected[row].sum())
+        label, size = int(explanations.full[row].argmax()), int(explanations.selected[row].sum())
         by_size, by_push, seconds = lime_rankings(model, text, label, size)
         masks["lime"][row, by_size], masks["lime toward"][row, by_push] = True, True
         theirs += seconds
@@ -123,20 +123,22 @@ def against_lime(model, explainer, evaluator, rows):
     results = {"rows": len(rows), "seconds": ours / len(rows), "lime seconds": theirs / len(rows)}
     for name, mask in masks.items():
         judged = evaluator(torch.from_numpy(inputs), torch.from_numpy(mask)).log_softmax(1).numpy()
-        results[name] = {"nats": (answers.full * (np.log(answers.full) - judged)).sum(1).mean()}
+        results[name] = {
+            "nats": (explanations.full * (np.log(explanations.full) - judged)).sum(1).mean()
+        }
     if "marked" in rows:
-        marked, sizes = marked_words(rows, inputs.shape[1]), answers.selected.sum(1)
+        marked, sizes = marked_words(rows, inputs.shape[1]), explanations.selected.sum(1)
         for name, mask in masks.items():
             results[name]["marked"] = (mask & marked).sum() / sizes.sum()
-        results["marked at random"] = sizes @ (marked.sum(1) / answers.lengths) / sizes.sum()
+        results["marked at random"] = sizes @ (marked.sum(1) / explanations.lengths) / sizes.sum()
     return results
 
 
-def lone_negated(texts, answers):
+def lone_negated(texts, explanations):
     """How many selected words follow a negation, and how many of those came without it."""
     pairs = [
         selected[place - 1]
-        for text, selected in zip(map(Text.of, texts), answers.selected, strict=True)
+        for text, selected in zip(map(Text.of, texts), explanations.selected, strict=True)
         for place in selected.nonzero()[0]
         if place and NEGATIONS.fullmatch(text.word(place - 1))
     ]
@@ -150,16 +152,16 @@ def measure(fitted, held, lime_rows, folder):
     _, model = load_model(folder / "model")
     inputs, classes = encoded(model, held.text), np.array(model.manifest.target.classes, dtype=str)
     for name, options in [("default", Options()), ("agreed", Options(until_agreed=True))]:
-        answers = model.engine.answer(inputs, options)
-        sizes, long = answers.selected.sum(1), answers.lengths > LONG_WORDS
-        shares = sizes / np.maximum(answers.lengths, 1)
+        explanations = model.engine.explain_encoded(inputs, options)
+        sizes, long = explanations.selected.sum(1), explanations.lengths > LONG_WORDS
+        shares = sizes / np.maximum(explanations.lengths, 1)
         results[name] = {
-            "full": np.mean(classes[answers.full.argmax(1)] == held.label),
-            "masked": np.mean(classes[answers.masked.argmax(1)] == held.label),
+            "full": np.mean(classes[explanations.full.argmax(1)] == held.label),
+            "masked": np.mean(classes[explanations.masked.argmax(1)] == held.label),
             "words": sizes.mean(),
             "share": shares.mean(),
             "share if long": shares[long].mean() if long.any() else None,
-            "negated": lone_negated(held.text, answers),
+            "negated": lone_negated(held.text, explanations),
         }
     explainer = Explainer.load(folder / "model")
     return results | {"peer": against_lime(model, explainer, evaluator, held[:lime_rows])}

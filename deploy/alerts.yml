@@ -7,7 +7,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer, or refuses Prometheus's key."
+          summary: "{{ $labels.instance }} does not answer, or rejects Prometheus's key."
 
       - alert: InvaseRequestsFail
         expr: sum by (status) (increase(invase_errors_total{status=~"5.."}[5m])) > 0
@@ -16,7 +16,7 @@ groups:
           summary: "Requests get the status {{ $labels.status }}."
 
       # A failure at start-up, or of a new model, is already in the counter's first sample.
-      - alert: InvaseVersionRefused
+      - alert: InvaseVersionRejected
         expr: |
           sum by (model) (
             increase(invase_model_load_failures_total[10m]) > 0
@@ -24,7 +24,7 @@ groups:
           )
         labels: {severity: warning}
         annotations:
-          summary: "A version of {{ $labels.model }} did not load. The log's model_refused says why."
+          summary: "A version of {{ $labels.model }} did not load. The log's model_rejected says why."
 
       - alert: InvasePromotionFailed
         expr: max by (model) (invase_promotion_failed) > 0

@@ -24,7 +24,7 @@ pipeline = make_pipeline(encoder, LogisticRegression()).fit(rows, penguins.sex)
 # The export has an input for each column, under the column's name.
 Path("pipeline.onnx").write_bytes(to_onnx(pipeline, rows[:1]).SerializeToString())
 
-# Given the original's scores, training refuses an export that does not repeat them.
+# Given the original's scores, training rejects an export that does not repeat them.
 scored = penguins.assign(score=pipeline.predict_proba(rows)[:, 1])
 explainer = train(
     scored, model="pipeline.onnx", predictions="score", target="sex", out=sys.argv[1], effort=0.1

@@ -26,7 +26,7 @@ network.eval()
 any_rows = [{0: torch.export.Dim.DYNAMIC}]
 torch.onnx.export(network, (matrix,), "network.onnx", dynamic_shapes=any_rows, external_data=False)
 
-# Given the original's scores, training refuses an export that does not repeat them.
+# Given the original's scores, training rejects an export that does not repeat them.
 # The true labels give names to the classes 0, 1 and 2.
 chances = network(matrix).softmax(1).detach().numpy()
 scores = {f"score_{index}": column for index, column in enumerate(chances.T)}

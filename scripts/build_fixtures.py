@@ -70,7 +70,7 @@ def worded(out, scratch):
     return explainer, [row | change for row, change in zip(ROWS, changes, strict=True)]
 
 
-def own_model(out, scratch):
+def user_model(out, scratch):
     frame, score = table()
     frame = frame[["size", "member"]].fillna(1).astype("float32")
     fitted = LogisticRegression().fit(frame, score > 1)
@@ -81,9 +81,9 @@ def own_model(out, scratch):
 
 def image(out, scratch):
     rng = np.random.default_rng(1)
-    pictures, backbone = spotted_folder(scratch / "pictures"), tiny_backbone(scratch / "backbone")
+    images, backbone = spotted_folder(scratch / "images"), tiny_backbone(scratch / "backbone")
     instances = [{"image": encoded(spotted(c, rng, (24, 16))[0])} for c in ("red", "blue")]
-    return train(pictures, out=out, backbone=backbone, effort=0.4), instances
+    return train(images, out=out, backbone=backbone, effort=0.4), instances
 
 
 def text(out, scratch):
@@ -92,11 +92,11 @@ def text(out, scratch):
     return train(reviews(400), target="mood", out=out, **options), [{"review": t} for t in texts]
 
 
-for build in (classification, regression, worded, own_model, image, text):
+for build in (classification, regression, worded, user_model, image, text):
     folder = FIXTURES / f"format-{FORMAT_VERSION}" / build.__name__
     if not folder.exists():
         with tempfile.TemporaryDirectory() as scratch:
             explainer, instances = build(folder, Path(scratch))
-        answers = [asdict(answer) for answer in explainer.explain(instances, **OPTIONS)]
-        expected = {"instances": instances, "options": OPTIONS, "explanations": answers}
+        explanations = [asdict(answer) for answer in explainer.explain(instances, **OPTIONS)]
+        expected = {"instances": instances, "options": OPTIONS, "explanations": explanations}
         (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

@@ -7,14 +7,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def receiving(answer):
-    """Keeps the body of each POST in `bodies`, and has `answer` reply through the handler."""
+    """Keeps the body of each POST in `bodies`, and has `answer` response through the handler."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             mock.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
             answer(self)
 
-        def reply(self, status, body=b"", headers=None):
+        def response(self, status, body=b"", headers=None):
             with suppress(OSError):
                 self.send_response(status)
                 for name, value in {"Content-Length": len(body), **(headers or {})}.items():

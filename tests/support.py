@@ -18,7 +18,7 @@ import pandas as pd
 from PIL import Image
 
 from invase_service.bundle.folder import sha256
-from invase_service.inputs.images.pictures import boxes
+from invase_service.modalities.image.preprocessing import boxes
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "models/penguins"
@@ -136,11 +136,11 @@ def replace_file(version, name, content):
 def spotted(colour, rng, size=(64, 64)):
     """Grey noise with one coloured patch, if `colour` is given, and that patch's centre."""
     grey = rng.integers(90, 160, (size[1], size[0]), dtype=np.uint8)
-    picture = Image.fromarray(grey).convert("RGB")
+    image = Image.fromarray(grey).convert("RGB")
     left, top, right, bottom = box = boxes(size, 8)[rng.integers(64)]
     if colour:
-        picture.paste(colour, box)
-    return picture, ((left + right) // 2, (top + bottom) // 2)
+        image.paste(colour, box)
+    return image, ((left + right) // 2, (top + bottom) // 2)
 
 
 def spotted_folder(root, colours=("red", "blue")):
@@ -172,7 +172,7 @@ def tiny_backbone(folder):
     return folder
 
 
-def encoded(picture, form="PNG", **options):
+def encoded(image, form="PNG", **options):
     file = io.BytesIO()
-    picture.save(file, form, **options)
+    image.save(file, form, **options)
     return base64.b64encode(file.getvalue()).decode()

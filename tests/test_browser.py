@@ -370,7 +370,7 @@ def test_versions_have_their_own_verdicts_and_reports(page, site):
     assert set(images) == {True}
 
 
-def test_a_picture_gets_signed_patches_and_passes_nothing_on(page, site, tmp_path):
+def test_an_picture_gets_signed_patches_and_passes_nothing_on(page, site, tmp_path):
     rng = np.random.default_rng(0)
     for colour in ("red", "blue"):
         spotted(colour, rng)[0].save(tmp_path / f"it's {colour}.png")
@@ -474,7 +474,7 @@ def test_with_no_proxy_the_key_lasts_for_the_tab_and_opens_everything(page, bird
         page.goto(server.url)
         page.get_by_label("needs its key").fill("wrong")
         page.keyboard.press("Enter")
-        see(page, "That key was refused.")
+        see(page, "That key was rejected.")
         page.get_by_label("needs its key").fill("s3cret")
         page.keyboard.press("Enter")
         answered(page)

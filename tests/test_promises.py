@@ -40,8 +40,8 @@ def test_each_format_has_fixtures(format_version):
 def test_a_released_bundle_gives_the_answers_it_gave(folder):
     expected = json.loads((folder / "expected.json").read_text())
     options = expected.get("options", {"contributions": True})
-    answers = Explainer.load(folder).explain(expected["instances"], **options)
-    actual = leaves([asdict(answer) for answer in answers])
+    explanations = Explainer.load(folder).explain(expected["instances"], **options)
+    actual = leaves([asdict(answer) for answer in explanations])
     expected = leaves(expected["explanations"])
     for key, value in expected.items():
         close = pytest.approx(value, rel=1e-4, abs=1e-4) if isinstance(value, float) else value
@@ -53,8 +53,8 @@ def test_a_bundle_without_a_report_gets_a_clear_answer(models):
     del files["report.html"]
     edit_manifest(models / "penguins/1", files=files)
     with serving(models) as server:
-        reply = server.get("/models/penguins/report")
-    assert (reply.status_code, "without a report" in reply.json()["detail"]) == (404, True)
+        response = server.get("/models/penguins/report")
+    assert (response.status_code, "without a report" in response.json()["detail"]) == (404, True)
 
 
 def signature_lines(name, function):

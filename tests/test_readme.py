@@ -44,16 +44,16 @@ def listening(command, folder, variable):
 
 def test_make_run_answers_the_request_as_printed():
     with listening(command_with("make run"), ROOT, "PORT") as port:
-        reply = run("sh", "-c", command_with("curl").replace("8000", str(port))).stdout
+        response = run("sh", "-c", command_with("curl").replace("8000", str(port))).stdout
     printed = leaves(json.loads(blocks(README, "json")[0]))
     rounded = {
         k: pytest.approx(v, abs=0.006) if type(v) is float else v for k, v in printed.items()
     }
     # The README leaves some fields out.
-    assert {k: v for k, v in leaves(json.loads(reply)).items() if k in printed} == rounded
+    assert {k: v for k, v in leaves(json.loads(response)).items() if k in printed} == rounded
 
 
-def test_the_tutorial_leads_from_a_csv_to_a_reply(tmp_path):
+def test_the_tutorial_leads_from_a_csv_to_a_response(tmp_path):
     def output(command):
         return subprocess.check_output(
             command, shell=True, cwd=tmp_path, env=ENVIRONMENT, stderr=subprocess.STDOUT, text=True
@@ -66,13 +66,13 @@ def test_the_tutorial_leads_from_a_csv_to_a_reply(tmp_path):
     assert columns in training
     assert audit.splitlines()[0] in training
     with listening(serve, tmp_path, "INVASE_PORT") as port:
-        reply = json.loads(run("sh", "-c", ask.replace("8000", str(port))).stdout)
+        response = json.loads(run("sh", "-c", ask.replace("8000", str(port))).stdout)
         why = json.loads(run("sh", "-c", ask_why.replace("8000", str(port))).stdout)
     got, shown = why["explanations"][0]["reasons"], json.loads(blocks(TUTORIAL, "json")[1])
     assert (got.keys(), got["toward"]) == (shown.keys(), shown["toward"])
     # So short a training selects other features, but knows these penguins.
     printed = json.loads(blocks(TUTORIAL, "json")[0])
-    for got, shown in zip(reply["explanations"], printed["explanations"], strict=True):
+    for got, shown in zip(response["explanations"], printed["explanations"], strict=True):
         assert got.keys() == shown.keys()
         assert got["masked_prediction"]["label"] == shown["masked_prediction"]["label"]
 

@@ -16,17 +16,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from invase_service.bundle.details import details
 from invase_service.bundle.report import check_page_path, named_report
-from invase_service.bundle.summary import summarise
-from invase_service.bundle.verdict import serious
-from invase_service.core.sheet import Sheet
 from invase_service.errors import InvalidInput, InvaseError, needs_extra, quote
-from invase_service.files.source import ReadOptions
-from invase_service.files.whole_file import whole_file
-from invase_service.inputs.kind import FileJob
+from invase_service.evaluation.model_details import details
+from invase_service.evaluation.model_summary import summarise
+from invase_service.evaluation.verdict import serious
 from invase_service.loading import load_model, promote
+from invase_service.modalities.modality import FileJob
+from invase_service.readers.source import ReadOptions
+from invase_service.runtime.atomic_write import atomic_write
 from invase_service.server.settings import Settings
+from invase_service.writers.sheet import Sheet
 
 # The exit status when a model falls short: in strict training, or in a later audit.
 ALARM = 3
@@ -113,12 +113,12 @@ def _serve(arguments: argparse.Namespace) -> None:
 
 def _add_explain(commands: Any) -> None:
     parser = commands.add_parser(
-        "explain", help="explain every row of a file, or picture in a folder"
+        "explain", help="explain every row of a file, or image in a folder"
     )
     parser.set_defaults(run=_explain)
     add = parser.add_argument
     add("model", type=Path, metavar="models/NAME", help="a model, or one version")
-    add("data", type=Path, metavar="DATA", help="a table file, or a folder of pictures or Parquet")
+    add("data", type=Path, metavar="DATA", help="a table file, or a folder of images or Parquet")
     add("--out", type=Path, metavar="FILE", help=".jsonl, .csv, .parquet, .xlsx; default: stdout")
     add("--reasons", type=int, metavar="N", help="list each row's N largest reasons, in words")
     add("--toward", metavar="CLASS", help="the class that reasons push toward, and --top ranks by")
@@ -138,14 +138,14 @@ def _add_explain(commands: Any) -> None:
     add("--threshold", type=float, default=0.5, help="select above this probability; default: 0.5")
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--contributions", action="store_true", help="add the fall when each feature is hidden")
-    add("--overlays", type=Path, metavar="FOLDER", help="for pictures: draw the selected patches")
+    add("--overlays", type=Path, metavar="FOLDER", help="for images: draw the selected patches")
     add_file_options(parser)
 
 
 def _explain(arguments: argparse.Namespace) -> None:
     with needs_extra("files"):
-        from invase_service.files.workbook import check_row_count
-        from invase_service.files.writing import format_of, write
+        from invase_service.writers.formats import format_of, write
+        from invase_service.writers.xlsx import check_row_count
     data, out = arguments.data, arguments.out
     if out and out.resolve() == data.resolve():
         raise InvaseError("--out would replace the input. Name another file.")
@@ -178,7 +178,11 @@ def _explain(arguments: argparse.Namespace) -> None:
     job = FileJob(data, reading, arguments.overlays, arguments.predictions)
     if format_of(out) == ".xlsx" and not sheet.top:
         job.check_count = check_row_count
-    write(model.kind.explain_files(job, partial(model.engine.explain, options=options)), sheet, out)
+    write(
+        model.modality.explain_files(job, partial(model.engine.explain, options=options)),
+        sheet,
+        out,
+    )
     for note in job.notes:
         print(note, file=sys.stderr)
 
@@ -208,8 +212,8 @@ def _add_audit(commands: Any) -> None:
 
 def _audit(arguments: argparse.Namespace) -> int:
     with needs_extra("audit"):
-        from invase_service.auditing.running import open_version, run_audit
-        from invase_service.auditing.summary import summarise_audit
+        from invase_service.evaluation.file_summary import summarise_audit
+        from invase_service.evaluation.run import open_version, run_audit
     model = load_model(arguments.model)[1]
     if arguments.version is not None:
         model = open_version(model, arguments.version)
@@ -239,7 +243,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
     bundle = load_model(arguments.model)[0]
     if arguments.report:
         check_page_path(arguments.report)
-        with whole_file(arguments.report) as file:
+        with atomic_write(arguments.report) as file:
             file.write(
                 named_report(
                     bundle.folder, bundle.manifest, bundle.name, bundle.version, bundle.digest

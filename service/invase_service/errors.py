@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-MAX_FAULTS = 20
+MAX_ERRORS = 20
 MAX_QUOTED = 60
 
 
@@ -28,7 +28,7 @@ class ModelRejected(InvaseError):
         self.details = details or {}
 
 
-class Fault(NamedTuple):
+class ErrorDetail(NamedTuple):
     """One thing wrong with an input, and the keys and indices that lead to it."""
 
     path: tuple[str | int, ...]
@@ -43,8 +43,8 @@ class Fault(NamedTuple):
 class InvalidInput(InvaseError, ValueError):
     """Instances or options that a model cannot take. `faults` holds the first twenty causes."""
 
-    def __init__(self, faults: Sequence[Fault]) -> None:
-        self.faults = list(faults[:MAX_FAULTS])
+    def __init__(self, faults: Sequence[ErrorDetail]) -> None:
+        self.faults = list(faults[:MAX_ERRORS])
         super().__init__(self.faults)
 
     def __str__(self) -> str:

@@ -6,22 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from invase_service.bundle.details import details
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Label
-from invase_service.core import frames
-from invase_service.core.json_texts import parsed
-from invase_service.core.options import Options
-from invase_service.core.results import (
-    Explanation,
-    Prediction,
-    explanation_from_json,
-    predictions_from_json,
-)
-from invase_service.core.sheet import Sheet, highest
-from invase_service.core.tables import table_of, understood
+from invase_service.data.tables import as_table_or_rows, table_of
+from invase_service.engine.json_columns import parsed
+from invase_service.engine.options import Options
 from invase_service.errors import needs_extra
+from invase_service.evaluation.model_details import details
 from invase_service.loading import Model, load_model, promote, warm_up
+from invase_service.results.explanation import Explanation, explanation_from_json
+from invase_service.results.types import Prediction, predictions_from_json
+from invase_service.writers import frames
+from invase_service.writers.sheet import Sheet, highest
 
 
 class Explainer:
@@ -76,7 +72,7 @@ class Explainer:
     @property
     def example(self) -> dict[str, Any]:
         """One valid instance, made up from column statistics."""
-        return dict(self._model.kind.example)
+        return dict(self._model.modality.example)
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -110,8 +106,8 @@ class Explainer:
         full ones: a list, an array, or the names of a frame's columns. Raises `InvalidInput`.
         """
         options = Options(threshold, max_features, contributions, reasons, toward, until_agreed)
-        answers = self._engine.explain(self._engine.batch(instances, predictions), options)
-        return list(map(explanation_from_json, answers.to_json()))
+        explanations = self._engine.explain(self._engine.batch(instances, predictions), options)
+        return list(map(explanation_from_json, explanations.to_json()))
 
     def explain_frame(
         self,
@@ -136,16 +132,16 @@ class Explainer:
         sheet = Sheet(self._bundle.manifest, reasons, toward, top)
         options = sheet.options(threshold, max_features, contributions, until_agreed)
         sheet.check_flat(options)
-        instances = understood(frame)
+        instances = as_table_or_rows(frame)
         batch = self._engine.batch(instances, predictions)
         if sheet.reasons:
             # Other columns are carried along, so they need no warning.
             batch = replace(batch, surplus=())
-        answers = self._engine.explain(batch, options)
-        join = frames.beside if sheet.reasons else frames.frame_like
-        explained = join(frames.frame_of(table_of(instances)), sheet.columns(answers))
+        explanations = self._engine.explain(batch, options)
+        join = frames.append_columns if sheet.reasons else frames.frame_like
+        explained = join(frames.frame_of(table_of(instances)), sheet.columns(explanations))
         if sheet.top:
-            explained = frames.take(explained, highest(sheet.scores(answers), sheet.top))
+            explained = frames.take(explained, highest(sheet.scores(explanations), sheet.top))
         return explained
 
     def predict(self, instances: Any, *, keep: Sequence[str] | None = None) -> Sequence[Prediction]:
@@ -171,7 +167,7 @@ class Explainer:
         rows by, and `report` an HTML file to write. It needs the `audit` extra.
         """
         with needs_extra("audit"):
-            from invase_service.auditing.running import run_audit
+            from invase_service.evaluation.run import run_audit
         return run_audit(self._model, data, against, by, report).model_dump(mode="json")
 
     def __reduce__(self) -> tuple[type[Self], tuple[Bundle]]:

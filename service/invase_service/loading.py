@@ -13,13 +13,13 @@ from invase_service.bundle import folder as bundles
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Manifest
 from invase_service.bundle.promotion import PROMOTED, absent, next_promotion, read_promotion
-from invase_service.core.cpus import usable_cores
-from invase_service.core.engine import Engine
-from invase_service.core.options import Options
+from invase_service.engine.engine import Engine
+from invase_service.engine.options import Options
 from invase_service.errors import BundleError, printable, quote
-from invase_service.files.whole_file import whole_file
-from invase_service.inputs import KINDS
-from invase_service.inputs.kind import InputKind, Limits
+from invase_service.modalities import MODALITIES
+from invase_service.modalities.modality import Limits, Modality
+from invase_service.runtime.atomic_write import atomic_write
+from invase_service.runtime.cpus import usable_cores
 
 log = logging.getLogger("invase")
 Loaded = TypeVar("Loaded")
@@ -34,7 +34,7 @@ class Model:
     digest: str
     folder: Path
     manifest: Manifest
-    kind: InputKind
+    modality: Modality
     engine: Engine
 
 
@@ -63,7 +63,7 @@ def promote(path: Path, version: str) -> tuple[Bundle, Model]:
         (path / PROMOTED).unlink(missing_ok=True)
         return load_model(path)
     loaded = load_version(version_folder(path, version))
-    with whole_file(path / PROMOTED) as file:
+    with atomic_write(path / PROMOTED) as file:
         file.write(next_promotion(path, version).model_dump_json().encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())
@@ -105,25 +105,29 @@ def load_version(folder: Path, limits: Limits | None = None) -> tuple[Bundle, Mo
 
 def open_networks(
     manifest: Manifest, files: Mapping[str, bytes], limits: Limits | None = None
-) -> InputKind:
-    return KINDS[manifest.input.kind](manifest, files, limits or Limits(usable_cores()))
+) -> Modality:
+    return MODALITIES[manifest.input.kind](manifest, files, limits or Limits(usable_cores()))
 
 
 def warm_up(bundle: Bundle, limits: Limits | None = None) -> Model:
-    """Has the model answer once, so that a bundle that cannot run is refused up front."""
+    """Has the model answer once, so that a bundle that cannot run is rejected up front."""
     manifest = bundle.manifest
     try:
-        kind = open_networks(manifest, bundle.files, limits)
-        engine = Engine(manifest, kind)
-        answers = engine.explain(
-            engine.batch(kind.example),
+        modality = open_networks(manifest, bundle.files, limits)
+        engine = Engine(manifest, modality)
+        explanations = engine.explain(
+            engine.batch(modality.example),
             Options(reasons=manifest.abilities.reasons, until_agreed=False),
         )
-        if not all(np.isfinite(a).all() for a in (answers.probabilities, answers.divergence)):
+        if not all(
+            np.isfinite(a).all() for a in (explanations.probabilities, explanations.divergence)
+        ):
             raise ValueError("its networks give values that are not finite")
-        answers.to_json()
+        explanations.to_json()
     # onnxruntime's errors share no base class but this one.
     except Exception as error:
         place, cause = f"{bundle.name}/{bundle.version}", printable(str(error), 200)
         raise BundleError(f"{place} cannot be run: {cause}") from error
-    return Model(bundle.name, bundle.version, bundle.digest, bundle.folder, manifest, kind, engine)
+    return Model(
+        bundle.name, bundle.version, bundle.digest, bundle.folder, manifest, modality, engine
+    )

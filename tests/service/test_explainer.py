@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from invase_service import BundleError, Explainer, InvalidInput
-from invase_service.core.cpus import usable_cores
+from invase_service.runtime.cpus import usable_cores
 from tests.support import DEMO, FIXTURES, PENGUIN, edit_manifest, random_penguins, replace_file, run
 
 ROWS = random_penguins(60)
@@ -104,7 +104,7 @@ def test_it_survives_pickling(demo):
         (lambda v: replace_file(v, "predictor.onnx", b"x"), "cannot be run"),
     ],
 )
-def test_a_bad_bundle_is_refused_by_name(models, damage, message):
+def test_a_bad_bundle_is_rejected_by_name(models, damage, message):
     damage(models / "penguins/1")
     with pytest.raises(BundleError, match=f"penguins/1.*{message}"):
         Explainer.load(models / "penguins")

@@ -12,7 +12,7 @@ import pytest
 
 from invase_service import Client, InvalidInput, ServiceError
 from invase_service.cli import main
-from invase_service.core.results import explanation_from_json
+from invase_service.results.explanation import explanation_from_json
 from tests.support import DEMO, PENGUIN, random_penguins
 
 ROWS = random_penguins(3)
@@ -62,7 +62,7 @@ def test_a_file_a_frame_json_csv_and_tensors_agree(demo, server, client, tmp_pat
     frame.to_csv(tmp_path / "rows.csv", index=False)
     frame.to_parquet(tmp_path / "rows.parquet")
     csv = (tmp_path / "rows.csv").read_bytes()
-    replies = [
+    responses = [
         server.explain(*rows, reasons=True).json()["explanations"],
         server.post("/models/penguins/explain-csv?reasons=true", content=csv).json()[
             "explanations"
@@ -71,9 +71,9 @@ def test_a_file_a_frame_json_csv_and_tensors_agree(demo, server, client, tmp_pat
     for name in "rows.csv", "rows.parquet":
         out = tmp_path / f"{name}.jsonl"
         main(["explain", str(DEMO), str(tmp_path / name), "--reasons", "9", "--out", str(out)])
-        replies.append(map(json.loads, out.read_text().splitlines()))
-    for reply in replies:
-        assert list(map(explanation_from_json, reply)) == expected
+        responses.append(map(json.loads, out.read_text().splitlines()))
+    for response in responses:
+        assert list(map(explanation_from_json, response)) == expected
     for table in frame, pl.DataFrame(rows), pa.Table.from_pylist(rows):
         assert demo.explain(table, reasons=True) == expected
     with Client(server.url) as whole:
@@ -129,7 +129,7 @@ def test_columns_that_are_not_needed_may_hold_anything(demo, client):
         (None, "is not a table"),
     ],
 )
-def test_what_is_no_table_is_refused_with_a_remedy(demo, client, table, message):
+def test_what_is_no_table_is_rejected_with_a_remedy(demo, client, table, message):
     for call in demo.explain, demo.explain_frame, demo.predict, client.explain:
         with pytest.raises((InvalidInput, ServiceError), match=message):
             call(table)
@@ -141,8 +141,8 @@ def test_predictions_carry_their_warnings(demo, client, server):
     assert expected[2][0].code == "unseen_category"
     for predictions in demo.predict(rows), client.predict(rows):
         assert [p.warnings for p in pickle.loads(pickle.dumps(predictions))] == expected
-    reply = server.post("/v1/models/penguins:predict", json={"instances": rows}).json()
-    assert reply["warnings"] == [list(map(asdict, row)) for row in expected]
+    response = server.post("/v1/models/penguins:predict", json={"instances": rows}).json()
+    assert response["warnings"] == [list(map(asdict, row)) for row in expected]
 
 
 def test_warnings_change_neither_a_predictions_equality_nor_its_fields(demo):

@@ -1,4 +1,4 @@
-"""`train`: from a table, its column of text or a folder of pictures to a new version of a model."""
+"""`train`: from a table, its column of text or a folder of images to a new version of a model."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,18 +12,18 @@ from invase_service import Explainer
 from invase_service.bundle.manifest import Label, Method
 from invase_service.bundle.promotion import read_promotion
 from invase_service.errors import InvaseError, needs_extra
-from invase_service.files.parquet_parts import holds_parquet
-from invase_service.files.source import ReadOptions
-from invase_training.bundle.publish import check_writable, earlier_features
-from invase_training.core.kind import TrainingKind
+from invase_service.readers.parquet_parts import holds_parquet
+from invase_service.readers.source import ReadOptions
+from invase_training.core.modality import TrainingModality
 from invase_training.core.request import Request
 from invase_training.core.settings import BACKBONE, Device, Settings, Task, check_choice
 from invase_training.core.threads import torch_threads
+from invase_training.data.column_names import with_names
+from invase_training.export.publish import check_writable, earlier_features
+from invase_training.methods.table.training import TableTraining
+from invase_training.methods.text.training import TextTraining
 from invase_training.pipeline import run_pipeline
 from invase_training.provenance import provenance
-from invase_training.tables.reading.labels import with_names
-from invase_training.tables.table_training import TableTraining
-from invase_training.text.text_training import TextTraining
 
 
 def train(
@@ -79,7 +79,7 @@ def train(
 
     With `text`, the model reads that column alone, and selects among its words.
 
-    `data` may also be a folder with a sub-folder of pictures for each class; then give neither.
+    `data` may also be a folder with a sub-folder of images for each class; then give neither.
 
     With `strict`, a serious finding raises `ModelRejected`, and nothing is published.
 
@@ -128,12 +128,12 @@ def train(
         return Explainer.load(run_pipeline(kind, settings, made, folder, strict))
 
 
-def _read(request: Request, settings: Settings) -> TrainingKind:
+def _read(request: Request, settings: Settings) -> TrainingModality:
     """The one place that tells the kinds of input apart."""
     path = Path(request.data) if isinstance(request.data, str | os.PathLike) else None
     if path and path.is_dir() and not holds_parquet(path):
         with needs_extra("images"):
-            from invase_training.images.image_training import ImageTraining
+            from invase_training.methods.image.training import ImageTraining
         return ImageTraining(request, settings)
     if request.text is not None:
         return TextTraining(request, settings)

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any, get_args
 
 from invase_service.bundle.manifest import Method
-from invase_service.bundle.summary import summarise
 from invase_service.cli import ALARM, add_file_options
 from invase_service.errors import ModelRejected, needs_extra
-from invase_training.closing import closing_words
+from invase_service.evaluation.model_summary import summarise
 from invase_training.core.settings import BACKBONE, Device, Task
+from invase_training.next_steps import closing_words
 
 
 def add_command(commands: Any) -> None:
-    parser = commands.add_parser("train", help="train a model on a table, text or pictures")
+    parser = commands.add_parser("train", help="train a model on a table, text or images")
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("data", metavar="DATA", help="a table file, or a folder with a sub-folder for each class")
@@ -48,11 +48,11 @@ def add_command(commands: Any) -> None:
     add("--penalty", default="auto", metavar="auto|NUMBER", help="nats per selected feature")
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
-    add("--device", choices=get_args(Device), default="auto", help="for pictures; default: auto")
+    add("--device", choices=get_args(Device), default="auto", help="for images; default: auto")
     add(
         "--backbone",
         default=BACKBONE,
-        help="a pretrained model's name or folder: DINOv2 for pictures, an encoder for text",
+        help="a pretrained model's name or folder: DINOv2 for images, an encoder for text",
     )
     add("--effort", type=float, default=1.0, help="scales training's steps; 0.2 for a first look")
     add("--strict", action="store_true", help="after a serious finding, publish nothing and exit 3")

@@ -4,29 +4,29 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-from invase_service.bundle.details import details
 from invase_service.bundle.folder import REPORT
 from invase_service.bundle.manifest import Manifest, Provenance, TrainedWith
-from invase_service.bundle.verdict import serious
-from invase_service.core.engine import Engine
+from invase_service.engine.engine import Engine
 from invase_service.errors import ModelRejected, quote
+from invase_service.evaluation.model_details import details
+from invase_service.evaluation.verdict import serious
 from invase_service.loading import open_networks
 from invase_training.audit.measure import audit, calibrations
 from invase_training.audit.reason_summary import count_reasons, summarise_reasons
 from invase_training.audit.report.page import render_report
 from invase_training.audit.trade_off import trade_off
-from invase_training.bundle.export import export
-from invase_training.bundle.publish import earlier_features, publish
-from invase_training.core.kind import Description, Fitted, TrainingKind
+from invase_training.core.modality import Description, Fitted, TrainingModality
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
+from invase_training.export.onnx_export import export
+from invase_training.export.publish import earlier_features, publish
 
 LIBRARIES = ["invase-service", "torch", "onnx", "onnxruntime", "lightgbm", "numpy"]
 MAX_NAMED = 10
 
 
 def run_pipeline(
-    kind: TrainingKind, settings: Settings, made: Provenance, out: Path, strict: bool
+    kind: TrainingModality, settings: Settings, made: Provenance, out: Path, strict: bool
 ) -> Path:
     """Returns the new version's folder."""
     _warn_of_changes(earlier_features(out), [f.name for f in kind.description.features])
@@ -43,8 +43,7 @@ def run_pipeline(
     networks = open_networks(manifest, files)
     engine = Engine(manifest, networks)
     metrics = audit(engine, kind, evaluator, networks.is_heavy)
-    # The reasons of heavy instances, such as pictures, would take the audit minutes.
-    by_feature = not (networks.is_heavy or manifest.in_words)
+    by_feature = networks.has_columns
     reasons = None if not by_feature else summarise_reasons(engine, kind.held_out)
 
     intervals = calibrations(engine, kind.held_out)

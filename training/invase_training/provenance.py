@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from invase_service.bundle.folder import sha256
-from invase_service.bundle.manifest import Provenance, Source
-from invase_service.core.batch import listed
-from invase_service.core.tables import table_of
+from invase_service.bundle.manifest import InputSource, Provenance
+from invase_service.data.batch import listed
+from invase_service.data.tables import table_of
 from invase_service.errors import printable
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
@@ -55,14 +55,16 @@ def _plain(value: Any) -> Any:
     return _name(Path(text)) if is_path else printable(text, len(text))
 
 
-def _source(key: str, given: Any) -> Source:
+def _source(key: str, given: Any) -> InputSource:
     if not isinstance(given, str | os.PathLike):
         is_table = key != "wording"
-        return Source(
+        return InputSource(
             name=None, sha256=_table_hash(given) if is_table else sha256(ascii(given).encode())
         )
     path = Path(given)
-    return Source(name=_name(path), sha256=_folder_hash(path) if path.is_dir() else _hash(path))
+    return InputSource(
+        name=_name(path), sha256=_folder_hash(path) if path.is_dir() else _hash(path)
+    )
 
 
 def _name(path: Path) -> str:
@@ -70,7 +72,7 @@ def _name(path: Path) -> str:
 
 
 def _hash(path: Path) -> str | None:
-    """A pipe cannot be read again, and training skips a picture that it cannot read."""
+    """A pipe cannot be read again, and training skips an image that it cannot read."""
     if not path.is_file() or not os.access(path, os.R_OK):
         return None
     with path.open("rb") as file:

@@ -4,13 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from invase_service.bundle.audit import Metrics, Record
+from invase_service.bundle.audit_records import Metrics, Record
 
 Label = bool | int | float | str
 Method = Literal["staged", "joint", "l2x"]
-# A text model reads this many words of a text.
-MAX_WORDS = 1000
-_WORD_NAMES = [f"w{place}" for place in range(MAX_WORDS)]
 
 
 class Spelling(Record):
@@ -24,7 +21,7 @@ class Spelling(Record):
     missing: list[str] = []
     case_sensitive: bool = False
     postcodes: bool = False
-    """Whether these numbers are postcodes as people typed them, so that no text is refused."""
+    """Whether these numbers are postcodes as people typed them, so that no text is rejected."""
 
 
 class Histogram(Record):
@@ -38,7 +35,7 @@ class Histogram(Record):
     """Of missing values, of unseen ones, and then of each bin."""
 
 
-class Pieces(Record):
+class NgramEmbedding(Record):
     """How a text's pieces give its coordinates."""
 
     table: str
@@ -58,7 +55,7 @@ class Special(Record):
 
 
 class Feature(Record):
-    """One of the user's columns, or one patch of a picture. See `Manifest.selectable` too."""
+    """A column of a table, a patch of an image, or the text whose words are selected."""
 
     name: str
     kind: Literal[
@@ -82,7 +79,7 @@ class Feature(Record):
     """The parts of a date that the networks also see. None where a date is read as a number is."""
     pulls: dict[str, list[float]] = {}
     """For a date's bins, as `time`, and each rhythm: how far each value moves the prediction."""
-    pieces: Pieces | None = None
+    pieces: NgramEmbedding | None = None
     histogram: Histogram | None = None
     label: str | None = None
     """What people call it, if not by its name."""
@@ -96,7 +93,7 @@ class Feature(Record):
         return self.label or self.name
 
 
-class Group(Record):
+class FeatureGroup(Record):
     """Features that make one reason together."""
 
     label: str
@@ -178,10 +175,10 @@ class TrainedWith(Record):
     rows: int
     """How many rows it was fitted and chosen on."""
     split: Split | None = None
-    """Absent for pictures, and from bundles that are older than this field."""
+    """Absent for images, and from bundles that are older than this field."""
 
 
-class Source(Record):
+class InputSource(Record):
     """A file, a folder or a table in memory that training was given."""
 
     name: str | None
@@ -193,10 +190,10 @@ class Source(Record):
 class Provenance(Record):
     """What made the version."""
 
-    data: Source
-    test: Source | None = None
-    model: Source | None = None
-    wording: Source | None = None
+    data: InputSource
+    test: InputSource | None = None
+    model: InputSource | None = None
+    wording: InputSource | None = None
     options: dict[str, Any]
     """Every other option that shapes the result, defaults included."""
 
@@ -246,7 +243,7 @@ class Manifest(Record):
     input: Input
     abilities: Abilities
     features: list[Feature] = Field(min_length=1)
-    groups: dict[str, Group] = {}
+    groups: dict[str, FeatureGroup] = {}
     left_out: dict[str, str] = {}
     """Columns that requests may hold and that are ignored, each with its reason."""
     target: Target
@@ -267,15 +264,6 @@ class Manifest(Record):
     @property
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.features]
-
-    @property
-    def in_words(self) -> bool:
-        """Whether it takes one text, and selects among that text's words."""
-        return self.features[0].kind == "words"
-
-    def selectable(self, words: int = MAX_WORDS) -> list[str]:
-        """The names of what a selection can hold: the features, or so many words by their place."""
-        return _WORD_NAMES[:words] if self.in_words else self.feature_names
 
 
 def label_text(label: Label) -> str:

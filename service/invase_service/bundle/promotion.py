@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import StringConstraints, ValidationError
 
-from invase_service.bundle.audit import Record
+from invase_service.bundle.audit_records import Record
 from invase_service.bundle.folder import VERSION, versions
 from invase_service.errors import BundleError
 

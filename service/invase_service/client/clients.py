@@ -12,12 +12,8 @@ import httpx
 
 from invase_service.bundle.manifest import Label
 from invase_service.client.exchange import Calls, Exchange, Post
-from invase_service.core.results import (
-    Explanation,
-    Prediction,
-    explanation_from_json,
-    predictions_from_json,
-)
+from invase_service.results.explanation import Explanation, explanation_from_json
+from invase_service.results.types import Prediction, predictions_from_json
 
 
 class Client(Calls):
@@ -102,17 +98,17 @@ class Client(Calls):
 
     def _send(self, post: Post) -> httpx.Response:
         """httpx times each read and not the whole, so a thread does the waiting."""
-        reply: Future[httpx.Response] = Future()
+        response: Future[httpx.Response] = Future()
 
         def send() -> None:
             try:
-                reply.set_result(self._http.send(post.build(self._http)))
+                response.set_result(self._http.send(post.build(self._http)))
             except Exception as error:
-                reply.set_exception(error)
+                response.set_exception(error)
 
         # The context carries the caller's trace, if there is one.
         threading.Thread(target=copy_context().run, args=[send], daemon=True).start()
-        return reply.result(post.seconds_left)
+        return response.result(post.seconds_left)
 
 
 class AsyncClient(Calls):
@@ -206,7 +202,7 @@ def _choices(
     until_agreed: bool | None,
     selection_probabilities: bool,
 ) -> dict[str, Any]:
-    """A service from before there were reasons refuses their fields, so they go only if used."""
+    """A service from before there were reasons rejects their fields, so they go only if used."""
     newer = {"reasons": reasons or None, "toward": toward, "until_agreed": until_agreed}
     newer["selection_probabilities"] = None if selection_probabilities else False
     used = {name: value for name, value in newer.items() if value is not None}

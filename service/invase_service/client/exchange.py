@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import httpx
 
 from invase_service.client.request_json import json_rows, json_value
-from invase_service.core.sent import check_count, gather
-from invase_service.core.tables import FRAME_HEADER, Table, understood
+from invase_service.data.tables import FRAME_HEADER, Table, as_table_or_rows
+from invase_service.engine.supplied_predictions import check_count, gather
 from invase_service.errors import InvaseError, printable
 
 RETRIED = {429, 502, 503, 504}
@@ -51,7 +51,7 @@ Exchange = Generator[Post | float, Any, tuple[list[Any], list[Any]]]
 
 
 class ServiceError(InvaseError):
-    """The service refused a call or, if `status` is None, did not answer it in time or at all.
+    """The service rejected a call or, if `status` is None, did not answer it in time or at all.
 
     `problem` is its problem detail. Pointers there count from the first instance of the call.
     """
@@ -99,7 +99,7 @@ class Calls:
     ) -> Exchange:
         """Gives each row's result, and the warnings that came beside them."""
         deadline = self._deadline()
-        rows, size, headers = understood(instances), self._batch_size, {}
+        rows, size, headers = as_table_or_rows(instances), self._batch_size, {}
         sent, columns = gather(predictions, rows)
         if isinstance(rows, Table):
             rows, headers = json_rows(rows, columns), {FRAME_HEADER: "true"}
@@ -122,10 +122,10 @@ class Calls:
             elif outcome.status_code != 200:
                 raise _refusal(outcome, start)
             else:
-                reply = outcome.json()
-                fields |= {"model": reply["model"], "version": reply["version"]}
-                results += reply[key]
-                warnings += reply.get("warnings") or [[]] * len(reply[key])
+                response = outcome.json()
+                fields |= {"model": response["model"], "version": response["version"]}
+                results += response[key]
+                warnings += response.get("warnings") or [[]] * len(response[key])
         return results, warnings
 
     def _attempts(self, post: Post) -> Generator[Post | float, Any, httpx.Response]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from invase_service.core.batch import listed
-from invase_service.core.cells import category_text, is_null
-from invase_service.core.tables import Table
+from invase_service.data.batch import listed
+from invase_service.data.tables import Table
+from invase_service.parsing.cells import category_text, is_null
 
 
 def json_rows(table: Table, without: Sequence[str]) -> list[Any]:

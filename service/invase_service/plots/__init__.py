@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from invase_service.core.results import Explanation
-from invase_service.core.steps import measure, parts_of, steps
 from invase_service.errors import InvaseError, needs_extra
-from invase_service.inputs.images.overlays import drawn_on
-from invase_service.plots.cases import Cases, reasons_of
+from invase_service.modalities.image.overlays import drawn_on
+from invase_service.plots.reason_arrays import ReasonArrays, reasons_of
 from invase_service.plots.shap_export import shap_explanation
 from invase_service.plots.summaries import tally
+from invase_service.results.explanation import Explanation, feature_noun
+from invase_service.results.waterfall import measure, waterfall_steps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ def waterfall(explanation: Explanation, *, most: int = 15, ax: "Axes | None" = N
     with needs_extra("plots"):
         from invase_service.plots import drawing
     reasons = reasons_of(explanation)
-    way = steps(reasons, _checked(most), parts_of(explanation))
+    way = waterfall_steps(reasons, _checked(most), feature_noun(explanation))
     ax = ax or drawing.new_axes(len(way))
     drawing.waterfall(ax, way, measure(reasons.toward))
     return ax
@@ -39,7 +39,7 @@ def frequency(
     """How often each of the `most` commonest reasons raises the prediction, and lowers it."""
     with needs_extra("plots"):
         from invase_service.plots import drawing
-    cases = Cases(explanations)
+    cases = ReasonArrays(explanations)
     shares = tally(cases.titles, cases.effects, cases.selected)[: _checked(most)]
     if not shares:
         raise InvaseError("No feature is a reason in any of these explanations.")
@@ -54,7 +54,7 @@ def effect_by_value(
     """A dot for each case where `feature` is a reason, and the mean of similar values."""
     with needs_extra("plots"):
         from invase_service.plots import drawing
-    cases = Cases(explanations)
+    cases = ReasonArrays(explanations)
     column = cases.column(feature)
     ax = ax or drawing.new_axes()
     drawing.dots(ax, column, measure(cases.toward))
@@ -62,21 +62,21 @@ def effect_by_value(
 
 
 def overlay(explanation: Explanation, picture: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """A picture with its selected patches and their effects. Give it as it was explained."""
+    """An picture with its selected patches and their effects. Give it as it was explained."""
     with needs_extra("plots"):
         from invase_service.plots import drawing
     reasons = reasons_of(explanation)
     if explanation.boxes is None:
-        raise InvaseError("This explanation is not of a picture. Draw it with waterfall.")
+        raise InvaseError("This explanation is not of an picture. Draw it with waterfall.")
     drawn = drawn_on(picture, explanation.boxes, {r.feature: r.effect for r in reasons.items})
     ax = ax or drawing.new_axes()
-    drawing.picture(ax, np.asarray(drawn), measure(reasons.toward))
+    drawing.image(ax, np.asarray(drawn), measure(reasons.toward))
     return ax
 
 
 def to_shap(explanations: Iterable[Explanation]) -> Any:
     """A `shap.Explanation`. Its last column holds `rest`, so that f(x) is the full prediction."""
-    return shap_explanation(Cases(explanations))
+    return shap_explanation(ReasonArrays(explanations))
 
 
 def _checked(most: int) -> int:

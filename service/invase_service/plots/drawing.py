@@ -8,10 +8,10 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from invase_service.core.networks import Floats
-from invase_service.core.steps import GREY, LOWERS, RAISES, Step
+from invase_service.arrays import Floats
 from invase_service.errors import printable
-from invase_service.plots.summaries import Column, Group, Share, Trend, trend
+from invase_service.plots.summaries import FeatureEffects, FeatureShare, Trend, ValueBin, trend
+from invase_service.results.waterfall import GREY, LOWERS, RAISES, Step
 
 INK, FAINT = "#1b1f24", "#e3e6ea"
 # Otherwise matplotlib reads what lies between two dollar signs as a formula.
@@ -31,7 +31,7 @@ def height(rows: int) -> float:
     return 1.1 + 0.38 * rows
 
 
-def picture(ax: Axes, pixels: Any, measure: str) -> None:
+def image(ax: Axes, pixels: Any, measure: str) -> None:
     ax.imshow(pixels)
     ax.set_axis_off()
     ax.set_title(f"Points of {measure}: orange adds, blue takes away", fontsize=10, **_PLAIN)
@@ -62,7 +62,7 @@ def waterfall(ax: Axes, way: list[Step], measure: str) -> None:
     ax.set_xlabel(measure[0].upper() + measure[1:], **_PLAIN)
 
 
-def frequency(ax: Axes, shares: list[Share], measure: str) -> None:
+def frequency(ax: Axes, shares: list[FeatureShare], measure: str) -> None:
     rows = range(len(shares))
     ax.barh(rows, [-s.lowers for s in shares], 0.62, color=LOWERS, label="Lowers it")
     ax.barh(rows, [s.raises for s in shares], 0.62, color=RAISES, label="Raises it")
@@ -82,7 +82,7 @@ def frequency(ax: Axes, shares: list[Share], measure: str) -> None:
               borderaxespad=0.2)  # fmt: skip
 
 
-def dots(ax: Axes, column: Column, measure: str) -> None:
+def dots(ax: Axes, column: FeatureEffects, measure: str) -> None:
     """Every case, under the means."""
     summary = trend(column, fewest=1)
     beside = means(ax, summary, measure, spread=False)
@@ -157,7 +157,7 @@ def means(
     return strip
 
 
-def _arrays(groups: list[Group]) -> Floats:
+def _arrays(groups: list[ValueBin]) -> Floats:
     return np.reshape(np.array(groups, dtype=float), (-1, 3)).T
 
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from invase_service.errors import InvaseError
-from invase_service.plots.cases import Cases
+from invase_service.plots.reason_arrays import ReasonArrays
 
 REST = "(all other features)"
 
 
-def shap_explanation(cases: Cases) -> Any:
+def shap_explanation(cases: ReasonArrays) -> Any:
     try:
         import shap
     except ModuleNotFoundError:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from invase_service.core.networks import Floats, Indices, Mask
+from invase_service.arrays import Floats, Indices, Mask
 
 # No mean rests on fewer cases. It would be noise, and in a report it could give a row away.
-FEWEST_CASES = 5
+MIN_INSTANCES = 5
 # More bins or categories than this are hard to read.
 MOST_GROUPS = 12
 
 
-class Share(NamedTuple):
+class FeatureShare(NamedTuple):
     """The shares of all cases in which a feature is a reason that raises, and that lowers."""
 
     name: str
@@ -22,7 +22,7 @@ class Share(NamedTuple):
     lowers: float
 
 
-class Group(NamedTuple):
+class ValueBin(NamedTuple):
     """Cases with similar values: their mean value, and their effects' mean and deviation."""
 
     value: float
@@ -31,7 +31,7 @@ class Group(NamedTuple):
 
 
 @dataclass
-class Column:
+class FeatureEffects:
     """A value is a number, Unix seconds or an index of `categories`, and NaN where missing."""
 
     name: str
@@ -55,28 +55,28 @@ class Trend:
     """A column without its cases."""
 
     name: str
-    groups: list[Group]
-    states: dict[str, Group]
+    groups: list[ValueBin]
+    states: dict[str, ValueBin]
     """Missing and special values, by name."""
     categories: list[str] | None
     """Each group's category, if the values are not ordered."""
     is_date: bool
 
 
-def tally(names: list[str], effects: Floats, selected: Mask) -> list[Share]:
+def tally(names: list[str], effects: Floats, selected: Mask) -> list[FeatureShare]:
     """The features that are ever reasons, commonest first and then strongest first."""
     raises, lowers = ((selected & side).mean(0) for side in (effects >= 0, effects < 0))
     counts = selected.sum(0)
     order = np.lexsort((-abs(effects).sum(0), -counts))
-    return [Share(names[i], raises[i], lowers[i]) for i in order if counts[i]]
+    return [FeatureShare(names[i], raises[i], lowers[i]) for i in order if counts[i]]
 
 
-def trend(column: Column, fewest: int = FEWEST_CASES) -> Trend:
+def trend(column: FeatureEffects, fewest: int = MIN_INSTANCES) -> Trend:
     """Means by value. A group of under `fewest` cases is left out."""
     known = ~np.isnan(column.values)
     values, effects = column.values[known], column.effects[known]
     states = {
-        name: Group(np.nan, column.effects[at].mean(), column.effects[at].std())
+        name: ValueBin(np.nan, column.effects[at].mean(), column.effects[at].std())
         for name, at in column.states().items()
         if at.sum() >= fewest
     }
@@ -87,7 +87,7 @@ def trend(column: Column, fewest: int = FEWEST_CASES) -> Trend:
         ranges = [(distinct[i],) * 2 for i in np.argsort(-counts, kind="stable")[:MOST_GROUPS]]
     members = [(low <= values) & (values <= high) for low, high in ranges]
     groups = [
-        Group(values[at].mean(), effects[at].mean(), effects[at].std())
+        ValueBin(values[at].mean(), effects[at].mean(), effects[at].std())
         for at in members
         if at.sum() >= fewest
     ]
@@ -101,11 +101,11 @@ def trend(column: Column, fewest: int = FEWEST_CASES) -> Trend:
 def _bins(distinct: Floats, counts: Indices) -> list[tuple[float, float]]:
     """The least and greatest value of bins that hold about as many cases each."""
     left = counts.sum()
-    size = max(FEWEST_CASES, left // MOST_GROUPS if len(distinct) > MOST_GROUPS else 0)
+    size = max(MIN_INSTANCES, left // MOST_GROUPS if len(distinct) > MOST_GROUPS else 0)
     bins, first, held = [], 0, 0
     for place, count in enumerate(counts.tolist()):
         held, left = held + count, left - count
-        if not left or (held >= size and left >= FEWEST_CASES):
+        if not left or (held >= size and left >= MIN_INSTANCES):
             bins.append((distinct[first], distinct[place]))
             first, held = place + 1, 0
     return bins

@@ -13,16 +13,16 @@ from prometheus_client.multiprocess import mark_process_dead
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
+from invase_service.server.error_responses import render
 from invase_service.server.middleware import traces
 from invase_service.server.middleware.admission import Admission
 from invase_service.server.middleware.delivery import Delivery
 from invase_service.server.middleware.gateway import Gateway
 from invase_service.server.middleware.head import HeadAsGet
 from invase_service.server.middleware.shortcut import Shortcut
+from invase_service.server.observability.prometheus import SHARED_FOLDER
 from invase_service.server.openapi.document import document
-from invase_service.server.problems import render
-from invase_service.server.prometheus import SHARED_FOLDER
-from invase_service.server.protocols import kserve, native, open_inference, page, page_files
+from invase_service.server.routes import kserve, native, open_inference, page, page_files
 from invase_service.server.service import Service
 
 
@@ -58,7 +58,7 @@ def create_app(service: Service) -> FastAPI:
     app.mount("/static", page.Files(directory=page.STATIC))
     app.openapi = lambda: document(app, service)  # type: ignore[method-assign]
     # FastAPI would answer these in its own format. Every other error reaches the gateway.
-    app.add_exception_handler(HTTPException, _refuse)
+    app.add_exception_handler(HTTPException, _reject)
     app.add_middleware(Shortcut, routers=[native.router, open_inference.router])
     app.add_middleware(Admission, settings=service.settings)
     app.add_middleware(Delivery, settings=service.settings)
@@ -77,7 +77,7 @@ def create_app(service: Service) -> FastAPI:
     return app
 
 
-async def _refuse(request: Request, error: Any) -> Response:
+async def _reject(request: Request, error: Any) -> Response:
     if error.status_code == 405 and (error.headers or {}).get("Allow") == "GET":
         error.headers = {"Allow": "GET, HEAD"}
     return render(request.scope, error)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
-from invase_service.core.answers import Answers
-from invase_service.core.notices import Warnings
-from invase_service.server.problems import Refusal
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.warnings import Warnings
+from invase_service.server.error_responses import HttpError
 
-# A body or reply this small is never counted. The limit on connections bounds them all.
+# A body or response this small is never counted. The limit on connections bounds them all.
 FREE_BYTES = 16 << 10
 # A quarter of each budget is kept for those up to this size.
 MODEST_BYTES = 1 << 20
@@ -17,7 +17,7 @@ CELL_BYTES = 64
 CSV_MARKS = dict.fromkeys(",;\t|\n", CELL_BYTES)
 # A parsed body may take this many times the largest body's size, and always the default's.
 PARSED_RATIO, ALWAYS_PARSED = 16, 256 << 20
-# Roughly the bytes in a reply of a row's fixed parts, a number under its key, and a sentence.
+# Roughly the bytes in a response of a row's fixed parts, a number under its key, and a sentence.
 ROW_BYTES, NUMBER_BYTES, SENTENCE_BYTES = 200, 14, 150
 
 
@@ -28,19 +28,21 @@ class Budget:
         self.limit, self.contents, self.used = limit, contents, 0
 
 
-class Share:
+class Reservation:
     """One request's part of a budget."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget, self._size = budget, 0
 
     def check(self, size: int) -> None:
-        """Refuses a size for which there is no room now. One request alone always has room."""
+        """Rejects a size for which there is no room now. One request alone always has room."""
         budget = self._budget
         others = budget.used - self._size
         room = budget.limit if size <= MODEST_BYTES else budget.limit * 3 // 4
         if size > FREE_BYTES and others and others + size > room:
-            raise Refusal(503, f"The service holds too many {budget.contents}. Try again shortly.")
+            raise HttpError(
+                503, f"The service holds too many {budget.contents}. Try again shortly."
+            )
 
     def hold(self, size: int) -> None:
         self.check(size)
@@ -65,7 +67,7 @@ def parsed_size(content: bytes, marks: dict[str, int]) -> int:
 
 def check_parsed_size(size: int, max_body_bytes: int) -> None:
     if size > (limit := max(ALWAYS_PARSED, PARSED_RATIO * max_body_bytes)):
-        raise Refusal(
+        raise HttpError(
             413,
             f"The body holds so many values that reading it would take over {limit:,} bytes. "
             "Split the batch, or leave out what the model does not use.",
@@ -78,21 +80,25 @@ def row_size(manifest: Manifest) -> int:
     return ROW_BYTES + NUMBER_BYTES * len(keys) + sum(map(len, keys))
 
 
-def extras_size(answers: Answers) -> int:
-    """The parts of a reply whose size is not known until the networks have run."""
-    each = SENTENCE_BYTES * (answers.reasons is not None)
-    each += 3 * NUMBER_BYTES * (answers.contributions is not None)
-    size = warnings_size(answers.warnings) + (each and each * int(answers.selected.sum()))
+def extras_size(explanations: ExplanationBatch) -> int:
+    """The parts of a response whose size is not known until the networks have run."""
+    each = SENTENCE_BYTES * (explanations.reasons is not None)
+    each += 3 * NUMBER_BYTES * (explanations.contributions is not None)
+    size = warnings_size(explanations.warnings) + (each and each * int(explanations.selected.sum()))
     # Each word of a text has a selection probability.
-    return size if answers.lengths is None else size + NUMBER_BYTES * int(answers.lengths.sum())
+    return (
+        size
+        if explanations.lengths is None
+        else size + NUMBER_BYTES * int(explanations.lengths.sum())
+    )
 
 
 def warnings_size(warnings: Warnings) -> int:
     return SENTENCE_BYTES * sum(map(len, warnings.values()))
 
 
-def check_reply_size(size: int, limit: int) -> None:
+def check_response_size(size: int, limit: int) -> None:
     if size > limit:
-        raise Refusal(
-            413, f"The reply would be over the limit of {limit:,} bytes. Split the batch."
+        raise HttpError(
+            413, f"The response would be over the limit of {limit:,} bytes. Split the batch."
         )

@@ -10,11 +10,11 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from invase_service.server.settings import Settings
 
 MAX_HEAD_BYTES, MAX_HEADERS = 64 << 10, 100
-# Requests that a caller may send ahead of their replies.
+# Requests that a caller may send ahead of their responses.
 MAX_PIPELINED = 16
 # The kernel's buffers count toward a container's memory too, and would grow to megabytes each.
 UNREAD_BYTES, UNSENT_BYTES = 256 << 10, 128 << 10
-# A body over this size fills its connection's buffers while it arrives, even if it is refused.
+# A body over this size fills its connection's buffers while it arrives, even if it is rejected.
 UPLOAD_BYTES, MAX_UPLOADS = 128 << 10, 128
 WATCH_SECONDS = 1
 
@@ -58,7 +58,7 @@ class Connection(HttpToolsProtocol):
         if (
             self._is_in_head and len(self.headers) > MAX_HEADERS
         ) or self._head_bytes > MAX_HEAD_BYTES:
-            self._refuse_head()
+            self._reject_head()
         elif self.cycle and not self._is_in_head and "has_arrived" not in self.scope:
             self._count_upload(len(data))
 
@@ -73,7 +73,7 @@ class Connection(HttpToolsProtocol):
             self._head_bytes > MAX_HEAD_BYTES
             and len(self.url) + sum(len(n) + len(v) for n, v in self.headers) > MAX_HEAD_BYTES
         ):
-            self._refuse_head()
+            self._reject_head()
         if self.transport.is_closing():
             raise ConnectionAbortedError  # It stops the parser.
         self._head_bytes, self._is_in_head = 0, False
@@ -91,7 +91,7 @@ class Connection(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         if self.cycle.response_complete:
-            # What was read of a refused body would stay until the next request.
+            # What was read of a rejected body would stay until the next request.
             self.cycle.body.clear()
         super().on_response_complete()
 
@@ -109,7 +109,7 @@ class Connection(HttpToolsProtocol):
                 min(uploads, key=uploads.__getitem__)._drop()
         uploads[self] = 0 if self.cycle.response_complete else uploads.get(self, 0) + size
 
-    def _refuse_head(self) -> None:
+    def _reject_head(self) -> None:
         if not self.transport.is_closing():
             self.transport.write(
                 STATUS_LINE[431] + b"content-length: 0\r\nconnection: close\r\n\r\n"

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 from contextvars import copy_context
 from typing import TypeVar
 
-from invase_service.core.options import Options
-from invase_service.core.stopping import Abandoned, is_abandoned, stop_if_abandoned
+from invase_service.engine.options import Options
 from invase_service.loading import Model
-from invase_service.server.callers import Caller, current_caller
-from invase_service.server.problems import Refusal
+from invase_service.runtime.cancellation import Abandoned, is_abandoned, stop_if_abandoned
+from invase_service.server.error_responses import HttpError
+from invase_service.server.request_state import RequestState, current_request
 
 Result = TypeVar("Result")
 
@@ -33,7 +33,7 @@ class Lane:
 
     async def run(self, work: Callable[[], Result]) -> Result:
         """If the caller hangs up, the work is skipped, or stops before its next network."""
-        if (caller := current_caller.get()) is None:
+        if (caller := current_request.get()) is None:
             return await self.run_for_all(work)
         departure = caller.departure()
 
@@ -64,7 +64,7 @@ class Turns:
         self._lock = asyncio.Lock()
 
     @asynccontextmanager
-    async def turn(self, caller: Caller) -> AsyncIterator[None]:
+    async def turn(self, caller: RequestState) -> AsyncIterator[None]:
         if not self._places:
             raise _too_many(self._name)
         self._places -= 1
@@ -78,13 +78,13 @@ class Turns:
             self._places += 1
 
 
-def _too_many(name: str) -> Refusal:
-    return Refusal(503, f"Too many {name} are waiting. Try again shortly.")
+def _too_many(name: str) -> HttpError:
+    return HttpError(503, f"Too many {name} are waiting. Try again shortly.")
 
 
 def has_small_body() -> bool:
     """Even one row can be a lot of work, if it has a million keys."""
-    caller = current_caller.get()
+    caller = current_request.get()
     return caller is None or caller.has_small_body
 
 
@@ -93,7 +93,7 @@ def is_small(model: Model, rows: int, options: Options | None = None) -> bool:
     # These two hide each selected feature in turn.
     hidings = options.contributions + (options.max_features is not None) if options else 0
     passes = 1 + hidings * len(model.manifest.features)
-    return rows * passes * model.kind.cost <= INLINE_MICROSECONDS and has_small_body()
+    return rows * passes * model.modality.cost <= INLINE_MICROSECONDS and has_small_body()
 
 
 def search_allowance(model: Model) -> int | None:
@@ -102,4 +102,4 @@ def search_allowance(model: Model) -> int | None:
         asyncio.get_running_loop()
     except RuntimeError:
         return None
-    return SEARCH_MICROSECONDS // model.kind.cost
+    return SEARCH_MICROSECONDS // model.modality.cost

@@ -20,10 +20,10 @@ from pydantic import SecretStr
 from uvicorn.supervisors import Multiprocess
 
 from invase_service.errors import InvaseError, quote, suggest
-from invase_service.server import logs
 from invase_service.server.app import create_app
 from invase_service.server.connections import Connection
-from invase_service.server.prometheus import SHARED_FOLDER
+from invase_service.server.observability import logs
+from invase_service.server.observability.prometheus import SHARED_FOLDER
 from invase_service.server.service import Service
 from invase_service.server.settings import Settings
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from invase_service.errors import Fault, InvalidInput, printable
-from invase_service.server.pieces import Pieces
-from invase_service.server.problems import Refusal
+from invase_service.errors import ErrorDetail, InvalidInput, printable
+from invase_service.server.error_responses import HttpError
+from invase_service.server.json_splitter import JsonSplitter
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -28,23 +28,23 @@ def parse_body(content: bytes, shape: type[Body]) -> Body:
         fields = _from_json(content.removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
         status, detail = 400, f"The body is not JSON: {error}."
-        if Pieces(content).depth > MAX_DEPTH:
+        if JsonSplitter(content).depth > MAX_DEPTH:
             status, detail = 422, f"The body is nested over {MAX_DEPTH} deep."
-        raise Refusal(status, detail, [Fault((), detail)]) from None
+        raise HttpError(status, detail, [ErrorDetail((), detail)]) from None
     if not isinstance(fields, dict):
-        raise InvalidInput([Fault((), "the body must be a JSON object")])
+        raise InvalidInput([ErrorDetail((), "the body must be a JSON object")])
     if len(fields) > MAX_KEYS:
-        raise InvalidInput([Fault((), "the body has too many keys; rows go in 'instances'")])
+        raise InvalidInput([ErrorDetail((), "the body has too many keys; rows go in 'instances'")])
     try:
         return shape.model_validate(fields)
     except ValidationError as error:
         problems = error.errors(include_url=False, include_input=False, include_context=False)
-        faults = [Fault(tuple(p["loc"]), printable(p["msg"], 200)) for p in problems]
+        faults = [ErrorDetail(tuple(p["loc"]), printable(p["msg"], 200)) for p in problems]
         raise InvalidInput(faults) from None
 
 
 def _from_json(content: bytes) -> Any:
-    if len(content) > WHOLE_BYTES and (pieces := Pieces(content)).depth < MAX_DEPTH:
+    if len(content) > WHOLE_BYTES and (pieces := JsonSplitter(content)).depth < MAX_DEPTH:
         # If it is not JSON, parsing it whole says where.
         with suppress(ValueError):
             return pieces.parse()

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 from invase_service.bundle import folder as bundles
 from invase_service.bundle.promotion import PROMOTED, absent, read_promotion
 from invase_service.errors import BundleError, InvaseError, quote, suggest
-from invase_service.inputs.kind import Limits
 from invase_service.loading import Model, first_that_loads, load_version, version_folders
-from invase_service.server.logs import log
+from invase_service.modalities.modality import Limits
+from invase_service.server.observability.logs import log
 
 Stamp = tuple[tuple[str, int, int, int], ...]
 
@@ -158,7 +158,7 @@ class Registry:
         return current
 
     def _load(self, name: str, folder: Path) -> Model:
-        """A version that was refused is not read or reported again until its files change."""
+        """A version that was rejected is not read or reported again until its files change."""
         stamp = _stamp(folder)
         if folder in self.refusals and self.refusals[folder][0] == stamp:
             raise BundleError(self.refusals[folder][1])
@@ -166,7 +166,7 @@ class Registry:
             _, model = load_version(folder, self.limits)
         except BundleError as error:
             self.refusals[folder] = stamp, str(error)
-            log("error", "model_refused", model=name, version=folder.name, reason=str(error))
+            log("error", "model_rejected", model=name, version=folder.name, reason=str(error))
             self.on_refusal(name)
             raise
         self.refusals.pop(folder, None)

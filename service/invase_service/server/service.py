@@ -8,23 +8,23 @@ from typing import Any
 
 from starlette.requests import Request
 
-from invase_service.core.agreement import LongSearch
-from invase_service.core.answers import Answers
-from invase_service.core.batch import Batch
-from invase_service.core.json_texts import Texts
-from invase_service.core.notices import Warnings
-from invase_service.core.options import Options
-from invase_service.errors import Fault, InvalidInput
-from invase_service.inputs.kind import Limits
+from invase_service.data.batch import Batch
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.json_columns import JsonColumn
+from invase_service.engine.options import Options
+from invase_service.engine.until_agreed import LongSearch
+from invase_service.engine.warnings import Warnings
+from invase_service.errors import ErrorDetail, InvalidInput
 from invase_service.loading import Model
+from invase_service.modalities.modality import Limits
 from invase_service.server import budgets
-from invase_service.server.decisions import DecisionLog
+from invase_service.server.batching import Batcher
+from invase_service.server.error_responses import HttpError
 from invase_service.server.lanes import Lane, Result, has_small_body, is_small, search_allowance
-from invase_service.server.logs import describe_error, log
+from invase_service.server.observability.decision_log import DecisionLog
+from invase_service.server.observability.logs import describe_error, log
+from invase_service.server.observability.prometheus import Monitor
 from invase_service.server.parsing import Body, parse_body
-from invase_service.server.pooling import Pool
-from invase_service.server.problems import Refusal
-from invase_service.server.prometheus import Monitor
 from invase_service.server.registry import Registry
 from invase_service.server.settings import Settings
 
@@ -49,7 +49,7 @@ class Service:
         places = settings.queue_places
         self.batches, self.heavy = Lane("batches", places), Lane("slow requests", places)
         self.searches = Lane("searches", settings.max_in_flight)
-        self.pool = Pool(self.explain_rows, self.searches.run_for_all)
+        self.pool = Batcher(self.explain_rows, self.searches.run_for_all)
         self.disk = Lane("reads of models", places)
 
     def refresh(self) -> None:
@@ -80,7 +80,7 @@ class Service:
         name = self.settings.default_model if name is None else name
         if name is None:
             detail = "name a model, since the service has no default; GET /models lists them"
-            raise InvalidInput([Fault(("model",), detail)])
+            raise InvalidInput([ErrorDetail(("model",), detail)])
         model = self.registry.default_version(name)
         if version is not None and (wanted := str(version)) != model.version:
             model = self.registry.cached(name, wanted) or await self.disk.run(
@@ -92,17 +92,17 @@ class Service:
         return model
 
     def check_count(self, model: Model, rows: int) -> None:
-        limit = self.settings.max_images if model.kind.is_heavy else self.settings.max_instances
+        limit = self.settings.max_images if model.modality.is_heavy else self.settings.max_instances
         if rows > limit:
             detail = f"There are more instances than the limit of {limit:,}. Split the batch."
-            raise Refusal(413, detail, [Fault(("instances",), detail)])
-        self.check_reply(model, rows)
+            raise HttpError(413, detail, [ErrorDetail(("instances",), detail)])
+        self.check_response(model, rows)
 
-    def check_reply(self, model: Model, rows: int, extras: int = 0) -> None:
+    def check_response(self, model: Model, rows: int, extras: int = 0) -> None:
         # One row cannot be split.
         if rows > 1:
             size = rows * budgets.row_size(model.manifest) + extras
-            budgets.check_reply_size(size, self.settings.max_reply_bytes)
+            budgets.check_response_size(size, self.settings.max_reply_bytes)
 
     async def run(
         self, model: Model, rows: int, work: Callable[[], Result], options: Options | None = None
@@ -114,25 +114,27 @@ class Service:
         if is_small(model, rows):
             # A few rows whose options may take long. Most do not, so they wait behind no batch.
             return await self.searches.run(work)
-        return await (self.heavy if model.kind.is_heavy else self.batches).run(work)
+        return await (self.heavy if model.modality.is_heavy else self.batches).run(work)
 
-    def explain(self, model: Model, batch: Batch, options: Options) -> Answers:
-        answers = model.engine.explain(batch, options, search_allowance(model))
-        self.check_reply(model, len(batch), budgets.extras_size(answers))
-        self.monitor.explained(model, answers)
+    def explain(self, model: Model, batch: Batch, options: Options) -> ExplanationBatch:
+        explanations = model.engine.explain(batch, options, search_allowance(model))
+        self.check_response(model, len(batch), budgets.extras_size(explanations))
+        self.monitor.explained(model, explanations)
         if self.decisions:
-            self.decisions.explained(model, answers)
-        return answers
+            self.decisions.explained(model, explanations)
+        return explanations
 
     def explain_rows(
         self, model: Model, rows: Any, options: Options, sent: list[Any] | None = None
-    ) -> Texts:
-        answers = self.explain(model, model.engine.batch(rows, sent), options)
-        return answers.to_texts(options.selection_probabilities)
+    ) -> JsonColumn:
+        explanations = self.explain(model, model.engine.batch(rows, sent), options)
+        return explanations.to_texts(options.selection_probabilities)
 
-    def predict(self, model: Model, batch: Batch, keep: list[str] | None) -> tuple[Texts, Warnings]:
+    def predict(
+        self, model: Model, batch: Batch, keep: list[str] | None
+    ) -> tuple[JsonColumn, Warnings]:
         predictions, warnings = model.engine.predict(batch, keep, partial(self.monitor.read, model))
-        self.check_reply(model, len(batch), budgets.warnings_size(warnings))
+        self.check_response(model, len(batch), budgets.warnings_size(warnings))
         self.monitor.answered(model.name, "predict", len(batch), warnings)
         if self.decisions:
             self.decisions.predicted(model, predictions, warnings, keep)

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from invase_service.core.cpus import usable_cores
+from invase_service.runtime.cpus import usable_cores
 
 
 class Settings(BaseSettings):
@@ -36,27 +36,27 @@ class Settings(BaseSettings):
     max_instances: int = Field(default=10_000, ge=1)
     """The most rows in a request."""
     max_images: int = Field(default=32, ge=1)
-    """The most pictures in a request."""
+    """The most images in a request."""
     max_text_length: int = Field(default=1000, ge=1)
     """The most characters in a category that the model does not know."""
     max_picture_bytes: int = Field(default=256 << 20, ge=1)
-    """The most memory that decoding one picture may take."""
+    """The most memory that decoding one image may take."""
     max_reply_bytes: int = Field(default=32 << 20, ge=1)
-    """The largest reply, as estimated before it is written."""
+    """The largest response, as estimated before it is written."""
     max_held_bytes: int = Field(default=96 << 20, ge=1)
-    """The most bytes of bodies that a worker holds at once, and as many of unread replies."""
+    """The most bytes of bodies that a worker holds at once, and as many of unread responses."""
     max_connections: int = Field(default=2048, ge=1)
     """The most connections to a worker. A new one then replaces the one silent for longest."""
     max_in_flight: int = Field(default=128, ge=1)
-    """The most requests that a worker holds at once. Batches and pictures get a quarter each."""
+    """The most requests that a worker holds at once. Batches and images get a quarter each."""
     body_timeout: float = Field(default=30, gt=0)
-    """Seconds that a caller gets to send a request's head, to send its body, or to read a reply."""
+    """Seconds allowed to send a request's head, to send its body, or to read a response."""
     reload_interval: float = Field(default=2, gt=0)
     """Seconds between looks at the models' folder."""
     cached_versions: int = Field(default=4, ge=1)
     """How many older versions a worker keeps in memory, across all models."""
     threads: int | None = Field(default=None, ge=1)
-    """Threads for one picture. Without it, the container's cores divided among the workers."""
+    """Threads for one image. Without it, the container's cores divided among the workers."""
     keep_alive: int = Field(default=75, ge=1)
     """Seconds that an idle connection stays open. Keep it above the proxy's, or the two race."""
     drain_seconds: int = Field(default=0, ge=0)

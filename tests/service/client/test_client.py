@@ -68,9 +68,9 @@ def test_retries_are_bounded(monkeypatch):
 def test_it_waits_as_told_and_shrinks_batches_that_are_too_large(demo, monkeypatch):
     def busy_once(handler):
         if len(front.bodies) == 1:
-            return handler.reply(503, headers={"Retry-After": "1"})
-        reply = server.post("/explain", content=front.bodies[-1])
-        return handler.reply(reply.status_code, reply.content)
+            return handler.response(503, headers={"Retry-After": "1"})
+        response = server.post("/explain", content=front.bodies[-1])
+        return handler.response(response.status_code, response.content)
 
     waits = []
     with (
@@ -107,7 +107,7 @@ def explain_with(kind, url, rows, **options):
 
 
 @pytest.mark.parametrize("kind", [Client, AsyncClient])
-def test_a_reply_that_trickles_meets_the_deadline_and_is_not_asked_for_again(kind):
+def test_a_response_that_trickles_meets_the_deadline_and_is_not_asked_for_again(kind):
     done = threading.Event()
 
     def trickle(handler):
@@ -125,11 +125,11 @@ def test_a_reply_that_trickles_meets_the_deadline_and_is_not_asked_for_again(kin
 
 @pytest.mark.parametrize("kind", [Client, AsyncClient])
 def test_batches_share_one_deadline(kind, server):
-    reply = server.explain(PENGUIN).content
+    response = server.explain(PENGUIN).content
 
     def slowly(handler):
         time.sleep(0.1)
-        handler.reply(200, reply)
+        handler.response(200, response)
 
     with receiving(slowly) as mock, pytest.raises(ServiceError, match="timed out"):
         explain_with(kind, mock.url, ROWS, timeout=0.45, batch_size=1)
@@ -137,22 +137,24 @@ def test_batches_share_one_deadline(kind, server):
 
 
 def test_the_default_timeout_starts_again_with_each_batch(server, monkeypatch):
-    reply, clock = server.explain(PENGUIN).content, SimpleNamespace(monotonic=lambda: 0)
+    response, clock = server.explain(PENGUIN).content, SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr("invase_service.client.exchange.time", clock)
-    with receiving(lambda handler: handler.reply(200, reply)) as mock:
+    with receiving(lambda handler: handler.response(200, response)) as mock:
         clock.monotonic = lambda: 20 * len(mock.bodies)
         assert len(explain_with(Client, mock.url, ROWS[:4], batch_size=1)) == 4
 
 
 def test_it_does_not_wait_for_a_retry_that_would_come_too_late():
-    busy = receiving(lambda handler: handler.reply(503, b"busy", {"Retry-After": "20"}))
+    busy = receiving(lambda handler: handler.response(503, b"busy", {"Retry-After": "20"}))
     with busy as mock, pytest.raises(ServiceError, match="503: busy"):
         explain_with(Client, mock.url, ROWS, timeout=10)
     assert len(mock.bodies) == 1
 
 
 def test_a_key_is_trimmed_and_never_shown():
-    echo = receiving(lambda handler: handler.reply(401, handler.headers["Authorization"].encode()))
+    echo = receiving(
+        lambda handler: handler.response(401, handler.headers["Authorization"].encode())
+    )
     with echo as mock, pytest.raises(ServiceError, match=r"^401: Bearer s3cret$"):
         explain_with(Client, mock.url, ROWS, api_key=" s3cret\r\n", timeout=None)
     with pytest.raises(ValueError, match="line break") as raised:
@@ -161,6 +163,6 @@ def test_a_key_is_trimmed_and_never_shown():
 
 
 @pytest.mark.parametrize("url", ["localhost:8000", "127.0.0.1:8000", "", "http://", "http://a:b"])
-def test_a_url_that_cannot_work_is_refused_at_once(url):
+def test_a_url_that_cannot_work_is_rejected_at_once(url):
     with pytest.raises(ValueError, match="http:// or https://"):
         Client(url)

@@ -20,7 +20,7 @@ from invase_service import (
     ValuePrediction,
     plots,
 )
-from invase_service.plots.summaries import FEWEST_CASES, Column, trend
+from invase_service.plots.summaries import MIN_INSTANCES, FeatureEffects, trend
 from tests.support import PENGUIN, random_penguins, run
 
 HOSTILE = r"$\oops$ <b>"
@@ -118,9 +118,11 @@ def test_no_mean_rests_on_a_few_cases(values, is_category):
     for marked in range(0, len(values), 10):
         effects = np.eye(len(values))[marked]
         categories = list(map(str, range(41))) if is_category else None
-        groups = trend(Column("x", np.array(values, dtype=float), effects, categories)).groups
-        assert all(group.effect <= 1 / FEWEST_CASES for group in groups)
-        if not is_category and len(values) >= FEWEST_CASES:
+        groups = trend(
+            FeatureEffects("x", np.array(values, dtype=float), effects, categories)
+        ).groups
+        assert all(group.effect <= 1 / MIN_INSTANCES for group in groups)
+        if not is_category and len(values) >= MIN_INSTANCES:
             assert sum(group.effect > 0 for group in groups) == 1
 
 
@@ -134,9 +136,9 @@ def test_serving_needs_no_matplotlib_and_a_plot_says_how_to_get_it():
     assert "needs the 'plots' extra" in run(sys.executable, "-c", program).stderr
 
 
-def test_a_picture_starts_from_nothing_and_has_no_values(ax):
-    picture = case(Reason(HOSTILE, 0.3, "patch r0c0"), toward="yes", base=0.5)
-    picture.boxes = {HOSTILE: [0, 0, 8, 8]}
-    assert labels(plots.waterfall(picture, ax=ax))[0] == "With everything hidden"
+def test_an_image_starts_from_nothing_and_has_no_values(ax):
+    image = case(Reason(HOSTILE, 0.3, "patch r0c0"), toward="yes", base=0.5)
+    image.boxes = {HOSTILE: [0, 0, 8, 8]}
+    assert labels(plots.waterfall(image, ax=ax))[0] == "With everything hidden"
     with pytest.raises(InvaseError, match="no value"):
-        plots.effect_by_value([picture], HOSTILE)
+        plots.effect_by_value([image], HOSTILE)

@@ -10,11 +10,11 @@ from contextlib import ExitStack
 import pytest
 import uvloop
 
-from invase_service.core.stopping import Abandoned
+from invase_service.runtime.cancellation import Abandoned
 from invase_service.server.accepting import AcceptingLoop
-from invase_service.server.callers import Caller, current_caller
 from invase_service.server.lanes import Lane
 from invase_service.server.middleware.delivery import accepts_gzip
+from invase_service.server.request_state import RequestState, current_request
 from tests.support import PENGUIN, serving, wait_for
 
 BATCH = json.dumps({"instances": [PENGUIN] * 4000}).encode()
@@ -63,7 +63,7 @@ def test_bodies_share_a_budget_that_spares_small_ones(small):
     wait_for(lambda: small.post("/explain", content=padded).status_code == 200)
 
 
-def test_stalled_connections_are_closed_and_their_replies_let_go(small):
+def test_stalled_connections_are_closed_and_their_responses_let_go(small):
     silent, halfway, unread = (connect(small, sent) for sent in (b"", HEALTH[:20], post(BATCH)))
     assert unread.recv(12) == b"HTTP/1.1 200"
     refusal = small.explain(*[PENGUIN] * 100)
@@ -110,11 +110,11 @@ def test_a_few_requests_may_be_sent_ahead(small):
     assert until_closed(connect(small, HEALTH * 99 + last)).count(b"200 OK") == 0
 
 
-def test_a_reply_has_a_limit_that_counts_warnings(small):
+def test_a_response_has_a_limit_that_counts_warnings(small):
     assert small.explain(*[PENGUIN] * 9000).status_code == 413
     assert small.explain(*[PENGUIN] * 2000).status_code == 200
     refusal = small.explain(*[PENGUIN | dict.fromkeys("abcdefghij")] * 2000)
-    assert (refusal.status_code, "The reply" in refusal.text) == (413, True)
+    assert (refusal.status_code, "The response" in refusal.text) == (413, True)
 
 
 def test_a_body_has_a_limit_once_parsed(server):
@@ -148,7 +148,7 @@ def test_running_work_stops_when_its_caller_leaves(demo):
         demo.explain([PENGUIN])
 
     async def ask():
-        current_caller.set(caller := Caller(receive, False))
+        current_request.set(caller := RequestState(receive, False))
         caller.departure().add_done_callback(lambda _: hung_up.set())
         with pytest.raises(Abandoned):
             await Lane("tests", 1).run(work)
@@ -197,7 +197,7 @@ def test_a_gzip_body_is_read_within_the_limit(server):
     assert (refusal.status_code, refusal.headers["accept-encoding"]) == (415, "gzip")
 
 
-def test_large_replies_are_compressed_for_callers_who_ask(server):
+def test_large_responses_are_compressed_for_callers_who_ask(server):
     body = {"instances": [PENGUIN] * 100}
     packed, plain = (
         server.post("/explain", json=body, headers={"Accept-Encoding": accepted})

@@ -58,8 +58,8 @@ def test_instances(tight):
 
 
 def test_nesting(tight):
-    reply = tight.post("/explain", content='{"instances": ' + "[" * 4000 + "]" * 4000 + "}")
-    assert (reply.status_code, "nested" in reply.text) == (422, True)
+    response = tight.post("/explain", content='{"instances": ' + "[" * 4000 + "]" * 4000 + "}")
+    assert (response.status_code, "nested" in response.text) == (422, True)
 
 
 def test_text_length(tight):
@@ -70,9 +70,9 @@ def test_text_length(tight):
 def test_a_body_that_stalls_keeps_nobody_out_and_is_timed_out(tight):
     with begin_request(tight) as stalled:
         assert tight.explain(PENGUIN).status_code == 200
-        reply = stalled.makefile("rb").read()
-    assert reply.startswith(b"HTTP/1.1 408")
-    assert b"connection: close" in reply
+        response = stalled.makefile("rb").read()
+    assert response.startswith(b"HTTP/1.1 408")
+    assert b"connection: close" in response
 
 
 def test_work_in_flight(tight):
@@ -90,9 +90,9 @@ def test_work_in_flight(tight):
 def test_ten_times_its_capacity_is_shed_and_it_recovers():
     batch = json.dumps({"instances": [PENGUIN] * 1500})
     with serving("--max-in-flight", 4) as server, ThreadPoolExecutor(40) as pool:
-        replies = [pool.submit(server.post, "/explain", content=batch) for _ in range(120)]
+        responses = [pool.submit(server.post, "/explain", content=batch) for _ in range(120)]
         assert server.get("/health/live").status_code == 200
-        assert {reply.result().status_code for reply in replies} == {200, 503}
+        assert {response.result().status_code for response in responses} == {200, 503}
         assert server.post("/explain", content=batch).status_code == 200
 
 

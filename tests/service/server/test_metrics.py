@@ -12,9 +12,9 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from invase_service.core.options import Options
+from invase_service.engine.options import Options
 from invase_service.loading import load_model
-from invase_service.server import input_bins, prometheus
+from invase_service.server.observability import input_drift, prometheus
 from tests.support import (
     DEMO,
     PENGUIN,
@@ -148,7 +148,7 @@ def test_a_killed_worker_does_not_hold_the_version_back(workers):
 
 
 def test_series_are_bounded_and_an_older_version_is_not_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(input_bins, "MOST_WATCHED", 1)
+    monkeypatch.setattr(input_drift, "MOST_WATCHED", 1)
     version = with_histograms(tmp_path / "penguins")
     old, new, monitor = load_model(version)[1], load_model(version)[1], prometheus.Monitor()
     monitor.serving({"penguins": old})
@@ -191,8 +191,8 @@ TROUBLES = [
     (None, {}),
     ("Down", {'up{job="invase",instance="a"}': "1x110 0x40"}),
     ("RequestsFail", {'invase_errors_total{status="500"}': "0x147 1x3"}),
-    ("VersionRefused", {'invase_model_load_failures_total{model="m"}': "0x145 1x5"}),
-    ("VersionRefused", {'invase_model_load_failures_total{model="new"}': "_x145 1x5"}),
+    ("VersionRejected", {'invase_model_load_failures_total{model="m"}': "0x145 1x5"}),
+    ("VersionRejected", {'invase_model_load_failures_total{model="new"}': "_x145 1x5"}),
     (None, {'invase_model_load_failures_total{model="new"}': "_x100 1x50"}),
     ("PromotionFailed", {'invase_promotion_failed{model="m"}': "0x110 1x40"}),
     ("ReplicasDisagree", {'invase_model_version{model="m",instance="b"}': "1x150"}),

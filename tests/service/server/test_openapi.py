@@ -24,30 +24,30 @@ def example(described):
     return next(iter(described["content"].values()))["example"]
 
 
-def test_each_example_reply_is_what_its_example_request_gets(server, document):
+def test_each_example_response_is_what_its_example_request_gets(server, document):
     posts = {path: item["post"] for path, item in document["paths"].items() if "post" in item}
     assert len(posts) == 7
     for path, operation in posts.items():
         request = example(operation["requestBody"])
         content = request if isinstance(request, str) else json.dumps(request)
-        reply = server.post(path.format(name="penguins", version=1), content=content)
-        assert reply.json() == example(operation["responses"]["200"]), path
+        response = server.post(path.format(name="penguins", version=1), content=content)
+        assert response.json() == example(operation["responses"]["200"]), path
 
 
 @pytest.mark.parametrize("path", ["/explain", "/v1/models/{name}:explain"])
 def test_errors_are_described_one_by_one_as_they_are_sent(server, document, path):
     responses, body = document["paths"][path]["post"]["responses"], {"instances": [PENGUIN]}
     url = path.format(name="penguins")
-    replies = [
+    received = [
         server.post(url, content="{"),
         server.post(url, json=body, headers={"Content-Encoding": "br"}),
         server.post(path.format(name="absent"), json=body | {"model": "absent"}),
         server.post(url, content=b" " * (Settings().max_body_bytes + 1)),
     ]
-    for reply in replies:
-        described = responses[str(reply.status_code)]
-        assert reply.json() == example(described)
-        assert list(described["content"]) == [reply.headers["Content-Type"]]
+    for response in received:
+        described = responses[str(response.status_code)]
+        assert response.json() == example(described)
+        assert list(described["content"]) == [response.headers["Content-Type"]]
     assert str(server.post(url, json={"instances": [{}]}).status_code) in responses
     assert all(status.isdecimal() for status in responses)
 
@@ -97,12 +97,12 @@ def test_a_generated_client_calls_every_route(server, document, demo, tmp_path, 
                 arguments["body"] = shape.from_dict(body["example"])
             elif content:
                 arguments |= {"body": types.File(io.BytesIO(table)), "reasons": True}
-            reply = route(operation["operationId"]).sync_detailed(client=client, **arguments)
-            assert reply.status_code == 200, path
+            response = route(operation["operationId"]).sync_detailed(client=client, **arguments)
+            assert response.status_code == 200, path
             # Whatever the document does not describe would be left among the additional properties.
-            assert reply.parsed is not None, path
-            assert not getattr(reply.parsed, "additional_properties", None), path
-            results[operation["operationId"]] = reply.parsed
+            assert response.parsed is not None, path
+            assert not getattr(response.parsed, "additional_properties", None), path
+            results[operation["operationId"]] = response.parsed
 
     [expected], [got] = demo.explain(PENGUIN, reasons=True), results["explain_csv"].explanations
     assert [item.text for item in got.reasons.items] == [i.text for i in expected.reasons.items]

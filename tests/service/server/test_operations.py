@@ -49,8 +49,8 @@ def test_cors_is_off_unless_configured(server, guarded):
 
 def test_logs_are_json_with_a_request_id_and_no_value(server):
     body = {"instances": [PENGUIN | {"island": "Secret Isle", "body_mass_g": "secret"}]}
-    reply = server.post("/explain?secret", json=body, headers={"X-Request-ID": "trace-7"})
-    assert reply.headers["x-request-id"] == "trace-7"
+    response = server.post("/explain?secret", json=body, headers={"X-Request-ID": "trace-7"})
+    assert response.headers["x-request-id"] == "trace-7"
     wait_for(lambda: "trace-7" in server.log())
     lines = [json.loads(line) for line in server.log().splitlines()]
     assert [line["status"] for line in lines if line.get("request_id") == "trace-7"] == [422]
@@ -63,15 +63,15 @@ def test_logs_are_json_with_a_request_id_and_no_value(server):
 def test_metrics_count_what_was_explained():
     with serving() as server:
         rows = [*random_penguins(40), PENGUIN | {"island": "Atlantis"}]
-        answers = server.explain(*rows).json()["explanations"]
+        explanations = server.explain(*rows).json()["explanations"]
         server.explain(PENGUIN, model="made-up")
-        island = sum("island" in answer["selected_features"] for answer in answers)
-        single = sum(len(answer["selected_features"]) <= 1 for answer in answers)
+        island = sum("island" in answer["selected_features"] for answer in explanations)
+        single = sum(len(answer["selected_features"]) <= 1 for answer in explanations)
         assert server.metric('invase_feature_selected_total{feature="island"') == island
         assert server.metric('invase_selection_size_rows_total{le="1"') == single
         assert server.metric('invase_warnings_total{code="unseen_category"') == 1
         assert server.metric('invase_errors_total{status="404"') == 1
-        nats = sum(answer["divergence"] for answer in answers)
+        nats = sum(answer["divergence"] for answer in explanations)
         assert server.metric("invase_divergence_nats_total") == pytest.approx(nats)
         assert "made-up" not in server.get("/metrics").text
 

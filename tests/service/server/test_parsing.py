@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from invase_service.server.error_responses import HttpError
 from invase_service.server.parsing import MAX_DEPTH, parse_body
-from invase_service.server.problems import Refusal
-from invase_service.server.protocols.schemas import ExplainRequest
+from invase_service.server.routes.schemas import ExplainRequest
 
 
 def nested(depth):
@@ -12,9 +12,9 @@ def nested(depth):
 
 
 def status_of(content):
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(HttpError) as rejected:
         parse_body(content, ExplainRequest)
-    return refused.value.status_code
+    return rejected.value.status_code
 
 
 def test_the_stated_depth_is_the_parsers_own():

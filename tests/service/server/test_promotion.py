@@ -7,7 +7,7 @@ import pytest
 
 from invase_service import BundleError, Explainer
 from invase_service.cli import main
-from invase_service.inputs.kind import Limits
+from invase_service.modalities.modality import Limits
 from invase_service.server.registry import NotAvailable, Registry
 from tests.support import DEMO, PENGUIN, edit_manifest, serving, wait_for
 
@@ -38,8 +38,10 @@ def test_workers_follow_a_promotion_with_no_failed_request_and_name_the_digest(m
     def call(url):
         with httpx.Client(headers={"Connection": "close"}) as client:
             while not stop.wait(0.01):
-                reply = client.post(f"{url}/explain", json={"instances": [PENGUIN]})
-                seen.append((reply.json().get("version"), reply.headers.get("X-Model-Digest")))
+                response = client.post(f"{url}/explain", json={"instances": [PENGUIN]})
+                seen.append(
+                    (response.json().get("version"), response.headers.get("X-Model-Digest"))
+                )
 
     def loads(number):
         return server.log().count(f'"model_loaded","model":"penguins","version":"{number}"')
@@ -115,7 +117,7 @@ def test_a_damaged_promotion_lets_no_waiting_version_in(model, content):
     ("inside", "version", "message"),
     [("", "9", "It has: 3, 2, 1."), ("", "3", "wrong checksum"), ("1", "1", "is one version")],
 )
-def test_a_refused_promotion_changes_nothing(model, capsys, inside, version, message):
+def test_a_rejected_promotion_changes_nothing(model, capsys, inside, version, message):
     Explainer.promote(model, 2)
     (model / "3/selector.onnx").write_bytes(b"half")
     assert main(["promote", str(model / inside), version]) == 1

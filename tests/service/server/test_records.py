@@ -8,7 +8,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from invase_service.errors import InvaseError
-from invase_service.server.decisions import DecisionLog
+from invase_service.server.observability.decision_log import DecisionLog
 from tests.mock_server import receiving
 from tests.support import PENGUIN, random_penguins, serving, wait_for
 
@@ -19,7 +19,7 @@ TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     file = tmp_path_factory.mktemp("decisions") / "decisions.jsonl"
-    with receiving(lambda handler: handler.reply(200)) as collector:
+    with receiving(lambda handler: handler.response(200)) as collector:
         variables = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
             "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{collector.url}/v1/traces",
@@ -30,16 +30,16 @@ def recorded(tmp_path_factory):
             yield server
 
 
-def decisions(server, reply):
-    assert reply.status_code == 200, reply.text
+def decisions(server, response):
+    assert response.status_code == 200, response.text
     lines = map(json.loads, server.file.read_text().splitlines())
-    return [line for line in lines if line["request_id"] == reply.headers["x-request-id"]]
+    return [line for line in lines if line["request_id"] == response.headers["x-request-id"]]
 
 
 def test_a_line_holds_the_answer_and_the_model_that_gave_it(recorded):
-    reply = recorded.explain(*ROWS, reasons=True)
+    response = recorded.explain(*ROWS, reasons=True)
     [version] = recorded.get("/models/penguins").json()["versions"]
-    lines, explanations = decisions(recorded, reply), reply.json()["explanations"]
+    lines, explanations = decisions(recorded, response), response.json()["explanations"]
     for row, (line, explanation) in enumerate(zip(lines, explanations, strict=True)):
         del line["time"], line["request_id"], explanation["selection_probabilities"]
         assert line == {"model": "penguins", **version, "row": row, **explanation}
@@ -50,7 +50,7 @@ def test_every_route_that_answers_is_recorded(recorded):
     many = random_penguins(300)
     tensor = {"name": "x", "shape": [3, 6], "datatype": "BYTES"}
     tensor["data"] = [list(row.values()) for row in ROWS]
-    replies = [
+    responses = [
         (300, recorded.explain(*many)),
         (3, recorded.post("/v1/models/penguins:explain", json={"instances": ROWS})),
         (3, recorded.post("/v1/models/penguins:predict", json={"instances": ROWS})),
@@ -58,8 +58,8 @@ def test_every_route_that_answers_is_recorded(recorded):
         (3, recorded.post("/models/penguins/explain-csv", content=pd.DataFrame(ROWS).to_csv())),
         (3, kept := recorded.post("/predict", json={"instances": ROWS, "keep": ["island"]})),
     ]
-    for count, reply in replies:
-        assert [line["row"] for line in decisions(recorded, reply)] == list(range(count))
+    for count, response in responses:
+        assert [line["row"] for line in decisions(recorded, response)] == list(range(count))
     assert [(line["prediction"], line["keep"]) for line in decisions(recorded, kept)] == [
         (prediction, ["island"]) for prediction in kept.json()["predictions"]
     ]
@@ -67,9 +67,9 @@ def test_every_route_that_answers_is_recorded(recorded):
 
 def test_requests_that_arrive_together_keep_their_own_ids(recorded):
     with ThreadPoolExecutor(8) as callers:
-        replies = list(callers.map(recorded.explain, random_penguins(24)))
-    for reply in replies:
-        [line], [explanation] = decisions(recorded, reply), reply.json()["explanations"]
+        responses = list(callers.map(recorded.explain, random_penguins(24)))
+    for response in responses:
+        [line], [explanation] = decisions(recorded, response), response.json()["explanations"]
         assert line["full_prediction"] == explanation["full_prediction"]
 
 
@@ -83,7 +83,7 @@ def test_the_file_can_be_rotated_and_a_failure_to_write_is_counted(recorded):
     assert len(decisions(recorded, recorded.explain(PENGUIN))) == 1
 
 
-def test_a_file_that_cannot_be_written_is_refused_at_the_start(tmp_path):
+def test_a_file_that_cannot_be_written_is_rejected_at_the_start(tmp_path):
     with pytest.raises(InvaseError, match=r"--decision-log: cannot write .*No such file"):
         DecisionLog(tmp_path / "nowhere/decisions.jsonl", pytest.fail)
 

@@ -6,7 +6,7 @@ from collections import Counter
 import httpx
 import pytest
 
-from invase_service.inputs.kind import Limits
+from invase_service.modalities.modality import Limits
 from invase_service.server.registry import NotAvailable, Registry
 from tests.support import DEMO, PENGUIN, edit_manifest, run, serving, wait_for
 
@@ -27,8 +27,8 @@ def test_every_worker_swaps_and_rolls_back_with_no_failed_request(models):
     def call(url):
         with httpx.Client(headers={"Connection": "close"}) as client:
             while not stop.is_set() and len(seen) < 50_000:
-                reply = client.post(f"{url}/explain", json={"instances": [PENGUIN]})
-                seen.append((reply.status_code, reply.json().get("version")))
+                response = client.post(f"{url}/explain", json={"instances": [PENGUIN]})
+                seen.append((response.status_code, response.json().get("version")))
 
     def loads(server, number):
         return server.log().count(f'"event":"model_loaded","model":"penguins","version":"{number}"')
@@ -92,7 +92,7 @@ def test_with_nothing_that_loads_it_says_why_and_exits(models):
     result = run("invase", "serve", models, "--port", 0)
     assert result.returncode == 1
     assert "penguins/1 has format version 99" in result.stderr.splitlines()[-1]
-    assert json.loads(result.stderr.splitlines()[0])["event"] == "model_refused"
+    assert json.loads(result.stderr.splitlines()[0])["event"] == "model_rejected"
 
 
 def test_only_so_many_older_versions_stay_in_memory(models):
@@ -106,13 +106,13 @@ def test_only_so_many_older_versions_stay_in_memory(models):
 
 
 def test_a_served_version_outlives_damage_that_is_reported_once(models):
-    newest, refused = add_version(models, 2), []
-    registry = Registry(models, cached_versions=2, limits=Limits(), on_refusal=refused.append)
+    newest, rejected = add_version(models, 2), []
+    registry = Registry(models, cached_versions=2, limits=Limits(), on_refusal=rejected.append)
     registry.refresh()
     served = registry.default_version("penguins")
     (newest / "selector.onnx").write_bytes(b"half")
     registry.refresh()
     registry.refresh()
-    assert (registry.default_version("penguins"), refused) == (served, ["penguins"])
+    assert (registry.default_version("penguins"), rejected) == (served, ["penguins"])
     with pytest.raises(NotAvailable, match="has no version '7'"):
         registry.load_older("penguins", "7")

@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from invase_service.auditing.scores import score
 from invase_service.bundle.manifest import Target
-from invase_service.bundle.summary import summarise
-from invase_service.core.intervals import intervals
+from invase_service.engine.intervals import intervals
+from invase_service.evaluation.metrics import score
+from invase_service.evaluation.model_summary import summarise
+from invase_service.evaluation.quality_findings import interval_findings
 from invase_training import train
 from invase_training.audit.calibration import calibrate, cross_fitted
-from invase_training.audit.quality import interval_findings
 
 
 def drawn(shape, rows, seed=0):

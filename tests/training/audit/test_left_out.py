@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from invase_training.audit.left_out import drivers
-from invase_training.tables.reading.grouping import groups_of
-from invase_training.tables.reading.raw import RawTable
+from invase_training.data.grouping import groups_of
+from invase_training.data.raw import RawTable
 
 
 def chances(logit):

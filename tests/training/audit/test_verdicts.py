@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 
 from invase_service import Explainer
-from invase_service.auditing.scores import score
 from invase_service.bundle.folder import read_bundle
 from invase_service.bundle.manifest import Target
-from invase_service.bundle.verdict import verdict
 from invase_service.cli import main
+from invase_service.evaluation.metrics import score
+from invase_service.evaluation.quality_findings import probability_findings, score_findings
+from invase_service.evaluation.training_findings import findings
+from invase_service.evaluation.verdict import verdict
 from invase_training import train
-from invase_training.audit.findings import findings
-from invase_training.audit.quality import probability_findings, score_findings
 from tests.support import DEMO, FIXTURES, simple_frame
 
 CLASSES = Target(name="y", task="classification", classes=[0, 1])
@@ -97,10 +97,10 @@ def test_true_probabilities_are_seldom_called_poor_and_overconfident_ones_are(ro
     assert overconfident > 0.9
 
 
-def test_low_stability_is_no_finding_for_pictures():
+def test_low_stability_is_no_finding_for_images():
     metrics = read_bundle(FIXTURES / "format-2/image/1").manifest.metrics
-    usual, pictures = ({f.code for f in findings(metrics, 10, {}, all)} for all in (False, True))
-    assert usual - pictures == {"unstable"}
+    usual, images = ({f.code for f in findings(metrics, 10, {}, all)} for all in (False, True))
+    assert usual - images == {"unstable"}
 
 
 def test_the_findings_of_an_old_bundle_are_rated_by_their_codes():

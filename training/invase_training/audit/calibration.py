@@ -7,10 +7,10 @@ with the predicted value, as far as the number of rows supports.
 import numpy as np
 from scipy import optimize, special
 
-from invase_service.auditing.scores import NORMAL_REACH, PRECISION, TAIL
+from invase_service.arrays import Floats
 from invase_service.bundle.manifest import Calibration, Target
-from invase_service.core.intervals import intervals
-from invase_service.core.networks import Floats
+from invase_service.engine.intervals import intervals
+from invase_service.evaluation.metrics import NORMAL_REACH, PRECISION, TAIL
 from invase_training.core.ties import Ties
 
 # The bounds may bend at these quantiles of the predicted values.

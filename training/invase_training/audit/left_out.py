@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from invase_service.bundle.audit import Driver
-from invase_service.core.networks import Floats, Indices
+from invase_service.arrays import Floats, Indices
+from invase_service.bundle.audit_records import Driver
 
 # The chance that an audit accuses any column by luck.
 FALSE_ALARMS = 0.001
 # Many rows make any trifle significant. So a column must also account for this share of the
-# stand-in's error, and for this share of the outputs' variance, which is (1/20 of their spread)².
+# surrogate's error, and for this share of the outputs' variance, which is (1/20 of their spread)².
 ERROR_SHARE, OUTPUT_SHARE = 0.05, 0.0025
 # True labels go with a model's outputs at least this closely, as few single inputs do.
 LABEL_SHARE = 0.25
@@ -23,7 +23,7 @@ MIN_ROWS = 20
 
 
 def drivers(
-    columns: Mapping[str, Indices], theirs: Floats, stand_in: Floats, truth: Floats | None
+    columns: Mapping[str, Indices], theirs: Floats, surrogate: Floats, truth: Floats | None
 ) -> list[Driver]:
     """`columns` gives each row's group of like values. The others have a column for each class."""
     if len(theirs) < MIN_ROWS or not columns:
@@ -31,11 +31,13 @@ def drivers(
     width = theirs.shape[1]
     watched = np.argsort(-theirs.var(0))[: 1 if width == 2 else MOST_CLASSES]
     if width > 1:
-        theirs, stand_in = _log_odds(theirs), _log_odds(stand_in)
+        theirs, surrogate = _log_odds(theirs), _log_odds(surrogate)
     level, found = FALSE_ALARMS / len(columns) / len(watched), dict[str, Driver]()
     for index in watched:
         output = theirs[:, index].astype(np.float64)
-        error = _unexplained(output, stand_in[:, index], None if truth is None else truth[:, index])
+        error = _unexplained(
+            output, surrogate[:, index], None if truth is None else truth[:, index]
+        )
         for name, groups in columns.items():
             share = _share(error, groups)
             is_material = share * error.var() >= OUTPUT_SHARE * output.var() > 0
@@ -52,13 +54,13 @@ def _log_odds(chances: Floats) -> Floats:
     return odds
 
 
-def _unexplained(output: Floats, stand_in: Floats, truth: Floats | None) -> Floats:
-    """The error that is left once the stand-in is recalibrated.
+def _unexplained(output: Floats, surrogate: Floats, truth: Floats | None) -> Floats:
+    """The error that is left once the surrogate is recalibrated.
 
-    A timid stand-in errs along with its inputs, and a model that memorised these rows errs along
+    A timid surrogate errs along with its inputs, and a model that memorised these rows errs along
     with their labels. Neither should count against a column that merely goes with those.
     """
-    terms = [stand_in.astype(np.float64) ** power for power in range(4)]
+    terms = [surrogate.astype(np.float64) ** power for power in range(4)]
     if truth is not None:
         terms += [np.nan_to_num(truth), np.isnan(truth).astype(np.float64)]
     design = np.stack(terms, 1)

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invase_service.auditing.scores import score
-from invase_service.bundle.audit import (
+from invase_service.arrays import Floats
+from invase_service.bundle.audit_records import (
     FeatureSet,
     Fidelity,
     Finding,
@@ -20,17 +20,17 @@ from invase_service.bundle.audit import (
     Seriousness,
 )
 from invase_service.bundle.manifest import Calibration, Target, label_text
-from invase_service.core.answers import Answers
-from invase_service.core.engine import Engine
-from invase_service.core.networks import Floats
-from invase_service.core.options import Options
+from invase_service.engine.engine import Engine
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.options import Options
+from invase_service.evaluation.metrics import score
+from invase_service.evaluation.quality_findings import interval_findings, probability_findings
+from invase_service.evaluation.training_findings import explained_findings, findings
 from invase_training.audit.calibration import calibrate, cross_fitted
-from invase_training.audit.explained import measure_against
-from invase_training.audit.findings import explained_findings, findings
-from invase_training.audit.quality import interval_findings, probability_findings
+from invase_training.audit.user_model import measure_against
 from invase_training.audit.withheld import measure_withheld
-from invase_training.core.kind import Evaluator, HeldOut, TrainingKind
-from invase_training.core.outcomes import Gaussian
+from invase_training.core.modality import Evaluator, HeldOut, TrainingModality
+from invase_training.nn.outcomes import Gaussian
 
 LISTED = 10
 # Stability takes a second explanation of each instance, so of heavy ones this many must do.
@@ -39,14 +39,14 @@ HEAVY_REDRAWS = 100
 USUAL_SHARE = 0.9
 
 
-def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bool) -> Metrics:
+def audit(engine: Engine, kind: TrainingModality, evaluator: Evaluator, is_heavy: bool) -> Metrics:
     outcome, target, held_out = kind.outcome, engine.manifest.target, kind.held_out
     evaluate = partial(evaluator, torch.from_numpy(held_out.inputs))
-    answers = engine.answer(held_out.inputs, Options(), held_out.own)
-    selected = torch.from_numpy(answers.selected)
-    names, holds = kind.tallied(answers.selected)
+    explanations = engine.explain_encoded(held_out.inputs, Options(), held_out.own)
+    selected = torch.from_numpy(explanations.selected)
+    names, holds = kind.tallied(explanations.selected)
     sizes, rates = selected.sum(1), torch.from_numpy(holds.mean(0))
-    lengths, present = answers.lengths, torch.ones_like(selected)
+    lengths, present = explanations.lengths, torch.ones_like(selected)
     if lengths is not None:
         present = torch.from_numpy(np.arange(selected.shape[1]) < lengths[:, None])
 
@@ -55,7 +55,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
             predictions = (predictions - np.array([target.centre, 0])) / target.scale
         return torch.from_numpy(predictions).float()
 
-    full, masked = standardised(answers.full), standardised(answers.masked)
+    full, masked = standardised(explanations.full), standardised(explanations.masked)
 
     def divergence(output: Tensor) -> float:
         return max(0.0, float(outcome.divergence(full, output).mean()))
@@ -72,17 +72,21 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     at_random = evaluate(_top(torch.rand(selected.shape) + present, sizes))
     fixed = evaluate(_top(ranking.expand(selected.shape), mean_sizes) & present)
     some = slice(HEAVY_REDRAWS if is_heavy else None)
-    redrawn = kind.redrawn(held_out.inputs[some], answers.selected[some])
-    again = engine.answer(redrawn, Options()).selected
+    redrawn = kind.redrawn(held_out.inputs[some], explanations.selected[some])
+    again = engine.explain_encoded(redrawn, Options()).selected
     common = Counter(tuple(row.nonzero()[0].tolist()) for row in holds)
     explained = None
     if held_out.model:
-        baseline = answers if held_out.own is None else engine.answer(held_out.inputs, Options())
-        stand_in = standardised(baseline.full)
-        explained = measure_against(held_out, target, masked, full, stand_in)
+        baseline = (
+            explanations
+            if held_out.own is None
+            else engine.explain_encoded(held_out.inputs, Options())
+        )
+        surrogate = standardised(baseline.full)
+        explained = measure_against(held_out, target, masked, full, surrogate)
     bounds = {
         name: cross_fitted(target, said, _truth(target, held_out), held_out.ties, held_out.weights)
-        for name, said in _with_intervals(answers, held_out).items()
+        for name, said in _with_intervals(explanations, held_out).items()
     }
     metrics = Metrics(
         rows=len(selected),
@@ -92,14 +96,14 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         fixed=scores(outcome.distribution(fixed)),
         random=scores(outcome.distribution(at_random)),
         fidelity=Fidelity(
-            served=float(answers.divergence.mean()),
+            served=float(explanations.divergence.mean()),
             selected=divergence(evaluated),
             random=divergence(at_random),
             fixed=divergence(fixed),
             nothing=divergence(kind.prior),
         ),
-        divergence_90=float(np.quantile(answers.divergence, USUAL_SHARE)),
-        stability=float((again == answers.selected[: len(again)]).all(1).mean()),
+        divergence_90=float(np.quantile(explanations.divergence, USUAL_SHARE)),
+        stability=float((again == explanations.selected[: len(again)]).all(1).mean()),
         features_per_row=float(sizes.double().mean()),
         words_per_row=None if lengths is None else float(lengths.mean()),
         selection_sizes=(sizes.bincount().double() / len(sizes)).tolist(),
@@ -119,7 +123,7 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
         withheld=measure_withheld(engine, held_out),
     )
     alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
-    lost = _lost_where_present(kind, full, answers) if kind.known_by_absence else None
+    lost = _lost_where_present(kind, full, explanations) if kind.known_by_absence else None
     # With few texts, the evaluator judges the many new words otherwise than the baseline does.
     error = 0.0 if lengths is None else divergence(evaluate(present))
     evidence, advice = _evidence(kind, full), kind.fidelity_advice
@@ -136,11 +140,13 @@ def audit(engine: Engine, kind: TrainingKind, evaluator: Evaluator, is_heavy: bo
     return metrics.model_copy(update={"findings": _ranked(found + kind.description.findings)})
 
 
-def _lost_where_present(kind: TrainingKind, full: Tensor, answers: Answers) -> float:
+def _lost_where_present(
+    kind: TrainingModality, full: Tensor, explanations: ExplanationBatch
+) -> float:
     """The share of the information that selections lose, in the classes that they can show."""
     rows = ~np.isin(full.argmax(1).numpy(), kind.known_by_absence)
     information = float(kind.outcome.divergence(full, kind.prior).numpy()[rows].sum())
-    return min(1.0, float(answers.divergence[rows].sum()) / max(information, 1e-9))
+    return min(1.0, float(explanations.divergence[rows].sum()) / max(information, 1e-9))
 
 
 def _ranked(found: list[Finding]) -> list[RatedFinding]:
@@ -159,18 +165,20 @@ def calibrations(engine: Engine, held_out: HeldOut) -> dict[str, Calibration]:
     target = engine.manifest.target
     if target.task != "regression":
         return {}
-    answers = engine.answer(held_out.inputs, Options(), held_out.own)
+    explanations = engine.explain_encoded(held_out.inputs, Options(), held_out.own)
     return {
         name: calibrate(target, said, _truth(target, held_out), held_out.weights)
-        for name, said in _with_intervals(answers, held_out).items()
+        for name, said in _with_intervals(explanations, held_out).items()
     }
 
 
-def _with_intervals(answers: Answers, held_out: HeldOut) -> dict[str, Floats]:
+def _with_intervals(explanations: ExplanationBatch, held_out: HeldOut) -> dict[str, Floats]:
     """A caller's own model is itself the target, so its predictions have no error to bound."""
-    if answers.manifest.target.task != "regression":
+    if explanations.manifest.target.task != "regression":
         return {}
-    return {"masked": answers.masked} | ({"full": answers.full} if held_out.own is None else {})
+    return {"masked": explanations.masked} | (
+        {"full": explanations.full} if held_out.own is None else {}
+    )
 
 
 def _truth(target: Target, held_out: HeldOut) -> Floats:
@@ -178,17 +186,19 @@ def _truth(target: Target, held_out: HeldOut) -> Floats:
     return standardised * target.scale + target.centre
 
 
-def _effect_error(engine: Engine, kind: TrainingKind, is_heavy: bool) -> float | None:
+def _effect_error(engine: Engine, kind: TrainingModality, is_heavy: bool) -> float | None:
     inputs = kind.held_out.inputs[: kind.exact_rows]
     # An extended selection of heavy features can be too large to play out.
-    answers = engine.answer(inputs, Options(reasons=True, until_agreed=not is_heavy))
-    assert answers.reasons
-    exact = kind.exact_effects(engine.networks, inputs, answers.selected, answers.reasons.toward)
-    error = abs(answers.reasons.effects / engine.manifest.target.scale - exact).sum()
+    explanations = engine.explain_encoded(inputs, Options(reasons=True, until_agreed=not is_heavy))
+    assert explanations.reasons
+    exact = kind.exact_effects(
+        engine.networks, inputs, explanations.selected, explanations.reasons.toward
+    )
+    error = abs(explanations.reasons.effects / engine.manifest.target.scale - exact).sum()
     return float(error / abs(exact).sum()) if exact.any() else None
 
 
-def _evidence(kind: TrainingKind, full: Tensor) -> float:
+def _evidence(kind: TrainingModality, full: Tensor) -> float:
     """How many standard errors from chance the correlation of predictions and targets is."""
     columns = 1 if isinstance(kind.outcome, Gaussian) else full.shape[1]
     given = kind.held_out.weights
@@ -206,7 +216,7 @@ def _top(scores: Tensor, sizes: Tensor) -> Tensor:
 
 
 def _scores_alone(
-    engine: Engine, kind: TrainingKind, evaluate: Callable[[Tensor], Tensor], rates: Tensor
+    engine: Engine, kind: TrainingModality, evaluate: Callable[[Tensor], Tensor], rates: Tensor
 ) -> dict[str, float]:
     """The AUROC or R² that each of the most selected features reaches by itself."""
     alone = {}

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from invase_service.arrays import Floats, Indices
 from invase_service.bundle.manifest import Feature, Label, ReasonCounts
-from invase_service.core import clock
-from invase_service.core.engine import Engine
-from invase_service.core.networks import Floats, Indices
-from invase_service.core.options import Options
-from invase_service.core.predictions import class_to_show
-from invase_service.inputs.tables.encoding import (
+from invase_service.engine.engine import Engine
+from invase_service.engine.options import Options
+from invase_service.engine.predictions import class_to_show
+from invase_service.modalities.table.cyclical import MONTHS, WEEKDAYS
+from invase_service.modalities.table.encoding import (
     FIRST_VALUE,
     MISSING,
     UNSEEN,
@@ -18,9 +18,9 @@ from invase_service.inputs.tables.encoding import (
     digit_sizes,
     state_codes,
 )
-from invase_service.inputs.tables.rhythms import MONTHS, WEEKDAYS
-from invase_service.plots.summaries import Column, Share, Trend, tally, trend
-from invase_training.core.kind import HeldOut
+from invase_service.parsing import durations
+from invase_service.plots.summaries import FeatureEffects, FeatureShare, Trend, tally, trend
+from invase_training.core.modality import HeldOut
 
 # This many rows put every share within about two points.
 MOST_ROWS = 2000
@@ -31,7 +31,7 @@ MOST_SHARES, MOST_TRENDS = 12, 4
 class ReasonSummary:
     toward: Label | None
     rows: int
-    shares: list[Share]
+    shares: list[FeatureShare]
     trends: list[Trend]
 
 
@@ -39,10 +39,10 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     inputs, manifest = held_out.inputs[:MOST_ROWS], engine.manifest
     toward = class_to_show(manifest.target, manifest.base)
     own = None if held_out.own is None else held_out.own[:MOST_ROWS]
-    answers = engine.answer(inputs, Options(reasons=True, toward=toward), own)
-    assert answers.reasons
-    listing = answers.reasons.listing
-    effects, listed = listing.fold(answers.reasons.effects, answers.selected)
+    explanations = engine.explain_encoded(inputs, Options(reasons=True, toward=toward), own)
+    assert explanations.reasons
+    listing = explanations.reasons.listing
+    effects, listed = listing.fold(explanations.reasons.effects, explanations.selected)
     titles = dict(zip(listing.keys, listing.titles, strict=True))
     shares = tally(listing.keys, effects, listed)[:MOST_SHARES]
     trends = []
@@ -62,10 +62,10 @@ def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:
     """What a later audit compares its reasons with."""
     toward = class_to_show(engine.manifest.target, engine.manifest.base)
     options = Options(reasons=True, toward=toward, until_agreed=False)
-    answers = engine.answer(held_out.inputs, options, held_out.own)
-    assert answers.reasons
-    rising = answers.reasons.effects >= 0
-    raises, lowers = ((answers.selected & side).sum(0).tolist() for side in (rising, ~rising))
+    explanations = engine.explain_encoded(held_out.inputs, options, held_out.own)
+    assert explanations.reasons
+    rising = explanations.reasons.effects >= 0
+    raises, lowers = ((explanations.selected & side).sum(0).tolist() for side in (rising, ~rising))
     return ReasonCounts(toward=toward, rows=len(rising), raises=raises, lowers=lowers)
 
 
@@ -73,17 +73,19 @@ def _trend(feature: Feature, codes: Indices, effects: Floats) -> Trend:
     seen = codes % code_count(feature) != UNSEEN
     codes, title = codes[seen], feature.title
     values = _values(feature, codes % code_count(feature))
-    if feature.kind in clock.READERS:
-        title, values = clock.on_an_axis(feature.kind, title, values)
+    if feature.kind in durations.READERS:
+        title, values = durations.on_an_axis(feature.kind, title, values)
     said = {special.value: special.text for special in feature.special}
     categories = feature.categories and [said.get(name, name) for name in feature.categories]
     states = {code: special.text for special, code in state_codes(feature)}
     special = [states.get(code) for code in codes.tolist()]
-    column = Column(title, values, effects[seen], categories, feature.kind == "date", special)
+    column = FeatureEffects(
+        title, values, effects[seen], categories, feature.kind == "date", special
+    )
     return trend(_by_rhythm(column, feature, codes))
 
 
-def _by_rhythm(column: Column, feature: Feature, codes: Indices) -> Column:
+def _by_rhythm(column: FeatureEffects, feature: Feature, codes: Indices) -> FeatureEffects:
     """A date by its hour, weekday or month, if that pulls hardest. A calendar would hide it."""
     parts = ["time", *(feature.rhythms or [])]
     at = int(np.argmax([np.mean(feature.pulls.get(part, 0.0)) for part in parts]))

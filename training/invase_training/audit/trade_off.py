@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from invase_service.core.engine import Engine
-from invase_service.core.options import Options
-from invase_training.core.kind import HeldOut
+from invase_service.engine.engine import Engine
+from invase_service.engine.options import Options
+from invase_training.core.modality import HeldOut
 
 # The default, and odds of three and nine to one on each side of it.
 THRESHOLDS = (0.9, 0.75, 0.5, 0.25, 0.1)
@@ -18,8 +18,8 @@ class Point(NamedTuple):
 def trade_off(engine: Engine, held_out: HeldOut) -> list[Point]:
     points = []
     for threshold in THRESHOLDS if engine.manifest.abilities.any_threshold else ():
-        answers = engine.answer(held_out.inputs, Options(threshold), held_out.own)
+        explanations = engine.explain_encoded(held_out.inputs, Options(threshold), held_out.own)
         points.append(
-            Point(float(answers.selected.sum(1).mean()), float(answers.divergence.mean()))
+            Point(float(explanations.selected.sum(1).mean()), float(explanations.divergence.mean()))
         )
     return points

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from invase_service.bundle.audit import Withheld
-from invase_service.core.engine import Engine
-from invase_service.core.options import Options
-from invase_service.core.predictions import decide
-from invase_training.core.kind import HeldOut
+from invase_service.bundle.audit_records import Withheld
+from invase_service.engine.engine import Engine
+from invase_service.engine.options import Options
+from invase_service.engine.predictions import decide
+from invase_training.core.modality import HeldOut
 
 
 def measure_withheld(engine: Engine, held_out: HeldOut) -> Withheld | None:
@@ -17,22 +17,22 @@ def measure_withheld(engine: Engine, held_out: HeldOut) -> Withheld | None:
     hidden = [at for at, feature in enumerate(engine.manifest.features) if not feature.shown]
     if not hidden:
         return None
-    answers = engine.answer(inputs, Options(reasons=True), held_out.own)
-    assert answers.reasons
+    explanations = engine.explain_encoded(inputs, Options(reasons=True), held_out.own)
+    assert explanations.reasons
     # The rows are in random order, so each one's neighbour is a random other.
     swapped = inputs.copy()
     swapped[:, hidden] = np.roll(inputs[:, hidden], 1, axis=0)
     # A caller's own model cannot be run on codes, so the baseline stands in for it on both sides.
-    before, after = (engine.answer(rows, Options()).full for rows in (inputs, swapped))
-    moves = abs(after - before)[np.arange(len(inputs)), answers.reasons.toward]
+    before, after = (engine.explain_encoded(rows, Options()).full for rows in (inputs, swapped))
+    moves = abs(after - before)[np.arange(len(inputs)), explanations.reasons.toward]
     changed = decide(target, before) != decide(target, after)
 
     def mean(values: Any) -> float:
         return float(np.average(values, weights=held_out.weights))
 
     return Withheld(
-        selected=mean(answers.selected[:, hidden].any(1)),
-        effect=mean(abs(answers.reasons.withheld)),
+        selected=mean(explanations.selected[:, hidden].any(1)),
+        effect=mean(abs(explanations.reasons.withheld)),
         moves=mean(moves),
         changes_label=mean(changed) if target.classes else None,
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from invase_service.bundle.manifest import Label
-from invase_service.files.source import ReadOptions
+from invase_service.readers.source import ReadOptions
 from invase_training.core.settings import BACKBONE, Task
 
 

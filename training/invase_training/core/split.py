@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from invase_service.core.networks import Indices
+from invase_service.arrays import Indices
 from invase_service.errors import InvaseError
 from invase_training.core.ties import Parting, Ties, fill
 

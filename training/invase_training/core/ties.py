@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from invase_service.core.networks import Floats, Indices, Mask
+from invase_service.arrays import Floats, Indices, Mask
 
 # Folds in time hold out no more than this share, so that each has earlier rows to learn from.
 MAX_LATE_SHARE = 0.5

@@ -6,17 +6,17 @@ import time
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from invase_service.server import budgets
-from invase_service.server.budgets import Budget, Share
-from invase_service.server.callers import Caller, current_caller
+from invase_service.server.budgets import Budget, Reservation
+from invase_service.server.error_responses import HttpError, route_path
 from invase_service.server.lanes import INLINE_BYTES, SLICE_SECONDS, Turns
 from invase_service.server.middleware.bodies import BodyReader, Headers, is_gzip
 from invase_service.server.middleware.gateway import PROBES
-from invase_service.server.problems import Refusal, route_path
+from invase_service.server.request_state import RequestState, current_request
 from invase_service.server.settings import Settings
 
 # A body that would take more than this once parsed waits as bytes, and is parsed in its turn.
 BULKY_BYTES = 1 << 20
-# Callers who try again at once would otherwise keep the worker busy with refusing.
+# Callers who try again at once would otherwise keep the worker busy with rejecting.
 REFUSAL_SECONDS, REFUSALS_PER_TURN = 0.5, 32
 
 
@@ -26,18 +26,18 @@ class Admission:
         self.in_flight = 0
         self.bodies = Budget(settings.max_held_bytes, "requests")
         self.reader, self.pacer = BodyReader(settings), Pacer()
-        self.refusing = asyncio.Semaphore(REFUSALS_PER_TURN)
+        self.rejecting = asyncio.Semaphore(REFUSALS_PER_TURN)
         self.bulky = Turns("large batches", settings.queue_places)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST":
             # A request can inherit the context of the one before it on its connection.
-            current_caller.set(None)
+            current_request.set(None)
             if scope["type"] == "http" and route_path(scope) not in PROBES:
                 await self.pacer.wait()
             await self.app(scope, receive, send)
             return
-        share = Share(self.bodies)
+        share = Reservation(self.bodies)
         try:
             try:
                 await self._admit(scope, receive, send, share)
@@ -45,21 +45,21 @@ class Admission:
                 # The server keeps the scope for as long as the connection is idle.
                 scope.pop("body", None)
                 share.release()
-        except Refusal as refusal:
+        except HttpError as refusal:
             # Its frames hold the body, parsed or not.
             refusal.__traceback__ = refusal.__context__ = None
             if refusal.status_code == 503:
                 await asyncio.sleep(REFUSAL_SECONDS)
-                async with self.refusing:
+                async with self.rejecting:
                     await asyncio.sleep(0)
             raise
 
-    async def _admit(self, scope: Scope, receive: Receive, send: Send, share: Share) -> None:
+    async def _admit(self, scope: Scope, receive: Receive, send: Send, share: Reservation) -> None:
         headers = dict(scope["headers"])
         is_packed = is_gzip(headers)
         scope["body"] = await self.reader.read(scope, headers, receive, share)
         if self.in_flight >= self.settings.max_in_flight:
-            raise Refusal(503, "The service is at capacity. Try again shortly.")
+            raise HttpError(503, "The service is at capacity. Try again shortly.")
         self.in_flight += 1
         try:
             if is_packed:
@@ -80,8 +80,8 @@ class Admission:
             size = _parsed_size(scope, headers)
         budgets.check_parsed_size(size, self.settings.max_body_bytes)
         is_bulky = size > BULKY_BYTES
-        caller = Caller(receive, len(body) <= INLINE_BYTES and not is_bulky)
-        token = current_caller.set(caller)
+        caller = RequestState(receive, len(body) <= INLINE_BYTES and not is_bulky)
+        token = current_request.set(caller)
         try:
             if is_bulky:
                 async with self.bulky.turn(caller):
@@ -89,7 +89,7 @@ class Admission:
             else:
                 await self.app(scope, receive, send)
         finally:
-            current_caller.reset(token)
+            current_request.reset(token)
             caller.stop_watching()
 
 

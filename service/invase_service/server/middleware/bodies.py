@@ -7,9 +7,9 @@ import zlib
 
 from starlette.types import Receive, Scope
 
-from invase_service.core.stopping import Abandoned
-from invase_service.server.budgets import FREE_BYTES, Share
-from invase_service.server.problems import Refusal
+from invase_service.runtime.cancellation import Abandoned
+from invase_service.server.budgets import FREE_BYTES, Reservation
+from invase_service.server.error_responses import HttpError
 from invase_service.server.settings import Settings
 
 Headers = dict[bytes, bytes]
@@ -21,7 +21,9 @@ class BodyReader:
         # What a body unpacks to is known only afterwards, so one is unpacked at a time.
         self._unpacking = asyncio.Lock()
 
-    async def read(self, scope: Scope, headers: Headers, receive: Receive, share: Share) -> bytes:
+    async def read(
+        self, scope: Scope, headers: Headers, receive: Receive, share: Reservation
+    ) -> bytes:
         """Only bytes that have arrived are held, so a promise of many keeps nobody out."""
         promised = int(headers.get(b"content-length", 0))
         self._check_size(promised)
@@ -45,12 +47,12 @@ class BodyReader:
                     if not message.get("more_body"):
                         return body.getvalue()
         except TimeoutError:
-            raise Refusal(408, "The body did not arrive in time.") from None
+            raise HttpError(408, "The body did not arrive in time.") from None
         finally:
             # An error's traceback would keep it, uncounted, until the next garbage collection.
             body.close()
 
-    async def unpack(self, packed: bytes, share: Share) -> bytes:
+    async def unpack(self, packed: bytes, share: Reservation) -> bytes:
         async with self._unpacking:
             body = await asyncio.to_thread(self._gunzip, packed)
             share.hold(len(body))
@@ -60,18 +62,18 @@ class BodyReader:
         try:
             body = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(self._limit + 1)
         except (OSError, EOFError, zlib.error):
-            raise Refusal(400, "The body is not the gzip that Content-Encoding says.") from None
+            raise HttpError(400, "The body is not the gzip that Content-Encoding says.") from None
         self._check_size(len(body))
         return body
 
     def _check_size(self, size: int) -> None:
         if size > (limit := self._limit):
-            raise Refusal(413, f"The body is over the limit of {limit:,} bytes. Split the batch.")
+            raise HttpError(413, f"The body is over the limit of {limit:,} bytes. Split the batch.")
 
 
 def is_gzip(headers: Headers) -> bool:
-    """Refuses any other coding."""
+    """Rejects any other coding."""
     coding = headers.get(b"content-encoding", b"").lower()
     if coding not in (b"", b"identity", b"gzip", b"x-gzip"):
-        raise Refusal(415, "This Content-Encoding is not supported. Send gzip, or none.")
+        raise HttpError(415, "This Content-Encoding is not supported. Send gzip, or none.")
     return coding.endswith(b"gzip")

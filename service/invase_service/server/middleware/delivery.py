@@ -1,4 +1,4 @@
-"""Getting replies to their callers: compressed if asked, and counted until they have been read."""
+"""Sending responses: compressed if asked, and counted until they have been read."""
 
 import asyncio
 import gzip
@@ -7,7 +7,7 @@ import re
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from invase_service.server.budgets import FREE_BYTES, Budget, Share
+from invase_service.server.budgets import FREE_BYTES, Budget, Reservation
 from invase_service.server.settings import Settings
 
 # The quickest level, since a worker's time is dearer than the last few bytes.
@@ -16,11 +16,11 @@ _ACCEPTED = re.compile(r"([\w*-]+)\s*(?:;\s*q=([01](?:\.\d*)?))?")
 
 
 class Delivery:
-    """A large reply is sent after its request has ended, so a slow reader holds nothing else."""
+    """A large response is sent after its request has ended, so a slow reader holds nothing else."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app = app
-        self.replies = Budget(settings.max_held_bytes, "replies that have not been read")
+        self.responses = Budget(settings.max_held_bytes, "responses that have not been read")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -44,7 +44,7 @@ class Delivery:
         await self.app(scope, receive, keep_large)
         if not start:
             return
-        share = Share(self.replies)
+        share = Reservation(self.responses)
         try:
             share.hold(len(large))
             headers = MutableHeaders(scope=start)

@@ -9,10 +9,10 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from invase_service.core.stopping import Abandoned
 from invase_service.errors import InvalidInput
-from invase_service.server.logs import describe_error, log, write_line
-from invase_service.server.problems import Refusal, render, route_path
+from invase_service.runtime.cancellation import Abandoned
+from invase_service.server.error_responses import HttpError, render, route_path
+from invase_service.server.observability.logs import describe_error, log, write_line
 from invase_service.server.registry import NotAvailable
 from invase_service.server.service import Service
 
@@ -20,7 +20,7 @@ PROBES = {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"
 # These reveal no model. Anything that is not listed needs the key.
 OPEN_PAGES = {"/", "/docs", "/openapi.json"}
 OPEN_FOLDERS = ("/static/", "/docs-assets/")
-# No reply is sent. The status is for the log and the metrics, and is the one that nginx uses.
+# No response is sent. The status is for the log and the metrics, and is the one that nginx uses.
 HUNG_UP = 499
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
@@ -57,12 +57,12 @@ class Gateway:
             await self.app(scope, receive, send_with_id)
         except Abandoned:
             status = HUNG_UP
-        except (Refusal, InvalidInput, NotAvailable) as refusal:
+        except (HttpError, InvalidInput, NotAvailable) as refusal:
             await render(scope, refusal)(scope, receive, send_with_id)
         except Exception as error:
             log("error", "request_failed", **logged, **describe_error(error))
             if not status:
-                failure = Refusal(500, "The service failed. Its log has this X-Request-ID.")
+                failure = HttpError(500, "The service failed. Its log has this X-Request-ID.")
                 await render(scope, failure)(scope, receive, send_with_id)
         seconds = time.perf_counter() - start
         route = getattr(scope.get("route"), "path", "other")
@@ -85,7 +85,7 @@ class Gateway:
         if scheme.lower() != b"bearer" or not hmac.compare_digest(
             _digest(key.strip()), self.key_digest
         ):
-            raise Refusal(401, "Send the service's key as 'Authorization: Bearer <key>'.")
+            raise HttpError(401, "Send the service's key as 'Authorization: Bearer <key>'.")
 
 
 def _digest(key: bytes) -> bytes:

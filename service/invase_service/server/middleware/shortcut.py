@@ -14,7 +14,7 @@ from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from invase_service.server.problems import route_path
+from invase_service.server.error_responses import route_path
 
 
 class Shortcut:

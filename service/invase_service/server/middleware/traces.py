@@ -7,9 +7,9 @@ from fastapi.telemetry import TelemetryConfig
 from opentelemetry import trace
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from invase_service.server.logs import log
+from invase_service.server.error_responses import route_path
 from invase_service.server.middleware.gateway import PROBES
-from invase_service.server.problems import route_path
+from invase_service.server.observability.logs import log
 
 ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 

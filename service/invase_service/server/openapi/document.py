@@ -13,10 +13,10 @@ from invase_service.server.middleware.gateway import PROBES
 from invase_service.server.openapi.examples import Examples
 from invase_service.server.openapi.overview import overview
 from invase_service.server.openapi.statuses import error_responses
-from invase_service.server.protocols import schemas
-from invase_service.server.protocols.kserve import KServeRequest
-from invase_service.server.protocols.open_inference import HEADER_LENGTH, InferRequest
-from invase_service.server.protocols.standard_schemas import ProtocolError
+from invase_service.server.routes import schemas
+from invase_service.server.routes.kserve import KServeRequest
+from invase_service.server.routes.open_inference import HEADER_LENGTH, InferRequest
+from invase_service.server.routes.standard_schemas import ProtocolError
 from invase_service.server.service import Service
 
 JSON, BINARY = "application/json", "application/octet-stream"
@@ -86,8 +86,8 @@ def _describe_post(path: str, operation: dict[str, Any], examples: Examples) -> 
         operation["parameters"].append({"name": HEADER_LENGTH, "in": "header", **length})
         success["headers"] = {HEADER_LENGTH: length}
     operation["requestBody"] = {"required": True, "content": content}
-    if ending in examples.replies:
-        success["content"][JSON]["example"] = examples.replies[ending]
+    if ending in examples.responses:
+        success["content"][JSON]["example"] = examples.responses[ending]
 
 
 def _bytes(description: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Requests to try, and the replies that a served model gives to them."""
+"""Requests to try, and the responses that a served model gives to them."""
 
 import csv
 import io
@@ -8,14 +8,14 @@ from typing import Any
 
 import orjson
 
-from invase_service.core.json_texts import parsed
-from invase_service.core.options import Options
+from invase_service.engine.json_columns import parsed
+from invase_service.engine.options import Options
+from invase_service.engine.streaming import explain_table
 from invase_service.errors import InvaseError
-from invase_service.files.plain_text import read_delimited
-from invase_service.files.source import ReadOptions
-from invase_service.files.streaming import explain_table
 from invase_service.loading import Model
-from invase_service.server.protocols.open_inference import InferRequest, infer_reply
+from invase_service.readers.delimited import read_delimited
+from invase_service.readers.source import ReadOptions
+from invase_service.server.routes.open_inference import InferRequest, infer_response
 from invase_service.server.service import Service
 
 _DATATYPES = {str: "BYTES", bool: "BOOL"}
@@ -27,7 +27,7 @@ class Examples:
     def __init__(self, service: Service) -> None:
         model = None if service.settings.api_key else _easiest_model(service)
         name, version = (model.name, model.version) if model else ("my-model", "1")
-        instance = model.kind.example if model else {"age": 39, "job": "teacher"}
+        instance = model.modality.example if model else {"age": 39, "job": "teacher"}
         reasons = model.manifest.abilities.reasons if model else True
         tensors = [
             {"name": key, "shape": [1], "datatype": _DATATYPES.get(type(v), "FP64"), "data": [v]}
@@ -44,19 +44,19 @@ class Examples:
             "/infer": {"inputs": tensors},
             "/explain-csv": table.getvalue(),
         }
-        # The document is made on the event loop, which a picture would hold up.
-        self.replies = self._replies(model) if model and not model.kind.is_heavy else {}
+        # The document is made on the event loop, which an image would hold up.
+        self.responses = self._responses(model) if model and not model.modality.is_heavy else {}
 
-    def _replies(self, model: Model) -> dict[str, Any]:
+    def _responses(self, model: Model) -> dict[str, Any]:
         """From the engine itself, so that no metric or decision log counts them."""
         engine, about = model.engine, {"model": model.name, "version": model.version}
-        batch = engine.batch(model.kind.example)
+        batch = engine.batch(model.modality.example)
         plain = engine.explain(batch, Options())
         reasoned = engine.explain(batch, Options(reasons=self.requests["/explain"]["reasons"]))
         texts, warnings = engine.predict(batch, None)
         predictions, doubts = {"predictions": parsed(texts)}, {"warnings": warnings.by_row(1)}
-        tensors = infer_reply(model, InferRequest.model_validate(self.requests["/infer"]), plain)
-        replies = {
+        tensors = infer_response(model, InferRequest.model_validate(self.requests["/infer"]), plain)
+        responses = {
             "/explain": {**about, "explanations": reasoned.to_json()},
             "/predict": about | predictions | doubts,
             ":explain": predictions | {"explanations": plain.to_json()},
@@ -65,20 +65,20 @@ class Examples:
         }
         # A model's odd column names may keep this one file from being read.
         with suppress(InvaseError):
-            replies["/explain-csv"] = about | self._csv_reply(model)
-        return replies
+            responses["/explain-csv"] = about | self._csv_response(model)
+        return responses
 
-    def _csv_reply(self, model: Model) -> dict[str, Any]:
+    def _csv_response(self, model: Model) -> dict[str, Any]:
         content, reading = self.requests["/explain-csv"].encode(), ReadOptions()
         source = read_delimited(lambda: io.BytesIO(content), model.engine.names, reading)
         explain = partial(model.engine.explain, options=Options())
         parts = explain_table(source, model.manifest, explain, reading)
-        explanations = [one for _, answers in parts for one in answers.to_json()]
+        explanations = [one for _, part in parts for one in part.to_json()]
         return {"explanations": explanations, "notes": source.notes}
 
 
 def _easiest_model(service: Service) -> Model | None:
     """The default one, or else one whose instances are light, and so easy to read and edit."""
     models = service.registry.models
-    lightest = min(models.values(), key=lambda model: model.kind.is_heavy, default=None)
+    lightest = min(models.values(), key=lambda model: model.modality.is_heavy, default=None)
     return models.get(service.settings.default_model or "", lightest)

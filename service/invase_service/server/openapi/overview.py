@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from invase_service.core.notices import MEANINGS as WARNINGS
+from invase_service.engine.warnings import MEANINGS as WARNINGS
 from invase_service.server.settings import Settings
 
 PURPOSE = (
@@ -26,7 +26,7 @@ FINDINGS = {
     "poor_calibration": "Its probabilities or intervals do not match how often things happen.",
     "giveaway": "One column alone nearly gives the answer. It may not be known in time.",
     "unstable": "Selections often change when the hidden values do.",
-    "known_by_absence": "A few patches cannot show one class of picture, which is probably known "
+    "known_by_absence": "A few patches cannot show one class of image, which is probably known "
     "by what is absent.",
     "ordered_in_time": "The rows seem to be in time order, but were split at random, so the "
     "scores may be too good.",

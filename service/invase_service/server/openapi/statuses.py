@@ -4,9 +4,9 @@ from typing import Any
 
 import orjson
 
-from invase_service.errors import Fault, InvalidInput
+from invase_service.errors import ErrorDetail, InvalidInput
+from invase_service.server.error_responses import HttpError, render
 from invase_service.server.middleware.gateway import PROBES
-from invase_service.server.problems import Refusal, render
 from invase_service.server.settings import Settings
 
 MEANINGS = {
@@ -14,10 +14,10 @@ MEANINGS = {
     401: "The service has a key, and it was left out or is wrong.",
     404: "There is no such model or version, or it does not load.",
     408: "The body did not arrive in time.",
-    413: "The request, or its reply, passes one of the limits. Split the batch.",
+    413: "The request, or its response, passes one of the limits. Split the batch.",
     415: "The body has a `Content-Encoding` other than gzip.",
     422: "A field, an instance or a value is wrong. `errors` points to each.",
-    500: "The service failed. Its log has the cause, under the reply's `X-Request-ID`.",
+    500: "The service failed. Its log has the cause, under the response's `X-Request-ID`.",
     503: "The service is at capacity. Wait as `Retry-After` says, and try again.",
 }
 _SCHEMAS = "#/components/schemas/"
@@ -26,12 +26,14 @@ _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"t
 
 def error_responses(method: str, path: str, settings: Settings) -> dict[str, Any]:
     if path == "/v2/health/ready":
-        reply = {"schema": {"$ref": f"{_SCHEMAS}ServerReady"}, "example": {"ready": False}}
+        response = {"schema": {"$ref": f"{_SCHEMAS}ServerReady"}, "example": {"ready": False}}
         return {
-            "400": {"description": "No model is loaded.", "content": {"application/json": reply}}
+            "400": {"description": "No model is loaded.", "content": {"application/json": response}}
         }
     if path == "/health/ready":
-        return {"503": _response(path, "No model is loaded.", Refusal(503, "No model is loaded."))}
+        return {
+            "503": _response(path, "No model is loaded.", HttpError(503, "No model is loaded."))
+        }
     if path in PROBES:
         return {}
     statuses = [*MEANINGS] if method == "post" else [401, *[404] * ("{name}" in path), 500, 503]
@@ -52,17 +54,17 @@ def _is_standard(path: str) -> bool:
     return path.startswith(("/v1", "/v2"))
 
 
-def _response(path: str, meaning: str, error: Refusal | InvalidInput) -> dict[str, Any]:
-    reply = render({"path": path}, error)
+def _response(path: str, meaning: str, error: HttpError | InvalidInput) -> dict[str, Any]:
+    response = render({"path": path}, error)
     schema = {"$ref": _SCHEMAS + ("ProtocolError" if _is_standard(path) else "Problem")}
-    content = {reply.media_type: {"schema": schema, "example": orjson.loads(reply.body)}}
-    headers = {"headers": _RETRY_AFTER} if reply.status_code == 503 else {}
+    content = {response.media_type: {"schema": schema, "example": orjson.loads(response.body)}}
+    headers = {"headers": _RETRY_AFTER} if response.status_code == 503 else {}
     return {"description": meaning, **headers, "content": content}
 
 
-def _example(status: int, settings: Settings) -> Refusal | InvalidInput:
+def _example(status: int, settings: Settings) -> HttpError | InvalidInput:
     if status == 422:
-        return InvalidInput([Fault(("instances", 0, "age"), "'old' is not a number")])
+        return InvalidInput([ErrorDetail(("instances", 0, "age"), "'old' is not a number")])
     detail = {
         400: "The body is not JSON: EOF while parsing an object at line 1 column 1.",
         401: "Send the service's key as 'Authorization: Bearer <key>'.",
@@ -73,4 +75,4 @@ def _example(status: int, settings: Settings) -> Refusal | InvalidInput:
         500: "The service failed. Its log has this X-Request-ID.",
         503: "The service is at capacity. Try again shortly.",
     }[status]
-    return Refusal(status, detail, [Fault((), detail)] * (status == 400))
+    return HttpError(status, detail, [ErrorDetail((), detail)] * (status == 400))

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from invase_service.auditing.report.charts import BLUE, ORANGE, WIDTH, data_url, new_figure
-from invase_service.bundle.audit import Metrics
+from invase_service.bundle.audit_records import Metrics
+from invase_service.evaluation.report.charts import BLUE, ORANGE, WIDTH, data_url, new_figure
 from invase_service.plots import drawing
 from invase_service.plots.summaries import Trend
 from invase_training.audit.trade_off import Point

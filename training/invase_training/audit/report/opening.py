@@ -1,26 +1,30 @@
 """The sentences at the report's top. Those that judge follow from the findings."""
 
-from invase_service.bundle.audit import Metrics, Scores, TrueScores
+from invase_service.bundle.audit_records import Metrics, Scores, TrueScores
 from invase_service.bundle.manifest import Manifest, Provenance, Target, label_text
-from invase_service.bundle.summary import describe_source, describe_split, describe_withheld
-from invase_training.core.kind import Terms
+from invase_service.evaluation.model_summary import (
+    describe_source,
+    describe_split,
+    describe_withheld,
+)
+from invase_training.core.modality import ReportNouns
 
 MOST_CLASSES = 5
 # Selections that keep this much give nearly the full prediction.
 NEARLY_ALL = 0.9
 
 
-def facts(manifest: Manifest, metrics: Metrics, terms: Terms) -> dict[str, str]:
+def facts(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> dict[str, str]:
     """Each is a heading and its answer."""
-    answers = {
+    explanations = {
         "What it predicts": _predicts(manifest, metrics, terms),
         "How well": _how_well(manifest.target, metrics, terms),
         "Its reasons": _reasons(manifest, metrics, terms),
     }
     if metrics.withheld:
-        answers["What it withholds"] = describe_withheld(manifest, metrics.withheld)
-    answers["How it was checked"] = _checked(manifest, metrics, terms)
-    return answers | _sources(manifest.provenance)
+        explanations["What it withholds"] = describe_withheld(manifest, metrics.withheld)
+    explanations["How it was checked"] = _checked(manifest, metrics, terms)
+    return explanations | _sources(manifest.provenance)
 
 
 def _sources(made: Provenance | None) -> dict[str, str]:
@@ -30,7 +34,7 @@ def _sources(made: Provenance | None) -> dict[str, str]:
     return {title: f"Given as {describe_source(of)}." for title, of in sources.items() if of}
 
 
-def _predicts(manifest: Manifest, metrics: Metrics, terms: Terms) -> str:
+def _predicts(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
     target = manifest.target
     named = [f"“{label_text(label)}”" for label in target.classes]
     kind = "a number"
@@ -48,11 +52,11 @@ def _predicts(manifest: Manifest, metrics: Metrics, terms: Terms) -> str:
     if metrics.explained and metrics.explained.bundled:
         text += " The prediction is that of your own model, which is in the bundle."
     elif target.imitates_model:
-        text += " It is a stand-in for your model, and may reach the same outputs by other means."
+        text += " It is a surrogate for your model, and may reach the same outputs by other means."
     return text
 
 
-def _how_well(target: Target, metrics: Metrics, terms: Terms) -> str:
+def _how_well(target: Target, metrics: Metrics, terms: ReportNouns) -> str:
     if not (model := metrics.explained):
         return _scored("It", "the right label", metrics.full, target, terms)
     truly = "Your model could not be scored on true labels, so this does not say that it is right."
@@ -61,12 +65,12 @@ def _how_well(target: Target, metrics: Metrics, terms: Terms) -> str:
         truly = _scored(subject, "the right one", model.truth, target, terms)
     if model.bundled:
         return truly
-    subject = "Against your model's outputs, the stand-in"
+    subject = "Against your model's outputs, the surrogate"
     return f"{_scored(subject, 'the same label', metrics.full, target, terms)} {truly}"
 
 
 def _scored(
-    subject: str, label: str, scores: Scores | TrueScores, target: Target, terms: Terms
+    subject: str, label: str, scores: Scores | TrueScores, target: Target, terms: ReportNouns
 ) -> str:
     if scores.r2 is not None:
         share = f"{scores.r2:.1%}" if scores.r2 > 0 else "none"
@@ -88,7 +92,7 @@ def _scored(
     return text
 
 
-def _reasons(manifest: Manifest, metrics: Metrics, terms: Terms) -> str:
+def _reasons(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
     if metrics.weak:
         return "They mean nothing, since the model has learnt nothing that holds."
     found = {finding.code: finding.seriousness for finding in metrics.findings}
@@ -117,7 +121,7 @@ def _reasons(manifest: Manifest, metrics: Metrics, terms: Terms) -> str:
     return text + " They say what the model goes by, and not what causes the outcome."
 
 
-def _checked(manifest: Manifest, metrics: Metrics, terms: Terms) -> str:
+def _checked(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
     settings = manifest.settings
     text = (
         f"It was trained on {settings.rows:,} {terms.instance}s, by the {settings.method} method "

@@ -1,12 +1,10 @@
-"""The report, made from the manifest and from means, so that it holds no row or picture."""
+"""The report, made from the manifest and from means, so that it holds no row or image."""
 
 from collections.abc import Mapping, Sequence
 
-from invase_service.auditing.report.charts import calibration
-from invase_service.auditing.report.pages import render
-from invase_service.bundle.audit import Metrics
+from invase_service.bundle.audit_records import Metrics
 from invase_service.bundle.manifest import Manifest, label_text
-from invase_service.bundle.summary import (
+from invase_service.evaluation.model_summary import (
     amount,
     describe,
     score_rows,
@@ -14,19 +12,21 @@ from invase_service.bundle.summary import (
     unread_columns,
     why_left_out,
 )
-from invase_service.bundle.verdict import verdict
-from invase_service.core.steps import measure
-from invase_service.plots.summaries import FEWEST_CASES
+from invase_service.evaluation.report.charts import calibration
+from invase_service.evaluation.report.pages import render
+from invase_service.evaluation.verdict import verdict
+from invase_service.plots.summaries import MIN_INSTANCES
+from invase_service.results.waterfall import measure
 from invase_training.audit.reason_summary import ReasonSummary
 from invase_training.audit.report import charts, opening
 from invase_training.audit.trade_off import Point
-from invase_training.core.kind import Highlighted, Terms
+from invase_training.core.modality import Highlighted, ReportNouns
 
 
 def render_report(
     manifest: Manifest,
     metrics: Metrics,
-    terms: Terms,
+    terms: ReportNouns,
     reasons: ReasonSummary | None,
     points: Sequence[Point] = (),
     phrases: Mapping[str, list[Highlighted]] | None = None,
@@ -60,7 +60,7 @@ def render_report(
         reasons=reasons,
         phrases=phrases or {},
         measure=measured,
-        fewest=FEWEST_CASES,
+        fewest=MIN_INSTANCES,
         trends=[(of.name, charts.trend(of, measured)) for of in trends],
         curve=charts.curve(curve, metrics) if len(set(curve)) > 1 else None,
         is_held_out_curve=bool(points),

@@ -71,6 +71,6 @@ function KeyForm({ wasRefused }) {
       <h2><label for="key">This service needs its key</label></h2>
       <p class="quiet">Whoever runs the service has it. It is kept until you close this tab.</p>
       <p class="actions"><input id="key" type="password" autocomplete="off" required autofocus /><button class="primary">Continue</button></p>
-      ${wasRefused && html`<${Note} tone="bad">That key was refused.<//>`}
+      ${wasRefused && html`<${Note} tone="bad">That key was rejected.<//>`}
     </form>`;
 }

@@ -1,1 +1,0 @@
-"""Auditing a model on a file, and what that shares with the audit in training."""

@@ -1,0 +1,1 @@
+"""Instances in memory: rows, dataframes and tensors as named columns."""

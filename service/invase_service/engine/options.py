@@ -1,0 +1,39 @@
+"""What a caller may ask of an explanation."""
+
+from dataclasses import dataclass
+
+from invase_service.bundle.manifest import Label
+from invase_service.errors import ErrorDetail, InvalidInput
+from invase_service.parsing.cells import Unreadable, category_text
+
+
+@dataclass(frozen=True)
+class Options:
+    threshold: float = 0.5
+    max_features: int | None = None
+    contributions: bool = False
+    reasons: bool = False
+    toward: Label | None = None
+    until_agreed: bool | None = None
+    """None follows `reasons`."""
+    selection_probabilities: bool = True
+    """Whether a response over HTTP lists them."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.threshold <= 1:
+            raise InvalidInput([ErrorDetail(("threshold",), "must lie between 0 and 1")])
+        if self.max_features is not None and self.max_features < 0:
+            raise InvalidInput([ErrorDetail(("max_features",), "must not be negative")])
+        if self.toward is None:
+            return
+        if not self.reasons:
+            raise InvalidInput([ErrorDetail(("toward",), "is for reasons, so ask for those too")])
+        try:
+            # True equals 1, and options that are equal must mean the same.
+            object.__setattr__(self, "toward", category_text(self.toward))
+        except Unreadable:
+            raise InvalidInput([ErrorDetail(("toward",), "must be one of the classes")]) from None
+
+    @property
+    def extends(self) -> bool:
+        return self.reasons if self.until_agreed is None else self.until_agreed

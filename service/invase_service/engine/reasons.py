@@ -1,0 +1,102 @@
+"""A batch's reasons: signed effects that add up, and the words for them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from invase_service.arrays import Floats, Indices, Mask, Objects
+from invase_service.bundle.manifest import Manifest
+from invase_service.engine.networks import Describe
+from invase_service.engine.reason_items import ReasonItems
+
+# In the networks' units. Where every estimate is far under this, they share the total evenly.
+_LEAST_WEIGHT = 1e-6
+
+
+class Ranked(NamedTuple):
+    """An entry for each item of a batch, row by row and largest effect first."""
+
+    rows: Indices
+    ranks: Indices
+    items: Indices
+    effects: Floats
+    values: Objects | None
+    texts: Objects
+
+
+@dataclass
+class BatchReasons:
+    """All numbers are in probability of each row's class `toward`, or in the target's units."""
+
+    toward: Indices
+    """Each row's class, by its index; 0 for a number."""
+    base: Floats
+    effects: Floats
+    """[rows, features], and zero where a feature is not selected."""
+    rest: Floats
+    listing: ReasonItems
+
+    @property
+    def withheld(self) -> Floats:
+        """The summed effects of the features that are never shown."""
+        withheld: Floats = self.effects[:, self.listing.withheld].sum(1)
+        return withheld
+
+    def ranked(
+        self,
+        selected: Mask,
+        describe: Describe,
+        most: int | None = None,
+        only_raising: bool = False,
+    ) -> Ranked:
+        effects, listed = self.listing.fold(self.effects, selected)
+        if only_raising:
+            listed = listed & (effects > 0)
+        order = np.argsort(np.where(listed, -abs(effects), 1), axis=1, kind="stable")[:, :most]
+        rows, ranks = np.take_along_axis(listed, order, 1).nonzero()
+        items = order[rows, ranks]
+        values, texts = self.listing.describe(describe, rows, items)
+        return Ranked(rows, ranks, items, effects[rows, items], values, texts)
+
+    def to_json(
+        self, manifest: Manifest, selected: Mask, describe: Describe
+    ) -> list[dict[str, Any]]:
+        listing, classes = self.listing, manifest.target.classes
+        totals = zip(self.toward.tolist(), self.base.tolist(), self.rest.tolist(), strict=True)
+        reasons: list[dict[str, Any]] = [
+            {
+                "toward": classes[toward] if classes else None,
+                "base": base,
+                "rest": rest,
+                "items": [],
+            }
+            for toward, base, rest in totals
+        ]
+        if listing.withheld:
+            for case, withheld in zip(reasons, self.withheld.tolist(), strict=True):
+                case["withheld"] = withheld
+        rows, _, places, effects, values, texts = self.ranked(selected, describe)
+        columns = rows, places, effects, texts if values is None else values, texts
+        for row, place, effect, value, text in zip(*(c.tolist() for c in columns), strict=True):
+            item = {"feature": listing.keys[place], "value": value, "effect": effect, "text": text}
+            if values is None:
+                del item["value"]
+            if listing.labels[place]:
+                item["label"] = listing.labels[place]
+            if place in listing.groups:
+                item["members"] = listing.members(place, selected[row], self.effects[row])
+            reasons[row]["items"].append(item)
+        return reasons
+
+
+def adding_up(estimates: Floats, selected: Mask, totals: Floats) -> Floats:
+    """The estimates, moved so that each row's add up to its total.
+
+    Each takes a share of the shortfall by its size, so a feature that does nothing stays at zero.
+    """
+    estimates = estimates * selected
+    weights = (abs(estimates) + _LEAST_WEIGHT) * selected
+    shares = weights / np.maximum(weights.sum(1, keepdims=True), _LEAST_WEIGHT)
+    effects: Floats = estimates + (totals - estimates.sum(1))[:, None] * shares
+    return effects

@@ -1,0 +1,46 @@
+"""Shapley values of a small game whose every value is costly, with nothing sampled."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from invase_service.arrays import Floats
+
+Coalition = frozenset[int]
+
+
+def shapley_values(value: Callable[[Coalition], float], players: int, plays: int) -> Floats:
+    """Exact if that takes no more than `plays` values, and else an estimate from about as many."""
+    value = cache(value)
+    return _exact(value, players) if 2**players <= plays else _walked(value, players, plays)
+
+
+def _exact(value: Callable[[Coalition], float], players: int) -> Floats:
+    values = np.zeros(players)
+    for player in range(players):
+        others = [other for other in range(players) if other != player]
+        for size in range(players):
+            for before in map(frozenset, combinations(others, size)):
+                gain = value(before | {player}) - value(before)
+                values[player] += gain / (players * math.comb(players - 1, size))
+    return values
+
+
+def _walked(value: Callable[[Coalition], float], players: int, plays: int) -> Floats:
+    """Along the rows of a balanced Latin square, in which each player takes each place once.
+
+    That matters where the first player to arrive gets most of the credit, as a patch often does.
+    """
+    count = min(players, max(2, plays // players))
+    zigzag = [(step + 1) // 2 * (1 if step % 2 else -1) for step in range(players)]
+    values = np.zeros(players)
+    for walk in range(count):
+        before: Coalition = frozenset()
+        for step in zigzag:
+            player = (walk * players // count + step) % players
+            values[player] += (value(before | {player}) - value(before)) / count
+            before |= {player}
+    return values

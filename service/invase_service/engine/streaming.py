@@ -1,0 +1,93 @@
+"""A whole table through a model, a chunk at a time and in order."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from invase_service.bundle.manifest import Manifest, Spelling
+from invase_service.data.batch import Batch, Dialect, Values, match_columns
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.prediction_columns import ScoreColumns
+from invase_service.errors import InvalidInput, InvaseError, quote
+from invase_service.readers.source import ReadOptions, Source, spellings_of
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A chunk of the input, as it was read."""
+
+    columns: dict[str, Values]
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    """The kind of each column that is a feature."""
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    """For each column whose text may stand for numbers or dates."""
+
+
+Part = tuple[Rows, ExplanationBatch]
+
+
+def explain_table(
+    source: Source,
+    manifest: Manifest,
+    explain: Callable[[Batch], ExplanationBatch],
+    reading: ReadOptions,
+    predictions: Sequence[str] = (),
+) -> Iterator[Part]:
+    """Every column of the first chunk is carried along. `predictions` names some of them."""
+    features, scores = manifest.features, None
+    names = [feature.name for feature in features]
+    trained = {feature.name: feature.spelling for feature in features}
+    ordered = [feature.name for feature in features if feature.categories is None]
+    found: list[str] = []
+    lost: list[str] = []
+    for chunk in source.chunks:
+        try:
+            if not found:
+                found = match_columns(names, list(chunk.columns))
+                carried = list(chunk.columns)
+                first = {
+                    name: chunk.columns[column] for name, column in zip(names, found, strict=True)
+                }
+                spellings = spellings_of(
+                    {n: first[n] for n in ordered}, source.separator, reading, trained
+                )
+                by_column = dict(zip(found, features, strict=True))
+                kinds = {column: feature.kind for column, feature in by_column.items()}
+                # Only in a CSV file is everything text. Elsewhere, text was meant as text.
+                texts = chunk.columns if source.separator else {}
+                spelt = spellings_of(texts, source.separator, reading) | {
+                    column: spellings[f.name].model_copy(update={"missing": f.spelling.missing})
+                    for column, f in by_column.items()
+                    if f.name in spellings
+                }
+                if predictions:
+                    numeric = [column for column, kind in kinds.items() if kind == "number"]
+                    scores = ScoreColumns(
+                        predictions,
+                        manifest.target,
+                        chunk.columns,
+                        numeric,
+                        source.separator,
+                        reading,
+                    )
+            elif late := sorted(chunk.columns.keys() - {*carried, *lost}):
+                lost += late
+                source.notes += [
+                    f"{quote(key)} first appears too late to be carried along." for key in late
+                ]
+            columns = [chunk.columns[name] for name in found]
+            supplied = scores.read(chunk.columns) if scores else None
+            explanations = explain(Batch(columns, Dialect(spellings=spellings), supplied=supplied))
+        except InvalidInput as error:
+            path, detail = error.faults[0]
+            if path == ("predictions",):
+                raise InvaseError(f"For the predictions, {detail}.") from None
+            if path[0] not in ("instances", "predictions"):
+                raise InvaseError(f"In the file, {detail}. The model needs that column.") from None
+            place = f"{source.place} {chunk.places[int(path[1])]}"
+            if path[0] == "instances" and len(path) == 2:
+                raise InvaseError(f"On {place}, {detail}.") from None
+            named = path[2:] or predictions
+            where = f"column{'s' * (len(named) > 1)} {', '.join(map(quote, named))}"
+            stop = "" if path[0] == "predictions" and detail.endswith((".", "?")) else "."
+            raise InvaseError(f"On {place}, {where}: {detail}{stop}") from None
+        yield Rows({name: chunk.columns[name] for name in carried}, kinds, spelt), explanations

@@ -1,0 +1,76 @@
+"""The warnings that come with answers."""
+
+from collections.abc import Collection, Iterable
+from heapq import nsmallest
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from invase_service.data.batch import Batch
+from invase_service.engine.json_columns import JsonColumn
+from invase_service.errors import printable
+
+MAX_UNKNOWN_KEYS = 10
+MESSAGES = {
+    "empty_selection": "No feature was selected: the masked prediction is the same for any "
+    "instance.",
+    "extended": "Features were added until the two predictions agreed, so this selection depends "
+    "on hidden values too.",
+    "label_differs": "The selected features alone give another label than all features do.",
+    "untrained_mask": "This predictor was trained on its own selector's masks only.",
+    "weak_model": "The audit found this model no better than guessing.",
+}
+# Every code. The others' messages name a value, and are written where they arise.
+MEANINGS = {
+    "unknown_key": "A key that is not a feature was ignored.",
+    "unseen_category": "Training never saw this category, so a typical one was used.",
+    "unexpected_missing": "Training never saw a gap in this column, so a typical value was used.",
+    "out_of_range": "The value is far outside the training range, so the nearest end was used.",
+    "empty_text": "The text has no words.",
+    "truncated": "The text is so long that only its first words were read.",
+    **MESSAGES,
+}
+
+
+class Warnings(dict[int, list[dict[str, Any]]]):
+    """Each instance's warnings as JSON, under its index. One that has none is absent."""
+
+    def add(self, rows: Iterable[int], code: str, message: str, feature: str | None = None) -> None:
+        notice = {"feature": feature, "code": code, "message": message}
+        for row in rows:
+            self.setdefault(row, []).append(notice)
+
+    def flag(self, flagged: NDArray[Any], code: str) -> None:
+        """Gives one of the `MESSAGES` to each instance whose entry is true."""
+        self.add(flagged.nonzero()[0].tolist(), code, MESSAGES[code])
+
+    def in_words(self, rows: int) -> NDArray[np.object_]:
+        """Each instance's warnings as one text, which is empty if it has none."""
+        texts = np.full(rows, "", dtype=object)
+        texts[list(self)] = [" ".join(map(_in_words, warnings)) for warnings in self.values()]
+        return texts
+
+    def to_texts(self, rows: int) -> JsonColumn:
+        texts = [b"[]"] * rows
+        for row, warnings in self.items():
+            texts[row] = orjson.dumps(warnings)
+        return texts
+
+    def by_row(self, rows: int) -> list[list[dict[str, Any]]]:
+        return [self.get(row, []) for row in range(rows)]
+
+
+def _in_words(notice: dict[str, Any]) -> str:
+    feature, message = notice["feature"], notice["message"]
+    return str(message) if feature is None else f"{printable(feature)}: {message}"
+
+
+def unknown_key_warnings(batch: Batch, known: Collection[str]) -> Warnings:
+    warnings = Warnings()
+    message = "The model has no such feature, so it was ignored."
+    for rows, keys in batch.surplus:
+        for key in nsmallest(MAX_UNKNOWN_KEYS, (str(key) for key in keys if key not in known)):
+            warnings.add(rows, "unknown_key", message, printable(key))
+    return warnings

@@ -1,0 +1,1 @@
+"""Metrics, findings and reports, for the training audit and for `invase audit`."""

@@ -1,0 +1,115 @@
+"""A model on later rows, in one pass and in constant memory."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from invase_service.bundle.audit_records import Finding
+from invase_service.bundle.manifest import Manifest
+from invase_service.data.tables import as_table_or_rows, table_of
+from invase_service.engine.options import Options
+from invase_service.engine.streaming import Part, Rows
+from invase_service.errors import InvaseError
+from invase_service.evaluation.accumulator import Accumulator
+from invase_service.evaluation.comparison import VersionComparison
+from invase_service.evaluation.degradation import degradation_findings
+from invase_service.evaluation.drift import drift_findings, find_drift
+from invase_service.evaluation.groups import Groups
+from invase_service.evaluation.results import ALARMS, FileAudit
+from invase_service.evaluation.true_labels import TrueLabels
+from invase_service.loading import Model
+from invase_service.modalities.modality import FileJob
+from invase_service.parsing.cells import fold
+from invase_service.readers.source import ReadOptions
+
+# With fewer rows than this, only a very large shift can be told from chance.
+FEW_ROWS = 100
+
+
+def audit_data(
+    model: Model,
+    data: Any,
+    other: Model | None = None,
+    by: str | None = None,
+    reading: ReadOptions | None = None,
+) -> FileAudit:
+    """`data` is a table file's path, a frame, or a list of rows."""
+    manifest = model.manifest
+    if not model.modality.has_columns:
+        raise InvaseError(
+            "Only a model of tables can be audited again. "
+            "To check this one on new images or texts, use `invase explain`."
+        )
+    if not isinstance(data, str | os.PathLike):
+        data = as_table_or_rows(data)
+    tally, truth = Accumulator(manifest), TrueLabels(manifest)
+    groups = None if by is None else Groups(manifest, by)
+    versions = VersionComparison(model, other) if other else None
+    notes: list[str] = []
+    extras = truth.columns + ([] if by is None else [by])
+    their_parts = _parts(other, data, reading, [], []) if other else iter(())
+    histograms = [np.zeros(1, dtype=np.intp)] * len(manifest.features)
+    for rows, explanations in _parts(model, data, reading, extras, notes):
+        counts = model.modality.count_bins([explanations.values], range(len(histograms)))
+        histograms = list(map(np.add, histograms, counts))
+        known = truth.read(rows, len(explanations.full))
+        tally.add(explanations, known, np.arange(len(explanations.full)))
+        if groups:
+            groups.add(rows, explanations, known)
+        if versions:
+            versions.add(explanations, next(their_parts)[1], known)
+    if not tally.rows:
+        raise InvaseError("The data has no rows to audit.")
+
+    metrics = tally.metrics()
+    columns, reasons = find_drift(manifest, histograms, tally)
+    found = degradation_findings(manifest, tally.sample, metrics.full) if metrics else []
+    found += truth.findings(metrics is not None) + drift_findings(manifest, columns, reasons)
+    found += (versions.findings() if versions else []) + (groups.findings() if groups else [])
+    if tally.rows < FEW_ROWS:
+        message = f"With only {tally.rows} row(s), even a large change may go unseen."
+        found.append(Finding(code="few_rows", message=message))
+    return FileAudit(
+        model=model.name,
+        version=model.version,
+        rows=tally.rows,
+        alarm=any(finding.code in ALARMS for finding in found),
+        findings=sorted(found, key=lambda finding: finding.code not in ALARMS),
+        notes=notes,
+        metrics=metrics,
+        drift=columns,
+        selection_rates=tally.selection_rates,
+        reason_drift=reasons,
+        toward=manifest.reason_counts.toward if manifest.reason_counts else None,
+        by=by,
+        groups=groups.results() if groups else None,
+        against=versions.result() if versions else None,
+    )
+
+
+def _parts(
+    model: Model, data: Any, reading: ReadOptions | None, extras: list[str], notes: list[str]
+) -> Iterator[Part]:
+    """A file's parts hold all of its columns, and a frame's hold the `extras` that it has."""
+    explain = partial(model.engine.explain, options=_options(model.manifest))
+    if isinstance(data, str | os.PathLike):
+        job = FileJob(Path(data), reading or ReadOptions())
+        yield from model.modality.explain_files(job, explain)
+        notes += job.notes
+        return
+    explanations = explain(model.engine.batch(data))
+    if len(explanations.full):
+        table, wanted = table_of(data), set(map(fold, extras))
+        places = {name: at for at, name in enumerate(table.names) if fold(name) in wanted}
+        yield Rows({name: table.values(at) for name, at in places.items()}), explanations
+
+
+def _options(manifest: Manifest) -> Options:
+    """As training's audit ran, so that the figures can be compared."""
+    if not manifest.reason_counts:
+        return Options()
+    return Options(reasons=True, toward=manifest.reason_counts.toward, until_agreed=False)

@@ -1,0 +1,96 @@
+"""`--by`: scores, decisions and reasons for each value of a column."""
+
+import numpy as np
+
+from invase_service.bundle.audit_records import Finding
+from invase_service.bundle.manifest import Manifest, label_text
+from invase_service.data.batch import listed
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.predictions import class_to_show
+from invase_service.engine.streaming import Rows
+from invase_service.errors import InvaseError, quote, suggest
+from invase_service.evaluation.accumulator import Accumulator
+from invase_service.evaluation.drift import FALSE_ALARMS, chance_of
+from invase_service.evaluation.reservoir import Arrays
+from invase_service.evaluation.results import GroupAudit
+from invase_service.evaluation.true_labels import find_column
+from invase_service.parsing import cells
+
+MOST_GROUPS, MOST_REASONS = 100, 5
+# Each group's sample is this part of the whole file's.
+SAMPLE_PART = 0.1
+# Decision rates are pointed out if one group's is under this part of another's: the four-fifths
+# rule. A group with fewer rows than this is not compared.
+LEAST_RATIO, FEWEST_ROWS = 0.8, 30
+
+
+class Groups:
+    def __init__(self, manifest: Manifest, by: str) -> None:
+        self._manifest, self._by = manifest, by
+        self._tallies: dict[str, Accumulator] = {}
+
+    def add(self, rows: Rows, explanations: ExplanationBatch, truth: Arrays) -> None:
+        if (name := find_column(rows, self._by)) is None:
+            hint = suggest(self._by, rows.columns)
+            raise InvaseError(f"The data has no column {quote(self._by)} to group by.{hint}")
+        members: dict[str, list[int]] = {}
+        for row, value in enumerate(listed(rows.columns[name])):
+            members.setdefault(self._text(value), []).append(row)
+        if len(members.keys() | self._tallies.keys()) > MOST_GROUPS:
+            raise InvaseError(
+                f"{quote(name)} has over {MOST_GROUPS} values, which is too many to group by. "
+                "Add a column that puts them in a few bands, and group by that."
+            )
+        for text, places in members.items():
+            if text not in self._tallies:
+                self._tallies[text] = Accumulator(self._manifest, SAMPLE_PART)
+            self._tallies[text].add(explanations, truth, np.array(places))
+
+    def results(self) -> list[GroupAudit]:
+        """The largest first."""
+        tallies = sorted(self._tallies.items(), key=lambda of: (-of[1].rows, of[0]))
+        return [self._group(text, tally) for text, tally in tallies]
+
+    def findings(self) -> list[Finding]:
+        target = self._manifest.target
+        large = {text: t for text, t in self._tallies.items() if t.rows >= FEWEST_ROWS}
+        if not target.classes or len(large) < 2:
+            return []
+        decided = np.sum([t.decisions for t in large.values()], 0)
+        label = class_to_show(target, self._manifest.base or decided.tolist())
+        assert label is not None
+        given = np.array([t.decisions[target.classes.index(label)] for t in large.values()])
+        rows = np.array([t.rows for t in large.values()])
+        rates, names = given / rows, [quote(text) if text else "no value" for text in large]
+        low, high = rates.argmin(), rates.argmax()
+        # Being rejected less often and being accepted more often are the same difference.
+        pairs = [(rates[low], rates[high]), (1 - rates[high], 1 - rates[low])]
+        is_large = any(less < LEAST_RATIO * more for less, more in pairs)
+        if not is_large or chance_of(np.c_[given, rows - given]) >= FALSE_ALARMS:
+            return []
+        message = (
+            f"Decisions differ by {quote(self._by)}: the label is {quote(label)} for "
+            f"{rates[high]:.0%} of rows with {names[high]}, and {rates[low]:.0%} of those with "
+            f"{names[low]}. The groups may truly differ, so compare their scores and reasons."
+        )
+        return [Finding(code="groups_differ", message=message)]
+
+    def _text(self, value: object) -> str:
+        """Empty for a missing value. Text such as NA is a group like any other."""
+        try:
+            return "" if cells.is_null(value) else cells.category_text(value)
+        except cells.Unreadable as error:
+            raise InvaseError(f"In column {quote(self._by)}, {quote(value)} {error}.") from None
+
+    def _group(self, text: str, tally: Accumulator) -> GroupAudit:
+        classes = list(map(label_text, self._manifest.target.classes))
+        rates = sorted(tally.selection_rates.items(), key=lambda of: -of[1])[:MOST_REASONS]
+        decided = (tally.decisions / tally.rows).tolist()
+        return GroupAudit(
+            value=text or None,
+            rows=tally.rows,
+            scores=tally.scores(),
+            decision_rates=dict(zip(classes, decided, strict=True)) if classes else None,
+            mean_prediction=None if classes else tally.mean_prediction,
+            reasons={name: rate for name, rate in rates if rate},
+        )

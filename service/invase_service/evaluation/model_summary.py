@@ -1,0 +1,215 @@
+"""A model in a few lines of text, for `invase train` and `invase inspect`."""
+
+import textwrap
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+
+from invase_service.bundle.audit_records import Metrics, Withheld
+from invase_service.bundle.folder import read_manifest
+from invase_service.bundle.manifest import Feature, InputSource, Manifest, Split
+from invase_service.errors import printable, quote
+
+TITLES = {
+    "auroc": "AUROC",
+    "accuracy": "accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "average_precision": "average precision",
+    "r2": "R²",
+    "coverage_90": "90% interval covers",
+    "below_90": "values under it",
+    "above_90": "values over it",
+    "log_loss": "log loss",
+    "calibration_error": "calibration error",
+}
+# The report lists more classes and columns than this.
+MAX_LISTED = 10
+_OPENINGS = {"serious": "Serious warning", "caution": "Warning", "note": "Warning"}
+# A column that an option leaves out has that option as its reason.
+_ASKED_OUT = {
+    "--drop": "training was told not to use it",
+    "--group": "it only keeps related rows on one side of the split",
+    "--weight": "it only says how much each row counts",
+}
+
+
+def summarise(folder: Path, with_features: bool = False) -> str:
+    manifest, digest = read_manifest(folder)
+    target, settings, metrics = manifest.target, manifest.settings, manifest.metrics
+    lines = [
+        f"{folder}: {target.task} of {quote(target.name)}, {settings.method}, "
+        f"penalty {settings.penalty:.2g}, seed {settings.seed}",
+        f"Digest: {digest}",
+    ]
+    if with_features and manifest.provenance:
+        lines.append(f"Data: {describe_source(manifest.provenance.data)}")
+    if metrics and metrics.explained and metrics.explained.bundled:
+        lines.append("It holds your own model, and is scored against that model's outputs.")
+    elif target.imitates_model:
+        lines.append("It stands in for another model, and is scored against that model's outputs.")
+    if target.positive is not None:
+        lines.append(
+            f"The label is {quote(target.positive)} from a probability of {target.cutoff:g}."
+        )
+    if settings.split:
+        lines.append(textwrap.fill(describe_split(settings.split), 100))
+    if metrics:
+        lines += ["", f"On {metrics.rows:,} held-out rows:", f"  {'':20}{'masked':>8}{'full':>8}"]
+        for title, masked, full in score_rows(manifest, metrics):
+            lines.append(f"  {title:20}{masked:8.3f}{full:8.3f}")
+        lines += _selections(manifest, metrics)
+        if metrics.effect_error is not None:
+            lines.append(
+                f"  The effects in reasons are {metrics.effect_error:.0%} from exact ones."
+            )
+        lines += _against_their_model(manifest, metrics)
+        if metrics.withheld:
+            lines += ["", textwrap.fill(describe_withheld(manifest, metrics.withheld), 100)]
+        for finding in metrics.findings:
+            lines += [
+                "",
+                textwrap.fill(f"{_OPENINGS[finding.seriousness]}: {finding.message}", 100),
+            ]
+    if with_features and metrics:
+        lines += ["", f"  {'feature':28} {'selected':>8}  values"]
+        for feature in manifest.features:
+            rate = 1 if metrics.words_per_row is not None else metrics.selection_rates[feature.name]
+            lines.append(f"  {printable(feature.name):28} {rate:8.0%}  {describe(feature)}")
+        for name, reason in manifest.left_out.items():
+            lines.append(f"  {printable(name):28} {'':8}  left out: {why_left_out(reason)}")
+    return "\n".join(lines)
+
+
+def describe_source(source: InputSource) -> str:
+    name = "a table in memory" if source.name is None else f"'{source.name}'"
+    return f"{name}, with the SHA-256 {source.sha256}" if source.sha256 else name
+
+
+def describe_split(split: Split) -> str:
+    text = "The held-out rows were chosen at random."
+    if split.test:
+        text = "The held-out rows are those of the test table."
+    elif split.time is not None:
+        text = f"The held-out rows are the latest by {quote(split.time)}."
+    if split.test and split.time is not None:
+        text += f" They are later by {quote(split.time)} than all the others."
+    if split.group is not None:
+        text += f" No {quote(split.group)} is on both sides."
+    if split.copies:
+        text += f" {split.copies:,} row(s) repeat another, and stayed on its side."
+    if split.common:
+        text += f" {split.common:,} rows have such common values that they count as separate cases."
+    if split.unused:
+        text += f" To keep the two sides apart, {split.unused:,} row(s) were not used."
+    if split.weight is not None:
+        text += f" Training and the scores are weighted by {quote(split.weight)}."
+    return text
+
+
+def score_rows(manifest: Manifest, metrics: Metrics) -> list[tuple[str, float, float]]:
+    """The title, masked value and full value of each score that applies."""
+    titles = TITLES | ({"accuracy": "agreement"} if manifest.target.imitates_model else {})
+    rows = [(t, getattr(metrics.masked, k), getattr(metrics.full, k)) for k, t in titles.items()]
+    return [row for row in rows if None not in row]
+
+
+def true_score_rows(metrics: Metrics) -> list[tuple[str, float]]:
+    """The title and value of each score that an explained model has on the true labels."""
+    truth = metrics.explained and metrics.explained.truth
+    scores = truth.model_dump(exclude_none=True) if truth else {}
+    return [(title, scores[key]) for key, title in TITLES.items() if key in scores]
+
+
+def unread_columns(manifest: Manifest) -> list[str]:
+    """The features that an explained model was seen never to react to."""
+    explained = manifest.metrics and manifest.metrics.explained
+    return [f.name for f in manifest.features if explained and explained.asked and not f.matters]
+
+
+def why_left_out(reason: str) -> str:
+    return f"{_ASKED_OUT[reason]} ({reason})" if reason in _ASKED_OUT else reason
+
+
+def describe_withheld(manifest: Manifest, withheld: Withheld) -> str:
+    names = ", ".join(quote(f.title) for f in manifest.features if not f.shown)
+    unit = " in probability" * bool(manifest.target.classes)
+    text = (
+        f"Never shown as a reason, but used: {names}. With another row's values there, a "
+        f"prediction moves by {amount(withheld.moves)}{unit} on average"
+    )
+    if withheld.changes_label is not None:
+        text += f", and {withheld.changes_label:.1%} of labels change"
+    return (
+        f"{text}. Such a column is selected in {withheld.selected:.0%} of rows, and the effect "
+        f"that is withheld from a row's reasons averages {amount(withheld.effect)}."
+    )
+
+
+def amount(size: float) -> str:
+    return format(size, ",.0f" if abs(size) >= 100 else ".2g" if abs(size) < 1 else ".3g")
+
+
+def describe(feature: Feature) -> str:
+    """What values a feature took in training."""
+    text: str = feature.kind
+    if feature.kind == "category" and feature.categories:
+        shown = ", ".join(printable(category, 20) for category in feature.categories[:3])
+        text = f"{len(feature.categories):,} categories: {shown}" + ", …" * (
+            len(feature.categories) > 3
+        )
+    elif feature.kind == "text" and feature.categories:
+        text = f"text, with {len(feature.categories):,} common value(s)"
+    elif feature.kind == "date" and feature.range:
+        first, last = (
+            np.datetime64(int(seconds), "s").astype("datetime64[D]") for seconds in feature.range
+        )
+        text = f"date, {first} to {last}"
+        text += f", with its {', '.join(feature.rhythms)}" if feature.rhythms else ""
+    elif feature.kind in ("time", "duration") and feature.range:
+        least, most = (timedelta(seconds=round(seconds, 3)) for seconds in feature.range)
+        text = f"{'time of day' if feature.kind == 'time' else 'duration'}, {least} to {most}"
+    elif feature.range:
+        text = "number, {:.6g} to {:.6g}".format(*feature.range)
+    text += f"; {len(feature.special)} special value(s)" * bool(feature.special)
+    return text + "; some missing" * feature.has_missing + "; never shown" * (not feature.shown)
+
+
+def _selections(manifest: Manifest, metrics: Metrics) -> list[str]:
+    sizes = [size for size, share in enumerate(metrics.selection_sizes) if share]
+    rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
+    most = ", ".join(f"{printable(name, 24)} {rate:.0%}" for name, rate in rates[:5] if rate)
+    fidelity = metrics.fidelity
+    title, of = "features per row", len(manifest.features)
+    if metrics.words_per_row is not None:
+        title, of = "words per text", round(metrics.words_per_row)
+    return [
+        f"  {title:20}{metrics.features_per_row:8.1f}{of:8}   (from {sizes[0]} to {sizes[-1]})",
+        f"  {'stability':20}{metrics.stability:8.3f}",
+        f"  Most selected: {most or 'none'}",
+        f"  Divergence by a separate evaluator: {fidelity.selected:.4f} "
+        f"(a global selection {fidelity.fixed:.4f}, a random one {fidelity.random:.4f})",
+    ]
+
+
+def _against_their_model(manifest: Manifest, metrics: Metrics) -> list[str]:
+    if not (model := metrics.explained):
+        return []
+    lines = ["", "Against your model:"]
+    for of in sorted(model.agreement, key=lambda of: of.masked)[:MAX_LISTED]:
+        lines.append(
+            f"  The masked label agrees in {of.masked:.1%} of the {of.rows:,} rows "
+            f"that it labels {quote(of.label)}."
+        )
+    lines.append(
+        f"  The rest is {amount(model.rest_mean)} on average, "
+        f"and under {amount(model.rest_90)} in nine rows in ten."
+    )
+    if unread := unread_columns(manifest):
+        named = ", ".join(map(quote, unread[:MAX_LISTED])) + ", …" * (len(unread) > MAX_LISTED)
+        lines.append(f"  It never reacts to: {named}")
+    if model.truth:
+        scores = ", ".join(f"{title} {value:.3f}" for title, value in true_score_rows(metrics))
+        lines.append(f"  On the true labels of {model.truth.rows:,} rows it scores: {scores}")
+    return lines

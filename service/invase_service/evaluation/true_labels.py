@@ -1,0 +1,143 @@
+"""A file's true labels, read as training read them."""
+
+import numpy as np
+
+from invase_service.arrays import Floats, Indices
+from invase_service.bundle.audit_records import Finding
+from invase_service.bundle.manifest import Feature, LabelColumn, Manifest, Spelling
+from invase_service.data.batch import LENIENT, Dialect, Values, match_columns
+from invase_service.engine.streaming import Rows
+from invase_service.engine.warnings import Warnings
+from invase_service.errors import InvalidInput, InvaseError, quote
+from invase_service.evaluation.reservoir import Arrays
+from invase_service.modalities.table import encoding
+from invase_service.modalities.table.encoding import FIRST_VALUE, MISSING, UNSEEN
+from invase_service.modalities.table.histograms import ROUNDING
+from invase_service.modalities.table.values import CellErrors, OrderedReader
+from invase_service.parsing import cells
+
+# From this share of the labelled rows, labels that the model does not know raise an alarm.
+MANY_UNKNOWN = 0.01
+# In standard deviations. A wild target must not overflow when it is squared.
+MAX_TARGET = 1e4
+
+
+def find_column(rows: Rows, name: str) -> str | None:
+    """The column of that name, overlooking padding and case as for a feature."""
+    if cells.fold(name) not in map(cells.fold, rows.columns):
+        return None
+    try:
+        return match_columns([name], list(rows.columns))[0]
+    except InvalidInput as error:
+        raise InvaseError(f"In the data, {error.faults[0].detail}.") from None
+
+
+def label_column(manifest: Manifest) -> LabelColumn | None:
+    """An older bundle does not say, but its target has the column's name and labels."""
+    target = manifest.target
+    if target.labels or target.imitates_model:
+        return target.labels
+    return LabelColumn(name=target.name, classes=list(target.classes))
+
+
+class TrueLabels:
+    def __init__(self, manifest: Manifest) -> None:
+        self._target, self._column = manifest.target, label_column(manifest)
+        self._weight = manifest.settings.split.weight if manifest.settings.split else None
+        self.columns = list(filter(None, [self._column.name if self._column else "", self._weight]))
+        self._is_present = False
+        self._rows = self._labelled = self._unknown = 0
+        self._example = ""
+
+    def read(self, rows: Rows, count: int) -> Arrays:
+        """`truth` is laid out as the predictions are, and is NaN where there is no known label.
+
+        There are `weights` if training had them. A row without a positive one is not scored.
+        """
+        target, column = self._target, self._column
+        truth = np.full((count, len(target.classes) or 2), np.nan)
+        if column and (name := find_column(rows, column.name)):
+            self._is_present = True
+            if target.classes:
+                codes = self._codes(rows, name, column)
+                known = codes >= FIRST_VALUE
+                truth[known] = np.eye(len(target.classes))[codes[known] - FIRST_VALUE]
+                self._note_unknown(codes, rows.columns[name])
+            else:
+                reach = MAX_TARGET * target.scale
+                numbers = self._numbers(rows, name, column.spelling)
+                truth[:, 0] = numbers.clip(target.centre - reach, target.centre + reach)
+                truth[:, 1] = 0
+        known_of = {"truth": truth}
+        if self._weight and (name := find_column(rows, self._weight)):
+            known_of["weights"] = weights = self._numbers(rows, name, Spelling()).astype(np.float64)
+            truth[~(weights > 0)] = np.nan
+        self._rows += count
+        return known_of
+
+    def findings(self, is_scored: bool) -> list[Finding]:
+        found, name = [], quote(self._column.name) if self._column else ""
+        if self._unknown:
+            code = "new_labels" if self._unknown >= MANY_UNKNOWN * self._labelled else "odd_labels"
+            message = (
+                f"In {self._unknown:,} row(s), {name} has a label that the model does not know, "
+                f"such as {self._example}. Those rows are not scored."
+            )
+            found.append(Finding(code=code, message=message))
+        if not is_scored:
+            cause = f"Too few rows have a known {name}"
+            if not self._column:
+                cause = "This model was trained on another's outputs, with no true labels"
+            elif not self._is_present:
+                cause = f"The data has no column {name}"
+            found.append(Finding(code="no_target", message=f"{cause}, so there are no scores."))
+        return found
+
+    def _codes(self, rows: Rows, name: str, column: LabelColumn) -> Indices:
+        faults: CellErrors = {}
+        values, classes = rows.columns[name], column.classes
+        types = set(map(type, classes)) - {type(None)}
+        if types <= {int, float}:
+            numbers = self._numbers(rows, name, column.spelling)
+            gaps = np.nan_to_num(abs(numbers[:, None] - np.array(classes, float)), nan=np.inf)
+            is_known = gaps.min(1) <= abs(numbers) * ROUNDING
+            codes = np.where(is_known, FIRST_VALUE + gaps.argmin(1), UNSEEN)
+            return np.where(np.isnan(numbers), MISSING, codes)
+        places = [place for place, label in enumerate(classes) if label is not None]
+        feature = Feature(
+            name=name,
+            kind="boolean" if types == {bool} else "category",
+            categories=[cells.category_text(classes[place]) for place in places],
+            spelling=column.spelling,
+        )
+        read = encoding.CategoryEncoder(feature).encode(values, LENIENT, faults, Warnings())[0]
+        self._reject(name, faults)
+        return np.take([MISSING, UNSEEN, *(FIRST_VALUE + p for p in places)], np.asarray(read))
+
+    def _numbers(self, rows: Rows, name: str, spelling: Spelling) -> Floats:
+        faults: CellErrors = {}
+        reader = OrderedReader(name, "number", spelling)
+        numbers = reader.read(rows.columns[name], _dialect(rows, name, spelling), faults)
+        self._reject(name, faults)
+        return numbers
+
+    def _reject(self, name: str, faults: CellErrors) -> None:
+        for row, detail in faults.items():
+            place = f"In row {self._rows + row + 1:,} of the data"
+            raise InvaseError(f"{place}, column {quote(name)}: {detail}.")
+
+    def _note_unknown(self, codes: Indices, values: Values) -> None:
+        unknown = np.flatnonzero(codes == UNSEEN)
+        self._unknown += len(unknown)
+        self._labelled += int((codes != MISSING).sum())
+        if len(unknown) and not self._example:
+            self._example = quote(values[unknown[0]])
+
+
+def _dialect(rows: Rows, name: str, trained: Spelling) -> Dialect:
+    """The file's own decimal mark where it shows one, and else that of the training file."""
+    if name not in rows.spellings:
+        return LENIENT
+    return Dialect(
+        spellings={name: Spelling(decimal=rows.spellings[name].decimal or trained.decimal)}
+    )

@@ -1,1 +1,0 @@
-"""Image models: from picture files to patches, and the networks that see only some of them."""

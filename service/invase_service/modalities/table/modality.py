@@ -1,0 +1,96 @@
+"""A table model: its encoder and its networks."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from invase_service.arrays import Floats, Indices, Inputs, Mask
+from invase_service.bundle.manifest import Manifest
+from invase_service.data.batch import Batch
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.networks import Encoded
+from invase_service.engine.streaming import Part, explain_table
+from invase_service.engine.warnings import Warnings
+from invase_service.modalities.modality import FileJob, Limits, Modality
+from invase_service.modalities.table.encoding import EncodedTable, TableEncoder
+from invase_service.modalities.table.histograms import Bins
+from invase_service.modalities.table.sentences import Sentences
+from invase_service.runtime.session import Session
+from invase_service.user_models.onnx_model import MODEL_FILE, ModelLayout, OnnxModel
+
+# Roughly the microseconds that it takes to place a text that is not a common one.
+TEXT_COST = 150
+
+
+class TableModality(Modality):
+    in_tables = True
+    is_heavy = False
+    has_columns = True
+    takes_predictions = True
+    chunk_rows = 512
+
+    def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
+        self._manifest, self.keys = manifest, manifest.feature_names
+        self.example = {feature.name: feature.example for feature in manifest.features}
+        self.names = self.keys
+        self.cost = 5 + len(self.keys)
+        self.cost += TEXT_COST * sum(feature.kind == "text" for feature in manifest.features)
+        self._encoder = TableEncoder(manifest.features, limits.max_text)
+        self._sentences = Sentences(manifest.features)
+        self.bins = [Bins(feature) for feature in manifest.features]
+        self._in_steps = manifest.abilities.in_steps
+        self._selector = Session(files["selector.onnx"])
+        self._predictor = Session(files["predictor.onnx"])
+        self._baseline = Session(files["baseline.onnx"])
+        if manifest.abilities.reasons:
+            self._effects = Session(files["effects.onnx"])
+        self._user_model = _open_user_model(manifest, files)
+        if self._user_model:
+            self.cost += self._user_model.layout.cost
+
+    def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
+        table = self._encoder.encode(batch, warnings)
+        encoded = Encoded(table.codes, {}, partial(self._sentences.describe, table))
+        encoded.values = table
+        if self._user_model:
+            target = self._manifest.target
+            encoded.user_outputs = (
+                self._user_model.answer(table.read) - target.centre
+            ) / target.scale
+        return encoded
+
+    def count_bins(self, batches: Sequence[EncodedTable], features: Sequence[int]) -> list[Indices]:
+        codes = np.concatenate([table.codes for table in batches])
+        return [self.bins[at].count_parts(codes[:, at], batches, at) for at in features]
+
+    def select(self, inputs: Inputs, threshold: float, budget: int) -> tuple[Floats, Floats]:
+        stops = [np.full((len(inputs), 1), threshold, np.float32)] if self._in_steps else []
+        return self._selector(inputs, *stops), self.full(inputs)
+
+    def full(self, inputs: Inputs) -> Floats:
+        return self._baseline(inputs)
+
+    def masked(self, inputs: Inputs, mask: Mask) -> Floats:
+        return self._predictor(inputs, mask.astype(np.float32))
+
+    def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
+        shown, reached = mask.astype(np.float32), masked.astype(np.float32)
+        return self._effects(inputs, shown, reached, toward.astype(np.int64))
+
+    def explain_files(
+        self, job: FileJob, explain: Callable[[Batch], ExplanationBatch]
+    ) -> Iterator[Part]:
+        source = job.open_table(self.keys)
+        return explain_table(source, self._manifest, explain, job.reading, job.predictions)
+
+
+def _open_user_model(manifest: Manifest, files: Mapping[str, bytes]) -> OnnxModel | None:
+    if "model" not in manifest.input.layout:
+        return None
+    layout = ModelLayout.model_validate(manifest.input.layout["model"])
+    classes = len(manifest.target.classes)
+    fitting = {"value": (1, 0), "probability": (1, 2), "logit": (1, 2)}
+    if (layout.width, classes) != fitting.get(layout.scores, (classes, classes)):
+        raise ValueError(f"the manifest's target does not fit the outputs of {MODEL_FILE}")
+    return OnnxModel(Session(files[MODEL_FILE]), layout, manifest.features)

@@ -1,0 +1,1 @@
+"""What a cell's text means: a number, a date, a duration, a category or a missing value."""

@@ -1,0 +1,286 @@
+"""What a cell means: numbers, dates, categories and gaps, however they are spelt."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, Literal
+
+import dateutil.parser
+import numpy as np
+
+DecimalMark = Literal[".", ","]
+NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
+BOOLEAN_TYPES = (bool, np.bool_)
+_NAN_TYPES = (float, Decimal, np.floating, np.datetime64, np.timedelta64)
+
+# Gaps in any column. "None" and "-" are often real categories, so they are gaps only in numbers.
+MISSING_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
+MISSING_NUMBER_WORDS = MISSING_WORDS | {
+    "none",
+    "nat",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+    "missing",
+    "n.a.",
+}
+
+# Any three capitals would make an amount of the id INV 1042, so the commoner currencies are listed.
+CURRENCY_CODES = re.findall(
+    r"\w+",
+    "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP GHS HKD HUF IDR ILS INR ISK "
+    "JPY KES KRW KWD LKR MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RSD RUB SAR SEK SGD "
+    "THB TRY TWD TZS UAH UGX USD VND XAF XOF ZAR",
+)
+
+_PLAIN = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
+_WHOLE = re.compile(r"(-?[1-9][0-9]*|0)\.0*")
+_AMOUNT = re.compile(
+    r"(?P<open>\()?(?P<sign>[+-])?"
+    rf"(?P<currency>[$€£¥₹] ?|({'|'.join(CURRENCY_CODES)})( |(?=[0-9]+[.,])))?(?P<inner_sign>-)?"
+    r"(?P<digits>[.,]?[0-9]([0-9.,' \u2019]*[0-9])?\.?)(?P<power>[eE][+-]?[0-9]{1,3})?"
+    r"(?P<last_sign>-)?(?P<unit> ?[%$€£¥₹]| (?:[^\W\d]|[°/]){1,8})?(?(open)\))"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"([0-9]*|[1-9][0-9]{{0,2}}([{group}' \u2019][0-9]{{3}})+"
+        rf"|[1-9][0-9]?({group}[0-9]{{2}})+{group}[0-9]{{3}})"
+        rf"(\{mark}[0-9]*)?"
+    )
+    for mark, group in [(".", ","), (",", r"\.")]
+}
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)([ T].+)?|(\d{4})-(0[1-9]|1[0-2])")
+# A quarter or a week, as pandas writes them. It stands for its first day.
+_PERIOD = re.compile(r"(?P<year>\d{4})[ -]?Q(?P<quarter>[1-4])|(?P<week>[\d-]{10})/[\d-]{10}")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)([ T,].+)?")
+_MONTH_NAME = re.compile(
+    r"(?i)(\w{3,9},? )?(\d\d?(st|nd|rd|th)?[ .-]*)?"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ .,-]*"
+    r"(\d\d?(st|nd|rd|th)?[ ,-]+)?(?P<year>\d{4}|(?(2)\d\d|(?(5)\d\d|(?!))))([ T,].+)?"
+)
+_LONGEST = 400
+_NO_CELLS: dict[type, str] = {
+    bytes: "is binary data",
+    complex: "is a complex number",
+    tuple: "is a list or an object",
+}
+# The first and last second of the years 1 to 9999. A date beyond them is read as the nearer.
+EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
+# Two digits mean one of the hundred years from this one, as in POSIX.
+FIRST_SHORT_YEAR = 1969
+# Raised, lowered and circled digits, and fractions. As plain digits, they would make 10² into 102.
+_SMALL = r"\xb2\xb3\xb9\xbc-\xbe\u2070-\u208e\u2150-\u215f\u2460-\u24ff"
+_SMALL_BY_A_DIGIT = re.compile(rf"((?<=[\d.,])[{_SMALL}]+|[{_SMALL}]+(?=[\d.,]))")
+# Numbers this long may be a float32 that was written out as a float64.
+_WIDENED_LENGTH = 14
+
+
+class Unreadable(ValueError):
+    """Says what is wrong with a value, as the rest of a sentence that begins with that value."""
+
+
+class Ambiguous(Unreadable):
+    """A value with two readings."""
+
+
+def tidy(text: str) -> str:
+    """Without padding, and with look-alike characters made one."""
+    if not text.isascii():
+        pieces = _SMALL_BY_A_DIGIT.split(text)
+        pieces[::2] = [unicodedata.normalize("NFKC", piece) for piece in pieces[::2]]
+        text = "".join(pieces)
+    return text.strip(" \t\r\n\0")
+
+
+def fold(text: str) -> str:
+    return tidy(text).casefold()
+
+
+def is_null(value: Any) -> bool:
+    """None, NaN, or a frame library's own null."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, _NAN_TYPES) and bool(value != value)
+
+
+def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
+    """The number and its unit. With no `decimal`, either mark will do if only one fits."""
+    match = _AMOUNT.fullmatch(_plain_digits(text)) if len(text) < _LONGEST else None
+    if not match:
+        raise Unreadable("is not a number")
+    readings = {
+        float(
+            re.sub(rf"[^0-9\{mark}]", "", match["digits"]).replace(",", ".")
+            + (match["power"] or "")
+        )
+        for mark in ([decimal] if decimal else _DIGITS)
+        if _DIGITS[mark].fullmatch(match["digits"])
+    }
+    if len(readings) > 1:
+        raise Ambiguous(
+            "may have a decimal or a thousands mark; say which with --decimal, "
+            "or in a request send a number"
+        )
+    if not readings:
+        raise Unreadable(f"is not a number with the decimal mark '{decimal or '.'}'")
+    number = readings.pop()
+    if not math.isfinite(number):
+        raise Unreadable("is not a finite number")
+    negative = match["open"] or "-" in match.group("sign", "inner_sign", "last_sign")
+    return -number if negative else number, (match["currency"] or match["unit"] or "").strip()
+
+
+def _plain_digits(text: str) -> str:
+    """With the digits of any script as 0 to 9, and the minus sign as a hyphen."""
+    text = tidy(text)
+    if text.isascii():
+        return text
+    return re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text).replace("\u2212", "-")
+
+
+def decimal_mark(texts: Iterable[str]) -> DecimalMark | None:
+    """The mark that more of the texts need, or None if they do not say."""
+    votes: Counter[DecimalMark] = Counter()
+    for text in texts:
+        if ("." in text or "," in text) and (match := _AMOUNT.fullmatch(_plain_digits(text))):
+            fitting = [mark for mark in (".", ",") if _DIGITS[mark].fullmatch(match["digits"])]
+            if len(fitting) == 1:
+                votes["." if fitting[0] == "." else ","] += 1
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def read_date(value: Any, day_first: bool | None) -> float:
+    """Unix seconds. A time with no zone is taken as UTC, so the machine's zone never matters."""
+    if isinstance(value, np.datetime64):
+        # Microseconds would overflow on a far date, and seconds do not.
+        seconds = int(value.astype("datetime64[s]").astype(np.int64))
+        if EARLIEST <= seconds < LATEST:
+            return float(value.astype("datetime64[us]").astype(np.int64)) / 1e6
+        return _within_calendar(seconds)
+    if isinstance(value, str) and len(value) < _LONGEST:
+        value = _parse_date(_plain_digits(value), day_first)
+    if not isinstance(value, date):
+        raise Unreadable("is not a date, such as 2024-01-31")
+    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    if not 1 <= moment.year <= 9999:  # Only pandas has these.
+        return _within_calendar(math.inf if moment.year > 0 else -math.inf)
+    return _within_calendar((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
+
+
+def _within_calendar(seconds: float) -> float:
+    return float(min(max(seconds, EARLIEST), LATEST))
+
+
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """Whether dates such as 31/01/2024 put the day first, or None if they do not say."""
+    for text in texts:
+        match = _YEAR_LAST.fullmatch(text.strip())
+        if match and (int(match[1]) > 12) != (int(match[3]) > 12):
+            return int(match[1]) > 12
+    return None
+
+
+def _parse_date(text: str, day_first: bool | None) -> datetime | None:
+    if period := _PERIOD.fullmatch(text):
+        text = period["week"] or f"{period['year']}-{int(period['quarter']) * 3 - 2:02}"
+    if match := _YEAR_FIRST.fullmatch(text):
+        year, month, day = match[1] or match[6], match[3] or match[7], match[4] or "1"
+    elif match := _YEAR_LAST.fullmatch(text):
+        first, mark, second, year = match.group(1, 2, 3, 4)
+        if len(year) == 2:
+            if mark == "." and len(first + second) < 4:
+                return None  # More likely a version, such as 1.2.10.
+            year = _full_year(year)
+        day_first = day_comes_first([text]) if day_first is None else day_first
+        if day_first is None and int(first) != int(second) and int(first) <= 12:
+            raise Ambiguous("may put the day or the month first; say which with --date-order")
+        day, month = (first, second) if day_first else (second, first)
+    elif named := _MONTH_NAME.fullmatch(text):
+        # dateutil would choose the century by today's date.
+        start, end = named.span("year")
+        year = _full_year(named["year"])
+        text = text[:start] + year + text[end:]
+    else:
+        return None
+    try:
+        if match:
+            text = f"{date(int(year), int(month), int(day))} {(match[5] or '')[1:].strip()}".strip()
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            # dateutil would read GMT+2 as POSIX does, as two hours behind.
+            text = re.sub(r"(GMT|UTC)(?=[+-])", "", text)
+            moment = dateutil.parser.parse(text, default=datetime(1970, 1, 1), tzinfos=_zone)
+        moment = moment.replace(year=int(year))  # dateutil takes even 0001 for 2001.
+        moment.utcoffset()
+    except (ValueError, ArithmeticError):
+        return None
+    return moment
+
+
+def _full_year(digits: str) -> str:
+    if len(digits) > 2:
+        return digits
+    return str(FIRST_SHORT_YEAR + (int(digits) - FIRST_SHORT_YEAR) % 100)
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    """A name such as CST has several meanings, and dateutil would ask the machine which."""
+    if name and offset is None:
+        raise ValueError(name)
+    return offset
+
+
+def has_short_year(text: str) -> bool:
+    numbered, named = _YEAR_LAST.fullmatch(text.strip()), _MONTH_NAME.fullmatch(text.strip())
+    return len(numbered[4] if numbered else named["year"] if named else "") == 2
+
+
+def category_text(value: Any) -> str:
+    """One spelling for each category: 2, 2.0 and "2" agree, as do true and "TRUE"."""
+    if isinstance(value, BOOLEAN_TYPES):
+        return "true" if value else "false"
+    if isinstance(value, date):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, time):
+        return value.isoformat()
+    if isinstance(value, timedelta | np.timedelta64):
+        length = value if isinstance(value, timedelta) else value.astype("m8[us]").item()
+        return str(timedelta(length.days, length.seconds, length.microseconds))
+    if isinstance(value, NUMBER_TYPES):
+        if (isinstance(value, int) and value.bit_length() > 1000) or not math.isfinite(value):
+            raise Unreadable("is not a finite number")
+        number = Decimal(str(value))
+        return str(int(number)) if number == int(number) else _shortest(float(number))
+    if not isinstance(value, str):
+        raise Unreadable(_NO_CELLS.get(type(value), "is not text, a number or a boolean"))
+    text = tidy(value)
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def loose_category(text: str) -> str:
+    """What categories share that differ only in letter case, or as 2.5 and 2.50 do."""
+    if text.startswith(("(", "[")):
+        # pandas writes the band (0, 10] as (0.0, 10.0] once its column has a gap.
+        text = re.sub(r"\.0(?=[,\])])", "", text)
+    if len(text) < 25 and _PLAIN.fullmatch(text) and abs(number := float(text)) < 2**53:
+        shortest = _shortest(number)
+        if len(text) < 18 or shortest != repr(number):
+            return shortest
+    return text.casefold()
+
+
+def _shortest(number: float) -> str:
+    """A float32's 0.1 turns into 0.10000000149011612 on its way here, and is still 0.1."""
+    text = repr(number)
+    if len(text) >= _WIDENED_LENGTH and number % 1 and float(np.float32(number)) == number:
+        return repr(float(str(np.float32(number))))
+    return text

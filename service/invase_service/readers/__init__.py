@@ -1,0 +1,1 @@
+"""Reading table files. Parquet needs the `files` extra."""

@@ -1,0 +1,29 @@
+"""What a Parquet file's writer knew of its columns, and noted beside them."""
+
+import base64
+from importlib import import_module
+from typing import Any
+
+import pyarrow as pa
+
+from invase_service.data.dtypes import PANDAS_EXTENSIONS
+from invase_service.errors import InvaseError, quote
+
+
+def categorical_columns(file: Any) -> set[str]:
+    """Parquet has no such type, and Arrow restores it only where the categories are text."""
+    noted = (file.metadata.metadata or {}).get(b"ARROW:schema")
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(noted))) if noted else []
+    return {field.name for field in schema if pa.types.is_dictionary(field.type)}
+
+
+def load_extensions(file: Any) -> None:
+    """A period is a bare count, unless pandas told Arrow of the type before the file was opened."""
+    for field in file.schema_arrow:
+        if (field.metadata or {}).get(b"ARROW:extension:name", b"").decode() in PANDAS_EXTENSIONS:
+            try:
+                import_module("pandas.core.arrays.arrow.extension_types")
+            except ModuleNotFoundError:
+                raise InvaseError(
+                    f"{quote(field.name)} has a type that only pandas knows. Install pandas."
+                ) from None

@@ -1,0 +1,1 @@
+"""The explanations that Python callers receive."""

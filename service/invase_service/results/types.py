@@ -1,0 +1,128 @@
+"""The parts of an explanation. `Explainer`, `Client` and the OpenAPI document share these types."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from invase_service.bundle.manifest import Label
+
+
+def about(description: str) -> Any:
+    return Field(description=description)
+
+
+class _Warned:
+    """Warnings are no field of a prediction, so they play no part in its equality or its JSON."""
+
+    __slots__ = ("_warnings",)
+    _warnings: list["Notice"]
+
+    @property
+    def warnings(self) -> list["Notice"]:
+        """Those that `predict` gave. Inside an explanation, see the explanation's own."""
+        return getattr(self, "_warnings", [])
+
+
+@dataclass(slots=True)
+class ClassPrediction(_Warned):
+    """A prediction of a class."""
+
+    label: Annotated[
+        Label, about("The most probable class, or that which the model's cutoff gives.")
+    ]
+    probabilities: Annotated[dict[str, float], about("Each class's probability.")]
+
+
+@dataclass(slots=True)
+class ValuePrediction(_Warned):
+    """A prediction of a number."""
+
+    value: Annotated[float, about("The predicted value, in the target's units.")]
+    std: Annotated[float, about("Its standard deviation, in the same units.")]
+    interval: Annotated[
+        list[float] | None,
+        about(
+            "[low, high], which holds the target nine times in ten. A prediction that you sent, "
+            "that of your own model, and that of an older bundle have none."
+        ),
+    ] = None
+
+
+Prediction = ClassPrediction | ValuePrediction
+
+
+@dataclass(slots=True)
+class Notice:
+    """A warning that comes with an answer."""
+
+    feature: Annotated[str | None, about("The feature or key concerned, if there is one.")]
+    code: Annotated[
+        str,
+        about("An open set. The head of /docs says what each means, under Warnings."),
+    ]
+    message: Annotated[str, about("The warning in plain words.")]
+
+
+@dataclass(slots=True)
+class Reason:
+    """One selected feature, and what it does to the prediction."""
+
+    feature: Annotated[str, about("The feature's name, or the key of a group.")]
+    effect: Annotated[
+        float, about("Its Shapley value within the selection, against the average case.")
+    ]
+    text: Annotated[str, about("The feature and its value, in words.")]
+    value: Annotated[
+        Label | None,
+        about("The value as it was read: null if missing or for a group, and absent for a patch."),
+    ] = None
+    label: Annotated[str | None, about("What the model's wording calls it, if anything.")] = None
+    members: Annotated[
+        list[str] | None, about("For a group: its selected features, whose effects it sums.")
+    ] = None
+
+
+@dataclass(slots=True)
+class Reasons:
+    """The way from the average prediction to this one, in probability or the target's units."""
+
+    toward: Annotated[
+        Label | None, about("The class whose probability is meant; null for a number.")
+    ]
+    base: Annotated[float, about("The average prediction. With the effects, it is the masked one.")]
+    rest: Annotated[float, about("What the hidden features add, to make the full prediction.")]
+    items: Annotated[list[Reason], about("One for each selected feature, largest effect first.")]
+    withheld: Annotated[
+        float | None,
+        about(
+            "If the model's wording never shows some features: their effects, which join the sum."
+        ),
+    ] = None
+
+
+def prediction_from_json(fields: dict[str, Any]) -> Prediction:
+    if "label" in fields:
+        return ClassPrediction(fields["label"], fields["probabilities"])
+    return ValuePrediction(fields["value"], fields["std"], fields.get("interval"))
+
+
+def predictions_from_json(predictions: list[Any], warnings: list[Any]) -> list[Prediction]:
+    results = list(map(prediction_from_json, predictions))
+    for result, notices in zip(results, warnings, strict=True):
+        result._warnings = warnings_from_json(notices)
+    return results
+
+
+def warnings_from_json(warnings: list[dict[str, Any]]) -> list[Notice]:
+    return [Notice(w["feature"], w["code"], w["message"]) for w in warnings]
+
+
+def reasons_from_json(fields: dict[str, Any]) -> Reasons:
+    items = [
+        Reason(
+            i["feature"], i["effect"], i["text"], i.get("value"), i.get("label"), i.get("members")
+        )
+        for i in fields["items"]
+    ]
+    return Reasons(fields["toward"], fields["base"], fields["rest"], items, fields.get("withheld"))

@@ -1,0 +1,1 @@
+"""The process's resources: cores, ONNX sessions, files and cancellation."""

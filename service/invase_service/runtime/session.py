@@ -1,0 +1,37 @@
+"""Running an ONNX file."""
+
+from typing import Any
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from invase_service.arrays import Floats
+from invase_service.runtime.cancellation import stop_if_abandoned
+
+
+class Session:
+    """One ONNX network."""
+
+    def __init__(self, content: bytes, threads: int = 1) -> None:
+        options = onnxruntime.SessionOptions()
+        # Left alone, onnxruntime spins a thread for each of the host's cores, whatever the quota.
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # It would keep a plan for every batch size that it ever saw.
+        options.enable_mem_pattern = False
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self.inputs, self.outputs = self._session.get_inputs(), self._session.get_outputs()
+        self._inputs = [tensor.name for tensor in self.inputs]
+        self._outputs = [tensor.name for tensor in self.outputs]
+
+    def __call__(self, *inputs: NDArray[Any]) -> Floats:
+        stop_if_abandoned()
+        feed = dict(zip(self._inputs, inputs, strict=True))
+        output: Floats = self._session.run(self._outputs, feed)[0]
+        return output
+
+    def run(self, outputs: list[str], feed: dict[str, NDArray[Any]]) -> list[Any]:
+        results: list[Any] = self._session.run(outputs, feed)
+        return results

@@ -1,0 +1,88 @@
+"""Explanations as the Open Inference Protocol's output tensors."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import label_text
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.loading import Model
+from invase_service.server.routes.tensors import DTYPES
+
+REASON_OUTPUTS = {"effects", "base", "rest", "withheld", "texts", "toward"}
+
+
+def output_types(model: Model) -> dict[str, tuple[str, list[int]]]:
+    """Each output's datatype, and its shape for one row."""
+    manifest, variable_length = model.manifest, model.modality.variable_length
+    features = -1 if variable_length else len(manifest.features)
+    classes = len(manifest.target.classes)
+    # A target's own units may not fit in 32 bits.
+    prediction = ("FP32", [classes]) if classes else ("FP64", [2])
+    types = {
+        "selected": ("BOOL", [features]),
+        "selection_probabilities": ("FP32", [features]),
+        "masked_prediction": prediction,
+        "full_prediction": prediction,
+        "divergence": ("FP32", []),
+        "contributions": ("FP64", [features]),
+    }
+    if variable_length:
+        types["spans"] = ("INT64", [features, 2])
+    if manifest.abilities.reasons:
+        types |= {"effects": ("FP64", [features]), "base": ("FP64", []), "rest": ("FP64", [])}
+        types["texts"] = ("BYTES", [features])
+        if not all(feature.shown for feature in manifest.features):
+            types["withheld"] = ("FP64", [])
+        if classes:
+            types["toward"] = ("BYTES", [])
+    return types | {f"{name}_interval": ("FP64", [2]) for name in manifest.intervals}
+
+
+def output_tensors(
+    model: Model, explanations: ExplanationBatch
+) -> dict[str, tuple[str, NDArray[Any]]]:
+    """The datatype and values of each output that these answers hold."""
+    datatypes = {name: datatype for name, (datatype, _) in output_types(model).items()}
+    arrays: dict[str, NDArray[Any]] = {
+        "selected": explanations.selected,
+        "selection_probabilities": explanations.probabilities,
+        "masked_prediction": explanations.masked,
+        "full_prediction": explanations.full,
+        "divergence": explanations.divergence,
+    }
+    if explanations.contributions is not None:
+        arrays["contributions"] = explanations.contributions
+    if span_of := explanations.details.get("spans"):
+        arrays["spans"] = np.full((*explanations.selected.shape, 2), -1)
+        for row, word in np.argwhere(explanations.selected).tolist():
+            arrays["spans"][row, word] = span_of(row, word)
+    arrays |= _reasons(explanations)
+    arrays |= {f"{name}_interval": bounds for name, bounds in explanations.intervals.items()}
+    return {
+        name: (datatypes[name], np.ascontiguousarray(array, DTYPES.get(datatypes[name], object)))
+        for name, array in arrays.items()
+    }
+
+
+def _reasons(explanations: ExplanationBatch) -> dict[str, NDArray[Any]]:
+    reasons, selected = explanations.reasons, explanations.selected
+    if reasons is None or explanations.describe is None:
+        return {}
+    texts = np.full(selected.shape, "", dtype=object)
+    shown = selected.copy()
+    shown[:, reasons.listing.withheld] = False
+    rows, features = shown.nonzero()
+    texts[rows, features] = explanations.describe(rows, features)[1]
+    arrays: dict[str, NDArray[Any]] = {
+        "effects": np.where(shown, reasons.effects, 0.0),
+        "base": reasons.base,
+        "rest": reasons.rest,
+        "texts": texts,
+    }
+    if reasons.listing.withheld:
+        arrays["withheld"] = reasons.withheld
+    if classes := explanations.manifest.target.classes:
+        arrays["toward"] = np.array(list(map(label_text, classes)), dtype=object)[reasons.toward]
+    return arrays

@@ -1,0 +1,143 @@
+"""The page at `/`, and the route that explains a CSV file."""
+
+from email.message import Message
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse
+from pydantic import ValidationError
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from invase_service.data.batch import Batch
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.options import Options
+from invase_service.engine.streaming import explain_table
+from invase_service.errors import ErrorDetail, InvalidInput, InvaseError
+from invase_service.loading import Model
+from invase_service.readers.compression import unpacked
+from invase_service.readers.delimited import read_delimited
+from invase_service.readers.source import ReadOptions, Source, counted
+from invase_service.server import budgets
+from invase_service.server.error_responses import HttpError, json_response
+from invase_service.server.routes import schemas
+from invase_service.server.routes.native import Name, response
+from invase_service.server.service import service_of
+
+STATIC = Path(__file__).parent.parent / "static"
+# Inline styles are for the report, which is shown in a frame that inherits this policy.
+POLICY = (
+    "default-src 'self'; img-src data: blob:; frame-src blob:; "
+    "style-src 'self' 'unsafe-inline'; base-uri 'none'"
+)
+# A browser must ask whether its copy is current, or an upgrade would mix old scripts with new.
+REVALIDATE = {"Cache-Control": "no-cache"}
+# `Shortcut` passes no query on, so the route reads its own, and they are described here.
+QUERY = [
+    {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+    for name, schema in schemas.Choices.model_json_schema()["properties"].items()
+]
+QUERY.append(
+    {
+        "name": "predictions",
+        "in": "query",
+        "description": "The column that holds your own model's scores, or one for each class.",
+        "schema": {"type": "array", "items": {"type": "string"}},
+    }
+)
+
+router = APIRouter()
+
+
+class Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(REVALIDATE)
+        return response
+
+
+class CsvReply(schemas.ExplainReply):
+    """One explanation for each row."""
+
+    notes: list[str]
+    """How the file was read, and what in it was skipped."""
+
+
+@router.get("/", include_in_schema=False)
+async def page(request: Request) -> Response:
+    """Browsers ask for HTML by name. KServe's v1 client checks liveness here, and does not."""
+    vary = {"Vary": "Accept"}
+    if "text/html" not in request.headers.get("Accept", "").lower():
+        return json_response({"status": "alive"}, headers=vary)
+    headers = {"Content-Security-Policy": POLICY, **REVALIDATE, **vary}
+    return FileResponse(STATIC / "index.html", headers=headers)
+
+
+@router.post(
+    "/models/{name}/explain-csv",
+    response_model=CsvReply,
+    tags=["Explaining"],
+    openapi_extra={"parameters": QUERY},
+)
+async def explain_csv(request: Request, name: Name) -> Response:
+    """Explain each row of a CSV file, which is the body, read as `invase explain` reads it."""
+    service = service_of(request)
+    model = await service.model(request, name, None)
+    if not model.modality.in_tables:
+        raise HttpError(
+            422, "This model's instances do not fit in a CSV file. Send them to /explain."
+        )
+    options = _options(request)
+    model.engine.check(options)
+    explanations: list[dict[str, Any]] = []
+    rows = extras = 0
+
+    def explain(batch: Batch) -> ExplanationBatch:
+        nonlocal rows, extras
+        explanations = service.explain(model, batch, options)
+        rows, extras = rows + len(batch), extras + budgets.extras_size(explanations)
+        service.check_response(model, rows, extras)
+        return explanations
+
+    def work() -> Response:
+        reading = ReadOptions(encoding=_charset(request))
+        try:
+            source = read_csv(request, model, reading)
+            # Every row is counted before any is explained, so that a refusal is quick.
+            source.chunks = iter(list(counted(source, partial(service.check_count, model))))
+            scores = request.query_params.getlist("predictions")
+            for _, part in explain_table(source, model.manifest, explain, reading, scores):
+                explanations.extend(part.to_json())
+        except InvaseError as error:
+            raise HttpError(422, str(error)) from None
+        return response(model, explanations=explanations, notes=source.notes)
+
+    return await service.batches.run(work)
+
+
+def read_csv(request: Request, model: Model, reading: ReadOptions) -> Source:
+    """The request's body, unless it would take too much memory."""
+    limit = service_of(request).settings.max_body_bytes
+    content = unpacked(request.scope["body"], limit)
+    with content.open() as file:
+        budgets.check_parsed_size(budgets.parsed_size(file.read(), budgets.CSV_MARKS), limit)
+    return read_delimited(content.open, model.engine.names, reading)
+
+
+def _charset(request: Request) -> str | None:
+    header = Message()
+    header["Content-Type"] = request.headers.get("Content-Type", "")
+    return header.get_content_charset()
+
+
+def _options(request: Request) -> Options:
+    try:
+        query = dict(request.query_params)
+        return schemas.Choices.model_validate(
+            {name: query[name] for name in schemas.Choices.model_fields if name in query},
+            strict=False,
+        ).options
+    except ValidationError as error:
+        raise InvalidInput([ErrorDetail(e["loc"][:1], e["msg"]) for e in error.errors()]) from None

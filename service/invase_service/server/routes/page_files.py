@@ -1,0 +1,166 @@
+"""The explorer's own routes, for a whole file. They serve only the page, and may change with it."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, NonNegativeInt, ValidationError
+
+from invase_service.bundle.manifest import Label
+from invase_service.data.batch import listed
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.predictions import labels
+from invase_service.engine.streaming import Part, explain_table
+from invase_service.errors import ErrorDetail, InvalidInput, InvaseError, printable
+from invase_service.loading import Model
+from invase_service.parsing.cells import is_null
+from invase_service.readers.source import ReadOptions, Source, counted
+from invase_service.server import budgets
+from invase_service.server.error_responses import HttpError, json_response
+from invase_service.server.routes.page import read_csv
+from invase_service.server.service import service_of
+from invase_service.writers.flat_table import not_features, write_csv
+from invase_service.writers.sheet import Sheet
+from invase_service.writers.values import as_text
+
+REASONS, MOST_IDS, LONGEST_ID = 3, 3, 120
+# A workbook's XML is several times as long as the same table in CSV.
+WORKBOOK_PER_BODY = 4
+# Writing a workbook needs the `files` extra.
+FORMATS = ["xlsx", "csv"] if find_spec("pyarrow") and find_spec("tqdm") else ["csv"]
+
+router = APIRouter(include_in_schema=False)
+
+
+class Asked(BaseModel):
+    version: str | None = None
+    toward: NonNegativeInt | None = None
+    """A class, by its index."""
+    workbook: bool = False
+    format: Literal["csv", "xlsx"] = "csv"
+
+
+@dataclass
+class Explained:
+    model: Model
+    asked: Asked
+    sheet: Sheet
+    toward: Label | None
+    source: Source
+    places: list[int]
+    parts: list[Part]
+
+
+@router.post("/models/{name}/explorer-rows")
+async def explorer_rows(request: Request, name: str) -> Response:
+    return await _answer(request, name, _as_rows)
+
+
+@router.post("/models/{name}/explorer-sheet")
+async def explorer_sheet(request: Request, name: str) -> Response:
+    return await _answer(request, name, _as_sheet)
+
+
+async def _answer(request: Request, name: str, write: Callable[[Explained], Response]) -> Response:
+    try:
+        asked = Asked.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        raise InvalidInput([ErrorDetail(e["loc"][:1], e["msg"]) for e in error.errors()]) from None
+    service = service_of(request)
+    model = await service.model(request, name, asked.version)
+    manifest, settings, reading = model.manifest, service.settings, ReadOptions()
+    if not model.modality.in_tables:
+        raise HttpError(422, "This model's instances do not fit in a table file.")
+    if asked.toward is not None and asked.toward >= len(manifest.target.classes):
+        raise InvalidInput([ErrorDetail(("toward",), "is not the index of a class")])
+    if asked.format not in FORMATS:
+        raise InvalidInput([ErrorDetail(("format",), "needs the 'files' extra on the service")])
+    toward = None if asked.toward is None else manifest.target.classes[asked.toward]
+    reasons = REASONS if manifest.abilities.reasons else None
+    sheet = Sheet(manifest, reasons, toward, digest=model.digest)
+    explain = partial(service.explain, model, options=sheet.options())
+
+    def work() -> Response:
+        try:
+            source = (_read_workbook if asked.workbook else read_csv)(request, model, reading)
+            # Every row is counted before any is explained, so that a refusal is quick.
+            chunks, cells = [], 0
+            for chunk in counted(source, partial(service.check_count, model)):
+                chunks.append(chunk)
+                cells += len(chunk.places) * len(chunk.columns)
+                budgets.check_parsed_size(cells * budgets.CELL_BYTES, settings.max_body_bytes)
+            source.chunks = iter(chunks)
+            places = [place for chunk in chunks for place in chunk.places]
+            parts = list(explain_table(source, manifest, explain, reading))
+            response = write(Explained(model, asked, sheet, toward, source, places, parts))
+        except InvaseError as error:
+            raise HttpError(422, str(error)) from None
+        budgets.check_response_size(len(response.body), settings.max_reply_bytes)
+        return response
+
+    return await service.batches.run(work)
+
+
+def _read_workbook(request: Request, model: Model, reading: ReadOptions) -> Source:
+    # Most services never see a workbook, and its library is slow to import.
+    from invase_service.readers.xlsx import read_workbook
+
+    limit = WORKBOOK_PER_BODY * service_of(request).settings.max_body_bytes
+    return read_workbook(request.scope["body"], model.engine.names, reading, limit)
+
+
+def _as_sheet(file: Explained) -> Response:
+    content = io.BytesIO()
+    if file.asked.format == "csv":
+        write_csv(file.parts, file.sheet, content)
+    else:
+        from invase_service.writers.formats import write_to
+
+        write_to(file.parts, file.sheet, ".xlsx", content)
+    return Response(content.getvalue(), media_type="application/octet-stream")
+
+
+def _as_rows(file: Explained) -> Response:
+    ids = _ids(file.parts)
+    rows = [
+        row for _, explanations in file.parts for row in _rows(file.model, explanations, file.sheet)
+    ]
+    for at, (row, place) in enumerate(zip(rows, file.places, strict=True)):
+        row["place"], row["ids"] = place, [column[at] for column in ids.values()]
+    about = {"place": file.source.place, "notes": file.source.notes, "ids": list(ids)}
+    return json_response({**about, "toward": file.toward, "formats": FORMATS, "rows": rows})
+
+
+def _ids(parts: list[Part]) -> dict[str, list[str]]:
+    """Of the columns that are not features, the few that best tell the rows apart."""
+    others: dict[str, list[str]] = {}
+    for rows, _ in parts:
+        for name, values in not_features(rows).items():
+            others.setdefault(name, []).extend(
+                "" if is_null(value) else printable(as_text(value), LONGEST_ID) for value in values
+            )
+    best = sorted(others, key=lambda name: -len(set(others[name])))[:MOST_IDS]
+    return {name: texts for name, texts in others.items() if name in best}
+
+
+def _rows(model: Model, explanations: ExplanationBatch, sheet: Sheet) -> Iterator[dict[str, Any]]:
+    target, shape = explanations.manifest.target, explanations.selected.shape
+    values = model.modality.values_as_read(explanations)
+    decided = listed(labels(target, explanations.full)) if target.classes else [None] * shape[0]
+    shown = np.array([feature.shown for feature in explanations.manifest.features])
+    cells = sheet.columns(explanations) if sheet.reasons else {}
+    reasons = [(cells[f"reason_{n}"], cells[f"effect_{n}"]) for n in range(1, sheet.reasons + 1)]
+    for at, score in enumerate(sheet.scores(explanations).tolist()):
+        yield {
+            "values": values[at],
+            "label": decided[at],
+            "score": score,
+            "selected": np.flatnonzero(explanations.selected[at] & shown).tolist(),
+            "reasons": [{"text": t[at], "effect": e[at]} for t, e in reasons if t[at] is not None],
+            "warnings": explanations.warnings.get(at, []),
+        }

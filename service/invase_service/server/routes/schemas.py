@@ -1,0 +1,169 @@
+"""The bodies of the service's own routes. Their docstrings are the text of /docs."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    WrapValidator,
+)
+
+from invase_service.bundle.manifest import Label
+from invase_service.engine.options import Options
+from invase_service.results.explanation import Explanation
+from invase_service.results.types import Notice, Prediction
+
+# The encoder checks instances against the model, so pydantic need not walk them.
+Instance = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties": True})]
+_NUMBER = {"type": "number"}
+SentPrediction = Annotated[
+    Any,
+    WithJsonSchema(
+        {
+            "anyOf": [
+                _NUMBER,
+                {"type": "object", "additionalProperties": _NUMBER},
+                {"type": "array", "items": _NUMBER},
+            ]
+        }
+    ),
+]
+Version = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value) if type(value) is int and value < 2**63 else value),
+    WithJsonSchema({"type": ["string", "integer"]}),
+]
+
+
+def _one_class(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """One fault at the field, in place of one under it for each type that a class may have."""
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("must be one of the classes") from None
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class Sent(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class Choices(Strict):
+    threshold: float = Field(0.5, ge=0, le=1)
+    """Features whose selection probability exceeds this are selected."""
+    max_features: int | None = Field(None, ge=0)
+    """Cut each selection to the features whose hiding would move the prediction most."""
+    contributions: bool = False
+    """Add how much the masked prediction falls when each selected feature is hidden too."""
+    reasons: bool = False
+    """Add each selected feature's signed effect, largest first, with its value in words."""
+    toward: Annotated[Label | None, WrapValidator(_one_class)] = None
+    """The class whose probability the reasons are about. The default is the model's positive
+    class if it has one, and else each instance's full label."""
+    until_agreed: bool | None = None
+    """Add hidden features until the masked and full predictions agree. The default is the value
+    of `reasons`."""
+    selection_probabilities: bool = True
+    """Send every feature's selection probability. Without them, a wide model's response is far
+    smaller."""
+
+    @property
+    def options(self) -> Options:
+        return Options(
+            self.threshold,
+            self.max_features,
+            self.contributions,
+            self.reasons,
+            self.toward,
+            self.until_agreed,
+            self.selection_probabilities,
+        )
+
+
+class ModelRequest(Strict):
+    model: str | None = None
+    """The model's name. It may be left out if the service has a default."""
+    version: Version | None = None
+    """The version to use. The default is the promoted one, or else the highest."""
+    instances: list[Instance] = Field(min_length=1)
+    """Objects with every feature under its name, and null for a missing value.
+    For an image model, `{"image": "<base64>"}`. For a text model, its one column and the text."""
+
+
+class Scored(Strict):
+    predictions: list[SentPrediction] | None = None
+    """For a table model, your own model's prediction for each instance, to stand in for the full
+    one: the positive class's probability, the value, or an object of class probabilities."""
+
+
+class ExplainRequest(Scored, Choices, ModelRequest):
+    """Instances to explain."""
+
+
+class PredictRequest(ModelRequest):
+    """Instances to predict."""
+
+    keep: Annotated[list[str], Field(max_length=5000, fail_fast=True)] | None = None
+    """Predict from just these features; `[]` hides all. Without it: the full prediction."""
+
+
+class Response(Sent):
+    model: str
+    """The model that answered."""
+    version: str
+    """Its version."""
+
+
+class ExplainReply(Response):
+    """One explanation for each instance."""
+
+    explanations: list[Explanation]
+    """In the order of the instances."""
+
+
+class PredictReply(Response):
+    """One prediction for each instance."""
+
+    predictions: list[Prediction]
+    """In the order of the instances."""
+    warnings: list[list[Notice]]
+    """Each instance's warnings."""
+
+
+class Health(Sent):
+    """A probe's answer."""
+
+    status: str
+    """`ok`."""
+
+
+class FieldError(Sent):
+    """One thing wrong with a request."""
+
+    pointer: str
+    """Where, as a JSON Pointer such as `/instances/3/age`."""
+    detail: str
+    """What."""
+
+
+class Problem(Sent):
+    """An RFC 9457 problem detail."""
+
+    type: str
+    """Always `about:blank`: the status says what kind of problem it is."""
+    title: str
+    """The status in words."""
+    status: int
+    """The HTTP status."""
+    detail: str
+    """The cause, and the remedy."""
+    errors: list[FieldError] = []
+    """For bad input, the first twenty faults."""

@@ -1,0 +1,1 @@
+"""Running the user's model, in training and in serving."""

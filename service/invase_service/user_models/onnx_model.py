@@ -1,0 +1,152 @@
+"""Running a caller's own ONNX model. Training and serving both come through here."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from invase_service.arrays import Floats, Mask
+from invase_service.bundle.audit_records import Record
+from invase_service.bundle.manifest import Feature
+from invase_service.data.batch import Values
+from invase_service.errors import MAX_ERRORS, ErrorDetail, InvalidInput, printable
+from invase_service.runtime.session import Session
+from invase_service.user_models.onnx_inputs import InputType, NumberFeed, TextFeed
+
+MODEL_FILE = "model.onnx"
+# This bounds the memory that their model takes, and the search for a row that it fails on.
+ROWS_AT_ONCE = 2048
+
+Columns = list[NDArray[Any]]
+"""What the model is fed: an array for each of its columns, in its own order and types."""
+Scores = Literal["probabilities", "logits", "probability", "logit", "value"]
+
+
+class ModelInput(Record):
+    name: str
+    type: InputType
+    columns: list[str] = Field(min_length=1)
+    flat: bool = False
+    """Whether its shape is [rows], and not [rows, columns]."""
+    vocabulary: list[str] = []
+    """The texts that the graph compares it with."""
+
+
+class ModelLayout(Record):
+    """How to feed the model, and how to read its answer."""
+
+    inputs: list[ModelInput] = Field(min_length=1)
+    outputs: list[str] = Field(min_length=1)
+    """One, unless each class has its own."""
+    scores: Scores
+    """A single probability or logit is that of the second of two classes."""
+    width: int = Field(ge=1)
+    """How many scores a row has."""
+    batch: int | None = Field(None, ge=1)
+    """The number of rows that it must be given, if that is fixed."""
+    cost: int = Field(ge=0)
+    """Roughly the microseconds that a row takes."""
+
+
+class OnnxModel:
+    def __init__(self, session: Session, layout: ModelLayout, features: Sequence[Feature]) -> None:
+        self.layout, self._session = layout, session
+        places = {feature.name: place for place, feature in enumerate(features)}
+        self.names = [name for entry in layout.inputs for name in entry.columns]
+        stated = {entry.name: f"tensor({entry.type})" for entry in layout.inputs}
+        has = {entry.name: entry.type for entry in session.inputs}
+        if stated != has or set(self.names) != places.keys():
+            raise ValueError(f"the manifest does not describe the inputs of {MODEL_FILE}")
+        self._places = [places[name] for name in self.names]
+        self.feeds = [
+            TextFeed(features[places[name]], entry.vocabulary)
+            if entry.type == "string"
+            else NumberFeed(features[places[name]], entry.type)
+            for entry in layout.inputs
+            for name in entry.columns
+        ]
+
+    def answer(self, read: Sequence[Values]) -> Floats:
+        """Probabilities or a value for every row, or else `InvalidInput`."""
+        columns, unfit = self.feed(read)
+        if unfit.any():
+            raise InvalidInput(
+                [
+                    ErrorDetail(("instances", row, self.names[i]), self.requirement(i))
+                    for row, i in np.argwhere(unfit)[:MAX_ERRORS].tolist()
+                ]
+            )
+        parts: list[Floats] = [np.empty((0, self.layout.width))]
+        for part, error in self.attempts(columns):
+            if error:
+                raise InvalidInput([ErrorDetail(("instances", sum(map(len, parts))), error)])
+            parts.append(part)
+        explanations = interpret(np.concatenate(parts), self.layout.scores)
+        if failed := np.flatnonzero(np.isnan(explanations).any(1))[:MAX_ERRORS].tolist():
+            detail = "the model gives no finite answer for this row"
+            raise InvalidInput([ErrorDetail(("instances", row), detail) for row in failed])
+        return explanations
+
+    def requirement(self, column: int) -> str:
+        return f"the model needs {self.feeds[column].need} here"
+
+    def feed(self, read: Sequence[Values]) -> tuple[Columns, Mask]:
+        """From `EncodedTable.read`. The mask marks the values that the model cannot be given."""
+        fed = [feed(read[place]) for feed, place in zip(self.feeds, self._places, strict=True)]
+        return [values for values, _ in fed], np.stack([unfit for _, unfit in fed], 1)
+
+    def attempts(self, columns: Columns) -> Iterator[tuple[Floats, str | None]]:
+        """Scores for one run of rows after another. A row that fails comes alone, with why."""
+        size = self.layout.batch or ROWS_AT_ONCE
+        for start in range(0, len(columns[0]), size):
+            yield from self._halving([column[start : start + size] for column in columns])
+
+    def _halving(self, columns: Columns) -> Iterator[tuple[Floats, str | None]]:
+        rows = len(columns[0])
+        try:
+            scores = self.run(columns).reshape(rows, self.layout.width)
+        # onnxruntime's errors share no base class but this one.
+        except Exception as error:
+            cause = printable(str(error).rpartition("Status Message: ")[2].strip(), 200)
+        else:
+            yield scores, None
+            return
+        if rows == 1:
+            yield np.full((1, self.layout.width), np.nan), f"the model fails on this row ({cause})"
+        else:
+            yield from self._halving([column[: rows // 2] for column in columns])
+            yield from self._halving([column[rows // 2 :] for column in columns])
+
+    def run(self, columns: Columns) -> Floats:
+        """One call of the model, with no more rows than a fixed batch holds."""
+        rows, remaining, feed = len(columns[0]), iter(columns), {}
+        size = self.layout.batch or rows
+        for entry in self.layout.inputs:
+            matrix = np.stack([next(remaining) for _ in entry.columns], 1)
+            if size > rows:
+                matrix = matrix[np.arange(size) % rows]
+            feed[entry.name] = matrix[:, 0] if entry.flat else matrix
+        outputs = self._session.run(self.layout.outputs, feed)
+        if isinstance(outputs[0], list):
+            # A ZipMap, whose classes we keep in sorted order.
+            classes = sorted(outputs[0][0])
+            outputs = [[[row[label] for label in classes] for row in outputs[0]]]
+        scores = [np.asarray(output, np.float64).reshape(size, -1) for output in outputs]
+        return np.concatenate(scores, 1)[:rows]
+
+
+def interpret(scores: Floats, kind: Scores) -> Floats:
+    """Each class's probability, or the value. It is NaN where a score is not finite."""
+    scores = np.where(np.isfinite(scores), scores, np.nan)
+    if kind == "value":
+        return scores
+    if kind == "probability":
+        scores = np.concatenate([1 - scores, scores], 1)
+    if kind == "logit":
+        scores = np.concatenate([np.zeros_like(scores), scores], 1)
+    if kind in ("logit", "logits"):
+        scores = np.exp(scores - scores.max(1, keepdims=True))
+        scores /= scores.sum(1, keepdims=True)
+    return scores.clip(0, 1)

@@ -1,0 +1,172 @@
+"""Writing explanations as JSON Lines, CSV, Parquet or xlsx, a chunk at a time."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+from tqdm import tqdm
+
+from invase_service.data.batch import Values, listed
+from invase_service.engine.streaming import Part
+from invase_service.errors import InvaseError
+from invase_service.parsing.cells import is_null
+from invase_service.runtime.atomic_write import atomic_write
+from invase_service.writers.column_types import ColumnType, held_on_disk
+from invase_service.writers.flat_table import chosen, not_features, side_by_side, write_csv
+from invase_service.writers.sheet import Columns, Sheet, free_names
+from invase_service.writers.top_rows import Scored
+from invase_service.writers.values import as_text, is_numeric
+from invase_service.writers.xlsx import write_workbook
+
+Parts = Iterable[Part]
+
+
+def format_of(out: Path | None) -> str:
+    suffix = out.suffix.lower() if out else ".jsonl"
+    if suffix not in _WRITERS:
+        raise InvaseError(f"--out must end in .jsonl, .csv, .parquet or .xlsx, and {out} does not.")
+    return suffix
+
+
+def write(parts: Parts, sheet: Sheet, out: Path | None) -> None:
+    """`out` appears whole or not at all. Without it, JSON Lines go to stdout."""
+    suffix, parts = format_of(out), _with_progress(parts)
+    if out is None:
+        write_to(parts, sheet, suffix, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    with atomic_write(out) as file:
+        write_to(parts, sheet, suffix, file)
+
+
+def write_to(parts: Parts, sheet: Sheet, suffix: str, file: IO[bytes]) -> None:
+    """Writes in the format of `suffix`, and leaves the file open."""
+    _WRITERS[suffix](parts, sheet, file)
+
+
+def _with_progress(parts: Parts) -> Parts:
+    with tqdm(desc="Explained", unit="", mininterval=0.2 if sys.stderr.isatty() else 15) as bar:
+        for rows, explanations in parts:
+            yield rows, explanations
+            bar.update(len(explanations.divergence))
+
+
+class _Tables:
+    """The flat table's chunks. If `typed`, going through them fills `types` and `formats`."""
+
+    def __init__(self, parts: Parts, sheet: Sheet, typed: bool = False) -> None:
+        self._parts, self._sheet, self._typed = parts, sheet, typed
+        self.types: dict[str, ColumnType] = {}
+        self.formats: dict[str, str] = {}
+
+    def __iter__(self) -> Iterator[Columns]:
+        return chosen(map(self._table, self._parts), self._sheet)
+
+    def _table(self, part: Part) -> Scored:
+        rows, explanations = part
+        table, names = side_by_side(part, self._sheet)
+        if self._typed and not self.types:
+            for name, values in table.items():
+                if name in names:
+                    old = names[name]
+                    self.types[name] = ColumnType(rows.spellings.get(old), rows.kinds.get(old))
+                    continue
+                self.types[name] = ColumnType()
+                if np.asarray(values).dtype.kind == "f":
+                    self.formats[name] = _number_format(name, explanations.manifest.target.scale)
+        for name, kind in self.types.items():
+            kind.see(table[name])
+        return table, self._sheet.scores(explanations)
+
+
+def _number_format(name: str, scale: float) -> str:
+    """Shows thousandths of a probability, or about that share of a target's spread."""
+    endings = ("_value", "_std", "_low", "_high")
+    in_units = name.startswith(("prediction", "effect_")) or (
+        name.endswith(endings) and ":" not in name
+    )
+    places = max(0, 3 - int(np.log10(scale))) if in_units else 3
+    digits = ("#,##0." + "0" * places).rstrip(".")
+    return f"+{digits};-{digits};{digits}" if name.startswith("effect_") else digits
+
+
+def _write_json_lines(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
+    tables: Iterable[Scored] = (
+        ({"lines": _lines(part, sheet)}, sheet.scores(part[1])) for part in parts
+    )
+    for table in chosen(tables, sheet):
+        file.writelines(line.encode() for line in table["lines"])
+
+
+def _lines(part: Part, sheet: Sheet) -> list[str]:
+    carried, explanations = not_features(part[0]), part[1].to_json()
+    names = free_names(list(carried), (explanations[0] if explanations else {}) | sheet.trail)
+    columns = [list(map(_json_value, listed(values))) for values in carried.values()]
+    lines = (
+        dict(zip(names, values, strict=True)) | explanation | sheet.trail
+        for explanation, *values in zip(explanations, *columns, strict=True)
+    )
+    # The bytes that orjson gives hold on to a buffer that is far larger than they are.
+    return [orjson.dumps(line, default=str).decode() + "\n" for line in lines]
+
+
+def _write_parquet(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
+    if sheet.reasons:
+        _write_typed_parquet(_Tables(parts, sheet, typed=True), file)
+        return
+    writer = None
+    try:
+        for columns in _Tables(parts, sheet):
+            if writer is None:
+                schema = pa.schema({name: _arrow_type(values) for name, values in columns.items()})
+                writer = pq.ParquetWriter(file, schema)
+            arrays = [
+                _arrow(v, kind) for v, kind in zip(columns.values(), schema.types, strict=True)
+            ]
+            writer.write_table(pa.table(arrays, schema=schema))
+    finally:
+        if writer:
+            writer.close()
+
+
+def _write_typed_parquet(tables: _Tables, file: IO[bytes]) -> None:
+    with held_on_disk(tables) as held:
+        schema = pa.schema({name: kind.arrow for name, kind in tables.types.items()})
+        with pq.ParquetWriter(file, schema) as writer:
+            for table in held:
+                arrays = [kind.to_arrow(table[name]) for name, kind in tables.types.items()]
+                writer.write_table(pa.table(arrays, schema=schema))
+
+
+def _write_xlsx(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
+    tables = _Tables(parts, sheet, typed=True)
+    write_workbook(tables, tables.types, tables.formats, file)
+
+
+_WRITERS = {
+    ".jsonl": _write_json_lines,
+    ".csv": write_csv,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_xlsx,
+}
+
+
+def _json_value(value: Any) -> Any:
+    # orjson rejects whole numbers past 64 bits.
+    return orjson.Fragment(str(value)) if type(value) is int else value
+
+
+def _arrow_type(values: Values) -> Any:
+    """Only arrays keep their type from chunk to chunk, so all else is written as text."""
+    return pa.from_numpy_dtype(np.asarray(values).dtype) if is_numeric(values) else pa.string()
+
+
+def _arrow(values: Values, kind: Any) -> Any:
+    if kind == pa.string():
+        values = [None if is_null(value) else as_text(value) for value in listed(values)]
+    return pa.array(values, kind)

@@ -1,0 +1,152 @@
+import json
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from invase_service import Explainer, InvaseError
+from invase_service.cli import main
+from invase_service.evaluation.reservoir import Reservoir
+from invase_training import train
+from tests.support import FIXTURES, edit_manifest, run, simple_frame
+
+
+def table(rows=2000, seed=1, start="2025-01-01"):
+    frame, random = simple_frame(rows, seed), np.random.default_rng(seed + 100)
+    days = pd.Timestamp(start) + pd.to_timedelta(random.integers(300, size=rows), "D")
+    return frame.assign(day=days, town=[f"town {n}" for n in random.zipf(1.6, rows) % 150])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    out = tmp_path_factory.mktemp("models") / "simple"
+    train(table(600, 0, "2024-01-01"), target="y", out=out, effort=0.1)
+    return out
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return Explainer.load(folder)
+
+
+def codes(audit):
+    return {finding["code"] for finding in audit["findings"]}
+
+
+def drifted(audit):
+    return [name for name, shift in audit["drift"].items() if shift["drifted"]]
+
+
+def test_twenty_fresh_samples_with_later_dates_raise_one_alarm_at_most(model):
+    assert sum(model.audit(table(seed=seed))["alarm"] for seed in range(1, 21)) <= 1
+
+
+@pytest.mark.parametrize("name", ["signal", "noise"])
+def test_a_column_shifted_by_half_a_deviation_is_found_and_named(model, name):
+    frame = table()
+    frame[name] += 0.5
+    audit = model.audit(frame.drop(columns="y"))
+    assert (audit["alarm"], drifted(audit), audit["metrics"]) == (True, [name], None)
+    assert f"'{name}' has shifted" in audit["findings"][0]["message"]
+
+
+def test_gaps_new_categories_earlier_dates_and_turned_reasons_are_shifts(model):
+    frame = table(start="2020-01-01").assign(signal=lambda of: abs(of.signal))
+    frame.loc[:200, ["noise", "colour"]] = [np.nan, "blue"]
+    audit = model.audit(frame)
+    assert drifted(audit) == ["signal", "noise", "colour", "day"]
+    assert audit["reason_drift"]["signal"]["drifted"]
+
+
+def test_a_trifle_in_a_large_table_is_no_alarm(model):
+    frame = table(30_000).drop(columns="y")
+    assert not model.audit(frame.assign(noise=frame.noise + 0.05))["alarm"]
+
+
+def test_a_file_in_chunks_scores_as_its_frame_does_by_hand(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("invase_service.readers.source.CHUNK_CELLS", 2000)
+    frame = table()
+    frame.assign(y=frame.y.str.upper()).to_csv(tmp_path / "a.csv", sep=";", decimal=",")
+    audit, direct = model.audit(tmp_path / "a.csv", by="colour"), model.audit(frame)
+    right = model.explain_frame(frame).full_label == frame.y
+    assert audit["metrics"]["full"]["accuracy"] == pytest.approx(right.mean())
+    assert (audit["drift"], audit["reason_drift"]) == (direct["drift"], direct["reason_drift"])
+    by_colour = {group["value"]: group["scores"]["accuracy"] for group in audit["groups"]}
+    assert by_colour == pytest.approx(right.groupby(frame.colour).mean().to_dict())
+
+
+def test_shuffled_labels_exit_with_3_where_torch_cannot_be_imported(folder, tmp_path):
+    frame = table()
+    frame["y"] = frame.y.sample(frac=1, random_state=0).values
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('torch')")
+    program = "import sys; sys.path.insert(0, sys.argv.pop()); from invase_service import cli"
+    arguments = ["audit", folder, tmp_path / "a.csv", "--json", "--report", tmp_path / "a.html"]
+    done = run(sys.executable, "-c", f"{program}; sys.exit(cli.main())", *arguments, tmp_path)
+    assert (done.returncode, codes(json.loads(done.stdout))) == (3, {"scores_fell"})
+    assert "the scores fell" in (tmp_path / "a.html").read_text()
+
+
+def test_labels_that_the_model_does_not_know_are_named(model):
+    audit = model.audit(table().replace({"y": {"yes": "sure"}}))
+    assert "new_labels" in codes(audit)
+    assert any("'sure'" in finding["message"] for finding in audit["findings"])
+
+
+def test_groups_that_get_other_decisions_are_pointed_out_as_text(model, tmp_path):
+    frame = table().assign(team=lambda of: np.where(of.signal > 0, "<b>high", None))
+    audit = model.audit(frame, by="team", report=tmp_path / "a.html")
+    rates = {group["value"]: group["decision_rates"]["yes"] for group in audit["groups"]}
+    assert rates["<b>high"] > 0.8 > 0.2 > rates[None]
+    assert (codes(audit), audit["alarm"]) == ({"groups_differ"}, False)
+    assert "<b>" not in (tmp_path / "a.html").read_text()
+    with pytest.raises(InvaseError, match="too many to group by"):
+        model.audit(frame, by="noise")
+    frame.to_csv(tmp_path / "a.csv")
+    with pytest.raises(InvaseError, match="Did you mean 'team'"):
+        model.audit(tmp_path / "a.csv", by="teem")
+
+
+def test_a_worse_version_is_told_from_the_better_one(folder, tmp_path, capsys):
+    for version in "12":
+        shutil.copytree(folder / "1", tmp_path / version)
+    target = json.loads((folder / "1/manifest.json").read_text())["target"]
+    edit_manifest(tmp_path / "2", target=target | {"positive": "yes", "cutoff": 0.99})
+    audit = Explainer.load(tmp_path).audit(table(), against=1)
+    assert "worse_version" in codes(audit)
+    assert audit["against"]["labels_changed"] > 0.2
+    assert audit["against"]["mean_difference"] == audit["against"]["selections_changed"] == 0
+    table().to_parquet(tmp_path / "a.parquet")
+    command = ["audit", str(tmp_path), str(tmp_path / "a.parquet"), "--version", "1", "--against"]
+    assert (main([*command, "2"]), main([*command, "7"])) == (0, 1)
+    assert "no version '7'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["classification", "regression"])
+def test_a_format_1_bundle_gets_what_can_be_had(kind, tmp_path):
+    folder = FIXTURES / "format-1" / kind
+    old = Explainer.load(folder)
+    manifest = json.loads(next(folder.rglob("manifest.json")).read_text())
+    name = next(f["name"] for f in manifest["features"] if f["kind"] == "number")
+    target = manifest["target"]
+    explanations = (target["classes"] or [1.5, 2.5])[:2] * 100
+    rows = [old.example | {name: -1e9, target["name"]: answer} for answer in explanations]
+    audit = old.audit(rows, report=tmp_path / "a.html")
+    assert (drifted(audit), audit["metrics"]["rows"]) == ([name], 200)
+    assert {"partly_checked", "scores_fell"} <= codes(audit)
+
+
+def test_an_image_model_is_rejected(tmp_path):
+    with pytest.raises(InvaseError, match="Only a model of tables"):
+        Explainer.load(FIXTURES / "format-1/image").audit(tmp_path)
+
+
+def test_a_sample_is_bounded_and_even():
+    sample = Reservoir(1000)
+    for start in range(0, 50_000, 500):
+        sample.add({"row": start + np.arange(500)}, np.arange(500))
+    rows = sample.arrays()["row"]
+    assert len(set(rows)) == 1000
+    assert rows.mean() == pytest.approx(25_000, rel=0.06)

@@ -1,0 +1,38 @@
+"""Small ONNX models written by hand, and reading a table beside one without training."""
+
+import numpy as np
+import onnx
+import pandas as pd
+
+from invase_service.data.tables import table_of
+from invase_service.engine.warnings import Warnings
+from invase_service.modalities.table.encoding import TableEncoder
+from invase_service.runtime.session import Session
+from invase_service.user_models.onnx_model import OnnxModel
+from invase_training.core.request import Request
+from invase_training.core.settings import Settings
+from invase_training.preparation import build_dataset
+
+NUMBERS = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+DIFFERENCE = "(float[N] a, float[N] b) => (float[N] y) { y = Sub(a, b) }"
+
+
+def graph(text):
+    header = '<ir_version: 9, opset_import: ["": 19, "ai.onnx.ml": 3, "acme": 1]> model '
+    return onnx.parser.parse_model(header + text)
+
+
+def read(folder, model, data=NUMBERS, **options):
+    """`model` is a graph's text, a model or a file's bytes."""
+    model = graph(model) if isinstance(model, str) else model
+    path = folder / "theirs.onnx"
+    path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+    return build_dataset(Request(data, model=path, **options), Settings())
+
+
+def explanations(dataset, frame):
+    """What their model says of `frame`, fed as it is in serving."""
+    features, shipped = dataset.features, dataset.model
+    batch = table_of(frame).batch([feature.name for feature in features])
+    table = TableEncoder(features).encode(batch, Warnings())
+    return OnnxModel(Session(shipped.content), shipped.layout, features).answer(table.read)

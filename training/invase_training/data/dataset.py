@@ -1,0 +1,272 @@
+"""A raw table made ready for training: features chosen, rows split and encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invase_service.arrays import Floats, Indices, Mask
+from invase_service.bundle.audit_records import Finding
+from invase_service.bundle.manifest import Feature, FeatureGroup, Split, Target
+from invase_service.data.batch import Batch, Values
+from invase_service.engine.warnings import Warnings
+from invase_service.errors import InvaseError, printable, quote
+from invase_service.evaluation.model_summary import describe
+from invase_service.modalities.table.encoding import (
+    FIRST_VALUE,
+    OrderedEncoder,
+    TableEncoder,
+    digit_sizes,
+    has_states,
+)
+from invase_service.modalities.table.histograms import make_histogram
+from invase_service.parsing.cells import Unreadable
+from invase_service.user_models.onnx_model import ModelLayout
+from invase_training.core.progress import say
+from invase_training.core.settings import Settings
+from invase_training.core.split import check_enough
+from invase_training.core.ties import Ties
+from invase_training.data.columns import Forced, read_column, reason_to_leave_out
+from invase_training.data.encoded_table import TrainingTable
+from invase_training.data.features import bin_centres, make_feature, typical_value
+from invase_training.data.grouping import groups_of
+from invase_training.data.ordered import Reading
+from invase_training.data.raw import RawTable, take
+from invase_training.data.special import declared_values, quantities, undeclared_codes
+from invase_training.data.splitting.hints import hints
+from invase_training.data.splitting.plan import make_plan, without_weightless
+from invase_training.data.splitting.test_table import served_codes
+from invase_training.data.targets import Labels, QueryModel
+from invase_training.data.texts import is_text, text_feature
+from invase_training.data.wording import FeatureWords, Wording
+from invase_training.nn.outcomes import Classes, Gaussian
+from invase_training.nn.tabular.embedding import Column
+
+# In standard deviations. A wild target among the audit's rows must not overflow when squared.
+MAX_TARGET = 1e4
+
+
+@dataclass
+class Shipped:
+    """A caller's ONNX model, as it goes into the bundle."""
+
+    content: bytes
+    layout: ModelLayout
+
+
+@dataclass
+class Roles:
+    """What the user said about columns, under the table's own names."""
+
+    ignored: dict[str, str]
+    """The target and dropped columns, each with its reason."""
+    forced: dict[str, Forced]
+    earlier_order: Sequence[str] = ()
+    withheld: Sequence[str] = ()
+    """Those of the ignored columns that cannot be a model's inputs, such as its outputs."""
+    model: Shipped | None = None
+    """If there is one, it takes every column that is not ignored, and cannot run without any."""
+    split: Split = field(default_factory=Split)
+    wording: Wording = field(default_factory=Wording)
+
+
+@dataclass
+class Dataset:
+    features: list[Feature]
+    left_out: dict[str, str]
+    target: Target
+    problem: TrainingTable
+    audit_codes: Tensor
+    audit_targets: Tensor
+    audit_rows: Indices
+    """Where the audit's rows are in the table."""
+    audit_truth: Tensor | None
+    """For an explained model, those rows' true labels if they were given. NaN marks a gap."""
+    audit_unused: dict[str, Indices]
+    """For an explained model, those rows' groups of like values in each left-out column."""
+    model: Shipped | None
+    audit_ties: Ties
+    audit_weights: Floats | None
+    split: Split
+    findings: list[Finding]
+    groups: dict[str, FeatureGroup]
+
+
+def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
+    if skipped := int((~labels.present).sum()):
+        say(f"Skipped {skipped:,} row(s) with no {'answer' if roles.model else 'target'}.")
+    labels = without_weightless(table, labels, roles.split)
+    rows = np.flatnonzero(labels.present)
+    own, tested = np.split(rows, [rows.searchsorted(table.own_rows)])
+    check_enough(len(own), "rows to train on")
+    readings, left_out = _read_columns(table, own, roles)
+    plan = make_plan(table, labels, readings, roles.split)
+    fitted, audited = plan.fitted, plan.audited
+    target = with_scale(labels.target, labels.values[fitted, 0])
+    targets = distributions(target, labels.values)
+
+    # An example made of all classes' medians would lie between them, and be like no real row.
+    groups = labels.values[: len(own)].argmax(1)
+    typical = groups == np.bincount(groups).argmax()
+
+    features, codes, plain = [], [], {}
+    for name, reading in readings.items():
+        values, words = take(table.values(name), own), roles.wording.features.get(name)
+        feature, column = _feature(name, values, reading, words or FeatureWords(), fitted, typical)
+        plain[name] = quantities(name, reading, feature.special)
+        if len(tested):
+            column = torch.cat([column, torch.from_numpy(served_codes(table, feature, tested))])
+        features.append(feature)
+        codes.append(column)
+    findings = hints(table, own, readings, left_out, roles.split) + undeclared_codes(plain)
+    for finding in findings:
+        say(f"Warning: {finding.message}")
+
+    encoded = torch.stack(codes, 1)
+    fitted_codes = encoded[fitted]
+    columns = [_column(feature, fitted_codes[:, i]) for i, feature in enumerate(features)]
+    outcome_kind = Gaussian() if target.task == "regression" else Classes(len(target.classes))
+    names = [feature.name for feature in features]
+    ask = None if labels.ask is None else partial(_asked, labels.ask, target, names, rows[fitted])
+    weights = plan.weights_of(fitted)
+    problem = TrainingTable(
+        fitted_codes,
+        targets[fitted],
+        columns,
+        outcome_kind,
+        settings.effort,
+        ask,
+        plan.ties.of(fitted),
+        None if weights is None else torch.from_numpy(weights).float(),
+    )
+    held_out = encoded[audited], targets[audited], rows[audited]
+    truth = None if labels.truth is None else distributions(target, labels.truth[rows[audited]])
+    suspects = [name for name in left_out if target.imitates_model and name not in roles.withheld]
+    grouped = {name: groups_of(table, name, rows[audited]) for name in suspects}
+    unused = {name: found for name, found in grouped.items() if found is not None}
+    return Dataset(
+        features,
+        left_out,
+        target,
+        problem,
+        *held_out,
+        truth,
+        unused,
+        roles.model,
+        plan.ties.of(audited),
+        plan.weights_of(audited),
+        plan.split,
+        findings,
+        roles.wording.groups_among(readings),
+    )
+
+
+def _asked(
+    ask: QueryModel, target: Target, names: list[str], rows: Indices, sources: Tensor
+) -> Tensor:
+    """`TrainingTable.ask`, for a problem whose rows are `rows` of the table."""
+    return distributions(target, ask(dict(zip(names, rows[sources.numpy().T], strict=True))))
+
+
+def _read_columns(
+    table: RawTable, rows: Indices, roles: Roles
+) -> tuple[dict[str, Reading], dict[str, str]]:
+    """The features' readings, in their order, and the reason for each column that is left out."""
+    rank = {name: index for index, name in enumerate(roles.earlier_order)}
+    readings, left_out = {}, dict(roles.ignored)
+    for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
+        outcome = left_out.get(name) or _reading(table, name, rows, roles)
+        if isinstance(outcome, str):
+            left_out[name] = outcome
+            say(f"  {printable(name):28} left out: {outcome}")
+        else:
+            readings[name] = outcome
+    if not readings:
+        raise InvaseError("No column is left to learn from. --categorical or --numeric keeps one.")
+    return readings, left_out
+
+
+def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading | str:
+    """A column's reading, or the reason to leave it out."""
+    values, forced = take(table.values(name), rows), roles.forced.get(name)
+    try:
+        reading = read_column(
+            name,
+            values,
+            table.spellings[name],
+            forced,
+            lambda i: table.where(rows[i]),
+            table.holds_codes(name, values) and not roles.model,
+        )
+    except Unreadable as error:
+        return f"a value {error}"
+    if not (forced or roles.model) and is_text(reading):
+        return replace(reading, kind="text")
+    # Times that count up are no id.
+    is_kept = roles.model or name == roles.split.time
+    reason = reason_to_leave_out(name, reading, len(rows), "numeric" if is_kept else forced)
+    if reason and not roles.model:
+        return reason
+    if reading.missing == len(rows):
+        raise InvaseError(f"The model fails on every row in which {quote(name)} has a value.")
+    return reading
+
+
+def _feature(
+    name: str, values: Values, reading: Reading, words: FeatureWords, fitted: Values, typical: Mask
+) -> tuple[Feature, Tensor]:
+    special = declared_values(name, reading, words)
+    plain = quantities(name, reading, special)
+    if reading.kind == "text":
+        feature = text_feature(name, reading, [values[row] for row in fitted])
+        special = [one for one in special if one.value in (feature.categories or [])]
+    else:
+        feature = make_feature(name, plain, np.asarray(fitted))
+    worded = {"label": words.label, "shown": words.shown, "special": special}
+    feature = feature.model_copy(update=worded)
+    remark = f" ({reading.remark})" if reading.remark else ""
+    say(f"  {printable(name):28} {describe(feature)}{remark}")
+    if reading.numbers is None:
+        codes = TableEncoder([feature]).encode(Batch([values]), Warnings()).codes[:, 0]
+    else:
+        codes = OrderedEncoder(feature).bin(reading.numbers, Warnings())
+    example = feature.example or typical_value(feature, plain, codes, typical)
+    histogram = make_histogram(
+        feature, codes, values if reading.numbers is None else reading.numbers
+    )
+    feature = feature.model_copy(update={"histogram": histogram})
+    return feature.model_copy(update={"example": example}), torch.from_numpy(codes)
+
+
+def _column(feature: Feature, codes: Tensor) -> Column:
+    counts = []
+    for size in digit_sizes(feature):
+        counts.append((codes % size).bincount(minlength=size).float())
+        codes = codes // size
+    parts = [Column(c, torch.arange(len(c) - FIRST_VALUE).double()) for c in counts[1:]]
+    if has_states(feature):
+        parts[-1] = Column(counts[-1])
+    centres = torch.from_numpy(bin_centres(feature)) if feature.categories is None else None
+    return Column(counts[0], centres, tuple(parts))
+
+
+def with_scale(target: Target, numbers: Floats) -> Target:
+    if target.task == "classification":
+        return target
+    # Dividing first keeps the squares finite.
+    size = float(abs(numbers).max()) or 1.0
+    centre, scale = (float(figure(numbers / size)) * size for figure in (np.mean, np.std))
+    limits = float(numbers.min()), float(numbers.max())
+    shape = {"range": limits, "whole": bool((numbers == numbers.round()).all())}
+    return target.model_copy(update={"centre": centre, "scale": scale or size} | shape)
+
+
+def distributions(target: Target, values: Floats) -> Tensor:
+    if target.task == "classification":
+        return torch.from_numpy(values).float()
+    standardised = torch.from_numpy((values[:, 0] - target.centre) / target.scale)
+    standardised = standardised.clamp(-MAX_TARGET, MAX_TARGET).float()
+    return torch.stack([standardised, torch.zeros_like(standardised)], 1)

@@ -1,0 +1,98 @@
+"""An encoded table, as the methods receive it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invase_training.core.split import shuffled
+from invase_training.core.ties import Ties
+from invase_training.nn.outcomes import Outcome
+from invase_training.nn.tabular.embedding import Column
+
+# Counts of steps are stated for a table of this many rows.
+USUAL_ROWS = 10_000
+# However few the rows, a network needs this share of those steps to converge.
+LEAST_STEPS = 0.4
+ASKED_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """The rows that may be fitted and chosen on, in random order. The audit's are not here."""
+
+    codes: Tensor
+    targets: Tensor
+    columns: list[Column]
+    outcome: Outcome
+    effort: float = 1.0
+    ask: Callable[[Tensor], Tensor] | None = None
+    """A caller's model, if it can be asked. It is given [rows, columns] of row numbers, which say
+    where each value comes from, and gives distributions, with NaN where it has no answer."""
+    tied: Ties | None = None
+    weights: Tensor | None = None
+    """How much each row counts, if not all alike. Their mean is 1."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.codes)
+
+    @property
+    def size(self) -> int:
+        """How many rows' worth there is to learn. A model that can be asked always has plenty."""
+        return max(self.rows, ASKED_ROWS) if self.ask else self.rows
+
+    @property
+    def all_columns(self) -> Tensor:
+        return torch.arange(len(self.columns))
+
+    @property
+    def ties(self) -> Ties:
+        """Every fold and held-out part of these rows comes from here."""
+        return self.tied or Ties.none(self.rows)
+
+    @cached_property
+    def prior(self) -> Tensor:
+        return self.outcome.prior(self.targets[self.by_weight(torch.arange(self.rows))])
+
+    @cached_property
+    def cases(self) -> Tensor:
+        """The codes of rows that all count alike, and together stand for the weighted ones."""
+        if self.weights is None:
+            return self.codes
+        return self.codes[self.by_weight(torch.arange(self.rows))]
+
+    def by_weight(self, rows: Tensor) -> Tensor:
+        """As many of `rows`, each repeated in proportion to its weight (systematic resampling)."""
+        if self.weights is None:
+            return rows
+        ends = self.weights[rows].double().cumsum(0).numpy()
+        marks = (np.arange(len(rows)) + 0.5) * ends[-1] / len(rows)
+        return rows[shuffled(ends.searchsorted(marks))]
+
+    def draw(self, count: int) -> Tensor:
+        """Random row numbers, with replacement, and by weight."""
+        if self.weights is None:
+            return torch.randint(self.rows, (count,))
+        return torch.multinomial(self.weights, count, replacement=True)
+
+    def first_digits(self, codes: Tensor) -> Tensor:
+        """Each value's category or bin, without a date's or a text's further digits."""
+        if not any(column.parts for column in self.columns):
+            return codes
+        return codes % torch.tensor([len(column.counts) for column in self.columns])
+
+    def seen_codes(self, column: int) -> tuple[Tensor, Tensor]:
+        """Codes of a column, and how many rows have each."""
+        counts = self.columns[column].counts
+        if not self.columns[column].parts:
+            return torch.arange(len(counts)), counts
+        codes, counts = self.codes[:, column].unique(return_counts=True)
+        return codes, counts.float()
+
+    def steps(self, usual: int) -> int:
+        """Fewer than `usual` for a small table and more for a large one, by the cube root."""
+        return int(usual * self.effort * max(LEAST_STEPS, (self.size / USUAL_ROWS) ** (1 / 3)))

@@ -1,0 +1,166 @@
+"""Trying a column as numbers, dates, times or durations, and stopping where cells spoil it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invase_service.bundle.manifest import Spelling
+from invase_service.data.batch import LENIENT, Dialect
+from invase_service.errors import InvaseError, quote
+from invase_service.modalities.table.values import OrderedReader
+from invase_service.parsing import cells, durations
+from invase_service.parsing.cells import Ambiguous, Unreadable
+
+# Up to this many distinct values may well be categories, whatever they look like.
+FEW_VALUES = 20
+# A column is still one of numbers or dates, with cells to mend, if no more of it is unreadable than
+# this. Many distinct numbers are strong evidence. A few could be categories, so less is forgiven.
+SPOILT_SHARE, SPOILT_SHARE_IF_FEW, SPOILT_CELLS_IF_FEW = 0.2, 0.005, 2
+# Many numbers beside this many words, however often those occur, are still numbers.
+STRAY_WORDS = 2
+# Two-digit years only earn a remark, so the first rows are enough to look through.
+YEAR_SAMPLE = 1000
+
+_POSTCODE_NAME = re.compile(
+    r"(?i:(?<![a-z])(zip|plz)(?![a-z])|(zip|post|postal)[\W_]?code)|[a-z](Zip|ZIP)$"
+)
+
+OrderedKind = Literal["number", "date", "time", "duration"]
+
+
+@dataclass
+class Reading:
+    """A column's kind and its values, cleaned."""
+
+    kind: Literal["number", "date", "time", "duration", "category", "boolean", "text"]
+    spelling: Spelling
+    numbers: NDArray[np.float64] | None = None
+    """For the ordered kinds; NaN where missing."""
+    categories: Counter[str] = field(default_factory=Counter)
+    missing: int = 0
+    remark: str = ""
+
+
+class OrderedAttempt:
+    """An attempt to read a column as one of the ordered kinds."""
+
+    def __init__(
+        self, name: str, kind: OrderedKind, spelling: Spelling, counts: Counter[tuple[type, Any]]
+    ) -> None:
+        self.name, self.kind, self.spelling = name, kind, spelling
+        self.gaps: list[str] = []
+        self.spoilt: dict[Any, Unreadable] = {}
+        self.units: Counter[str] = Counter()
+        self.good_values = self.good_cells = self.bad_cells = 0
+        self.has_points = False
+        by_unit = defaultdict(list)
+        for (_, value), count in counts.items():
+            if isinstance(value, str) and cells.fold(value) in cells.MISSING_NUMBER_WORDS:
+                self.gaps.append(cells.tidy(value))
+                continue
+            try:
+                unit = self._unit(value)
+            except Unreadable as error:
+                self.spoilt[value] = error
+                self.bad_cells += count
+                continue
+            self.has_points |= isinstance(value, str) and "." in value
+            self.good_values += 1
+            self.good_cells += count
+            self.units[unit] += count
+            by_unit[unit].append((value, count))
+        # $5 beside 500 is one scale, but 5 M beside 500 is not.
+        if len(self.units) > 1 and not any(unit[:1].isalpha() for unit in self.units):
+            del self.units[""]
+            by_unit.pop("", None)
+        self.unit = self.units.most_common(1)[0][0] if self.units else ""
+        for unit in by_unit.keys() - {self.unit}:
+            for value, count in by_unit[unit]:
+                self.spoilt[value] = Unreadable("is not in the same unit as the others")
+                self.good_cells, self.bad_cells = self.good_cells - count, self.bad_cells + count
+
+    def _unit(self, value: Any) -> str:
+        if self.kind == "date":
+            cells.read_date(value, self.spelling.day_first)
+        elif self.kind in durations.READERS:
+            durations.READERS[self.kind](value)
+        elif isinstance(value, str):
+            return cells.read_number(value, self.spelling.decimal)[1]
+        else:
+            OrderedReader(self.name, "number", self.spelling).read_one(value, LENIENT)
+        return ""
+
+    @property
+    def is_clean(self) -> bool:
+        return bool(self.good_cells) and not self.bad_cells
+
+    @property
+    def is_of_typed_postcodes(self) -> bool:
+        """Whether it is postcodes with some odd answers among them, which nobody could mend."""
+        return (
+            self.kind == "number"
+            and bool(_POSTCODE_NAME.search(self.name))
+            and self.good_values > FEW_VALUES
+            and 0 < self.bad_cells <= SPOILT_SHARE * (self.good_cells + self.bad_cells)
+        )
+
+    def postcodes(self, values: list[Any]) -> Reading:
+        spelling = Spelling(missing=sorted({*self.gaps} - {""}), postcodes=True)
+        dialect = Dialect(spellings={self.name: self.spelling})
+        numbers = OrderedReader(self.name, self.kind, spelling).read(values, dialect, {})
+        missing = int(np.isnan(numbers).sum())
+        remark = f"postcodes; the {missing:,} cell(s) that hold none are taken as missing"
+        return Reading(self.kind, spelling, numbers, missing=missing, remark=remark)
+
+    def holds(self, forced: bool, where: Callable[[Any], str]) -> bool:
+        ambiguous = [value for value, error in self.spoilt.items() if isinstance(error, Ambiguous)]
+        if not ambiguous and (forced or self.is_clean):
+            return True
+        total = self.good_cells + self.bad_cells
+        if self.good_values > FEW_VALUES:
+            tolerated = SPOILT_SHARE * total
+        else:
+            tolerated = max(SPOILT_CELLS_IF_FEW, SPOILT_SHARE_IF_FEW * total)
+        one_word = self.good_values > FEW_VALUES and len(self.spoilt) <= STRAY_WORDS
+        if len(ambiguous) > len(self.spoilt) / 2 or (ambiguous and forced):
+            value, remedy = ambiguous[0], ""
+        elif one_word or (
+            self.good_values > 1 and self.bad_cells <= min(tolerated, self.good_cells / 2)
+        ):
+            value = next(iter(self.spoilt))
+            remedy = f" Mend the {self.bad_cells:,} such cell(s), or pass --categorical or --drop"
+            remedy += ", or --numeric to read them as missing." if self.kind == "number" else "."
+        else:
+            return False
+        place = f"Column {quote(self.name)}, {where(value)}"
+        raise InvaseError(f"{place}: {quote(value)} {self.spoilt[value]}.{remedy}")
+
+    def reading(self, values: list[Any]) -> Reading:
+        spoilt = [cells.tidy(str(value)) for value in self.spoilt]
+        spelling = Spelling(
+            decimal=(self.spelling.decimal or ".") if self.kind == "number" else ".",
+            thousands=self.has_points if self.spelling.decimal == "," else None,
+            day_first=self.spelling.day_first if self.kind == "date" else None,
+            unit=self.unit,
+            missing=sorted({*self.gaps, *spoilt} - {""}),
+        )
+        if spoilt:
+            values = [None if not cells.is_null(v) and v in self.spoilt else v for v in values]
+        dialect = Dialect(spellings={self.name: self.spelling})
+        numbers = OrderedReader(self.name, self.kind, spelling).read(values, dialect, {})
+        remarks = [f"{self.bad_cells:,} unreadable cell(s) taken as missing"] * bool(spoilt)
+        remarks += [f"in {quote(self.unit)}"] * bool(self.unit)
+        remarks += ["decimal comma"] * (spelling.decimal == ",")
+        if spelling.day_first is not None:
+            remarks.append("day first" if spelling.day_first else "month first")
+        if self.kind == "date" and any(
+            isinstance(value, str) and cells.has_short_year(value) for value in values[:YEAR_SAMPLE]
+        ):
+            remarks.append("year last, and its two digits taken as 1969 to 2068")
+        missing = int(np.isnan(numbers).sum())
+        return Reading(self.kind, spelling, numbers, missing=missing, remark=", ".join(remarks))

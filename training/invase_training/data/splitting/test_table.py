@@ -1,0 +1,93 @@
+"""The table that --test names, put under the first so that both get the same labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from invase_service.arrays import Indices
+from invase_service.bundle.manifest import Feature, Spelling
+from invase_service.data.batch import Batch, Dialect, match_columns
+from invase_service.engine.warnings import Warnings
+from invase_service.errors import InvalidInput, InvaseError, quote
+from invase_service.modalities.table.encoding import TableEncoder
+from invase_service.readers.source import ReadOptions
+from invase_training.data.raw import RawTable, load_table, take
+
+# What a text must be like for each part of a spelling to bear on it.
+_BEARS_ON = {
+    "decimal": re.compile(r"\d[.,]\d"),
+    "day_first": re.compile(r"^\s*\d\d?[/.-]\d\d?[/.-]\d"),
+}
+
+
+def with_test_rows(
+    table: RawTable, data: Any, wanted: Sequence[str], options: ReadOptions
+) -> RawTable:
+    """Columns that the test table lacks are empty in its rows. `wanted` must not be among them."""
+    try:
+        test = load_table(data, wanted, options)
+    except InvaseError as error:
+        raise InvaseError(f"--test: {error}") from None
+    parts, spellings, lacking = {}, dict(table.spellings), []
+    for name, own in table.parts.items():
+        try:
+            [other] = match_columns([name], list(test.parts))
+        except InvalidInput:
+            parts[name] = [*own, [None] * len(test.places)]
+            lacking.append(name)
+        else:
+            parts[name] = own + test.parts[other]
+            spellings[name] = _shared_spelling(table, name, test, other)
+    joined = replace(
+        table,
+        parts=parts,
+        places=np.concatenate([table.places, test.places]).astype(np.int64),
+        spellings=spellings,
+        notes=table.notes + [f"--test: {note}" for note in test.notes],
+        is_typed=table.is_typed and test.is_typed,
+        test_rows=len(test.places),
+        test_place=test.place,
+        not_in_test=lacking,
+    )
+    for name in wanted:
+        _require(joined, name)
+    return joined
+
+
+def served_codes(table: RawTable, feature: Feature, rows: Indices) -> Indices:
+    """The test table's `rows` had no say in the feature, and are read as a request would be."""
+    _require(table, feature.name)
+    batch = Batch([take(table.values(feature.name), rows)], Dialect(spellings=table.spellings))
+    try:
+        return TableEncoder([feature]).encode(batch, Warnings()).codes[:, 0]
+    except InvalidInput as error:
+        path, detail = error.faults[0]
+        place = table.where(rows[int(path[1])])
+        raise InvaseError(f"Column {quote(feature.name)}, {place}: {detail}.") from None
+
+
+def _require(table: RawTable, name: str) -> None:
+    if name in table.not_in_test:
+        raise InvaseError(f"--test: the test table has no column {quote(name)}.")
+
+
+def _shared_spelling(table: RawTable, name: str, test: RawTable, other: str) -> Spelling:
+    shared = {}
+    for part, pattern in _BEARS_ON.items():
+        own, tested = (getattr(s, part) for s in (table.spellings[name], test.spellings[other]))
+        if own == tested or tested is None or not _holds(test, other, pattern):
+            continue
+        if own is not None and _holds(table, name, pattern):
+            raise InvaseError(
+                f"--test: the two tables write {quote(name)} with different decimal marks or "
+                "date orders. Save both alike."
+            )
+        shared[part] = tested
+    return table.spellings[name].model_copy(update=shared)
+
+
+def _holds(table: RawTable, name: str, pattern: re.Pattern[str]) -> bool:
+    return any(isinstance(value, str) and pattern.search(value) for value in table.values(name))

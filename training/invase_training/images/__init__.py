@@ -1,1 +1,0 @@
-"""Training on folders of pictures. Needs the `images` extra."""

@@ -1,0 +1,1 @@
+"""How each modality's networks are trained."""

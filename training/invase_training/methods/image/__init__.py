@@ -1,0 +1,1 @@
+"""Training on folders of images. Needs the `images` extra."""

@@ -1,0 +1,61 @@
+"""What a method is given and what it returns. Each of these can be replaced on its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from invase_service.bundle.manifest import Abilities, CurvePoint
+from invase_training.core.settings import Settings
+from invase_training.data.encoded_table import TrainingTable
+from invase_training.nn.tabular.gated import ColumnNetwork
+
+
+class Teacher(Protocol):
+    """The model that the baseline and the predictor learn to imitate."""
+
+    def __call__(self, codes: Tensor) -> Tensor:
+        """A distribution for each row, real or made up."""
+
+    def columns(self) -> set[int]:
+        """The columns that it may react to."""
+
+
+@dataclass
+class Groundwork:
+    """What a selector is trained from."""
+
+    predictor: ColumnNetwork
+    codes: Tensor
+    """Rows to fit on."""
+    unseen: Tensor
+    """Other rows, to choose the penalty on."""
+    unseen_answers: Tensor
+    """The teacher's distributions for those."""
+
+
+@dataclass
+class Selection:
+    selector: nn.Module
+    """From codes, and a threshold for each row, to the used columns' selection probabilities."""
+    penalty: float
+    curve: list[CurvePoint]
+
+
+@dataclass
+class Trained:
+    """Three frozen networks over the same used columns. Two of them may be one."""
+
+    selector: nn.Module
+    predictor: ColumnNetwork
+    baseline: ColumnNetwork
+    penalty: float
+    curve: list[CurvePoint] = field(default_factory=list)
+    abilities: Abilities = field(default_factory=Abilities)
+    read: set[int] | None = None
+    """The columns that a caller's model reacts to, if that is known."""
+
+
+Method = Callable[[TrainingTable, Settings], Trained]
+SelectorTraining = Callable[[TrainingTable, Settings, Groundwork], Selection]

@@ -1,0 +1,92 @@
+"""A table's networks as they are served: over every column, and giving distributions."""
+
+import torch
+from torch import Tensor, nn
+
+from invase_training.core.modality import Network
+from invase_training.data.encoded_table import TrainingTable
+from invase_training.methods.table.distillation import random_masks
+from invase_training.methods.table.effects.network import EffectNetwork
+from invase_training.methods.table.interfaces import Trained
+from invase_training.nn.onnx_graph import Graph
+from invase_training.nn.outcomes import Outcome
+from invase_training.nn.tabular.gated import ColumnNetwork
+
+CHECKED_ROWS = 512
+
+
+def served_networks(
+    trained: Trained, effects: EffectNetwork, problem: TrainingTable
+) -> dict[str, Network]:
+    codes, used, outcome = problem.codes[:CHECKED_ROWS], trained.baseline.used, problem.outcome
+    spread, predictor = Spread(used, codes.shape[1]), ServedPredictor(trained.predictor, outcome)
+    whole, masked = {"codes": codes}, {"codes": codes, "mask": random_masks(*codes.shape)}
+    asked = {
+        "masked": predictor(*masked.values()).detach(),
+        "toward": torch.randint(len(effects.base), (len(codes),)),
+    }
+    stops = {"threshold": torch.rand(len(codes), 1)} if trained.abilities.in_steps else {}
+    return {
+        "selector": Network(ServedSelector(trained.selector, spread), whole | stops),
+        "predictor": Network(predictor, masked),
+        "baseline": Network(ServedPredictor(trained.baseline, outcome), whole),
+        "effects": Network(ServedEffects(effects, spread), masked | asked),
+    }
+
+
+class Spread(nn.Module):
+    """From a number for each used column to one for every column: 0 for those screened out."""
+
+    def __init__(self, used: Tensor, columns: int) -> None:
+        super().__init__()
+        self.used, self.places = used, torch.full((columns,), len(used))
+        self.places[used] = torch.arange(len(used))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return nn.functional.pad(values, (0, 1)).index_select(1, self.places)
+
+    def to_onnx(self, graph: Graph, values: str) -> str:
+        return graph.columns(graph.op("Pad", values, [0, 0, 0, 1]), self.places)
+
+
+class ServedSelector(nn.Module):
+    def __init__(self, selector: nn.Module, spread: Spread) -> None:
+        super().__init__()
+        self.selector, self.spread = selector, spread
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        probabilities: Tensor = self.spread(self.selector(*inputs))
+        return probabilities
+
+    def to_onnx(self, graph: Graph, *inputs: str) -> str:
+        return graph.call(self.spread, graph.call(self.selector, *inputs))
+
+
+class ServedEffects(nn.Module):
+    def __init__(self, network: EffectNetwork, spread: Spread) -> None:
+        super().__init__()
+        self.network, self.spread = network, spread
+
+    def forward(self, codes: Tensor, mask: Tensor, masked: Tensor, toward: Tensor) -> Tensor:
+        effects: Tensor = self.spread(
+            self.network(codes, mask[:, self.spread.used], masked, toward)
+        )
+        return effects
+
+    def to_onnx(self, graph: Graph, codes: str, mask: str, masked: str, toward: str) -> str:
+        mask = graph.columns(mask, self.spread.used)
+        return graph.call(self.spread, graph.call(self.network, codes, mask, masked, toward))
+
+
+class ServedPredictor(nn.Module):
+    def __init__(self, network: ColumnNetwork, outcome: Outcome) -> None:
+        super().__init__()
+        self.network, self.outcome = network, outcome
+
+    def forward(self, codes: Tensor, mask: Tensor | None = None) -> Tensor:
+        used_mask = None if mask is None else mask.index_select(1, self.network.used)
+        return self.outcome.distribution(self.network(codes, used_mask))
+
+    def to_onnx(self, graph: Graph, codes: str, mask: str | None = None) -> str:
+        used_mask = mask and graph.columns(mask, self.network.used)
+        return self.outcome.distribution_to_onnx(graph, graph.call(self.network, codes, used_mask))

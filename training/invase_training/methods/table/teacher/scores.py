@@ -1,0 +1,106 @@
+"""What the teacher's members have in common: scores that add up, and one loss on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor, nn
+
+from invase_training.data.encoded_table import TrainingTable
+from invase_training.nn.outcomes import Gaussian
+
+# Each column that a member reports is later tested on its own, which takes time.
+MAX_REPORTED = 128
+# The loss is convex, so L-BFGS needs few iterations.
+MAX_ITERATIONS, TOLERANCE = 60, 1e-5
+
+
+class Member(Protocol):
+    def __call__(self, codes: Tensor) -> Tensor:
+        """Scores, as [rows, `Loss.width`]."""
+
+    def columns(self) -> list[int]:
+        """Those that it leans on."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    fitted: Tensor
+    held_out: Tensor
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A kind of member, cross-validated."""
+
+    scores: Tensor
+    """For the held-out rows, fold after fold."""
+    finish: Callable[[], Member]
+    """Fits it again, on every row."""
+
+
+class Loss:
+    """Log loss, or half the squared error. A score of zero predicts the average row."""
+
+    def __init__(self, problem: TrainingTable) -> None:
+        self.is_number, prior = isinstance(problem.outcome, Gaussian), problem.prior
+        if self.is_number:
+            self.targets, self.start = problem.targets[:, :1], prior[:1]
+        elif len(prior) == 2:
+            self.targets, self.start = problem.targets[:, 1:], prior.diff()
+        else:
+            self.targets, self.start = problem.targets, prior
+        self.width, self._weights = len(self.start), problem.weights
+
+    def __call__(self, scores: Tensor, rows: Tensor) -> Tensor:
+        return self.weighted(self._unweighted(scores, rows)[:, None], rows)[:, 0]
+
+    def weighted(self, values: Tensor, rows: Tensor) -> Tensor:
+        return values if self._weights is None else values * self._weights[rows, None]
+
+    def _unweighted(self, scores: Tensor, rows: Tensor) -> Tensor:
+        scores, targets = self.start + scores, self.targets[rows]
+        if self.is_number:
+            return (scores - targets)[:, 0].square() / 2
+        total = scores.logsumexp(1) if self.width > 1 else nn.functional.softplus(scores[:, 0])
+        return total - (targets * scores).sum(1)
+
+    def predictions(self, scores: Tensor) -> Tensor:
+        scores = self.start + scores
+        if self.is_number:
+            return scores
+        return scores.softmax(1) if self.width > 1 else scores.sigmoid()
+
+    def slopes(self, scores: Tensor, rows: Tensor) -> Tensor:
+        return self.weighted(self.errors(scores, rows), rows)
+
+    def errors(self, scores: Tensor, rows: Tensor) -> Tensor:
+        return self.predictions(scores) - self.targets[rows]
+
+    def ridge(self, design: Any, rows: Tensor, penalty: float, start: Any = None) -> Any:
+        """Weights that turn the `design` of these rows, a matrix or an operator, into scores."""
+
+        def objective(flat: Any) -> tuple[float, Any]:
+            weights = flat.reshape(-1, self.width).astype(np.float32)
+            scores = torch.from_numpy(design @ weights)
+            slopes = design.T @ self.slopes(scores, rows).numpy() + penalty * weights
+            return float(self(scores, rows).sum()) + penalty * (flat @ flat) / 2, slopes.ravel()
+
+        start = np.zeros((design.shape[1], self.width)) if start is None else start
+        options = {"maxiter": MAX_ITERATIONS, "ftol": TOLERANCE}
+        found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+        return found.x.reshape(start.shape).astype(np.float32)
+
+
+def strongest(strengths: Any) -> list[int]:
+    """The columns to report, given how much a member leans on each."""
+    best = np.argsort(-strengths, kind="stable")[:MAX_REPORTED]
+    return [int(column) for column in best if strengths[column] > 0]
+
+
+def is_positive(values: Tensor, errors: float) -> bool:
+    """Whether their mean is above zero by so many standard errors."""
+    return bool(values.mean() > errors * values.std() / len(values) ** 0.5)

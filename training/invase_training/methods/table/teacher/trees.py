@@ -1,0 +1,119 @@
+"""Boosted trees: the part of the teacher that is good at ragged, real-world columns."""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+import torch
+from torch import Tensor
+
+from invase_service.modalities.table.encoding import MISSING
+from invase_training.data.encoded_table import TrainingTable
+from invase_training.methods.table.teacher.scores import Fold, Loss, Trial, strongest
+
+# A lower rate fits a little better and needs more rounds. Each round grows a tree for every class,
+# so many classes raise the rate and cut the rounds. So does less effort.
+RATE, MAX_RATE, MAX_ROUNDS = 0.07, 0.3, 400
+# Every tree is later walked for tens of thousands of rows.
+MAX_TREES = 800
+# Boosting stops once the held-out loss has not fallen for so many rounds.
+PATIENCE = 20
+# Leaves number the root of the rows over this, so that both they and their rows grow with a table.
+LEAF_DIVISOR, LEAF_RANGE = 6, (4, 127)
+# A leaf needs one row in this many, within the range, so that a small table can still be split.
+LEAF_ONE_IN, LEAF_ROWS_RANGE = 25, (3, 20)
+# A fold that is fitted on this share of the rows is not worth fitting again on all of them.
+NEARLY_ALL = 0.9
+SETTINGS = {
+    # Both hold back overfitting: each split sees a share of the columns, and leaves are shrunk.
+    "feature_fraction_bynode": 0.5,
+    "lambda_l2": 1.0,
+    # LightGBM's own 100 would leave a small table's categories unused.
+    "min_data_per_group": 20,
+    # Rarer categories are left to the additive member, since trees would sort them by their noise.
+    "cat_smooth": 30,
+    # The codes are bins already, and LightGBM's own 255 would merge some.
+    "max_bin": 511,
+    # A table whose every column is too rare to split must still be accepted.
+    "feature_pre_filter": False,
+    "metric": "None",
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,
+    "verbosity": -1,
+}
+
+
+class Trees:
+    def __init__(self, problem: TrainingTable, booster: lightgbm.Booster) -> None:
+        self.problem, self.booster = problem, booster
+
+    def __call__(self, codes: Tensor) -> Tensor:
+        raw = self.booster.predict(_matrix(self.problem, codes), raw_score=True, num_threads=1)
+        return torch.tensor(raw, dtype=torch.float32).view(len(codes), -1)
+
+    def columns(self) -> list[int]:
+        return strongest(self.booster.feature_importance("gain"))
+
+
+def try_trees(problem: TrainingTable, folds: list[Fold], random_cuts: bool = False) -> Trial:
+    """`random_cuts` make smoother curves, but miss a threshold that must be exact."""
+    loss = Loss(problem)
+
+    # LightGBM's own losses cannot learn from several classes' probabilities. So its labels are
+    # row numbers, and these look the targets up.
+    def unpacked(raw: Any, data: lightgbm.Dataset) -> tuple[Tensor, Tensor]:
+        rows = torch.tensor(data.get_label()).long()
+        return torch.from_numpy(raw).float().reshape(len(rows), -1), rows
+
+    def objective(raw: Any, data: lightgbm.Dataset) -> tuple[Any, Any]:
+        scores, rows = unpacked(raw, data)
+        said = loss.predictions(scores)
+        curvature = torch.ones_like(said) if loss.is_number else said * (1 - said) + 1e-6
+        slopes, curvature = (loss.weighted(v, rows) for v in (said - loss.targets[rows], curvature))
+        return slopes.squeeze(1).numpy(), curvature.squeeze(1).numpy()
+
+    def metric(raw: Any, data: lightgbm.Dataset) -> tuple[str, float, bool]:
+        return "loss", float(loss(*unpacked(raw, data)).mean()), False
+
+    haste = loss.width**0.5 / problem.effort
+    settings = SETTINGS | {
+        "objective": objective,
+        "num_class": loss.width,
+        "extra_trees": random_cuts,
+        "learning_rate": min(MAX_RATE, RATE * haste),
+        "num_leaves": int(np.clip(problem.rows**0.5 / LEAF_DIVISOR, *LEAF_RANGE)),
+        "min_data_in_leaf": int(np.clip(problem.rows // LEAF_ONE_IN, *LEAF_ROWS_RANGE)),
+    }
+    data = lightgbm.Dataset(
+        _matrix(problem, problem.codes),
+        np.arange(problem.rows),
+        categorical_feature=[i for i, c in enumerate(problem.columns) if c.centres is None],
+    )
+    tried: Any = lightgbm.cv(
+        settings,
+        data,
+        max(PATIENCE, min(int(MAX_ROUNDS / haste), MAX_TREES // loss.width)),
+        [(fold.fitted.numpy(), fold.held_out.numpy()) for fold in folds],
+        feval=metric,
+        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
+        return_cvbooster=True,
+    )["cvbooster"]
+    models = [Trees(problem, booster) for booster in tried.boosters]
+
+    def finish() -> Trees:
+        share = len(folds[0].fitted) / problem.rows
+        # In time, the rows that a fold lacks are the latest, which matter most.
+        if share >= NEARLY_ALL and problem.ties.times is None:
+            return models[0]
+        return Trees(problem, lightgbm.train(settings, data, round(tried.best_iteration / share)))
+
+    parts = zip(models, folds, strict=True)
+    return Trial(torch.cat([model(problem.codes[fold.held_out]) for model, fold in parts]), finish)
+
+
+def _matrix(problem: TrainingTable, codes: Tensor) -> Any:
+    matrix = codes.numpy().astype(np.float32)
+    is_ordered = np.array([column.centres is not None for column in problem.columns])
+    matrix[(matrix == MISSING) & is_ordered] = np.nan
+    return matrix

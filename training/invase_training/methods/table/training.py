@@ -1,0 +1,132 @@
+"""Training on a table."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invase_service.arrays import Floats, Indices, Inputs, Mask
+from invase_service.bundle.manifest import Input
+from invase_service.engine.networks import Networks
+from invase_service.user_models.onnx_model import MODEL_FILE
+from invase_training.core.modality import (
+    Description,
+    Evaluator,
+    Fitted,
+    HeldOut,
+    ReportNouns,
+    TrainingModality,
+    UserModelOutputs,
+)
+from invase_training.core.progress import say
+from invase_training.core.request import Request
+from invase_training.core.settings import Settings
+from invase_training.data.encoded_table import TrainingTable
+from invase_training.methods.table.distillation import (
+    augmented_rows,
+    distil,
+    random_hiding,
+    surrogate_network,
+)
+from invase_training.methods.table.effects.date_parts import with_date_part_effects
+from invase_training.methods.table.effects.fitting import fit_effects
+from invase_training.methods.table.effects.sampling import ShapleySampler
+from invase_training.methods.table.interfaces import Method, Teacher
+from invase_training.methods.table.published import train_joint, train_l2x
+from invase_training.methods.table.selector.search import train_step_selector
+from invase_training.methods.table.served import served_networks
+from invase_training.methods.table.staged import Staged
+from invase_training.methods.table.teacher.unpacked import UnpackedEnsemble
+from invase_training.methods.table.teacher.user_model import UserModelTeacher
+from invase_training.preparation import build_dataset
+
+
+def _fit_teacher(problem: TrainingTable) -> Teacher:
+    return UserModelTeacher(problem) if problem.ask else UnpackedEnsemble(problem)
+
+
+METHODS: dict[str, Method] = {
+    "staged": Staged(_fit_teacher, train_step_selector),
+    "joint": train_joint,
+    "l2x": train_l2x,
+}
+# The evaluator learns from at least this many rows, made up if need be, in this many steps.
+EVALUATOR_ROWS, EVALUATOR_STEPS = 20_000, 500
+# With this many walks, sampled effects are about 3% off.
+EXACT_WALKS = 600
+
+
+class TableTraining(TrainingModality):
+    exact_rows = 100
+    can_give_away = True
+    terms = ReportNouns(
+        instance="row",
+        features="features",
+        fixed_selection="As many of the most selected features, for every row alike",
+        stability="Under 100%, the selection rests partly on values that it does not show.",
+    )
+
+    def __init__(self, request: Request, settings: Settings) -> None:
+        dataset = build_dataset(request, settings)
+        self._settings, self._problem = settings, dataset.problem
+        self.outcome, self.prior = dataset.problem.outcome, dataset.problem.prior
+        self.held_out = HeldOut(dataset.audit_codes.numpy(), dataset.audit_targets)
+        self.held_out.ties, self.held_out.weights = dataset.audit_ties, dataset.audit_weights
+        if model := dataset.model:
+            self.held_out.own = dataset.audit_targets[:, : len(dataset.target.classes) or 1].numpy()
+        self.description = Description(
+            Input(kind="table", layout={"model": model.layout.model_dump()} if model else {}),
+            dataset.features,
+            dataset.left_out,
+            dataset.target,
+            dataset.problem.rows,
+            {MODEL_FILE: model.content} if model else {},
+            dataset.split,
+            dataset.findings,
+            dataset.groups,
+        )
+        if dataset.target.imitates_model:
+            asked = dataset.problem.ask is not None
+            self.held_out.model = UserModelOutputs(asked, dataset.audit_truth, dataset.audit_unused)
+
+    def fit(self) -> Fitted:
+        trained = METHODS[self._settings.method](self._problem, self._settings)
+        self._baseline, self._predictor = trained.baseline, trained.predictor
+        problem, target = self._problem, self.description.target
+        full = self.outcome.distribution(trained.baseline.outputs(problem.cases))
+        base = full.double().mean(0)[: len(target.classes) or 1]
+        say("Learning each feature's effect")
+        effects = fit_effects(problem, target, trained, base.float())
+        self.description.features = [
+            with_date_part_effects(feature, place, trained.baseline, self.outcome, problem.codes)
+            for place, feature in enumerate(self.description.features)
+        ]
+        read = trained.read or set(trained.baseline.used.tolist())
+        unread = frozenset(range(len(problem.columns))) - read
+        networks = served_networks(trained, effects, problem)
+        return Fitted(
+            networks, trained.penalty, trained.curve, base.tolist(), trained.abilities, unread
+        )
+
+    def fit_evaluator(self) -> Evaluator:
+        problem, used = self._problem, self._baseline.used
+        made_up = augmented_rows(problem, used, problem.cases, EVALUATOR_ROWS - problem.rows)
+        distillation_rows = torch.cat([problem.cases, made_up])
+        taught = self.outcome.distribution(self._baseline.outputs(distillation_rows))
+        evaluator, hide = surrogate_network(problem, used), random_hiding(len(used))
+        distil(
+            evaluator, self.outcome, distillation_rows, taught, hide, problem.steps(EVALUATOR_STEPS)
+        )
+
+        def evaluate(codes: Tensor, mask: Tensor) -> Tensor:
+            return evaluator.outputs(codes, mask[:, used].float())
+
+        return evaluate
+
+    def exact_effects(
+        self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
+    ) -> Floats:
+        game = ShapleySampler(self._predictor, self.outcome, self._problem.cases)
+        used, effects = self._predictor.used.numpy(), np.zeros(mask.shape)
+        codes, shown, classes = map(torch.from_numpy, (inputs, mask[:, used], toward[:, None]))
+        effects[:, used] = game.effects(codes, shown, classes, EXACT_WALKS)[..., 0]
+        return effects

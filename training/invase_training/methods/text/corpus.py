@@ -1,0 +1,112 @@
+"""The texts to train on, as codes, and the vocabulary that they give."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from invase_service.arrays import Indices, Mask
+from invase_service.modalities.text.negations import DEGREES, NEGATIONS
+from invase_service.modalities.text.terms import REACH, SLOTS
+from invase_service.modalities.text.vocabulary import FIRST_KNOWN, Vocabulary, folded, pair_keys
+from invase_service.modalities.text.words import Text
+
+# A word or a pair gets a weight of its own if this many texts hold it.
+MIN_TEXTS = 2
+# The most weights for words, and again for pairs. The commonest come first.
+MAX_WEIGHTS = 1_000_000
+# Random masks hide runs of words, which are this long on average.
+RUN_WORDS = 2
+EXAMPLE_WORDS = 12
+
+Spelt = NDArray[np.int32]
+"""One text, as the number of each word's spelling. The number 0 is a blank."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """Several texts end to end, with blanks between them and in place of hidden words."""
+
+    spellings: Tensor
+    pairs: Tensor
+    rows: Tensor
+    """The text that each place belongs to."""
+    used: Tensor
+    """For each place, which of its terms and guesses count. A guess does beside a hidden word."""
+    counts: Tensor
+    """For each text, how many words are shown, and how many it has."""
+
+    def sums(self, terms: Tensor) -> Tensor:
+        each = (terms * self.used[..., None]).sum(1)
+        return torch.zeros(len(self.counts), each.shape[1]).index_add(0, self.rows, each)
+
+
+class Corpus:
+    def __init__(self, values: Sequence[object], tokenizer: bytes, width: int) -> None:
+        """`width` is how many weights each word has."""
+        numbers: dict[str, int] = {}
+        self.texts: list[Spelt] = []
+        for text in map(Text.of, values):
+            spelt = [numbers.setdefault(word, len(numbers) + 1) for word in text.words]
+            self.texts.append(np.array(spelt, np.int32))
+        self.vocabulary = self._vocabulary(list(numbers), tokenizer, MAX_WEIGHTS // width)
+        codes = self.vocabulary.codes(list(numbers))
+        self.codes = torch.from_numpy(np.pad(codes, [(1, 0), (0, 0)]))
+
+    def line(self, texts: Sequence[Spelt], shares: NDArray[np.floating] | None = None) -> Line:
+        """With `shares`, about that much of each text is shown, whatever its words are."""
+        gap, lengths = np.zeros(REACH, np.int32), np.array([len(text) for text in texts])
+        spellings = np.concatenate([part for text in texts for part in (text, gap)])
+        rows = np.arange(len(texts)).repeat(lengths + REACH)
+        used = np.ones((len(rows), SLOTS), np.float32)
+        hidden = (spellings > 0) & (False if shares is None else ~_random_runs(shares[rows]))
+        spellings[hidden], used[:, -2], used[:, -1] = 0, np.roll(hidden, 1), np.roll(hidden, -1)
+        pairs = self.vocabulary.pair_codes(self.codes.numpy()[spellings, 0])
+        counts = np.stack([np.bincount(rows, spellings > 0), lengths], 1).astype(np.float32)
+        return Line(*map(torch.from_numpy, (spellings.astype(np.int64), pairs, rows, used, counts)))
+
+    def of(self, rows: Indices) -> list[Spelt]:
+        return [self.texts[row] for row in rows]
+
+    def example(self) -> str:
+        """A made-up text, in which each word is the one that most often follows the last."""
+        line, words = self.line(self.texts), self.vocabulary.words
+        counts = line.pairs.bincount(minlength=len(self.vocabulary.pairs) + 1)[1:].numpy()
+        firsts, seconds = np.divmod(self.vocabulary.pairs[np.argsort(-counts, stable=True)], 2**32)
+        chain = firsts[:1].tolist() or [FIRST_KNOWN]
+        while len(chain) < EXAMPLE_WORDS:
+            following = seconds[(firsts == chain[-1]) & ~np.isin(seconds, chain)]
+            if not len(following):
+                break
+            chain.append(following[0])
+        return " ".join(words[code - FIRST_KNOWN] for code in chain)
+
+    def _vocabulary(self, spellings: list[str], tokenizer: bytes, most: int) -> Vocabulary:
+        keys = ["", *map(folded, spellings)]
+        words = Counter(
+            key for text in self.texts for key in dict.fromkeys(keys[s] for s in text.tolist())
+        )
+        known = [word for word, count in words.most_common(most) if count >= MIN_TEXTS]
+        known = list(dict.fromkeys([*known, *NEGATIONS, *DEGREES]))
+        places = {word: place for place, word in enumerate(known, FIRST_KNOWN)}
+        codes = np.array([places.get(key, 0) for key in keys])
+        met = np.concatenate([np.unique(pair_keys(codes[text])) for text in self.texts])
+        pairs, counts = np.unique(met[np.all(np.divmod(met, 2**32), 0)], return_counts=True)
+        commonest = np.argsort(-counts, stable=True)[:most]
+        kept = np.sort(pairs[commonest[counts[commonest] >= MIN_TEXTS]])
+        return Vocabulary(tokenizer, known, kept.tolist())
+
+
+def random_shares(count: int) -> NDArray[np.floating]:
+    """Mostly small, as selections are."""
+    return torch.rand(count).square().numpy()
+
+
+def _random_runs(shares: NDArray[np.floating]) -> Mask:
+    runs = (torch.rand(len(shares)) < 1 / RUN_WORDS).cumsum(0)
+    shown: Mask = torch.rand(len(shares) + 1)[runs].numpy() < shares
+    return shown

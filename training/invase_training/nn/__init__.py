@@ -1,0 +1,1 @@
+"""Layers, their ONNX graphs, and the optimisation loop."""

@@ -1,0 +1,112 @@
+"""What the networks predict: a distribution over classes, or a Gaussian over a number.
+
+A network's `output` is unconstrained. A `distribution` is one row of probabilities, or a mean and
+a standard deviation. An observed label is a distribution too (one-hot, or with no spread), so one
+loss serves both learning from labels and learning from another model.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from invase_service.evaluation.metrics import LEAST_PROBABILITY, LOG_STD_RANGE
+from invase_training.nn.onnx_graph import Graph
+
+# Every row holds a probability for each class, in training and in a response.
+MAX_CLASSES = 200
+# In units of the target's own spread. No feature is selected for an effect much finer than this.
+RESOLUTION = 0.1
+# Rows added to each class's count (Jeffreys' prior), so that a class with none stays possible.
+PSEUDO_COUNT = 0.5
+
+
+class Outcome(ABC):
+    width: int
+
+    @abstractmethod
+    def distribution(self, output: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def distribution_to_onnx(self, graph: Graph, output: str) -> str: ...
+
+    @abstractmethod
+    def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
+        """Nats per row."""
+
+    @abstractmethod
+    def output_for(self, distribution: Tensor) -> Tensor:
+        """The inverse of `distribution`."""
+
+    @abstractmethod
+    def prior(self, targets: Tensor) -> Tensor:
+        """The best output that ignores every feature."""
+
+    def coarsened(self, output: Tensor) -> Tensor:
+        """`output` without the detail that is too fine to be worth a feature."""
+        return output
+
+    def divergence(self, target: Tensor, output: Tensor) -> Tensor:
+        """KL(target || output) per row."""
+        entropy = self.cross_entropy(target, self.output_for(target))
+        return self.cross_entropy(target, output) - entropy
+
+
+@dataclass
+class Classes(Outcome):
+    width: int
+
+    def distribution(self, output: Tensor) -> Tensor:
+        return output.softmax(-1)
+
+    def distribution_to_onnx(self, graph: Graph, output: str) -> str:
+        return graph.op("Softmax", output)
+
+    def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
+        # Over a short last axis this is several times faster than log_softmax.
+        return output.logsumexp(-1) - (target * output).sum(-1)
+
+    def output_for(self, distribution: Tensor) -> Tensor:
+        return distribution.clamp_min(LEAST_PROBABILITY).log()
+
+    def prior(self, targets: Tensor) -> Tensor:
+        counts = targets.sum(0) + PSEUDO_COUNT
+        return self.output_for(counts / (len(targets) + PSEUDO_COUNT * self.width))
+
+
+@dataclass
+class Gaussian(Outcome):
+    """Over the standardised target; the manifest holds its centre and scale."""
+
+    width: int = 2
+
+    def distribution(self, output: Tensor) -> Tensor:
+        return torch.stack([output[..., 0], output[..., 1].clamp(*LOG_STD_RANGE).exp()], -1)
+
+    def distribution_to_onnx(self, graph: Graph, output: str) -> str:
+        spread = graph.op("Exp", graph.op("Clip", graph.column(output, 1), *LOG_STD_RANGE))
+        return graph.op("Concat", graph.column(output, 0), spread, axis=1)
+
+    def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
+        # The gradient passes the clamp, so a spread that overshot it can come back.
+        log_std = output[..., 1]
+        log_std = log_std + (log_std.clamp(*LOG_STD_RANGE) - log_std).detach()
+        spread = target[..., 1].clamp_min(math.exp(LOG_STD_RANGE[0]))
+        error = (target[..., 0] - output[..., 0]).square() + spread.square()
+        # Past the ceiling it only passes downwards, or a large error would raise it without end.
+        weighing = log_std.where(output[..., 1] <= LOG_STD_RANGE[1], log_std.detach())
+        return log_std + 0.5 * error * (-2 * weighing).exp()
+
+    def output_for(self, distribution: Tensor) -> Tensor:
+        log_std = distribution[..., 1].log().clamp(*LOG_STD_RANGE)
+        return torch.stack([distribution[..., 0], log_std], -1)
+
+    def prior(self, targets: Tensor) -> Tensor:
+        return self.output_for(torch.stack([targets[:, 0].mean(), targets[:, 0].std()]))
+
+    def coarsened(self, output: Tensor) -> Tensor:
+        # Beside the tiny spread of a noiseless target, any ripple in a network would count.
+        spread = (self.distribution(output)[..., 1].square() + RESOLUTION**2).sqrt()
+        return torch.stack([output[..., 0], spread.log()], -1)

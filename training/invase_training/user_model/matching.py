@@ -1,0 +1,125 @@
+"""Which of the table's columns each of a model's inputs takes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args
+
+from invase_service.errors import InvaseError, quote, suggest
+from invase_service.user_models.onnx_inputs import InputType
+from invase_service.user_models.onnx_model import ModelInput
+from invase_training.core.progress import say
+from invase_training.user_model.model_file import ModelFile
+
+MAX_LISTED = 30
+_REMEDY = "Name the model's columns with --model-input, once for each and in the model's order."
+
+
+def match_inputs(
+    file: ModelFile, columns: Sequence[str], ignored: Mapping[str, str], named: Sequence[str]
+) -> list[ModelInput]:
+    """`named` is what --model-input said. `ignored` gives the reason for each such column."""
+    inputs = file.session.inputs
+    if not inputs:
+        raise InvaseError("--model: the model has no inputs.")
+    widths = [_width(entry) for entry in inputs]
+    free = [column for column in columns if column not in ignored]
+    if named:
+        taken, how = list(named), "as --model-input says"
+    elif len(inputs) == 1 and (widths != [1] or len(free) == 1):
+        taken, how = free, "in the table's order, which must be the order it was fitted in"
+    elif set(widths) <= {1, None}:
+        taken, how = [_by_name(entry.name, free, columns) for entry in inputs], "by name"
+    else:
+        shapes = ", ".join(f"{quote(e.name)} takes {_width(e) or 1}" for e in inputs[:MAX_LISTED])
+        raise InvaseError(f"The model's inputs do not name their columns: {shapes}. {_REMEDY}")
+    counts = [width or (len(taken) if len(inputs) == 1 else 1) for width in widths]
+    _check(taken, sum(counts), ignored, bool(named))
+
+    remaining = iter(taken)
+    matched = [
+        ModelInput(
+            name=entry.name,
+            type=entry.type.removeprefix("tensor(").removesuffix(")"),
+            columns=[next(remaining) for _ in range(count)],
+            flat=len(entry.shape) == 1,
+            vocabulary=file.vocabulary(entry.name) if entry.type == "tensor(string)" else [],
+        )
+        for entry, count in zip(inputs, counts, strict=True)
+    ]
+    say(f"The model takes {len(taken):,} column(s), matched {how}")
+    for entry in matched:
+        if entry.columns != [entry.name]:
+            say(f"  its input {quote(entry.name)} gets {listing(entry.columns)}")
+    return matched
+
+
+def listing(names: Iterable[object]) -> str:
+    quoted = [quote(name) for name in names]
+    return ", ".join(quoted[:MAX_LISTED]) + ", …" * (len(quoted) > MAX_LISTED)
+
+
+def _width(entry: Any) -> int | None:
+    """How many columns an input takes, if it says."""
+    types = get_args(InputType)
+    if entry.type not in [f"tensor({name})" for name in types] or len(entry.shape) > 2:
+        raise InvaseError(
+            f"The model's input {quote(entry.name)} is a {entry.type} with {len(entry.shape)} "
+            f"axes. It must be a column or a matrix, of {', '.join(types[:-1])} or {types[-1]}."
+        )
+    if len(entry.shape) == 1:
+        return 1
+    return entry.shape[1] if entry.shape and isinstance(entry.shape[1], int) else None
+
+
+def _by_name(name: str, free: Sequence[str], columns: Sequence[str]) -> str:
+    """Ignored columns are tried last, so that --drop can settle a doubt."""
+    for among in (free, columns):
+        found = [c for c in among if name in (c, _sanitised(c))]
+        found = found or [c for c in among if _loose(c) == _loose(name)]
+        if len(found) > 1:
+            raise InvaseError(f"The model's input {quote(name)} may be {listing(found)}. {_REMEDY}")
+        if found:
+            return found[0]
+    raise InvaseError(
+        f"No column matches the model's input {quote(name)}.{suggest(name, free)} {_REMEDY}"
+    )
+
+
+def _sanitised(column: str) -> str:
+    """As skl2onnx names an input."""
+    return re.sub(r"\W|^(?=\d)", "_", column)
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name).strip("_").casefold()
+
+
+def _check(taken: Sequence[str], needed: int, ignored: Mapping[str, str], is_named: bool) -> None:
+    for column, count in Counter(taken).items():
+        if count > 1:
+            raise InvaseError(f"{quote(column)} would feed {count} inputs. {_REMEDY}")
+        if ignored.get(column) == "--drop":
+            raise InvaseError(
+                f"--drop: the model takes {quote(column)}, so it cannot run without it, and "
+                "hiding it would put its effect down to other columns."
+            )
+        if ignored.get(column) in ("--group", "--weight"):
+            raise InvaseError(
+                f"{ignored[column]}: the model takes {quote(column)}, but a column named there is "
+                "no feature. Copy it under another name, and name the copy."
+            )
+        if column in ignored:
+            raise InvaseError(f"The model takes {quote(column)}, so that cannot be its answer too.")
+    if len(taken) == needed:
+        return
+    start = f"The model takes {needed:,} column(s), and"
+    if is_named:
+        raise InvaseError(f"{start} --model-input names {len(taken):,}.")
+    if len(taken) > needed:
+        hint = "Or leave the others out with --drop."
+    else:
+        hint = "A column that it takes cannot be dropped, and any encoding must be in the model."
+    raise InvaseError(
+        f"{start} the table offers {len(taken):,}: {listing(taken)}. {_REMEDY} {hint}"
+    )
