@@ -1,4 +1,4 @@
-"""Train the small bundles that pin the current format, and record their answers.
+"""Train the small bundles that pin the current format, and record their explanations.
 
 Run it as `python -m scripts.build_fixtures`. It only adds: a fixture that exists is left alone.
 """
@@ -53,7 +53,7 @@ def regression(out, scratch):
 
 
 def worded(out, scratch):
-    """It also has a text column, and a date with rhythms."""
+    """It also has a text column, and a date with cyclical features."""
     frame, score = table()
     frame["title"] = np.random.default_rng(2).choice(TITLES, len(frame))
     frame.loc[::7, "size"] = -9
@@ -97,6 +97,6 @@ for build in (classification, regression, worded, user_model, image, text):
     if not folder.exists():
         with tempfile.TemporaryDirectory() as scratch:
             explainer, instances = build(folder, Path(scratch))
-        explanations = [asdict(answer) for answer in explainer.explain(instances, **OPTIONS)]
+        explanations = [asdict(one) for one in explainer.explain(instances, **OPTIONS)]
         expected = {"instances": instances, "options": OPTIONS, "explanations": explanations}
         (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

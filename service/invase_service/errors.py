@@ -10,7 +10,7 @@ MAX_QUOTED = 60
 
 
 class InvaseError(Exception):
-    """A mistake that the user can mend. The message names the cause and the remedy."""
+    """An error that the user can correct. The message names the cause and the remedy."""
 
 
 class BundleError(InvaseError):

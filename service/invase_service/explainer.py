@@ -25,6 +25,12 @@ class Explainer:
 
     It is safe to share between threads. It can be pickled, and takes its model with it, so a
     worker needs no access to the model's folder.
+
+    Example:
+        ```python
+        model = Explainer.load("models/penguins")
+        [explanation] = model.explain(model.example, reasons=True)
+        ```
     """
 
     def __init__(self, bundle: Bundle, model: Model | None = None) -> None:
@@ -34,18 +40,37 @@ class Explainer:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], version: str | int | None = None) -> Self:
-        """Open a model's folder at `version`, or else at its default version.
+        """Open a trained model.
 
-        `path` may also be one version's own folder. Raises `BundleError` if none can be used.
+        Args:
+            path: A model's folder, or the folder of one of its versions.
+            version: The version to open. By default it is the promoted one, or else the highest.
+
+        Raises:
+            BundleError: No version can be loaded.
+
+        Example:
+            ```python
+            model = Explainer.load("models/penguins", version=1)
+            ```
         """
         return cls(*load_model(Path(path) if version is None else Path(path, str(version))))
 
     @classmethod
     def promote(cls, path: str | os.PathLike[str], version: str | int) -> Self:
-        """Make `version` the model's default, and open it. Newer versions then wait.
+        """Make a version the model's default, and open it. Newer versions wait until promoted.
 
-        With "latest", the default is again the highest version that loads. Raises `BundleError`,
-        and changes nothing, if the version is absent or does not load.
+        Args:
+            path: The model's folder.
+            version: A version, or "latest" to follow the highest version again.
+
+        Raises:
+            BundleError: The version is absent or does not load. Nothing is changed.
+
+        Example:
+            ```python
+            Explainer.promote("models/churn", 3)
+            ```
         """
         return cls(*promote(Path(path), str(version)))
 
@@ -61,7 +86,7 @@ class Explainer:
 
     @property
     def digest(self) -> str:
-        """The SHA-256 that tells this version from any other, whatever its name and number."""
+        """The SHA-256 that identifies this version's content, whatever its name and number."""
         return self._bundle.digest
 
     @property
@@ -71,7 +96,7 @@ class Explainer:
 
     @property
     def example(self) -> dict[str, Any]:
-        """One valid instance, made up from column statistics."""
+        """One valid instance, built from column statistics."""
         return dict(self._model.modality.example)
 
     @property
@@ -81,7 +106,13 @@ class Explainer:
         return metrics
 
     def inspect(self) -> dict[str, Any]:
-        """What `invase inspect --json` prints: the version, its findings, and what made it."""
+        """What `invase inspect --json` prints: the version, its findings, and its provenance.
+
+        Example:
+            ```python
+            findings = model.inspect()["findings"]
+            ```
+        """
         return details(self._bundle.manifest, self.name, self.version, self.digest)
 
     def explain(
@@ -96,14 +127,34 @@ class Explainer:
         until_agreed: bool | None = None,
         predictions: Any = None,
     ) -> Sequence[Explanation]:
-        """Explain each of `instances`: a list of dicts, a frame, or a dict of columns.
+        """Explain each instance.
 
-        Features whose probability exceeds `threshold` are selected, `max_features` at most.
-        `reasons` adds each one's signed effect, on the probability of the class `toward`.
-        `until_agreed` adds features until the masked and full predictions agree, and follows
-        `reasons` unless it is given. `contributions` adds the fall in the masked prediction when
-        each feature is hidden too. `predictions` are your own model's, which stand in for the
-        full ones: a list, an array, or the names of a frame's columns. Raises `InvalidInput`.
+        Args:
+            instances: A dict, a list of dicts, a dataframe, or a dict of columns.
+            threshold: Features whose selection probability exceeds this are selected.
+            max_features: The most features in a selection.
+            contributions: Add how much the masked prediction falls when each selected feature is
+                hidden too.
+            reasons: Add signed effects, each with a sentence.
+            toward: The class whose probability the effects are in. By default it is the model's
+                positive class, or else each instance's predicted class.
+            until_agreed: Add features until the masked and full predictions agree. By default
+                it is on when `reasons` is.
+            predictions: Your own model's predictions, to explain in place of the full ones: a
+                list, an array, or the names of the dataframe's columns that hold them.
+
+        Returns:
+            One explanation for each instance, in order.
+
+        Raises:
+            InvalidInput: An instance or an option cannot be used.
+
+        Example:
+            ```python
+            [explanation] = model.explain(model.example, reasons=True)
+            for reason in explanation.reasons.items:
+                print(f"{reason.effect:+.2f} {reason.text}")
+            ```
         """
         options = Options(threshold, max_features, contributions, reasons, toward, until_agreed)
         explanations = self._engine.explain(self._engine.batch(instances, predictions), options)
@@ -122,12 +173,23 @@ class Explainer:
         predictions: Any = None,
         top: int | None = None,
     ) -> Any:
-        """Like `explain`, from a frame to one of the same kind and index.
+        """Explain each row of a dataframe. Options not listed here are those of `explain`.
 
-        A lazy frame gives an eager one, and anything that is no frame gives a pandas frame.
-        With `reasons=N` it holds the frame's own columns, the prediction, and each row's N largest
-        reasons; with `toward`, only those that push toward that class. `top=K` keeps the K rows
-        with the highest probability or value, in that order.
+        Args:
+            frame: A pandas, polars or Arrow table, or anything that `explain` takes.
+            reasons: How many reasons to list for each row, largest first. The result then holds
+                the input's columns, the prediction and the reasons.
+            toward: List only the reasons that push toward this class.
+            top: Keep only this many rows, those with the highest probability or value.
+
+        Returns:
+            A dataframe of the same library, with the same index. A lazy frame gives an eager
+            one, and any other input gives a pandas frame.
+
+        Example:
+            ```python
+            sheet = model.explain_frame(customers, reasons=3, toward="Yes", top=100)
+            ```
         """
         sheet = Sheet(self._bundle.manifest, reasons, toward, top)
         options = sheet.options(threshold, max_features, contributions, until_agreed)
@@ -145,9 +207,19 @@ class Explainer:
         return explained
 
     def predict(self, instances: Any, *, keep: Sequence[str] | None = None) -> Sequence[Prediction]:
-        """The full prediction for each instance or, with `keep`, that from those features alone.
+        """Predict without explaining.
 
-        Each has the `warnings` of its instance.
+        Args:
+            instances: Anything that `explain` takes.
+            keep: Predict from these features alone. By default all features are used.
+
+        Returns:
+            One prediction for each instance, with that instance's `warnings`.
+
+        Example:
+            ```python
+            [prediction] = model.predict(model.example, keep=["bill_length_mm"])
+            ```
         """
         predictions, warnings = self._engine.predict(self._engine.batch(instances), keep)
         return predictions_from_json(parsed(predictions), warnings.by_row(len(predictions)))
@@ -160,11 +232,22 @@ class Explainer:
         by: str | None = None,
         report: str | os.PathLike[str] | None = None,
     ) -> dict[str, Any]:
-        """Check the model on later rows: a table file's path, a frame, or a list of dicts.
+        """Check the model on later rows. This needs the `audit` extra.
 
-        Gives what `invase audit --json` prints, in which `alarm` says whether something drifted or
-        the scores fell. `against` is another version to compare with, `by` a column to group the
-        rows by, and `report` an HTML file to write. It needs the `audit` extra.
+        Args:
+            data: A table file's path, a dataframe, or a list of dicts. Labels are optional.
+            against: Another version, to compare on the same rows.
+            by: A column by which to group the rows.
+            report: An HTML file to write the audit to.
+
+        Returns:
+            What `invase audit --json` prints. `alarm` is true on drift or degradation.
+
+        Example:
+            ```python
+            if model.audit("june.csv", by="region")["alarm"]:
+                print("Time to retrain")
+            ```
         """
         with needs_extra("audit"):
             from invase_service.evaluation.run import run_audit

@@ -1,4 +1,4 @@
-"""From a model's folder to a model that is ready to answer."""
+"""From a model's folder to a model that is ready to explain."""
 
 import logging
 import os
@@ -49,9 +49,9 @@ def load_model(path: Path) -> tuple[Bundle, Model]:
         folders = {version: folders[version] for version in promotion.order if version in folders}
         if not folders:
             raise gone[0]
-    (bundle, model), refusals = first_that_loads(folders.values(), load_version)
-    for refusal in gone + refusals:
-        log.warning("%s Using version %s instead.", refusal, model.version)
+    (bundle, model), errors = first_that_loads(folders.values(), load_version)
+    for error in gone + errors:
+        log.warning("%s Using version %s instead.", error, model.version)
     return bundle, model
 
 
@@ -89,13 +89,13 @@ def first_that_loads(
     folders: Iterable[Path], load: Callable[[Path], Loaded]
 ) -> tuple[Loaded, list[BundleError]]:
     """Also gives the errors of the folders before it. If all fail, raises the first one's."""
-    refusals: list[BundleError] = []
+    errors: list[BundleError] = []
     for folder in folders:
         try:
-            return load(folder), refusals
+            return load(folder), errors
         except BundleError as error:
-            refusals.append(error)
-    raise refusals[0]
+            errors.append(error)
+    raise errors[0]
 
 
 def load_version(folder: Path, limits: Limits | None = None) -> tuple[Bundle, Model]:
@@ -110,7 +110,7 @@ def open_networks(
 
 
 def warm_up(bundle: Bundle, limits: Limits | None = None) -> Model:
-    """Has the model answer once, so that a bundle that cannot run is rejected up front."""
+    """Explains one instance, so that a bundle that cannot run is rejected up front."""
     manifest = bundle.manifest
     try:
         modality = open_networks(manifest, bundle.files, limits)

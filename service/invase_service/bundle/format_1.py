@@ -6,7 +6,7 @@ from invase_service.bundle.manifest import Manifest
 
 
 def read(fields: dict[str, Any]) -> Manifest:
-    """This format names no kind of input and no abilities, but both follow from what it holds."""
+    """This format names no modality and no abilities, but both follow from what it holds."""
     method, image = fields["settings"]["method"], fields.get("image")
     implied = {
         "input": {"kind": "image", "layout": image} if image else {"kind": "table"},

@@ -1,4 +1,4 @@
-"""From a batch to arrays of answers: the logic that every protocol, file and the audit share."""
+"""From a batch to arrays of explanations: the logic that routes, files and audits share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -35,11 +35,11 @@ from invase_service.engine.warnings import Warnings, unknown_key_warnings
 from invase_service.errors import ErrorDetail, InvalidInput, quote, suggest
 
 # No class is ever given probability 0, so that every divergence is finite.
-_LEAST_PROBABILITY = 2.0**-30
+_MIN_PROBABILITY = 2.0**-30
 
 
 class Engine:
-    """Inside it, a number's predictions are standardised. They leave in the target's units."""
+    """Explains batches with one model. Regression values are standardised inside it."""
 
     def __init__(self, manifest: Manifest, networks: Networks) -> None:
         self.manifest, self.networks = manifest, networks
@@ -110,7 +110,7 @@ class Engine:
     ) -> ExplanationBatch:
         """Explain instances that are already encoded. `user_outputs` is as in `Encoded`.
 
-        `sent` stands in for the full prediction, but is never the masked one.
+        `supplied` replaces the full prediction, but never the masked one.
         """
         target, rows = self._target, np.arange(len(inputs))
         threshold = options.threshold if self.manifest.abilities.any_threshold else 0.5
@@ -142,7 +142,7 @@ class Engine:
             reported[:, :1] = supplied
         reported_by_name = {"masked": in_units(target, masked)}
         if supplied is None:
-            # Nothing is known of how far a prediction that was sent may err.
+            # A supplied prediction has no interval, since its error is unknown.
             reported_by_name["full"] = reported
         return ExplanationBatch(
             self.manifest,
@@ -194,13 +194,13 @@ class Engine:
         }
 
     def _reconciles(self, options: Options) -> bool:
-        """A model from before there were reasons answers as it always did, unless asked not to."""
+        """A bundle without reasons keeps its results unchanged, unless `until_agreed` is on."""
         return self.manifest.abilities.reasons or options.extends
 
     def _masked(
         self, inputs: Inputs, rows: Indices, masks: Mask, full: Floats | None = None
     ) -> Floats:
-        """Mask i is of inputs[rows[i]]. Given `full`, that is the answer where all is shown."""
+        """Mask i is of inputs[rows[i]]. Given `full`, that is used where all is shown."""
         masked = self._predictions(
             self._in_chunks(len(rows), lambda at: self.networks.masked(inputs[rows[at]], masks[at]))
         )
@@ -229,7 +229,7 @@ class Engine:
         return BatchReasons(toward, base, effects * scale, rest * scale, self.reason_items)
 
     def _full(self, parts: list[Floats], user_outputs: Floats | None) -> Floats:
-        """A caller's own model overrules the baseline, which still gives a number's spread."""
+        """The user model replaces the baseline, which still gives the standard deviation."""
         full = _join(parts, len(self._target.classes) or 2)
         if user_outputs is not None:
             full[:, : user_outputs.shape[1]] = user_outputs
@@ -238,7 +238,7 @@ class Engine:
     def _predictions(self, parts: list[Floats]) -> Floats:
         classes = len(self._target.classes)
         joined = _join(parts, classes or 2)
-        return np.maximum(joined, _LEAST_PROBABILITY) if classes else joined
+        return np.maximum(joined, _MIN_PROBABILITY) if classes else joined
 
     def _in_chunks(self, count: int, run: Callable[[slice], Any]) -> list[Any]:
         size = self.networks.chunk_rows

@@ -1,4 +1,4 @@
-"""The columns of a file that hold the caller's own predictions."""
+"""The columns of a file that hold supplied predictions."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

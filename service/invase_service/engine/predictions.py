@@ -72,8 +72,8 @@ def divergence(target: Target, full: Floats, masked: Floats) -> Floats:
     """KL(full || masked) for each row."""
     if target.task == "regression":
         ratio = full[:, 1] / masked[:, 1]
-        gap = (full[:, 0] - masked[:, 0]) / masked[:, 1]
-        nats = (ratio**2 + gap**2 - 1) / 2 - np.log(ratio)
+        distance = (full[:, 0] - masked[:, 0]) / masked[:, 1]
+        nats = (ratio**2 + distance**2 - 1) / 2 - np.log(ratio)
     else:
         nats = (full * np.log(full / masked)).sum(1)
     floored: Floats = np.maximum(nats, 0)

@@ -11,7 +11,7 @@ from invase_service.engine.networks import Describe
 from invase_service.engine.reason_items import ReasonItems
 
 # In the networks' units. Where every estimate is far under this, they share the total evenly.
-_LEAST_WEIGHT = 1e-6
+_MIN_WEIGHT = 1e-6
 
 
 class Ranked(NamedTuple):
@@ -74,8 +74,8 @@ class BatchReasons:
             for toward, base, rest in totals
         ]
         if listing.withheld:
-            for case, withheld in zip(reasons, self.withheld.tolist(), strict=True):
-                case["withheld"] = withheld
+            for of_row, withheld in zip(reasons, self.withheld.tolist(), strict=True):
+                of_row["withheld"] = withheld
         rows, _, places, effects, values, texts = self.ranked(selected, describe)
         columns = rows, places, effects, texts if values is None else values, texts
         for row, place, effect, value, text in zip(*(c.tolist() for c in columns), strict=True):
@@ -96,7 +96,7 @@ def adding_up(estimates: Floats, selected: Mask, totals: Floats) -> Floats:
     Each takes a share of the shortfall by its size, so a feature that does nothing stays at zero.
     """
     estimates = estimates * selected
-    weights = (abs(estimates) + _LEAST_WEIGHT) * selected
-    shares = weights / np.maximum(weights.sum(1, keepdims=True), _LEAST_WEIGHT)
+    weights = (abs(estimates) + _MIN_WEIGHT) * selected
+    shares = weights / np.maximum(weights.sum(1, keepdims=True), _MIN_WEIGHT)
     effects: Floats = estimates + (totals - estimates.sum(1))[:, None] * shares
     return effects

@@ -12,10 +12,14 @@ from invase_service.arrays import Floats
 Coalition = frozenset[int]
 
 
-def shapley_values(value: Callable[[Coalition], float], players: int, plays: int) -> Floats:
-    """Exact if that takes no more than `plays` values, and else an estimate from about as many."""
+def shapley_values(value: Callable[[Coalition], float], players: int, evaluations: int) -> Floats:
+    """Exact if that takes at most `evaluations` values, and else estimated from about as many."""
     value = cache(value)
-    return _exact(value, players) if 2**players <= plays else _walked(value, players, plays)
+    return (
+        _exact(value, players)
+        if 2**players <= evaluations
+        else _by_permutations(value, players, evaluations)
+    )
 
 
 def _exact(value: Callable[[Coalition], float], players: int) -> Floats:
@@ -29,18 +33,18 @@ def _exact(value: Callable[[Coalition], float], players: int) -> Floats:
     return values
 
 
-def _walked(value: Callable[[Coalition], float], players: int, plays: int) -> Floats:
-    """Along the rows of a balanced Latin square, in which each player takes each place once.
+def _by_permutations(value: Callable[[Coalition], float], players: int, evaluations: int) -> Floats:
+    """The orders are rows of a balanced Latin square, so each player takes each place once.
 
     That matters where the first player to arrive gets most of the credit, as a patch often does.
     """
-    count = min(players, max(2, plays // players))
+    count = min(players, max(2, evaluations // players))
     zigzag = [(step + 1) // 2 * (1 if step % 2 else -1) for step in range(players)]
     values = np.zeros(players)
-    for walk in range(count):
+    for order in range(count):
         before: Coalition = frozenset()
         for step in zigzag:
-            player = (walk * players // count + step) % players
+            player = (order * players // count + step) % players
             values[player] += (value(before | {player}) - value(before)) / count
             before |= {player}
     return values

@@ -1,4 +1,4 @@
-"""Predictions that a caller sends along with the instances, to stand in for the baseline's."""
+"""Predictions that a request supplies with its instances, to explain in place of the full ones."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from invase_service.parsing.cells import NUMBER_TYPES, Unreadable
 # unless they miss it by no more than 32-bit arithmetic does.
 SUM_TOLERANCE, ROUNDING = 0.015, 1e-6
 # In the target's standard deviations. It keeps a divergence finite in 32 bits.
-FARTHEST = 1e6
+MAX_DISTANCE = 1e6
 
 
 def predictions_error(detail: str, *path: str | int) -> InvalidInput:
@@ -86,32 +86,34 @@ def read_predictions(target: Target, supplied: Sequence[Any]) -> Floats:
     """A row of class probabilities for each, or of one value in the target's units."""
     place = cache(partial(class_index, target.classes))
     rows: list[list[float]] = []
-    faults: list[ErrorDetail] = []
+    errors: list[ErrorDetail] = []
     for index, one in enumerate(supplied):
         if isinstance(one, np.ndarray):
             one = one.tolist()
         if isinstance(one, list | tuple) and len(one) == 1:
             one = one[0]
         try:
-            rows.append(_shares(target, one, place) if target.classes else [_value(target, one)])
+            rows.append(
+                _probabilities(target, one, place) if target.classes else [_value(target, one)]
+            )
         except InvalidInput as error:
             path, detail = error.faults[0]
-            faults.append(ErrorDetail(("predictions", index, *path[1:]), detail))
-            if len(faults) == MAX_ERRORS:
+            errors.append(ErrorDetail(("predictions", index, *path[1:]), detail))
+            if len(errors) == MAX_ERRORS:
                 break
-    if faults:
-        raise InvalidInput(faults)
+    if errors:
+        raise InvalidInput(errors)
     return np.array(rows, dtype=np.float64).reshape(len(supplied), len(target.classes) or 1)
 
 
 def _value(target: Target, one: Any) -> float:
     value = _number(one)
-    if abs(value - target.centre) > FARTHEST * target.scale:
+    if abs(value - target.centre) > MAX_DISTANCE * target.scale:
         raise predictions_error(f"{quote(one)} is too far from any value that this model predicts")
     return value
 
 
-def _shares(target: Target, one: Any, place: Callable[[Any], int]) -> list[float]:
+def _probabilities(target: Target, one: Any, place: Callable[[Any], int]) -> list[float]:
     count = len(target.classes)
     if isinstance(one, Mapping):
         named: dict[int, float] = {}

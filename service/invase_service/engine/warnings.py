@@ -1,4 +1,4 @@
-"""The warnings that come with answers."""
+"""The warnings that come with explanations and predictions."""
 
 from collections.abc import Collection, Iterable
 from heapq import nsmallest
@@ -26,7 +26,7 @@ MESSAGES = {
 MEANINGS = {
     "unknown_key": "A key that is not a feature was ignored.",
     "unseen_category": "Training never saw this category, so a typical one was used.",
-    "unexpected_missing": "Training never saw a gap in this column, so a typical value was used.",
+    "unexpected_missing": "Training saw no missing value here, so a typical value was used.",
     "out_of_range": "The value is far outside the training range, so the nearest end was used.",
     "empty_text": "The text has no words.",
     "truncated": "The text is so long that only its first words were read.",
@@ -38,9 +38,9 @@ class Warnings(dict[int, list[dict[str, Any]]]):
     """Each instance's warnings as JSON, under its index. One that has none is absent."""
 
     def add(self, rows: Iterable[int], code: str, message: str, feature: str | None = None) -> None:
-        notice = {"feature": feature, "code": code, "message": message}
+        warning = {"feature": feature, "code": code, "message": message}
         for row in rows:
-            self.setdefault(row, []).append(notice)
+            self.setdefault(row, []).append(warning)
 
     def flag(self, flagged: NDArray[Any], code: str) -> None:
         """Gives one of the `MESSAGES` to each instance whose entry is true."""
@@ -62,8 +62,8 @@ class Warnings(dict[int, list[dict[str, Any]]]):
         return [self.get(row, []) for row in range(rows)]
 
 
-def _in_words(notice: dict[str, Any]) -> str:
-    feature, message = notice["feature"], notice["message"]
+def _in_words(warning: dict[str, Any]) -> str:
+    feature, message = warning["feature"], warning["message"]
     return str(message) if feature is None else f"{printable(feature)}: {message}"
 
 

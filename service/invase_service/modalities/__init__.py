@@ -1,4 +1,4 @@
-"""The kinds of input that a model can take, each under the name that a manifest gives it."""
+"""The modalities, each under the name that a manifest gives it."""
 
 from invase_service.modalities.image.modality import ImageModality
 from invase_service.modalities.modality import Modality

@@ -39,7 +39,7 @@ class FileJob:
     reading: ReadOptions
     overlays: Path | None = None
     predictions: Sequence[str] = ()
-    """The columns that hold the caller's own predictions."""
+    """The columns that hold supplied predictions."""
     check_count: Callable[[int], None] | None = None
     """Rejects more rows than the output can hold."""
     notes: list[str] = field(default_factory=list)

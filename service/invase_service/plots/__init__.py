@@ -1,4 +1,4 @@
-"""Pictures of reasons, for explanations from `Explainer` or `Client`.
+"""Plots of reasons, for explanations from `Explainer` or `Client`.
 
 Each plot draws on `ax`, or else on a new pyplot figure, and returns the matplotlib axes.
 """
@@ -23,51 +23,96 @@ __all__ = ["effect_by_value", "frequency", "overlay", "to_shap", "waterfall"]
 
 
 def waterfall(explanation: Explanation, *, most: int = 15, ax: "Axes | None" = None) -> "Axes":
-    """One case, from the average prediction to its own. Reasons past `most` share one bar."""
+    """Draw one instance's reasons, from the average prediction to its own.
+
+    Args:
+        explanation: An explanation that was made with `reasons=True`.
+        most: How many reasons get a bar each. The rest share one.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Example:
+        ```python
+        plots.waterfall(model.explain(model.example, reasons=True)[0])
+        ```
+    """
     with needs_extra("plots"):
         from invase_service.plots import drawing
     reasons = reasons_of(explanation)
-    way = waterfall_steps(reasons, _checked(most), feature_noun(explanation))
-    ax = ax or drawing.new_axes(len(way))
-    drawing.waterfall(ax, way, measure(reasons.toward))
+    steps = waterfall_steps(reasons, _checked(most), feature_noun(explanation))
+    ax = ax or drawing.new_axes(len(steps))
+    drawing.waterfall(ax, steps, measure(reasons.toward))
     return ax
 
 
 def frequency(
     explanations: Iterable[Explanation], *, most: int = 15, ax: "Axes | None" = None
 ) -> "Axes":
-    """How often each of the `most` commonest reasons raises the prediction, and lowers it."""
+    """Draw how often each feature is a reason that raises the prediction, and that lowers it.
+
+    Args:
+        explanations: Explanations that were made with `reasons=True`.
+        most: How many features to show, most frequent first.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Example:
+        ```python
+        plots.frequency(model.explain(frame, reasons=True, toward="Gentoo"))
+        ```
+    """
     with needs_extra("plots"):
         from invase_service.plots import drawing
-    cases = ReasonArrays(explanations)
-    shares = tally(cases.titles, cases.effects, cases.selected)[: _checked(most)]
+    arrays = ReasonArrays(explanations)
+    shares = tally(arrays.titles, arrays.effects, arrays.selected)[: _checked(most)]
     if not shares:
         raise InvaseError("No feature is a reason in any of these explanations.")
     ax = ax or drawing.new_axes(len(shares))
-    drawing.frequency(ax, shares, measure(cases.toward))
+    drawing.frequency(ax, shares, measure(arrays.toward))
     return ax
 
 
 def effect_by_value(
     explanations: Iterable[Explanation], feature: str, *, ax: "Axes | None" = None
 ) -> "Axes":
-    """A dot for each case where `feature` is a reason, and the mean of similar values."""
+    """Draw a feature's effect against its value: a dot for each instance, and binned means.
+
+    Args:
+        explanations: Explanations that were made with `reasons=True`.
+        feature: The feature's name or label.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Example:
+        ```python
+        plots.effect_by_value(explanations, "bill_length_mm")
+        ```
+    """
     with needs_extra("plots"):
         from invase_service.plots import drawing
-    cases = ReasonArrays(explanations)
-    column = cases.column(feature)
+    arrays = ReasonArrays(explanations)
+    column = arrays.column(feature)
     ax = ax or drawing.new_axes()
-    drawing.dots(ax, column, measure(cases.toward))
+    drawing.dots(ax, column, measure(arrays.toward))
     return ax
 
 
 def overlay(explanation: Explanation, picture: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """An picture with its selected patches and their effects. Give it as it was explained."""
+    """Draw an image with its selected patches and their effects.
+
+    Args:
+        explanation: The image's explanation, made with `reasons=True`.
+        picture: The image, as it was given to `explain`.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Example:
+        ```python
+        path = Path("dog.jpg")
+        plots.overlay(model.explain({"image": path}, reasons=True)[0], path)
+        ```
+    """
     with needs_extra("plots"):
         from invase_service.plots import drawing
     reasons = reasons_of(explanation)
     if explanation.boxes is None:
-        raise InvaseError("This explanation is not of an picture. Draw it with waterfall.")
+        raise InvaseError("This explanation is not of an image. Draw it with waterfall.")
     drawn = drawn_on(picture, explanation.boxes, {r.feature: r.effect for r in reasons.items})
     ax = ax or drawing.new_axes()
     drawing.image(ax, np.asarray(drawn), measure(reasons.toward))
@@ -75,7 +120,18 @@ def overlay(explanation: Explanation, picture: Any, *, ax: "Axes | None" = None)
 
 
 def to_shap(explanations: Iterable[Explanation]) -> Any:
-    """A `shap.Explanation`. Its last column holds `rest`, so that f(x) is the full prediction."""
+    """Convert reasons to a `shap.Explanation`, for SHAP's own plots.
+
+    Its last column holds `rest`, so that f(x) is the full prediction.
+
+    Args:
+        explanations: Explanations that were made with `reasons=True`.
+
+    Example:
+        ```python
+        shap.plots.beeswarm(plots.to_shap(explanations))
+        ```
+    """
     return shap_explanation(ReasonArrays(explanations))
 
 

@@ -37,8 +37,8 @@ def image(ax: Axes, pixels: Any, measure: str) -> None:
     ax.set_title(f"Points of {measure}: orange adds, blue takes away", fontsize=10, **_PLAIN)
 
 
-def waterfall(ax: Axes, way: list[Step], measure: str) -> None:
-    for row, step in enumerate(way):
+def waterfall(ax: Axes, steps: list[Step], measure: str) -> None:
+    for row, step in enumerate(steps):
         if step.colour:
             ax.barh(row, step.end - step.start, 0.62, left=step.start, color=step.colour)
         else:
@@ -47,15 +47,15 @@ def waterfall(ax: Axes, way: list[Step], measure: str) -> None:
             ax.plot([step.start] * 2, [row - 1, row], color=GREY, linewidth=0.8, zorder=0.9)
         weight = "normal" if step.colour else "bold"
         _note(ax, step.amount, max(step.start, step.end), row, 8, weight=weight)
-    _rows(ax, [step.text for step in way], 52)
-    for label in ax.get_yticklabels()[:: len(way) - 1]:
+    _rows(ax, [step.text for step in steps], 52)
+    for label in ax.get_yticklabels()[:: len(steps) - 1]:
         label.set_fontweight("bold")
-    low, high = min(step.end for step in way), max(step.end for step in way)
+    low, high = min(step.end for step in steps), max(step.end for step in steps)
     span = high - low or abs(high) or 1
-    room = 0.06 + 0.026 * max(len(step.amount) for step in way)
+    room = 0.06 + 0.026 * max(len(step.amount) for step in steps)
     # The room for the amounts has no ticks, since it may lie past a probability of 1.
     ax.set_xlim(low - 0.05 * span, high + 0.05 * span)
-    _numbers(ax.xaxis, 6 if len(way[0].amount) < 7 else 3)
+    _numbers(ax.xaxis, 6 if len(steps[0].amount) < 7 else 3)
     left, right = ax.get_xlim()
     ax.set_xticks([tick for tick in ax.get_xticks() if left <= tick <= right])
     ax.set_xlim(left, high + room * span)
@@ -83,24 +83,30 @@ def frequency(ax: Axes, shares: list[FeatureShare], measure: str) -> None:
 
 
 def dots(ax: Axes, column: FeatureEffects, measure: str) -> None:
-    """Every case, under the means."""
+    """Every instance, under the means."""
     summary = trend(column, fewest=1)
-    beside = means(ax, summary, measure, spread=False)
+    strip = means(ax, summary, measure, spread=False)
     jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(column.values))
-    gaps, states = np.isnan(column.values), np.zeros(len(column.values))
-    for place, cases in enumerate(column.states().values()):
-        states[cases] = place
-    style: dict[str, Any] = {"s": 16, "alpha": 0.55 if len(gaps) < 1000 else 0.2, "linewidths": 0}
+    missing, states = np.isnan(column.values), np.zeros(len(column.values))
+    for place, instances in enumerate(column.states().values()):
+        states[instances] = place
+    style: dict[str, Any] = {
+        "s": 16,
+        "alpha": 0.55 if len(missing) < 1000 else 0.2,
+        "linewidths": 0,
+    }
     colours = np.where(column.effects >= 0, RAISES, LOWERS)
     if column.categories is None:
-        ax.scatter(_placed(column.values[~gaps], column.is_date), column.effects[~gaps],
-                   c=colours[~gaps], **style)  # fmt: skip
-        if beside:
-            beside.scatter((states + jitter)[gaps], column.effects[gaps], c=colours[gaps], **style)
+        ax.scatter(_placed(column.values[~missing], column.is_date), column.effects[~missing],
+                   c=colours[~missing], **style)  # fmt: skip
+        if strip:
+            strip.scatter(
+                (states + jitter)[missing], column.effects[missing], c=colours[missing], **style
+            )
         return
     places = {group.value: row for row, group in enumerate(summary.groups)}
     rows = np.array([places.get(value, np.nan) for value in column.values])
-    rows[gaps] = len(places) + states[gaps]
+    rows[missing] = len(places) + states[missing]
     ax.scatter(column.effects, rows + jitter, c=colours, **style)
     if len(places) < len(column.categories):
         note = f"The {len(places)} commonest of {len(column.categories):,}"

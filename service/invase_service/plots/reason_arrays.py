@@ -37,7 +37,7 @@ class ReasonArrays:
             raise InvaseError("Texts share no features, so only `waterfall` can show one of them.")
         if len({(*e.selection_probabilities, None, *_classes(e)) for e in listed}) > 1:
             raise InvaseError("These explanations come from different models. Show each apart.")
-        items = [item for case in reasons for item in case.items]
+        items = [item for of_row in reasons for item in of_row.items]
         grouped = {name for item in items for name in item.members or []}
         features = [name for name in listed[0].selection_probabilities if name not in grouped]
         self.names = list(dict.fromkeys(features + [item.feature for item in items]))
@@ -56,14 +56,14 @@ class ReasonArrays:
         self.selected = np.zeros(self.effects.shape, dtype=bool)
         self._items: dict[str, list[Reason]] = {name: [] for name in self.names}
         places = {name: place for place, name in enumerate(self.names)}
-        for row, case in enumerate(reasons):
-            for item in case.items:
+        for row, of_row in enumerate(reasons):
+            for item in of_row.items:
                 self.effects[row, places[item.feature]] = signs[row] * item.effect
                 self.selected[row, places[item.feature]] = True
                 self._items[item.feature].append(item)
 
     def column(self, name: str) -> FeatureEffects:
-        """One feature, in the cases where it is a reason."""
+        """One feature, in the instances where it is a reason."""
         if self.are_patches:
             raise InvaseError("A patch of an image has no value to plot its effect against.")
         if name not in self._items and name in self.titles:

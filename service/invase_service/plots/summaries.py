@@ -1,4 +1,4 @@
-"""What the charts of many cases show, as numbers."""
+"""What the charts of many instances show, as numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ import numpy as np
 
 from invase_service.arrays import Floats, Indices, Mask
 
-# No mean rests on fewer cases. It would be noise, and in a report it could give a row away.
+# No mean rests on fewer instances. It would be noise, and in a report it could give a row away.
 MIN_INSTANCES = 5
 # More bins or categories than this are hard to read.
-MOST_GROUPS = 12
+MAX_BINS = 12
 
 
 class FeatureShare(NamedTuple):
-    """The shares of all cases in which a feature is a reason that raises, and that lowers."""
+    """The shares of all instances in which a feature is a reason that raises, and that lowers."""
 
     name: str
     raises: float
@@ -23,7 +23,7 @@ class FeatureShare(NamedTuple):
 
 
 class ValueBin(NamedTuple):
-    """Cases with similar values: their mean value, and their effects' mean and deviation."""
+    """Instances with similar values: their mean value, and their effects' mean and deviation."""
 
     value: float
     effect: float
@@ -40,19 +40,21 @@ class FeatureEffects:
     categories: list[str] | None = None
     is_date: bool = False
     special: Sequence[str | None] = ()
-    """What each case's value stands for, where it is a special one. Its value is then NaN too."""
+    """What each instance's special value stands for, if it has one. Its value is then NaN."""
 
     def states(self) -> dict[str, Mask]:
-        """The cases that are missing, and those with each special value."""
-        names = np.array(["missing" if gap else None for gap in np.isnan(self.values)], object)
-        for case, name in enumerate(self.special):
-            names[case] = name or names[case]
+        """The instances that are missing, and those with each special value."""
+        names = np.array(
+            ["missing" if missing else None for missing in np.isnan(self.values)], object
+        )
+        for row, name in enumerate(self.special):
+            names[row] = name or names[row]
         return {name: names == name for name in sorted(set(names) - {None})}
 
 
 @dataclass
 class Trend:
-    """A column without its cases."""
+    """A column without its instances."""
 
     name: str
     groups: list[ValueBin]
@@ -72,7 +74,7 @@ def tally(names: list[str], effects: Floats, selected: Mask) -> list[FeatureShar
 
 
 def trend(column: FeatureEffects, fewest: int = MIN_INSTANCES) -> Trend:
-    """Means by value. A group of under `fewest` cases is left out."""
+    """Means by value. A group of under `fewest` instances is left out."""
     known = ~np.isnan(column.values)
     values, effects = column.values[known], column.effects[known]
     states = {
@@ -84,7 +86,7 @@ def trend(column: FeatureEffects, fewest: int = MIN_INSTANCES) -> Trend:
     if column.categories is None:
         ranges = _bins(distinct, counts)
     else:
-        ranges = [(distinct[i],) * 2 for i in np.argsort(-counts, kind="stable")[:MOST_GROUPS]]
+        ranges = [(distinct[i],) * 2 for i in np.argsort(-counts, kind="stable")[:MAX_BINS]]
     members = [(low <= values) & (values <= high) for low, high in ranges]
     groups = [
         ValueBin(values[at].mean(), effects[at].mean(), effects[at].std())
@@ -99,9 +101,9 @@ def trend(column: FeatureEffects, fewest: int = MIN_INSTANCES) -> Trend:
 
 
 def _bins(distinct: Floats, counts: Indices) -> list[tuple[float, float]]:
-    """The least and greatest value of bins that hold about as many cases each."""
+    """The least and greatest value of bins that hold about as many instances each."""
     left = counts.sum()
-    size = max(MIN_INSTANCES, left // MOST_GROUPS if len(distinct) > MOST_GROUPS else 0)
+    size = max(MIN_INSTANCES, left // MAX_BINS if len(distinct) > MAX_BINS else 0)
     bins, first, held = [], 0, 0
     for place, count in enumerate(counts.tolist()):
         held, left = held + count, left - count

@@ -36,7 +36,7 @@ class Explanation:
             "prediction. It does not say whether that prediction is right."
         ),
     ]
-    warnings: Annotated[list[Notice], about("Reasons to take this answer with care.")]
+    warnings: Annotated[list[Notice], about("Reasons to treat this explanation with care.")]
     contributions: Annotated[
         dict[str, float] | None,
         about(

@@ -6,7 +6,7 @@ from invase_service.bundle.manifest import label_text
 from invase_service.results.types import ClassPrediction, Notice, Prediction, Reasons
 from invase_service.results.waterfall import Step, measure, number_format, waterfall_steps
 
-MOST_REASONS = 30
+MAX_REASONS = 30
 _CELL = "padding:3px 8px;border:0;vertical-align:middle"
 
 
@@ -50,9 +50,9 @@ def _headline(full: Prediction) -> str:
 
 
 def _waterfall(reasons: Reasons, parts: str) -> str:
-    way = waterfall_steps(reasons, MOST_REASONS, parts)
-    levels = [step.end for step in way]
-    rows = "".join(_row(step, min(levels), max(levels) - min(levels) or 1) for step in way)
+    steps = waterfall_steps(reasons, MAX_REASONS, parts)
+    levels = [step.end for step in steps]
+    rows = "".join(_row(step, min(levels), max(levels) - min(levels) or 1) for step in steps)
     return (
         '<table style="width:100%;border-collapse:collapse;table-layout:auto;color:inherit">'
         '<caption style="caption-side:top;text-align:left;color:inherit;opacity:.7">'

@@ -43,7 +43,7 @@ class ValuePrediction(_Warned):
     interval: Annotated[
         list[float] | None,
         about(
-            "[low, high], which holds the target nine times in ten. A prediction that you sent, "
+            "[low, high], which holds the target nine times in ten. A supplied prediction, "
             "that of your own model, and that of an older bundle have none."
         ),
     ] = None
@@ -54,14 +54,14 @@ Prediction = ClassPrediction | ValuePrediction
 
 @dataclass(slots=True)
 class Notice:
-    """A warning that comes with an answer."""
+    """A warning that comes with an explanation or a prediction."""
 
     feature: Annotated[str | None, about("The feature or key concerned, if there is one.")]
     code: Annotated[
         str,
         about("An open set. The head of /docs says what each means, under Warnings."),
     ]
-    message: Annotated[str, about("The warning in plain words.")]
+    message: Annotated[str, about("The warning as a sentence.")]
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class Reason:
 
     feature: Annotated[str, about("The feature's name, or the key of a group.")]
     effect: Annotated[
-        float, about("Its Shapley value within the selection, against the average case.")
+        float, about("Its Shapley value within the selection, against the average instance.")
     ]
     text: Annotated[str, about("The feature and its value, in words.")]
     value: Annotated[
@@ -85,7 +85,7 @@ class Reason:
 
 @dataclass(slots=True)
 class Reasons:
-    """The way from the average prediction to this one, in probability or the target's units."""
+    """The steps from the average prediction to this one, in probability or the target's units."""
 
     toward: Annotated[
         Label | None, about("The class whose probability is meant; null for a number.")

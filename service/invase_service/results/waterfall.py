@@ -1,4 +1,4 @@
-"""One case's way from the average to its prediction, as a waterfall or a notebook shows it."""
+"""The steps from the average prediction to one instance's, for a waterfall or a notebook."""
 
 import math
 from typing import NamedTuple
@@ -28,24 +28,24 @@ def measure(toward: Label | None) -> str:
     return f"probability of “{printable(label_text(toward), 40)}”"
 
 
-def waterfall_steps(reasons: Reasons, most: int, parts: str) -> list[Step]:
+def waterfall_steps(reasons: Reasons, most: int, noun: str) -> list[Step]:
     moves = [(r.text, r.effect, RAISES if r.effect > 0 else LOWERS) for r in reasons.items]
     if len(moves) > most + 1:
         smaller = moves[most:]
         moves[most:] = [(f"{len(smaller)} smaller reasons", sum(m[1] for m in smaller), GREY)]
     if reasons.withheld:
         moves.append(("Features that are not shown", reasons.withheld, GREY))
-    moves.append((f"All other {parts}", reasons.rest, GREY))
+    moves.append((f"All other {noun}", reasons.rest, GREY))
     largest = max(abs(effect) for _, effect, _ in moves) or abs(reasons.base)
     form = number_format(largest) if reasons.toward is None else ".3f"
 
     level = reasons.base
-    start = "Average prediction" if parts == "features" else "With everything hidden"
-    way = [Step(start, level, level, f"{level:z{form}}")]
+    start = "Average prediction" if noun == "features" else "With everything hidden"
+    steps = [Step(start, level, level, f"{level:z{form}}")]
     for text, effect, colour in moves:
-        way.append(Step(text, level, level + effect, f"{effect:+z{form}}", colour))
+        steps.append(Step(text, level, level + effect, f"{effect:+z{form}}", colour))
         level += effect
-    return [*way, Step("This prediction", level, level, f"{level:z{form}}")]
+    return [*steps, Step("This prediction", level, level, f"{level:z{form}}")]
 
 
 def number_format(size: float) -> str:
