@@ -1,4 +1,4 @@
-"""One table gives the same answers, whichever way it comes in."""
+"""One table gives the same explanations, whichever way it comes in."""
 
 import json
 import pickle
@@ -32,7 +32,7 @@ TABLES = {
     "list of series": lambda: [row for _, row in FRAME.iterrows()],
     "series of dicts": lambda: pd.Series(ROWS),
     "names in capitals": lambda: FRAME.rename(columns=str.upper),
-    "gaps as text": lambda: FRAME.fillna("n/a"),
+    "missing values as text": lambda: FRAME.fillna("n/a"),
 }
 
 
@@ -43,7 +43,7 @@ def client(server):
 
 
 def awkward_rows(seed):
-    """With gaps, unseen and miswritten categories, and numbers far out of range."""
+    """With missing values, unseen and misspelt categories, and numbers far out of range."""
     rng, rows = np.random.default_rng(seed), random_penguins(20, seed)
     for row in rows:
         for name, value in row.items():

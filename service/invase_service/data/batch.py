@@ -1,4 +1,4 @@
-"""Instances on their way in: rows, frames, files and tensors all become named columns."""
+"""`Batch`: the named columns that rows, dataframes, files and tensors are all converted to."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -15,18 +15,18 @@ from invase_service.errors import MAX_ERRORS, ErrorDetail, InvalidInput, nearest
 from invase_service.parsing.cells import fold
 
 Values = Sequence[Any] | NDArray[Any]
-# Looking for a near match is slow, so only the first faults get one, from the first spare columns.
-_HINTS, _SURPLUS_COMPARED = 3, 200
+# Fuzzy matching is slow, so only the first errors get a hint, from the first unused columns.
+_MAX_HINTS, _MAX_COMPARED = 3, 200
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How the source of some values writes them."""
+    """The conventions of the source that a batch's values came from."""
 
     strict: bool = False
-    """Rows have a null of their own, so there NaN and mistyped values are faults, not gaps."""
+    """Whether NaN and wrongly typed values are errors. True for rows, which can hold null."""
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
-    """A file's own decimal marks and date orders, which overrule the training file's."""
+    """The decimal marks and date orders of this file, which override the training file's."""
 
 
 LENIENT, STRICT = Dialect(), Dialect(strict=True)
@@ -39,26 +39,28 @@ class Batch:
     columns: Sequence[Values]
     dialect: Dialect = LENIENT
     surplus: Sequence[tuple[Sequence[int], Collection[Any]]] = ()
-    """Instances that came with more than the model's inputs: their indices, and their keys."""
+    """The indices and keys of instances that have fields the model does not use."""
     supplied: Sequence[Any] | None = None
-    """The caller's own prediction for each instance, not yet checked."""
+    """The supplied prediction for each instance, not yet validated."""
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
 
 def listed(values: Values) -> list[Any]:
+    """Convert a column to a list of Python objects."""
     items: list[Any] = values.tolist() if isinstance(values, np.ndarray) else list(values)
     return items
 
 
 def from_rows(rows: Sequence[Any], names: Sequence[str]) -> Batch:
+    """Build a batch from dicts. Raises `InvalidInput` if a row lacks one of `names`."""
     try:
         if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
             raise TypeError
         picked = list(map(itemgetter(*names), rows))
     except (KeyError, TypeError):
-        raise InvalidInput(_row_faults(rows, names)) from None
+        raise InvalidInput(_row_errors(rows, names)) from None
     columns = [picked] if len(names) == 1 else list(zip(*picked, strict=True))
     surplus = [([index], row) for index, row in enumerate(rows) if len(row) > len(names)]
     return Batch(columns or [()] * len(names), STRICT, surplus)
@@ -67,7 +69,7 @@ def from_rows(rows: Sequence[Any], names: Sequence[str]) -> Batch:
 def from_columns(
     present: Sequence[str], read: Callable[[int], Values], names: Sequence[str]
 ) -> Batch:
-    """`read` gives the values of one of the `present` columns, by its index."""
+    """Build a batch from a table. `read` returns a column, given its index in `present`."""
     found = match_columns(names, present)
     indices = {name: index for index, name in enumerate(present)}
     columns = [read(indices[name]) for name in found]
@@ -75,45 +77,51 @@ def from_columns(
 
 
 def match_columns(names: Sequence[str], present: Sequence[str]) -> list[str]:
-    """For each name, the one column that has it, overlooking padding and case where need be."""
+    """Find the column for each name: an exact match, or else one that ignores case and padding."""
     counts, folded = Counter(present), defaultdict(list)
     for column in present:
         folded[fold(column)].append(column)
-    faults: list[ErrorDetail] = []
+    errors: list[ErrorDetail] = []
     found, exact = [], set(names)
     for name in names:
         matches = [name] * counts[name] or [c for c in folded[fold(name)] if c not in exact]
         if len(matches) != 1:
             detail = "more than one column is" if matches else "no column is"
-            hint = "" if matches or len(faults) >= _HINTS else _near(name, present, exact)
-            faults.append(ErrorDetail(("columns", name), f"{detail} named {quote(name)}{hint}"))
+            hint = (
+                ""
+                if matches or len(errors) >= _MAX_HINTS
+                else _similar_name_hint(name, present, exact)
+            )
+            errors.append(ErrorDetail(("columns", name), f"{detail} named {quote(name)}{hint}"))
         found += matches
-    if faults:
-        raise InvalidInput(faults)
+    if errors:
+        raise InvalidInput(errors)
     return found
 
 
-def _row_faults(rows: Sequence[Any], names: Sequence[str]) -> list[ErrorDetail]:
-    faults: list[ErrorDetail] = []
+def _row_errors(rows: Sequence[Any], names: Sequence[str]) -> list[ErrorDetail]:
+    errors: list[ErrorDetail] = []
     for index, row in enumerate(rows):
-        if len(faults) >= MAX_ERRORS:
+        if len(errors) >= MAX_ERRORS:
             break
         if not isinstance(row, Mapping):
-            faults.append(
+            errors.append(
                 ErrorDetail(("instances", index), "an instance must be an object of features")
             )
             continue
         for name in names:
             if name not in row:
-                keys = islice(row, len(names) + _SURPLUS_COMPARED)
-                hint = _near(name, keys, set(names)) if len(faults) < _HINTS else ""
+                keys = islice(row, len(names) + _MAX_COMPARED)
+                hint = (
+                    _similar_name_hint(name, keys, set(names)) if len(errors) < _MAX_HINTS else ""
+                )
                 detail = f"{quote(name)} is absent{hint}; send null if it is unknown"
-                faults.append(ErrorDetail(("instances", index, name), detail))
-    return faults
+                errors.append(ErrorDetail(("instances", index, name), detail))
+    return errors
 
 
-def _near(name: str, present: Iterable[Any], taken: Collection[str]) -> str:
-    """A remark on the spare column that is most like an absent one, if any is."""
-    spare = (key for key in present if isinstance(key, str) and key not in taken)
-    found = nearest(name, islice(spare, _SURPLUS_COMPARED))
+def _similar_name_hint(name: str, present: Iterable[Any], taken: Collection[str]) -> str:
+    """A hint that names the unused column most similar to the absent one, or an empty string."""
+    unused = (key for key in present if isinstance(key, str) and key not in taken)
+    found = nearest(name, islice(unused, _MAX_COMPARED))
     return f" (but there is {quote(found)})" if found else ""

@@ -1,1 +1,1 @@
-"""What a cell's text means: a number, a date, a duration, a category or a missing value."""
+"""Parse cell values as numbers, dates, durations, categories or missing values."""

@@ -1,4 +1,4 @@
-"""What a cell means: numbers, dates, categories and gaps, however they are spelt."""
+"""Parse cell values: numbers, dates, categories and missing values."""
 
 import math
 import re
@@ -12,35 +12,58 @@ from typing import Any, Literal
 import dateutil.parser
 import numpy as np
 
-DecimalMark = Literal[".", ","]
+# Shared by all parsers
+
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
 BOOLEAN_TYPES = (bool, np.bool_)
-_NAN_TYPES = (float, Decimal, np.floating, np.datetime64, np.timedelta64)
+_MAX_LENGTH = 400
+# Superscripts, subscripts, circled digits and fractions. NFKC would turn 10² into 102.
+_DIGIT_VARIANTS = r"\xb2\xb3\xb9\xbc-\xbe\u2070-\u208e\u2150-\u215f\u2460-\u24ff"
+_VARIANT_NEXT_TO_DIGIT = re.compile(
+    rf"((?<=[\d.,])[{_DIGIT_VARIANTS}]+|[{_DIGIT_VARIANTS}]+(?=[\d.,]))"
+)
 
-# Gaps in any column. "None" and "-" are often real categories, so they are gaps only in numbers.
-MISSING_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
-MISSING_NUMBER_WORDS = MISSING_WORDS | {
-    "none",
-    "nat",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    ".",
-    "missing",
-    "n.a.",
-}
 
-# Any three capitals would make an amount of the id INV 1042, so the commoner currencies are listed.
+class Unreadable(ValueError):
+    """A value cannot be parsed. The message follows the value in a sentence: "is not a number"."""
+
+
+class Ambiguous(Unreadable):
+    """A value can be parsed in two ways, such as 01/02/2024."""
+
+
+def tidy(text: str) -> str:
+    """Strip padding and apply Unicode NFKC normalisation."""
+    if not text.isascii():
+        parts = _VARIANT_NEXT_TO_DIGIT.split(text)
+        parts[::2] = [unicodedata.normalize("NFKC", part) for part in parts[::2]]
+        text = "".join(parts)
+    return text.strip(" \t\r\n\0")
+
+
+def fold(text: str) -> str:
+    """Normalise text for case-insensitive comparison."""
+    return tidy(text).casefold()
+
+
+def _ascii_digits(text: str) -> str:
+    """Convert the digits of any script, and the Unicode minus sign, to ASCII."""
+    text = tidy(text)
+    if text.isascii():
+        return text
+    return re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text).replace("\u2212", "-")
+
+
+# Numbers
+
+DecimalMark = Literal[".", ","]
+# Only common codes are listed: accepting any three capitals would parse the id INV 1042 as money.
 CURRENCY_CODES = re.findall(
     r"\w+",
     "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP GHS HKD HUF IDR ILS INR ISK "
     "JPY KES KRW KWD LKR MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RSD RUB SAR SEK SGD "
     "THB TRY TWD TZS UAH UGX USD VND XAF XOF ZAR",
 )
-
-_PLAIN = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
-_WHOLE = re.compile(r"(-?[1-9][0-9]*|0)\.0*")
 _AMOUNT = re.compile(
     r"(?P<open>\()?(?P<sign>[+-])?"
     rf"(?P<currency>[$€£¥₹] ?|({'|'.join(CURRENCY_CODES)})( |(?=[0-9]+[.,])))?(?P<inner_sign>-)?"
@@ -55,66 +78,17 @@ _DIGITS = {
     )
     for mark, group in [(".", ","), (",", r"\.")]
 }
-_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)([ T].+)?|(\d{4})-(0[1-9]|1[0-2])")
-# A quarter or a week, as pandas writes them. It stands for its first day.
-_PERIOD = re.compile(r"(?P<year>\d{4})[ -]?Q(?P<quarter>[1-4])|(?P<week>[\d-]{10})/[\d-]{10}")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)([ T,].+)?")
-_MONTH_NAME = re.compile(
-    r"(?i)(\w{3,9},? )?(\d\d?(st|nd|rd|th)?[ .-]*)?"
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ .,-]*"
-    r"(\d\d?(st|nd|rd|th)?[ ,-]+)?(?P<year>\d{4}|(?(2)\d\d|(?(5)\d\d|(?!))))([ T,].+)?"
-)
-_LONGEST = 400
-_NO_CELLS: dict[type, str] = {
-    bytes: "is binary data",
-    complex: "is a complex number",
-    tuple: "is a list or an object",
-}
-# The first and last second of the years 1 to 9999. A date beyond them is read as the nearer.
-EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
-# Two digits mean one of the hundred years from this one, as in POSIX.
-FIRST_SHORT_YEAR = 1969
-# Raised, lowered and circled digits, and fractions. As plain digits, they would make 10² into 102.
-_SMALL = r"\xb2\xb3\xb9\xbc-\xbe\u2070-\u208e\u2150-\u215f\u2460-\u24ff"
-_SMALL_BY_A_DIGIT = re.compile(rf"((?<=[\d.,])[{_SMALL}]+|[{_SMALL}]+(?=[\d.,]))")
-# Numbers this long may be a float32 that was written out as a float64.
-_WIDENED_LENGTH = 14
-
-
-class Unreadable(ValueError):
-    """Says what is wrong with a value, as the rest of a sentence that begins with that value."""
-
-
-class Ambiguous(Unreadable):
-    """A value with two readings."""
-
-
-def tidy(text: str) -> str:
-    """Without padding, and with look-alike characters made one."""
-    if not text.isascii():
-        pieces = _SMALL_BY_A_DIGIT.split(text)
-        pieces[::2] = [unicodedata.normalize("NFKC", piece) for piece in pieces[::2]]
-        text = "".join(pieces)
-    return text.strip(" \t\r\n\0")
-
-
-def fold(text: str) -> str:
-    return tidy(text).casefold()
-
-
-def is_null(value: Any) -> bool:
-    """None, NaN, or a frame library's own null."""
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return True
-    return isinstance(value, _NAN_TYPES) and bool(value != value)
 
 
 def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
-    """The number and its unit. With no `decimal`, either mark will do if only one fits."""
-    match = _AMOUNT.fullmatch(_plain_digits(text)) if len(text) < _LONGEST else None
+    """Parse a number and its unit: "$1,200.50" gives (1200.5, "$").
+
+    If `decimal` is None, either mark is accepted, and `Ambiguous` is raised when both fit.
+    """
+    match = _AMOUNT.fullmatch(_ascii_digits(text)) if len(text) < _MAX_LENGTH else None
     if not match:
         raise Unreadable("is not a number")
-    readings = {
+    candidates = {
         float(
             re.sub(rf"[^0-9\{mark}]", "", match["digits"]).replace(",", ".")
             + (match["power"] or "")
@@ -122,68 +96,83 @@ def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
         for mark in ([decimal] if decimal else _DIGITS)
         if _DIGITS[mark].fullmatch(match["digits"])
     }
-    if len(readings) > 1:
+    if len(candidates) > 1:
         raise Ambiguous(
             "may have a decimal or a thousands mark; say which with --decimal, "
             "or in a request send a number"
         )
-    if not readings:
+    if not candidates:
         raise Unreadable(f"is not a number with the decimal mark '{decimal or '.'}'")
-    number = readings.pop()
+    number = candidates.pop()
     if not math.isfinite(number):
         raise Unreadable("is not a finite number")
     negative = match["open"] or "-" in match.group("sign", "inner_sign", "last_sign")
     return -number if negative else number, (match["currency"] or match["unit"] or "").strip()
 
 
-def _plain_digits(text: str) -> str:
-    """With the digits of any script as 0 to 9, and the minus sign as a hyphen."""
-    text = tidy(text)
-    if text.isascii():
-        return text
-    return re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text).replace("\u2212", "-")
-
-
 def decimal_mark(texts: Iterable[str]) -> DecimalMark | None:
-    """The mark that more of the texts need, or None if they do not say."""
+    """Infer the decimal mark by majority vote. Returns None if every text is ambiguous."""
     votes: Counter[DecimalMark] = Counter()
     for text in texts:
-        if ("." in text or "," in text) and (match := _AMOUNT.fullmatch(_plain_digits(text))):
+        if ("." in text or "," in text) and (match := _AMOUNT.fullmatch(_ascii_digits(text))):
             fitting = [mark for mark in (".", ",") if _DIGITS[mark].fullmatch(match["digits"])]
             if len(fitting) == 1:
                 votes["." if fitting[0] == "." else ","] += 1
     return votes.most_common(1)[0][0] if votes else None
 
 
+# Dates
+
+# The first and last Unix second of the years 1 to 9999. Dates outside are clamped to them.
+EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
+# Two-digit years fall in the century that starts with this year, as in POSIX.
+FIRST_SHORT_YEAR = 1969
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)([ T].+)?|(\d{4})-(0[1-9]|1[0-2])")
+# A quarter or a week, as pandas writes them. It is parsed as its first day.
+_PERIOD = re.compile(r"(?P<year>\d{4})[ -]?Q(?P<quarter>[1-4])|(?P<week>[\d-]{10})/[\d-]{10}")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)([ T,].+)?")
+_MONTH_NAME = re.compile(
+    r"(?i)(\w{3,9},? )?(\d\d?(st|nd|rd|th)?[ .-]*)?"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ .,-]*"
+    r"(\d\d?(st|nd|rd|th)?[ ,-]+)?(?P<year>\d{4}|(?(2)\d\d|(?(5)\d\d|(?!))))([ T,].+)?"
+)
+
+
 def read_date(value: Any, day_first: bool | None) -> float:
-    """Unix seconds. A time with no zone is taken as UTC, so the machine's zone never matters."""
+    """Parse a date as Unix seconds. A time with no zone is UTC, whatever the machine's zone."""
     if isinstance(value, np.datetime64):
-        # Microseconds would overflow on a far date, and seconds do not.
+        # Check the range in seconds first, because a distant date overflows in microseconds.
         seconds = int(value.astype("datetime64[s]").astype(np.int64))
         if EARLIEST <= seconds < LATEST:
             return float(value.astype("datetime64[us]").astype(np.int64)) / 1e6
-        return _within_calendar(seconds)
-    if isinstance(value, str) and len(value) < _LONGEST:
-        value = _parse_date(_plain_digits(value), day_first)
+        return _clamp_seconds(seconds)
+    if isinstance(value, str) and len(value) < _MAX_LENGTH:
+        value = _parse_date(_ascii_digits(value), day_first)
     if not isinstance(value, date):
         raise Unreadable("is not a date, such as 2024-01-31")
-    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-    if not 1 <= moment.year <= 9999:  # Only pandas has these.
-        return _within_calendar(math.inf if moment.year > 0 else -math.inf)
-    return _within_calendar((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
-
-
-def _within_calendar(seconds: float) -> float:
-    return float(min(max(seconds, EARLIEST), LATEST))
+    parsed = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    if not 1 <= parsed.year <= 9999:  # Only pandas allows such years.
+        return _clamp_seconds(math.inf if parsed.year > 0 else -math.inf)
+    return _clamp_seconds((parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp())
 
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
-    """Whether dates such as 31/01/2024 put the day first, or None if they do not say."""
+    """Infer the date order from a date such as 31/01/2024. Returns None if all are ambiguous."""
     for text in texts:
         match = _YEAR_LAST.fullmatch(text.strip())
         if match and (int(match[1]) > 12) != (int(match[3]) > 12):
             return int(match[1]) > 12
     return None
+
+
+def has_short_year(text: str) -> bool:
+    """Whether a date is written with a two-digit year."""
+    numbered, named = _YEAR_LAST.fullmatch(text.strip()), _MONTH_NAME.fullmatch(text.strip())
+    return len(numbered[4] if numbered else named["year"] if named else "") == 2
+
+
+def _clamp_seconds(seconds: float) -> float:
+    return float(min(max(seconds, EARLIEST), LATEST))
 
 
 def _parse_date(text: str, day_first: bool | None) -> datetime | None:
@@ -212,16 +201,16 @@ def _parse_date(text: str, day_first: bool | None) -> datetime | None:
         if match:
             text = f"{date(int(year), int(month), int(day))} {(match[5] or '')[1:].strip()}".strip()
         try:
-            moment = datetime.fromisoformat(text)
+            parsed = datetime.fromisoformat(text)
         except ValueError:
             # dateutil would read GMT+2 as POSIX does, as two hours behind.
             text = re.sub(r"(GMT|UTC)(?=[+-])", "", text)
-            moment = dateutil.parser.parse(text, default=datetime(1970, 1, 1), tzinfos=_zone)
-        moment = moment.replace(year=int(year))  # dateutil takes even 0001 for 2001.
-        moment.utcoffset()
+            parsed = dateutil.parser.parse(text, default=datetime(1970, 1, 1), tzinfos=_zone_offset)
+        parsed = parsed.replace(year=int(year))  # dateutil parses 0001 as 2001.
+        parsed.utcoffset()
     except (ValueError, ArithmeticError):
         return None
-    return moment
+    return parsed
 
 
 def _full_year(digits: str) -> str:
@@ -230,20 +219,28 @@ def _full_year(digits: str) -> str:
     return str(FIRST_SHORT_YEAR + (int(digits) - FIRST_SHORT_YEAR) % 100)
 
 
-def _zone(name: str | None, offset: int | None) -> int | None:
-    """A name such as CST has several meanings, and dateutil would ask the machine which."""
+def _zone_offset(name: str | None, offset: int | None) -> int | None:
+    """Reject zone names such as CST, which dateutil would resolve by the machine's own zone."""
     if name and offset is None:
         raise ValueError(name)
     return offset
 
 
-def has_short_year(text: str) -> bool:
-    numbered, named = _YEAR_LAST.fullmatch(text.strip()), _MONTH_NAME.fullmatch(text.strip())
-    return len(numbered[4] if numbered else named["year"] if named else "") == 2
+# Categories
+
+_PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
+_INTEGER_AS_FLOAT = re.compile(r"(-?[1-9][0-9]*|0)\.0*")
+_UNSUPPORTED_TYPES: dict[type, str] = {
+    bytes: "is binary data",
+    complex: "is a complex number",
+    tuple: "is a list or an object",
+}
+# A number with this many characters may be a float32 that was printed as a float64.
+_WIDENED_FLOAT32_LENGTH = 14
 
 
 def category_text(value: Any) -> str:
-    """One spelling for each category: 2, 2.0 and "2" agree, as do true and "TRUE"."""
+    """The canonical text of a category: 2, 2.0 and "2" give "2"; True and "TRUE" give "true"."""
     if isinstance(value, BOOLEAN_TYPES):
         return "true" if value else "false"
     if isinstance(value, date):
@@ -257,30 +254,56 @@ def category_text(value: Any) -> str:
         if (isinstance(value, int) and value.bit_length() > 1000) or not math.isfinite(value):
             raise Unreadable("is not a finite number")
         number = Decimal(str(value))
-        return str(int(number)) if number == int(number) else _shortest(float(number))
+        return str(int(number)) if number == int(number) else _shortest_repr(float(number))
     if not isinstance(value, str):
-        raise Unreadable(_NO_CELLS.get(type(value), "is not text, a number or a boolean"))
+        raise Unreadable(_UNSUPPORTED_TYPES.get(type(value), "is not text, a number or a boolean"))
     text = tidy(value)
-    if whole := _WHOLE.fullmatch(text):
+    if whole := _INTEGER_AS_FLOAT.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
 
 
 def loose_category(text: str) -> str:
-    """What categories share that differ only in letter case, or as 2.5 and 2.50 do."""
+    """A comparison key that ignores letter case and number formatting, such as 2.5 and 2.50."""
     if text.startswith(("(", "[")):
-        # pandas writes the band (0, 10] as (0.0, 10.0] once its column has a gap.
+        # pandas writes the interval (0, 10] as (0.0, 10.0] if its column has a missing value.
         text = re.sub(r"\.0(?=[,\])])", "", text)
-    if len(text) < 25 and _PLAIN.fullmatch(text) and abs(number := float(text)) < 2**53:
-        shortest = _shortest(number)
+    if len(text) < 25 and _PLAIN_NUMBER.fullmatch(text) and abs(number := float(text)) < 2**53:
+        shortest = _shortest_repr(number)
         if len(text) < 18 or shortest != repr(number):
             return shortest
     return text.casefold()
 
 
-def _shortest(number: float) -> str:
-    """A float32's 0.1 turns into 0.10000000149011612 on its way here, and is still 0.1."""
+def _shortest_repr(number: float) -> str:
+    """Format a float without float32 noise: 0.10000000149011612 gives "0.1"."""
     text = repr(number)
-    if len(text) >= _WIDENED_LENGTH and number % 1 and float(np.float32(number)) == number:
+    if len(text) >= _WIDENED_FLOAT32_LENGTH and number % 1 and float(np.float32(number)) == number:
         return repr(float(str(np.float32(number))))
     return text
+
+
+# Missing values
+
+# Missing in any column. "None" and "-" are often real categories, so they are in the second set,
+# which applies only to numbers and dates.
+MISSING_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
+MISSING_NUMBER_WORDS = MISSING_WORDS | {
+    "none",
+    "nat",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+    "missing",
+    "n.a.",
+}
+_NAN_TYPES = (float, Decimal, np.floating, np.datetime64, np.timedelta64)
+
+
+def is_null(value: Any) -> bool:
+    """Whether a value is None, NaN, NaT or pandas.NA."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, _NAN_TYPES) and bool(value != value)

@@ -1,4 +1,4 @@
-"""Times of day and lengths of time. Both are held as seconds."""
+"""Parse and format times of day and durations. Both are stored as seconds."""
 
 import re
 from datetime import time, timedelta
@@ -13,7 +13,7 @@ UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 _TIME = re.compile(
     r"(?i)(?P<hour>[01]?[0-9]|2[0-3]|24(?=[0:.]+$)):(?P<minute>[0-5][0-9])"
-    # An offset must follow seconds, or the shift 09:00-17:00 would be a time.
+    # A UTC offset is accepted only after seconds, or the range 09:00-17:00 would parse as a time.
     r"(:(?P<second>[0-5][0-9](\.[0-9]{1,9})?)(Z|[+-](0[0-9]|1[0-4]):?[0-9]{2})?)?"
     r"( ?(?P<half>[ap])\.?m\.?)?"
 )
@@ -29,7 +29,7 @@ _DURATIONS = [
         r"((?P<day>-?[0-9]{1,9}) days?,? \+?|(?P<minus>-))?(?P<hour>[0-9]{1,9}):"
         r"(?P<minute>[0-5][0-9]):(?P<second>[0-5][0-9](\.[0-9]{1,9})?)"
     ),
-    # People: 1d 2h 30m, or 1 day 2 hours 30 minutes. Alone, 3d, 5m and 20s mean other things.
+    # Informal: 1d 2h 30m, or 1 day 2 hours. Alone, 3d, 5m and 20s often mean something else.
     re.compile(
         rf"(?P<minus>-)?(?=[0-9])(?!{_COUNT} ?[dms]$)((?P<day>{_COUNT}) ?d(ays?)?,? ?)?"
         rf"((?P<hour>{_COUNT}) ?h((ou)?rs?)?,? ?)?((?P<minute>{_COUNT}) ?m(in(ute)?s?)?,? ?)?"
@@ -40,7 +40,7 @@ _TWO_PARTS = re.compile(r"[0-9]{1,3}:[0-5][0-9]")
 
 
 def read_time(value: Any) -> float:
-    """Seconds since midnight, by the clock where it happened: an offset is passed over."""
+    """Parse a time of day as seconds since local midnight. A UTC offset is ignored."""
     if isinstance(value, time):
         return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
     match = _TIME.fullmatch(tidy(value)) if isinstance(value, str) else None
@@ -54,7 +54,7 @@ def read_time(value: Any) -> float:
 
 
 def read_duration(value: Any) -> float:
-    """A bare number is rejected, since each library counts in another unit."""
+    """Parse a duration as seconds. A bare number is rejected, because its unit is unknown."""
     if isinstance(value, timedelta):
         return value / timedelta(seconds=1)
     if isinstance(value, np.timedelta64):
@@ -64,7 +64,7 @@ def read_duration(value: Any) -> float:
         for pattern in _DURATIONS:
             if match := pattern.fullmatch(text):
                 if abs(seconds := _seconds(match)) >= timedelta.max.days * UNITS["day"]:
-                    raise Unreadable("is too long a time")
+                    raise Unreadable("is too long for a duration")
                 return -seconds if match["minus"] else seconds
         if _TWO_PARTS.fullmatch(text):
             raise Ambiguous(
@@ -78,7 +78,7 @@ READERS = {"time": read_time, "duration": read_duration}
 
 
 def written(kind: str, seconds: float) -> tuple[str, str]:
-    """In ISO 8601, and in a sentence."""
+    """Format a time or a duration twice: in ISO 8601, and for use in a sentence."""
     whole, _, digits = f"{abs(seconds):.{9 if abs(seconds) < 1 else 6}f}".partition(".")
     minutes, second = divmod(int(whole), 60)
     hours, minute = divmod(minutes, 60)
@@ -91,14 +91,14 @@ def written(kind: str, seconds: float) -> tuple[str, str]:
     used = {unit: count for unit, count in counts.items() if count != "0"} or {"second": "0"}
     clock = "".join(count + unit[0].upper() for unit, count in used.items() if unit != "day")
     iso = "P" + f"{counts['day']}D" * ("day" in used) + f"T{clock}" * bool(clock)
-    # The two largest units say enough.
+    # A sentence shows only the two largest units.
     largest = [*UNITS][[*UNITS].index(next(iter(used))) :][:2]
     words = [f"{used[unit]} {unit}{'s' * (used[unit] != '1')}" for unit in largest if unit in used]
     return "-" * (seconds < 0) + iso, "minus " * (seconds < 0) + " ".join(words)
 
 
 def on_an_axis(kind: str, name: str, seconds: Floats) -> tuple[str, Floats]:
-    """A title and values for a plot, in a unit that suits them."""
+    """An axis label and values for a plot, converted to a suitable unit."""
     if kind == "time":
         return f"{name} (hour of the day)", seconds / UNITS["hour"]
     longest = np.nanmax(abs(seconds), initial=0)

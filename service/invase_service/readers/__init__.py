@@ -1,1 +1,1 @@
-"""Reading table files. Parquet needs the `files` extra."""
+"""Readers for table files. Parquet needs the `files` extra."""

@@ -1,4 +1,4 @@
-"""Opening a file that may be compressed, within a limit on what it unpacks to."""
+"""Open a file that may be compressed, with a limit on its decompressed size."""
 
 import bz2
 import gzip
@@ -14,39 +14,40 @@ from typing import IO, Any, NamedTuple
 
 from invase_service.errors import InvaseError, needs_extra, printable
 
-# A file may unpack to this many bytes, or to this many times its own size if that is more.
-# Real tables shrink 3 to 50 times.
+# The limit is this many bytes, or this multiple of the compressed size if that is larger.
+# Real tables compress by a factor of 3 to 50.
 ALWAYS_ALLOWED, MAX_RATIO = 100_000_000, 200
 SUFFIXES = {".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".zip"}
-_BLOCK = 1 << 20
+_BLOCK_BYTES = 1 << 20
 
 Opener = Callable[[], IO[bytes]]
-"""Gives a file's content from its start, as often as it is called."""
+"""Opens a new stream at the start of a file's content on every call."""
 
 
 class Content(NamedTuple):
     open: Opener
     suffix: str
-    """The extension that says which format the content is in."""
+    """The extension of the content itself, such as .csv for table.csv.gz."""
 
 
 def unpacked(file: Path | bytes, limit: int | None = None) -> Content:
-    """`file` is on disk, or is the bytes themselves. Its first bytes say how it is packed.
+    """Open a path or bytes, detecting the compression from the magic number.
 
-    It is unpacked once and thrown away, so that damage or excess shows before any work is done.
+    The content is decompressed once and discarded, so that a corrupt file, or one that expands to
+    more than `limit` bytes, fails before any work is done.
     """
     if isinstance(file, bytes):
-        plain, name, size = partial(io.BytesIO, file), PurePath(), len(file)
-        return _checked(plain, name, limit or unpacking_limit(size))
-    limit = limit or unpacking_limit(file.stat().st_size)
-    return _checked(lambda: file.open("rb"), file, limit)
+        open_raw, name, size = partial(io.BytesIO, file), PurePath(), len(file)
+        return _validated_content(open_raw, name, limit or decompressed_limit(size))
+    limit = limit or decompressed_limit(file.stat().st_size)
+    return _validated_content(lambda: file.open("rb"), file, limit)
 
 
-def unpacking_limit(size: int) -> int:
+def decompressed_limit(size: int) -> int:
     return max(ALWAYS_ALLOWED, MAX_RATIO * size)
 
 
-def check_unpacked(size: int, limit: int) -> None:
+def check_decompressed_size(size: int, limit: int) -> None:
     if size > limit:
         raise InvaseError(
             f"The file unpacks to more than the limit of {limit:,} bytes. "
@@ -54,34 +55,34 @@ def check_unpacked(size: int, limit: int) -> None:
         )
 
 
-def _checked(plain: Opener, name: PurePath, limit: int) -> Content:
-    with plain() as file:
+def _validated_content(open_raw: Opener, name: PurePath, limit: int) -> Content:
+    with open_raw() as file:
         start = file.read(10)
     suffix = (PurePath(name.stem) if name.suffix.lower() in SUFFIXES else name).suffix
-    unpack = next((unpack for mark, unpack in _UNPACKERS.items() if re.match(mark, start)), None)
-    if unpack is None:
-        return Content(plain, suffix.lower())
+    decompress = next((fn for magic, fn in _DECOMPRESSORS.items() if re.match(magic, start)), None)
+    if decompress is None:
+        return Content(open_raw, suffix.lower())
 
     def opener() -> IO[bytes]:
-        file = plain()
-        return _Closing(unpack(file), file)
+        file = open_raw()
+        return _ClosingReader(decompress(file), file)
 
     try:
-        if unpack is _unzip:
-            with plain() as file:
+        if decompress is _unzip:
+            with open_raw() as file:
                 suffix = PurePath(_only_member(zipfile.ZipFile(file))).suffix
         with opener() as file:
             size = 0
-            while block := file.read(_BLOCK):
+            while block := file.read(_BLOCK_BYTES):
                 size += len(block)
-                check_unpacked(size, limit)
-    except (OSError, EOFError, RuntimeError, ValueError, *_DAMAGE) as error:
+                check_decompressed_size(size, limit)
+    except (OSError, EOFError, RuntimeError, ValueError, *_CORRUPTION_ERRORS) as error:
         raise InvaseError(f"The file cannot be unpacked: {printable(str(error), 200)}") from None
     return Content(opener, suffix.lower())
 
 
-class _Closing(io.BufferedReader):
-    """An unpacker leaves the file under it open, so this closes both."""
+class _ClosingReader(io.BufferedReader):
+    """Closes both a decompressor and its underlying file, which the decompressor leaves open."""
 
     def __init__(self, stream: Any, file: IO[bytes]) -> None:
         super().__init__(stream)
@@ -112,8 +113,8 @@ def _unzstd(file: IO[bytes]) -> Any:
     return pa.CompressedInputStream(file, "zstd")
 
 
-_DAMAGE = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+_CORRUPTION_ERRORS = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,

@@ -1,4 +1,4 @@
-"""From a file's bytes to its text."""
+"""Detect a text file's encoding and decode it."""
 
 import codecs
 import io
@@ -13,15 +13,16 @@ from invase_service.errors import InvaseError, quote
 from invase_service.readers.compression import Opener
 from invase_service.readers.source import ReadOptions
 
-# The first that fits is taken. Nearly any bytes fit the last, but few fit the others by chance.
+# In order of preference. Almost any bytes are valid cp1252, but few are valid UTF-8 by chance.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_BYTES = 8 << 20
 # Python has these codecs, but no table is saved in them, and some are very slow.
 _NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape"}
-_REMEDY = "Give its --encoding or, over HTTP, its charset."
+_ENCODING_HINT = "Give its --encoding or, over HTTP, its charset."
 
 
 def encoding_of(file: Opener, options: ReadOptions) -> str:
+    """The codec to read a file with: the one in `options`, or else the detected one."""
     name = options.encoding or _detect(file)
     try:
         "".encode(name)
@@ -34,25 +35,26 @@ def encoding_of(file: Opener, options: ReadOptions) -> str:
 
 
 @contextmanager
-def opened_as_text(file: Opener, encoding: str) -> Iterator[IO[str]]:
+def open_text(file: Opener, encoding: str) -> Iterator[IO[str]]:
+    """Open a file as text, and report decoding errors as `InvaseError`."""
     try:
         with io.TextIOWrapper(file(), encoding, newline="") as text:
             yield text
     except UnicodeError:
         name = encoding.removesuffix("-sig")
-        raise InvaseError(f"The file is not {name} throughout. {_REMEDY}") from None
+        raise InvaseError(f"The file is not {name} throughout. {_ENCODING_HINT}") from None
 
 
 def _detect(file: Opener) -> str:
     with file() as content:
         sample = content.read(_SAMPLE_BYTES)
     if len(sample) == _SAMPLE_BYTES:
-        # An even offset beside a line end splits no character in any of these encodings.
+        # Cutting at an even offset next to a line end splits no character in these encodings.
         sample = sample[: (sample.rfind(b"\n") + 1) & ~1]
-    # The library's own ranking is for prose, and takes a column of €12 for garbled text.
-    fitting = charset_normalizer.from_bytes(
+    # charset_normalizer's ranking is tuned for prose, and rates a column of €12 as garbled.
+    matches = charset_normalizer.from_bytes(
         sample, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    if not fitting:
-        raise InvaseError(f"The file is not UTF-8, UTF-16 or Windows-1252. {_REMEDY}")
-    return min((match.encoding for match in fitting), key=ENCODINGS.index)
+    if not matches:
+        raise InvaseError(f"The file is not UTF-8, UTF-16 or Windows-1252. {_ENCODING_HINT}")
+    return min((match.encoding for match in matches), key=ENCODINGS.index)

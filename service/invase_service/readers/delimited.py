@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Read CSV and TSV files."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from invase_service.errors import InvaseError, quote
 from invase_service.readers import grid
 from invase_service.readers.compression import Opener
-from invase_service.readers.decoding import encoding_of, opened_as_text
+from invase_service.readers.decoding import encoding_of, open_text
 from invase_service.readers.non_data_rows import Row
 from invase_service.readers.source import ReadOptions, Source
 
@@ -14,12 +14,13 @@ SEPARATORS = [",", ";", "\t", "|"]
 
 
 def read_delimited(file: Opener, wanted: Sequence[str], options: ReadOptions) -> Source:
+    """Read a delimited file, using the separator that gives the most plausible header."""
     encoding = encoding_of(file, options)
-    readings = []
+    candidates = []
     for separator in [_separator(options.separator)] if options.separator else SEPARATORS:
         sample, _ = grid.take_sample(_rows(file, encoding, separator, strict=False))
-        readings.append((grid.find_header(sample, wanted, options.header_row), separator))
-    header, separator = max(readings, key=lambda reading: reading[0].fit)
+        candidates.append((grid.find_header(sample, wanted, options.header_row), separator))
+    header, separator = max(candidates, key=lambda candidate: candidate[0].score)
 
     notes = [f"Read as {encoding.removesuffix('-sig')}, with {separator!r} between fields."]
     rows = _rows(file, encoding, separator, strict=True)
@@ -39,7 +40,7 @@ def _separator(given: str) -> str:
 def _rows(file: Opener, encoding: str, separator: str, strict: bool) -> Iterator[Row]:
     line = 1
     try:
-        with opened_as_text(file, encoding) as text:
+        with open_text(file, encoding) as text:
             reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
             for cells in reader:
                 yield line, cells

@@ -1,4 +1,4 @@
-"""Opening a table: a file by its extension, or a folder of Parquet parts."""
+"""Choose a reader for a file by its extension, or for a folder of Parquet parts."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,11 +13,22 @@ from invase_service.readers.xlsx import read_workbook
 
 _PARQUET, _WORKBOOK = {".parquet", ".pq"}, {".xlsx", ".xlsm"}
 _JSON = {".json", ".jsonl", ".ndjson"}
-_UNREAD = {".xls", ".xlsb", ".ods", ".feather", ".arrow", ".pkl", ".tar", ".tgz", ".7z", ".rar"}
+_UNSUPPORTED = {
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".feather",
+    ".arrow",
+    ".pkl",
+    ".tar",
+    ".tgz",
+    ".7z",
+    ".rar",
+}
 
 
 def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Source:
-    """`wanted` names columns that the table should have, which shows where its header is."""
+    """Open a table file or folder. `wanted` lists expected columns, to help find the header."""
     if not (path.is_file() or path.is_dir()):
         raise InvaseError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
     suffix = path.suffix.lower()
@@ -25,9 +36,9 @@ def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sourc
         return read_parquet(path)
     if suffix in _WORKBOOK:
         return read_workbook(path, wanted, options)
-    _check_readable(suffix)
+    _check_supported(suffix)
     content = unpacked(path)
-    _check_readable(content.suffix)
+    _check_supported(content.suffix)
     if content.suffix in _PARQUET | _WORKBOOK:
         raise InvaseError(f"Only CSV and JSON are read in compressed form. Unpack {path} first.")
     if content.suffix in _JSON:
@@ -35,6 +46,6 @@ def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sourc
     return read_delimited(content.open, wanted, options)
 
 
-def _check_readable(suffix: str) -> None:
-    if suffix in _UNREAD:
+def _check_supported(suffix: str) -> None:
+    if suffix in _UNSUPPORTED:
         raise InvaseError(f"{suffix} files are not read. Use CSV, TSV, Parquet, xlsx or JSON.")

@@ -1,4 +1,4 @@
-"""From rows of cells to a table: where the header is, and which rows are not data."""
+"""Turn rows of cells into a table: find the header and skip rows that are not data."""
 
 import difflib
 import re
@@ -10,20 +10,20 @@ from typing import Any
 
 from invase_service.errors import InvaseError, quote
 from invase_service.parsing.cells import fold
-from invase_service.readers.non_data_rows import Row, Totals, is_units, text_of
+from invase_service.readers.non_data_rows import Row, TotalsFilter, is_units_row, text_of
 from invase_service.readers.source import MAX_COLUMNS, Chunk, chunk_rows
 
 SAMPLE_ROWS = 200
-_HEADER_WITHIN = 40
-_LISTED_TOTALS = 5
+_MAX_HEADER_ROW = 40
+_MAX_LISTED_TOTALS = 5
 
 
 @dataclass(frozen=True)
 class Header:
     index: int
-    """Its place among the sampled rows."""
-    fit: tuple[float, ...]
-    """Greater for the likelier of two ways to read a file."""
+    """The header's index in the sample, or -1 if `--header-row` is not in the sample."""
+    score: tuple[float, ...]
+    """Ranks candidate separators or sheets. Higher is more plausible."""
 
 
 def is_blank(cells: Sequence[Any]) -> bool:
@@ -31,7 +31,7 @@ def is_blank(cells: Sequence[Any]) -> bool:
 
 
 def take_sample(rows: Iterator[Row]) -> tuple[list[Row], bool]:
-    """The first filled rows, and whether any were empty. One that is too wide ends the sample."""
+    """Return the first non-empty rows, and whether any were empty. Stops at an over-wide row."""
     sample, had_blanks = [], False
     for number, cells in islice(rows, SAMPLE_ROWS):
         if is_blank(cells):
@@ -44,7 +44,7 @@ def take_sample(rows: Iterator[Row]) -> tuple[list[Row], bool]:
 
 
 def find_header(sample: Sequence[Row], wanted: Sequence[str], line: int | None) -> Header:
-    """The first full-width row that names the wanted columns, unless `line` says which it is."""
+    """Find the full-width row that names the most `wanted` columns, unless `line` is given."""
     if not sample:
         return Header(0, (-1,))
     widths = Counter(len(cells) for _, cells in sample)
@@ -52,26 +52,30 @@ def find_header(sample: Sequence[Row], wanted: Sequence[str], line: int | None) 
     filled = max(sum(map(bool, map(text_of, cells))) for _, cells in sample)
     names = [fold(name) for name in wanted]
 
-    def likeness(index: int) -> tuple[bool, int, float]:
+    def header_score(index: int) -> tuple[bool, int, float]:
         cells = [text_of(cell).casefold() for cell in sample[index][1] if text_of(cell)]
         found = len(set(names) & set(cells))
-        # With no wanted name in sight, the nearest still leads to the best error message.
+        # If no wanted name matches, a near match still gives the most useful error message.
         near = found or bool(names and difflib.get_close_matches(names[0], cells, 1, 0.7))
         return len(cells) > filled / 2, found, near
 
     if line is None:
-        index = max(range(min(len(sample), _HEADER_WITHIN)), key=likeness)
+        index = max(range(min(len(sample), _MAX_HEADER_ROW)), key=header_score)
     else:
         index = next((i for i, (number, _) in enumerate(sample) if number == line), -1)
         if index < 0:
             return Header(-1, (-1,))
-    return Header(index, (likeness(index)[1], width > 1, count / len(sample), width))
+    return Header(index, (header_score(index)[1], width > 1, count / len(sample), width))
 
 
 def chunks_of(
     sample: Sequence[Row], rest: Iterable[Row], header: Header, place: str, notes: list[str]
 ) -> Iterator[Chunk]:
-    """Empty rows, repeats of the header, and rows of units or totals are skipped, with a note."""
+    """Yield the data rows in chunks.
+
+    Empty rows, repeated headers, and rows of units or totals are skipped and reported in `notes`.
+    `place` is the word for a row's position in messages: "line" or "row".
+    """
     if not sample:
         raise InvaseError("The file is empty.")
     if header.index < 0:
@@ -80,11 +84,11 @@ def chunks_of(
     body = sample[header.index + 1 :]
     if header.index:
         notes.append(f"The header is on {place} {line}; what is above it was skipped.")
-    names = _names(header_cells, body, f"{place} {line}", notes)
+    names = _column_names(header_cells, body, f"{place} {line}", notes)
     size, width = chunk_rows(len(names)), len(names)
     skipped: Counter[str] = Counter()
     headings = [header_cells]
-    if body and is_units(body[0][1], body[1:]):
+    if body and is_units_row(body[0][1], body[1:]):
         notes.append(f"Skipped the units on {place} {body[0][0]}.")
         headings.append(body[0][1])
         body = body[1:]
@@ -102,17 +106,17 @@ def chunks_of(
             else:
                 raise InvaseError(
                     f"{place.capitalize()} {number} has {len(cells)} fields, but the header on "
-                    f"{place} {line} has {width}. Mend it, or check --separator and --header-row."
+                    f"{place} {line} has {width}. Fix it, or check --separator and --header-row."
                 )
 
-    totals = Totals([row for row in body if row[1] not in headings])
-    cases = totals.without(full_rows())
-    yield _chunk(names, list(islice(cases, size)))
-    while rows := list(islice(cases, size)):
+    totals = TotalsFilter([row for row in body if row[1] not in headings])
+    data_rows = totals.filter(full_rows())
+    yield _chunk(names, list(islice(data_rows, size)))
+    while rows := list(islice(data_rows, size)):
         yield _chunk(names, rows)
     if lines := sorted(totals.skipped):
-        listed = ", ".join(map(str, lines[:_LISTED_TOTALS]))
-        more = f" and {len(lines) - _LISTED_TOTALS:,} more" * (len(lines) > _LISTED_TOTALS)
+        listed = ", ".join(map(str, lines[:_MAX_LISTED_TOTALS]))
+        more = f" and {len(lines) - _MAX_LISTED_TOTALS:,} more" * (len(lines) > _MAX_LISTED_TOTALS)
         notes.append(f"Skipped the totals on {place}{'s' * (len(lines) > 1)} {listed}{more}.")
     notes += [f"Skipped {count:,} {kind} row(s)." for kind, count in skipped.items()]
 
@@ -122,10 +126,12 @@ def _chunk(names: list[str], rows: list[Row]) -> Chunk:
     return Chunk(dict(zip(names, columns, strict=True)), [number for number, _ in rows])
 
 
-def _names(cells: Sequence[Any], body: Sequence[Row], where: str, notes: list[str]) -> list[str]:
+def _column_names(
+    cells: Sequence[Any], body: Sequence[Row], where: str, notes: list[str]
+) -> list[str]:
     names = ["" if cell is None else str(cell).strip() for cell in cells]
     rows = [row for _, row in body if not is_blank(row)]
-    # Separators at the end of a row name no column.
+    # Trailing separators do not add columns.
     names = names[: max(1, *map(_filled_width, [names, *rows]))]
     chunk_rows(len(names))
     one_longer = rows and all(len(row) == len(names) + 1 for row in rows)

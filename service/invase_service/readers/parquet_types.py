@@ -1,4 +1,4 @@
-"""What a Parquet file's writer knew of its columns, and noted beside them."""
+"""Recover categorical and pandas types from a Parquet file's metadata."""
 
 import base64
 from importlib import import_module
@@ -11,14 +11,14 @@ from invase_service.errors import InvaseError, quote
 
 
 def categorical_columns(file: Any) -> set[str]:
-    """Parquet has no such type, and Arrow restores it only where the categories are text."""
-    noted = (file.metadata.metadata or {}).get(b"ARROW:schema")
-    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(noted))) if noted else []
+    """The columns saved as categorical. Arrow restores that type only for string categories."""
+    stored = (file.metadata.metadata or {}).get(b"ARROW:schema")
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored))) if stored else []
     return {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
 
 def load_extensions(file: Any) -> None:
-    """A period is a bare count, unless pandas told Arrow of the type before the file was opened."""
+    """Register pandas' extension types if the file uses them, or periods are read as integers."""
     for field in file.schema_arrow:
         if (field.metadata or {}).get(b"ARROW:extension:name", b"").decode() in PANDAS_EXTENSIONS:
             try:

@@ -1,4 +1,4 @@
-"""What every reader takes and gives."""
+"""The options and result types that all readers share, and inference of a file's formats."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ _SAMPLED_CELLS = 200_000
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user said about a file. None leaves it to be worked out."""
+    """The user's options for reading a file. None means that the setting is detected."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -27,11 +27,13 @@ class ReadOptions:
 
 @dataclass
 class Chunk:
+    """Consecutive rows of a table, as columns."""
+
     columns: dict[str, Values]
     places: Sequence[int]
     """The line or row number of each row."""
     categorical: Collection[str] = ()
-    """The columns whose type says that they hold categories."""
+    """The columns that the file declares as categorical."""
 
 
 @dataclass
@@ -40,13 +42,14 @@ class Source:
 
     chunks: Iterator[Chunk]
     place: str = "row"
+    """What messages call a position in this file: "row", "line" or "record"."""
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
-    """What was assumed or skipped. It is complete once the chunks are used up."""
+    """What was assumed or skipped. Complete only after the last chunk has been read."""
 
 
 def counted(source: Source, check: Callable[[int], None]) -> Iterator[Chunk]:
-    """The source's chunks. `check` is given the number of rows so far, and may reject it."""
+    """Yield the source's chunks, calling `check` with the running row count. It may raise."""
     rows = 0
     for chunk in source.chunks:
         rows += len(chunk.places)
@@ -67,10 +70,10 @@ def spellings_of(
     options: ReadOptions,
     trained: Mapping[str, Spelling] | None = None,
 ) -> dict[str, Spelling]:
-    """Each column's decimal mark and date order. None has an ambiguous cell rejected.
+    """Infer each column's decimal mark and date order. Where None, ambiguous cells are rejected.
 
-    An option comes first, then what the column's own first rows show, then what all the other
-    columns agree on, then how the `trained` model's file was spelt.
+    The order of precedence is: `options`, the column's first rows, what all other columns agree
+    on, and the training file's formats in `trained`.
     """
     rows = _SAMPLED_CELLS // max(len(columns), 1)
     texts = {n: [v for v in values[:rows] if isinstance(v, str)] for n, values in columns.items()}
@@ -79,13 +82,15 @@ def spellings_of(
     all_marks, all_orders = set(marks.values()) - {None}, set(orders.values()) - {None}
     spellings = {}
     for name, column in texts.items():
-        before = trained.get(name) if trained else None
+        in_training = trained.get(name) if trained else None
         decimal = (
-            options.decimal or marks[name] or _likely_mark(column, all_marks, separator, before)
+            options.decimal
+            or marks[name]
+            or _likely_mark(column, all_marks, separator, in_training)
         )
         choices = [options.date_order == "day-first" if options.date_order else None, orders[name]]
         choices += [*all_orders] if len(all_orders) == 1 else []
-        choices += [before.day_first] if before and not all_orders else []
+        choices += [in_training.day_first] if in_training and not all_orders else []
         day_first = next((choice for choice in choices if choice is not None), None)
         spellings[name] = Spelling(decimal=decimal, day_first=day_first)
     return spellings
@@ -95,25 +100,27 @@ def _likely_mark(
     texts: list[str],
     others: set[cells.DecimalMark | None],
     separator: str | None,
-    before: Spelling | None,
+    in_training: Spelling | None,
 ) -> cells.DecimalMark | None:
-    """For a column that does not say. Semicolons hint at a decimal comma, and commas at a point."""
+    """The decimal mark of an ambiguous column. Semicolon files suggest ",", and comma files "."."""
     if len(others) > 1:
         return None
     if others:
-        # Outside a semicolon file, a column of 1,2 and 2,3 may be lists, and prove nothing.
+        # Unless the separator is a semicolon, values such as 1,2 may be lists and not decimals.
         return "." if "." in others else "," if separator == ";" else None
     only_points = separator != ";" and not any("," in text for text in texts)
-    if before and before.decimal == "," and not before.thousands and only_points:
-        # The training file had no points between thousands or, if it is older, does not say.
-        return None if before.thousands is None else "."
-    if before:
+    if in_training and in_training.decimal == "," and not in_training.thousands and only_points:
+        # The training file had no points as thousands separators. Older bundles do not record it.
+        return None if in_training.thousands is None else "."
+    if in_training:
         return (
-            None if separator == {".": ";", ",": ","}.get(before.decimal or "") else before.decimal
+            None
+            if separator == {".": ";", ",": ","}.get(in_training.decimal or "")
+            else in_training.decimal
         )
     return None if separator == ";" or any(map(_has_comma_number, texts)) else "."
 
 
 def _has_comma_number(text: str) -> bool:
-    before, comma, after = text.partition(",")
-    return bool(comma) and before[-1:].isdigit() and after[:3].isdigit()
+    left, comma, right = text.partition(",")
+    return bool(comma) and left[-1:].isdigit() and right[:3].isdigit()

@@ -1,1 +1,1 @@
-"""Writing explanations as files and dataframes. Parquet and xlsx need the `files` extra."""
+"""Write explanations as files and dataframes. Parquet and xlsx need the `files` extra."""

@@ -1,4 +1,4 @@
-"""One type for each column of a sheet. Only a column's last row settles which."""
+"""Infer one output type for each column. The type is final only after the last row."""
 
 import pickle
 import re
@@ -15,85 +15,85 @@ from invase_service.bundle.manifest import Spelling
 from invase_service.data.batch import Values, listed
 from invase_service.parsing import cells
 from invase_service.writers.sheet import Columns
-from invase_service.writers.values import as_text, is_numeric
+from invase_service.writers.values import as_texts, is_numeric
 
-# A spreadsheet keeps 15 digits, so a longer whole number is an id that it would spoil.
-LARGEST_WHOLE = 10**15 - 1
-# Not 007, +44 20 or 12E3, which are codes.
-_SURELY_NUMBER = re.compile(r"-?(0|[1-9][0-9.,]*|0?[.,][0-9]+)([eE][+-][0-9]+)?")
-_WHOLE = re.compile(r"0|-?[1-9][0-9]*")
+# Spreadsheets keep 15 significant digits, so longer integers are written as text.
+MAX_EXACT_INTEGER = 10**15 - 1
+# Excludes codes such as 007, +44 20 and 12E3.
+_UNAMBIGUOUS_NUMBER = re.compile(r"-?(0|[1-9][0-9.,]*|0?[.,][0-9]+)([eE][+-][0-9]+)?")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class ColumnType:
-    """Sees all of a column, and then converts it.
+    """Infers a column's type from all of its chunks, and then converts them to that type.
 
-    With a `spelling`, text becomes numbers or dates if all of it can. `kind` is the feature's, if
-    the column is one.
+    With a `spelling`, text is converted to numbers or dates if every value parses. `kind` is the
+    feature's kind, if the column is a feature.
     """
 
     def __init__(self, spelling: Spelling | None = None, kind: str | None = None) -> None:
         self._spelling, self._kind = spelling or Spelling(), kind
-        self._readers: list[Callable[[str], Any]] = [self._number, self._date] if spelling else []
-        self._as_given = self._as_read = pa.null()
-        self.has_times = self._has_long_wholes = False
+        self._parsers: list[Callable[[str], Any]] = [self._number, self._date] if spelling else []
+        self._raw_type = self._parsed_type = pa.null()
+        self.has_times = self._has_large_integers = False
 
     @property
     def arrow(self) -> Any:
-        kind = self._as_read if self._converts else self._as_given
+        kind = self._parsed_type if self._converts else self._raw_type
         if self._converts and pa.types.is_timestamp(kind) and not self.has_times:
             return pa.date32()
-        would_round = self._has_long_wholes and pa.types.is_floating(kind)
+        would_round = self._has_large_integers and pa.types.is_floating(kind)
         return pa.string() if would_round or pa.types.is_null(kind) else kind
 
-    def see(self, values: Values) -> None:
-        self._as_given = _widened(self._as_given, values)
-        while self._readers:
+    def update(self, values: Values) -> None:
+        """Update the inferred type with one chunk of the column."""
+        self._raw_type = _common_type(self._raw_type, values)
+        while self._parsers:
             try:
-                values = self._read(values)
+                values = self._parse(values)
             except (cells.Unreadable, OverflowError):
-                # What was read as a number cannot be a date as well.
-                self._readers = self._readers[1:] if pa.types.is_null(self._as_read) else []
+                # Try dates next, unless earlier chunks have already parsed as numbers.
+                self._parsers = self._parsers[1:] if pa.types.is_null(self._parsed_type) else []
             else:
-                self._as_read = _widened(self._as_read, values)
+                self._parsed_type = _common_type(self._parsed_type, values)
                 break
         if not is_numeric(values):
             self.has_times |= any(isinstance(v, datetime) and v.time() != time() for v in values)
-            self._has_long_wholes |= any(type(v) is int and abs(v) > 2**53 for v in values)
+            self._has_large_integers |= any(type(v) is int and abs(v) > 2**53 for v in values)
 
     def to_cells(self, values: Values) -> list[Any]:
-        return listed(self._read(values) if self._converts else values)
+        return listed(self._parse(values) if self._converts else values)
 
     def to_arrow(self, values: Values) -> Any:
-        kind, values = self.arrow, self._read(values) if self._converts else values
-        if kind == pa.string():
-            values = [None if cells.is_null(v) else as_text(v) for v in listed(values)]
+        kind, values = self.arrow, self._parse(values) if self._converts else values
+        values = as_texts(values) if kind == pa.string() else values
         return pa.array(values, kind, from_pandas=True)
 
     @property
     def _converts(self) -> bool:
-        return bool(self._readers) and self._as_read not in (pa.null(), pa.string())
+        return bool(self._parsers) and self._parsed_type not in (pa.null(), pa.string())
 
-    def _read(self, values: Values) -> Values:
+    def _parse(self, values: Values) -> Values:
         if is_numeric(values):
             return values
-        read, gaps = self._readers[0], {*cells.MISSING_WORDS}
+        read, missing_words = self._parsers[0], {*cells.MISSING_WORDS}
         if self._kind in ("number", "date"):
-            gaps |= cells.MISSING_NUMBER_WORDS | {*map(cells.fold, self._spelling.missing)}
-        meanings = {
-            text: None if cells.fold(text) in gaps else read(cells.tidy(text))
+            missing_words |= cells.MISSING_NUMBER_WORDS | {*map(cells.fold, self._spelling.missing)}
+        parsed = {
+            text: None if cells.fold(text) in missing_words else read(cells.tidy(text))
             for text in {value for value in values if isinstance(value, str)}
         }
-        return [meanings[value] if isinstance(value, str) else value for value in values]
+        return [parsed[value] if isinstance(value, str) else value for value in values]
 
     def _number(self, text: str) -> float:
-        if len(text) <= 15 and _WHOLE.fullmatch(text):
+        if len(text) <= 15 and _INTEGER.fullmatch(text):
             return int(text)
         # As categories, 1.10 and 1.1 may differ.
-        if self._kind == "number" or (self._kind is None and _SURELY_NUMBER.fullmatch(text)):
+        if self._kind == "number" or (self._kind is None and _UNAMBIGUOUS_NUMBER.fullmatch(text)):
             number, unit = cells.read_number(text, self._spelling.decimal)
-            is_whole = text.lstrip("-").isdigit()
-            if not unit and not (is_whole and abs(number) > LARGEST_WHOLE):
-                return int(number) if is_whole else number
+            is_integer = text.lstrip("-").isdigit()
+            if not unit and not (is_integer and abs(number) > MAX_EXACT_INTEGER):
+                return int(number) if is_integer else number
         raise cells.Unreadable("would lose something as a number")
 
     def _date(self, text: str) -> datetime:
@@ -104,8 +104,8 @@ class ColumnType:
 
 
 @contextmanager
-def held_on_disk(tables: Iterable[Columns]) -> Iterator[Iterator[Columns]]:
-    """Uses the tables up, so that their types are settled, and then gives them again."""
+def spooled(tables: Iterable[Columns]) -> Iterator[Iterator[Columns]]:
+    """Spool all chunks to a temporary file, so that their types are final, and replay them."""
     with tempfile.TemporaryFile() as file:
         count = 0
         for table in tables:
@@ -115,8 +115,8 @@ def held_on_disk(tables: Iterable[Columns]) -> Iterator[Iterator[Columns]]:
         yield (pickle.load(file) for _ in range(count))
 
 
-def _widened(kind: Any, values: Values) -> Any:
-    """The type that holds both, and failing that, text."""
+def _common_type(kind: Any, values: Values) -> Any:
+    """The Arrow type that holds both `kind` and `values`, or string if there is none."""
     if kind == pa.string() or (isinstance(values, np.ndarray) and values.dtype.kind == "U"):
         return pa.string()
     try:

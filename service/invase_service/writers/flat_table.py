@@ -1,4 +1,4 @@
-"""The input and its answers side by side, and that table as CSV. None of it needs an extra."""
+"""Join input columns with their explanations, and write the result as CSV. Needs no extra."""
 
 import csv
 import io
@@ -11,38 +11,40 @@ import numpy as np
 from invase_service.data.batch import Values, listed
 from invase_service.engine.streaming import Part, Rows
 from invase_service.parsing.cells import is_null
-from invase_service.writers.sheet import Columns, Sheet, free_names
-from invase_service.writers.top_rows import Scored, top_rows
+from invase_service.writers.sheet import Columns, Sheet, rename_collisions
+from invase_service.writers.top_rows import ScoredChunk, top_rows
 from invase_service.writers.values import as_text, is_numeric
 
-# What a spreadsheet would run as a formula. A plain signed number is safe, and is left alone.
+# Text that a spreadsheet would run as a formula (CSV injection). Signed numbers are safe.
 _FORMULA = re.compile(r"\s*(?![+-]?[0-9.,]+([eE][+-]?[0-9]+)?\Z)[=+\-@]|[\t\r]")
 
 
-def side_by_side(part: Part, sheet: Sheet) -> tuple[Columns, dict[str, str]]:
-    """The table and, for each of its columns that came from the input, the name that it had."""
+def join_explanations(part: Part, sheet: Sheet) -> tuple[Columns, dict[str, str]]:
+    """Return the joined table, and a map from its input columns' new names to their old ones."""
     rows, explanations = part
-    own = rows.columns if sheet.reasons else not_features(rows)
+    inputs = rows.columns if sheet.reasons else not_features(rows)
     added = sheet.columns(explanations)
-    added |= {name: [text] * len(explanations.full) for name, text in sheet.trail.items()}
-    names = dict(zip(free_names(list(own), added), own, strict=True))
-    return {new: own[old] for new, old in names.items()} | added, names
+    added |= {name: [text] * len(explanations.full) for name, text in sheet.provenance.items()}
+    names = dict(zip(rename_collisions(list(inputs), added), inputs, strict=True))
+    return {new: inputs[old] for new, old in names.items()} | added, names
 
 
 def not_features(rows: Rows) -> Columns:
+    """The input columns that the model does not use, such as ids."""
     return {name: values for name, values in rows.columns.items() if name not in rows.kinds}
 
 
-def chosen(tables: Iterable[Scored], sheet: Sheet) -> Iterator[Columns]:
+def apply_top(tables: Iterable[ScoredChunk], sheet: Sheet) -> Iterator[Columns]:
+    """All chunks, or only the highest-scoring rows if `sheet.top` is set."""
     return top_rows(tables, sheet.top) if sheet.top else (table for table, _ in tables)
 
 
 def write_csv(parts: Iterable[Part], sheet: Sheet, file: IO[bytes]) -> None:
-    tables = ((side_by_side(part, sheet)[0], sheet.scores(part[1])) for part in parts)
+    tables = ((join_explanations(part, sheet)[0], sheet.scores(part[1])) for part in parts)
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text)
     try:
-        for index, columns in enumerate(chosen(tables, sheet)):
+        for index, columns in enumerate(apply_top(tables, sheet)):
             if index == 0:
                 writer.writerow(map(_cell, columns))
             writer.writerows(zip(*map(_cells, columns.values()), strict=True))

@@ -1,4 +1,4 @@
-"""Writing explanations as JSON Lines, CSV, Parquet or xlsx, a chunk at a time."""
+"""Write explanations as JSON Lines, CSV, Parquet or xlsx, a chunk at a time."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,19 +14,19 @@ from tqdm import tqdm
 from invase_service.data.batch import Values, listed
 from invase_service.engine.streaming import Part
 from invase_service.errors import InvaseError
-from invase_service.parsing.cells import is_null
 from invase_service.runtime.atomic_write import atomic_write
-from invase_service.writers.column_types import ColumnType, held_on_disk
-from invase_service.writers.flat_table import chosen, not_features, side_by_side, write_csv
-from invase_service.writers.sheet import Columns, Sheet, free_names
-from invase_service.writers.top_rows import Scored
-from invase_service.writers.values import as_text, is_numeric
+from invase_service.writers.column_types import ColumnType, spooled
+from invase_service.writers.flat_table import apply_top, join_explanations, not_features, write_csv
+from invase_service.writers.sheet import Columns, Sheet, rename_collisions
+from invase_service.writers.top_rows import ScoredChunk
+from invase_service.writers.values import as_texts, is_numeric
 from invase_service.writers.xlsx import write_workbook
 
 Parts = Iterable[Part]
 
 
 def format_of(out: Path | None) -> str:
+    """The output format, as a file extension. Raises `InvaseError` if it is not supported."""
     suffix = out.suffix.lower() if out else ".jsonl"
     if suffix not in _WRITERS:
         raise InvaseError(f"--out must end in .jsonl, .csv, .parquet or .xlsx, and {out} does not.")
@@ -34,7 +34,7 @@ def format_of(out: Path | None) -> str:
 
 
 def write(parts: Parts, sheet: Sheet, out: Path | None) -> None:
-    """`out` appears whole or not at all. Without it, JSON Lines go to stdout."""
+    """Write to `out` atomically or, if it is None, write JSON Lines to stdout."""
     suffix, parts = format_of(out), _with_progress(parts)
     if out is None:
         write_to(parts, sheet, suffix, sys.stdout.buffer)
@@ -45,7 +45,7 @@ def write(parts: Parts, sheet: Sheet, out: Path | None) -> None:
 
 
 def write_to(parts: Parts, sheet: Sheet, suffix: str, file: IO[bytes]) -> None:
-    """Writes in the format of `suffix`, and leaves the file open."""
+    """Write in the format that `suffix` names, and leave the file open."""
     _WRITERS[suffix](parts, sheet, file)
 
 
@@ -56,8 +56,8 @@ def _with_progress(parts: Parts) -> Parts:
             bar.update(len(explanations.divergence))
 
 
-class _Tables:
-    """The flat table's chunks. If `typed`, going through them fills `types` and `formats`."""
+class _FlatChunks:
+    """The flat table's chunks. If `typed`, iterating over them fills `types` and `formats`."""
 
     def __init__(self, parts: Parts, sheet: Sheet, typed: bool = False) -> None:
         self._parts, self._sheet, self._typed = parts, sheet, typed
@@ -65,11 +65,11 @@ class _Tables:
         self.formats: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Columns]:
-        return chosen(map(self._table, self._parts), self._sheet)
+        return apply_top(map(self._table, self._parts), self._sheet)
 
-    def _table(self, part: Part) -> Scored:
+    def _table(self, part: Part) -> ScoredChunk:
         rows, explanations = part
-        table, names = side_by_side(part, self._sheet)
+        table, names = join_explanations(part, self._sheet)
         if self._typed and not self.types:
             for name, values in table.items():
                 if name in names:
@@ -80,12 +80,12 @@ class _Tables:
                 if np.asarray(values).dtype.kind == "f":
                     self.formats[name] = _number_format(name, explanations.manifest.target.scale)
         for name, kind in self.types.items():
-            kind.see(table[name])
+            kind.update(table[name])
         return table, self._sheet.scores(explanations)
 
 
 def _number_format(name: str, scale: float) -> str:
-    """Shows thousandths of a probability, or about that share of a target's spread."""
+    """An Excel number format: three decimals, or fewer for a target with a large scale."""
     endings = ("_value", "_std", "_low", "_high")
     in_units = name.startswith(("prediction", "effect_")) or (
         name.endswith(endings) and ":" not in name
@@ -96,32 +96,34 @@ def _number_format(name: str, scale: float) -> str:
 
 
 def _write_json_lines(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
-    tables: Iterable[Scored] = (
+    tables: Iterable[ScoredChunk] = (
         ({"lines": _lines(part, sheet)}, sheet.scores(part[1])) for part in parts
     )
-    for table in chosen(tables, sheet):
+    for table in apply_top(tables, sheet):
         file.writelines(line.encode() for line in table["lines"])
 
 
 def _lines(part: Part, sheet: Sheet) -> list[str]:
-    carried, explanations = not_features(part[0]), part[1].to_json()
-    names = free_names(list(carried), (explanations[0] if explanations else {}) | sheet.trail)
-    columns = [list(map(_json_value, listed(values))) for values in carried.values()]
+    passthrough, explanations = not_features(part[0]), part[1].to_json()
+    names = rename_collisions(
+        list(passthrough), (explanations[0] if explanations else {}) | sheet.provenance
+    )
+    columns = [list(map(_json_value, listed(values))) for values in passthrough.values()]
     lines = (
-        dict(zip(names, values, strict=True)) | explanation | sheet.trail
+        dict(zip(names, values, strict=True)) | explanation | sheet.provenance
         for explanation, *values in zip(explanations, *columns, strict=True)
     )
-    # The bytes that orjson gives hold on to a buffer that is far larger than they are.
+    # Decoding frees orjson's output buffer, which is much larger than the line.
     return [orjson.dumps(line, default=str).decode() + "\n" for line in lines]
 
 
 def _write_parquet(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
     if sheet.reasons:
-        _write_typed_parquet(_Tables(parts, sheet, typed=True), file)
+        _write_typed_parquet(_FlatChunks(parts, sheet, typed=True), file)
         return
     writer = None
     try:
-        for columns in _Tables(parts, sheet):
+        for columns in _FlatChunks(parts, sheet):
             if writer is None:
                 schema = pa.schema({name: _arrow_type(values) for name, values in columns.items()})
                 writer = pq.ParquetWriter(file, schema)
@@ -134,17 +136,17 @@ def _write_parquet(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
             writer.close()
 
 
-def _write_typed_parquet(tables: _Tables, file: IO[bytes]) -> None:
-    with held_on_disk(tables) as held:
+def _write_typed_parquet(tables: _FlatChunks, file: IO[bytes]) -> None:
+    with spooled(tables) as chunks:
         schema = pa.schema({name: kind.arrow for name, kind in tables.types.items()})
         with pq.ParquetWriter(file, schema) as writer:
-            for table in held:
+            for table in chunks:
                 arrays = [kind.to_arrow(table[name]) for name, kind in tables.types.items()]
                 writer.write_table(pa.table(arrays, schema=schema))
 
 
 def _write_xlsx(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
-    tables = _Tables(parts, sheet, typed=True)
+    tables = _FlatChunks(parts, sheet, typed=True)
     write_workbook(tables, tables.types, tables.formats, file)
 
 
@@ -157,16 +159,14 @@ _WRITERS = {
 
 
 def _json_value(value: Any) -> Any:
-    # orjson rejects whole numbers past 64 bits.
+    # orjson rejects integers that need more than 64 bits.
     return orjson.Fragment(str(value)) if type(value) is int else value
 
 
 def _arrow_type(values: Values) -> Any:
-    """Only arrays keep their type from chunk to chunk, so all else is written as text."""
+    """Only numeric arrays keep their type from chunk to chunk, so the rest is written as text."""
     return pa.from_numpy_dtype(np.asarray(values).dtype) if is_numeric(values) else pa.string()
 
 
 def _arrow(values: Values, kind: Any) -> Any:
-    if kind == pa.string():
-        values = [None if is_null(value) else as_text(value) for value in listed(values)]
-    return pa.array(values, kind)
+    return pa.array(as_texts(values) if kind == pa.string() else values, kind)

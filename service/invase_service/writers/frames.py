@@ -1,4 +1,4 @@
-"""Answers as a pandas, polars or Arrow frame. No library is imported until a caller needs it."""
+"""Return explanations as a pandas, polars or Arrow dataframe. Libraries are imported lazily."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -10,11 +10,11 @@ from invase_service.arrays import Indices
 from invase_service.data.dtypes import library_of
 from invase_service.data.tables import Table
 from invase_service.errors import InvaseError
-from invase_service.writers.sheet import Columns, free_names
+from invase_service.writers.sheet import Columns, rename_collisions
 
 
 def frame_of(table: Table) -> Any:
-    """The caller's own frame or, if they passed something else, a new one."""
+    """The table's original dataframe or, if it has none, a new pandas or polars one."""
     if table.frame is not None:
         return table.frame
     columns = [table.values(place) for place in range(len(table.labels))]
@@ -29,7 +29,7 @@ def frame_of(table: Table) -> Any:
 
 
 def frame_like(frame: Any, columns: Columns) -> Any:
-    """The columns alone, with the frame's index."""
+    """A dataframe of `columns`, with the type and index of `frame`."""
     if library_of(frame) == "pyarrow":
         return frame.from_pydict(columns)
     index = getattr(frame, "index", None)
@@ -37,7 +37,7 @@ def frame_like(frame: Any, columns: Columns) -> Any:
 
 
 def append_columns(frame: Any, columns: Columns) -> Any:
-    """The frame's own columns and then these, whose types do not depend on what the rows hold."""
+    """Append `columns` to a copy of `frame`. Their types stay the same even if all are null."""
     arrays = {name: np.asarray(values) for name, values in columns.items()}
     if library_of(frame) == "pyarrow":
         arrow = import_module("pyarrow")
@@ -45,9 +45,9 @@ def append_columns(frame: Any, columns: Columns) -> Any:
             arrow.array(array, arrow.string() if _is_text(array) else None, from_pandas=True)
             for array in arrays.values()
         ]
-        names = [*free_names(frame.column_names, columns), *columns]
+        names = [*rename_collisions(frame.column_names, columns), *columns]
         return arrow.table([*frame.columns, *added], names)
-    names = free_names(list(frame.columns), columns)
+    names = rename_collisions(list(frame.columns), columns)
     renamed = {old: new for old, new in zip(frame.columns, names, strict=True) if old != new}
     if not hasattr(frame, "index"):
         series = import_module("polars").Series
@@ -71,6 +71,7 @@ def append_columns(frame: Any, columns: Columns) -> Any:
 
 
 def take(frame: Any, rows: Indices) -> Any:
+    """Select rows by position."""
     if library_of(frame) == "pyarrow":
         return frame.take(rows)
     return frame.iloc[rows] if hasattr(frame, "index") else frame[rows]

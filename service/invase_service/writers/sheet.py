@@ -1,4 +1,4 @@
-"""Answers as a table for people: which columns it has, and which rows come first."""
+"""The layout of a table of explanations: its columns and the order of its rows."""
 
 from collections.abc import Collection, Sequence
 from numbers import Integral
@@ -16,12 +16,16 @@ from invase_service.errors import ErrorDetail, InvalidInput
 
 Columns = dict[str, Values]
 
-# Each reason adds two columns, filled or not. A model with more features may list them all.
+# Each reason adds two columns, even if empty. A model with more features may list them all.
 MAX_REASONS = 100
 
 
 class Sheet:
-    """Raises `InvalidInput` for a layout that the model cannot fill."""
+    """The layout of an output table. Raises `InvalidInput` if the model cannot provide it.
+
+    `reasons` is the number of reasons per row, and `top` keeps only that many rows, ranked by their
+    prediction for the class `toward`. `digest` identifies the model.
+    """
 
     def __init__(
         self,
@@ -31,12 +35,15 @@ class Sheet:
         top: int | None = None,
         digest: str | None = None,
     ) -> None:
-        # What every row ends with, so that it can be traced wherever it is copied.
-        self.trail = {"model_digest": digest} if digest else {}
-        self.reasons, self.top = _count("reasons", reasons, 3), _count("top", top, 200)
-        most = max(MAX_REASONS, len(manifest.features))
-        if self.reasons > most:
-            raise InvalidInput([ErrorDetail(("reasons",), f"must be {most} at most")])
+        # Added to every row, so that a copied row can be traced to its model.
+        self.provenance = {"model_digest": digest} if digest else {}
+        self.reasons, self.top = (
+            _validated_count("reasons", reasons, 3),
+            _validated_count("top", top, 200),
+        )
+        limit = max(MAX_REASONS, len(manifest.features))
+        if self.reasons > limit:
+            raise InvalidInput([ErrorDetail(("reasons",), f"must be {limit} at most")])
         if toward is not None and not (self.reasons or self.top):
             raise InvalidInput(
                 [ErrorDetail(("toward",), "is for reasons or top, so give one of those")]
@@ -46,7 +53,7 @@ class Sheet:
 
     @property
     def scores_own_labels(self) -> bool:
-        """Whether each row's probability is that of its own label, and not of one class."""
+        """Whether rows are scored by their predicted class, and not by one fixed class."""
         return self._class is None and self._target.task != "regression"
 
     def options(
@@ -56,31 +63,29 @@ class Sheet:
         contributions: bool = False,
         until_agreed: bool | None = None,
     ) -> Options:
-        """What to ask of the engine."""
+        """The engine options that this layout needs."""
         toward = self._toward if self.reasons else None
         return Options(
             threshold, max_features, contributions, bool(self.reasons), toward, until_agreed
         )
 
     def check_flat(self, options: Options) -> None:
+        """Reject options whose results do not fit in a flat table."""
         if self.reasons and options.contributions:
             detail = "a table of reasons has no column for them; ask for one or the other"
             raise InvalidInput([ErrorDetail(("contributions",), detail)])
 
     def scores(self, explanations: ExplanationBatch) -> Floats:
-        """Each row's full probability of the class `toward`, or its value."""
+        """Each row's ranking score: its probability of the class `toward`, or its prediction."""
         full = explanations.full
         columns = decide(self._target, full) if self._class is None else self._class
         scores: Floats = full[np.arange(len(full)), columns]
         return scores
 
     def columns(self, explanations: ExplanationBatch) -> Columns:
-        """Those that follow the input's own. A reason that a row lacks is None, its effect NaN."""
-        reasons, describe, count = (
-            explanations.reasons,
-            explanations.describe,
-            len(explanations.full),
-        )
+        """The explanation columns. Where a row has fewer reasons, they are None and NaN."""
+        reasons, describe = explanations.reasons, explanations.describe
+        count = len(explanations.full)
         if reasons is None or describe is None:
             return explanations.to_columns()
         scores = self.scores(explanations)
@@ -102,14 +107,14 @@ class Sheet:
 
 
 def highest(scores: Floats, count: int) -> Indices:
-    """The rows with the highest scores, in that order. Ties keep their order."""
+    """The indices of the `count` highest scores, in descending order. The sort is stable."""
     return np.argsort(-scores, kind="stable")[:count]
 
 
-def free_names(own: Sequence[Any], taken: Collection[str]) -> list[Any]:
-    """The input's column names, with `input:` before any that the answers use."""
-    used, names = {*own, *taken}, []
-    for name in own:
+def rename_collisions(inputs: Sequence[Any], taken: Collection[str]) -> list[Any]:
+    """Prefix `input:` to each input column name that an explanation column has taken."""
+    used, names = {*inputs, *taken}, []
+    for name in inputs:
         if name in taken:
             while name in used:
                 name = f"input:{name}"
@@ -118,7 +123,7 @@ def free_names(own: Sequence[Any], taken: Collection[str]) -> list[Any]:
     return names
 
 
-def _count(name: str, value: Any, example: int) -> int:
+def _validated_count(name: str, value: Any, example: int) -> int:
     if value is None:
         return 0
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:

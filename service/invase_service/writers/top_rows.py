@@ -1,4 +1,4 @@
-"""The rows with the highest scores in a stream of tables, without holding the others."""
+"""Keep the highest-scoring rows of a stream of chunks, in bounded memory."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,23 +8,24 @@ from invase_service.arrays import Floats, Indices
 from invase_service.data.batch import Values, listed
 from invase_service.writers.sheet import Columns, highest
 
-Scored = tuple[Columns, Floats]
+ScoredChunk = tuple[Columns, Floats]
 
 
-def top_rows(tables: Iterable[Scored], count: int) -> Iterator[Columns]:
-    held: list[Scored] = []
+def top_rows(tables: Iterable[ScoredChunk], count: int) -> Iterator[Columns]:
+    """Yield one chunk with the `count` highest-scoring rows, in descending order."""
+    buffered: list[ScoredChunk] = []
     rows = 0
     for table in tables:
-        held.append(table)
+        buffered.append(table)
         rows += len(table[1])
-        # Waiting for twice the count keeps a large one from being sorted again for every chunk.
+        # Pruning only at twice the count avoids sorting again for every chunk.
         if rows > 2 * count:
-            held, rows = [_best(held, count)], count
-    if held:
-        yield _best(held, count)[0]
+            buffered, rows = [_best(buffered, count)], count
+    if buffered:
+        yield _best(buffered, count)[0]
 
 
-def _best(tables: list[Scored], count: int) -> Scored:
+def _best(tables: list[ScoredChunk], count: int) -> ScoredChunk:
     scores = np.concatenate([scores for _, scores in tables])
     rows = highest(scores, count)
     best = {name: _take([table[name] for table, _ in tables], rows) for name in tables[0][0]}

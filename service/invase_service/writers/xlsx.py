@@ -1,4 +1,4 @@
-"""Writing an Excel workbook, a row at a time."""
+"""Write an Excel workbook, a row at a time."""
 
 import math
 import re
@@ -14,18 +14,18 @@ from openpyxl.utils import get_column_letter
 
 from invase_service.errors import InvaseError, quote
 from invase_service.parsing.cells import is_null
-from invase_service.writers.column_types import LARGEST_WHOLE, ColumnType, held_on_disk
+from invase_service.writers.column_types import MAX_EXACT_INTEGER, ColumnType, spooled
 from invase_service.writers.sheet import Columns
 from invase_service.writers.values import as_text, is_numeric
 
 # Excel's limits. The header is one of the rows.
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767
 FIRST_YEAR = 1900
-# A column's width in characters, judged from its first rows.
-NARROWEST, WIDEST, MEASURED_ROWS = 8, 60, 500
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# Column widths are in characters, and are estimated from the first rows.
+MIN_WIDTH, MAX_WIDTH, MEASURED_ROWS = 8, 60, 500
+_ILLEGAL_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # Excel reads _x0041_ as A, unless the first underscore is escaped in the same way.
-_LIKE_AN_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
+_ESCAPE_PREFIX = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def write_workbook(
@@ -34,12 +34,12 @@ def write_workbook(
     formats: Mapping[str, str],
     file: IO[bytes],
 ) -> None:
-    """`types` and the number `formats` need to be complete only once the tables are used up."""
-    with held_on_disk(_within_limits(tables)) as held:
+    """Write chunks as one sheet. `types` and `formats` may be filled while `tables` is consumed."""
+    with spooled(_within_limits(tables)) as chunks:
         workbook = openpyxl.Workbook(write_only=True)
         sheet = workbook.create_sheet("Explained")
         sheet.freeze_panes = "A2"
-        for index, table in enumerate(held):
+        for index, table in enumerate(chunks):
             columns = [types[name].to_cells(values) for name, values in table.items()]
             if index == 0:
                 _write_header(sheet, dict(zip(table, columns, strict=True)), formats)
@@ -50,8 +50,9 @@ def write_workbook(
 
 
 def check_row_count(rows: int) -> None:
+    """Raise `InvaseError` if this many rows and a header do not fit in a sheet."""
     if rows >= MAX_ROWS:
-        raise _refusal(f"more than {MAX_ROWS:,} rows", "Use --top")
+        raise _limit_error(f"more than {MAX_ROWS:,} rows", "Use --top")
 
 
 def _within_limits(tables: Iterable[Columns]) -> Iterator[Columns]:
@@ -60,20 +61,22 @@ def _within_limits(tables: Iterable[Columns]) -> Iterator[Columns]:
         rows += len(next(iter(table.values())))
         check_row_count(rows)
         if len(table) > MAX_COLUMNS:
-            raise _refusal(f"more than {MAX_COLUMNS:,} columns", "Leave some out")
+            raise _limit_error(f"more than {MAX_COLUMNS:,} columns", "Leave some out")
         for name, values in table.items():
             for text in map(as_text, [name] if is_numeric(values) else [name, *values]):
                 # Excel counts in UTF-16, where an emoji is two characters.
                 if len(text.encode("utf-16-le", "replace")) > 2 * MAX_CHARACTERS:
                     what = f"more than {MAX_CHARACTERS:,} characters in a cell"
-                    raise _refusal(what, f"Shorten {quote(text)} in column {quote(name)}")
-                if found := _NOT_XML.search(text):
+                    raise _limit_error(what, f"Shorten {quote(text)} in column {quote(name)}")
+                if found := _ILLEGAL_IN_XML.search(text):
                     what = f"the control character U+{ord(found[0]):04X}"
-                    raise _refusal(what, f"Take it out of {quote(text)} in column {quote(name)}")
+                    raise _limit_error(
+                        what, f"Take it out of {quote(text)} in column {quote(name)}"
+                    )
         yield table
 
 
-def _refusal(what: str, remedy: str) -> InvaseError:
+def _limit_error(what: str, remedy: str) -> InvaseError:
     return InvaseError(f"An xlsx sheet cannot hold {what}. {remedy}, or write .csv or .parquet.")
 
 
@@ -84,7 +87,7 @@ def _write_header(sheet: Any, columns: Mapping[str, list[Any]], formats: Mapping
             for value in values[:MEASURED_ROWS]
             if not is_null(value)
         ]
-        width = min(max(NARROWEST, len(name) + 1, *map(len, shown)), WIDEST)
+        width = min(max(MIN_WIDTH, len(name) + 1, *map(len, shown)), MAX_WIDTH)
         sheet.column_dimensions[get_column_letter(index)].width = width + 2
     header = [_text_cell(sheet, name) for name in columns]
     for cell in header:
@@ -99,10 +102,10 @@ def _cell(sheet: Any, value: Any, number_format: str | None, has_times: bool) ->
         value = value.astimezone(UTC).replace(tzinfo=None)
     if isinstance(value, date) and value.year >= FIRST_YEAR:
         number_format = "yyyy-mm-dd hh:mm:ss" if has_times else "yyyy-mm-dd"
-    elif isinstance(value, int) and abs(value) <= LARGEST_WHOLE:
-        # Left to itself, Excel shows twelve digits as 1.23457E+11.
+    elif isinstance(value, int) and abs(value) <= MAX_EXACT_INTEGER:
+        # By default, Excel shows a twelve-digit integer as 1.23457E+11.
         number_format = "0" if abs(value) >= 10**11 else None
-    elif not (isinstance(value, time | timedelta) or _is_finite_fraction(value)):
+    elif not (isinstance(value, time | timedelta) or _is_finite_float(value)):
         return _text_cell(sheet, as_text(value))
     if number_format is None:
         return value
@@ -111,12 +114,12 @@ def _cell(sheet: Any, value: Any, number_format: str | None, has_times: bool) ->
     return cell
 
 
-def _is_finite_fraction(value: Any) -> bool:
+def _is_finite_float(value: Any) -> bool:
     return isinstance(value, float | Decimal) and math.isfinite(value)
 
 
 def _text_cell(sheet: Any, text: str) -> Any:
-    cell = WriteOnlyCell(sheet, _LIKE_AN_ESCAPE.sub("_x005F_", text))
+    cell = WriteOnlyCell(sheet, _ESCAPE_PREFIX.sub("_x005F_", text))
     # Otherwise =1+1 would be a formula, and #N/A an error.
     cell.data_type = "s"
     return cell

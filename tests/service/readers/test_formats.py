@@ -109,7 +109,7 @@ def test_json_is_an_array_or_lines(tmp_path, name, content):
     ],
     ids=range(9),
 )
-def test_a_refusal_names_its_cause(tmp_path, monkeypatch, name, content, message):
+def test_an_error_names_its_cause(tmp_path, monkeypatch, name, content, message):
     monkeypatch.setattr(json_records, "MAX_ARRAY_CHARACTERS", 1000)
     with pytest.raises(InvaseError, match=message):
         read(tmp_path / name, content)
@@ -150,7 +150,7 @@ def test_totals_and_units_are_skipped_wherever_a_chunk_ends(tmp_path, monkeypatc
         ["A-1,heavy,", "A-2,2,b", "A-3,3,b"],
     ],
 )
-def test_a_case_that_resembles_totals_or_units_is_kept(tmp_path, monkeypatch, rows):
+def test_a_data_row_that_resembles_totals_or_units_is_kept(tmp_path, monkeypatch, rows):
     monkeypatch.setattr(source, "CHUNK_CELLS", 3)
     columns, _ = read(tmp_path / "a.csv", "\n".join(["cover,x,y", *rows]))
     assert columns["cover"] == [row.split(",")[0] for row in rows]

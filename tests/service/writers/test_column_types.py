@@ -23,5 +23,5 @@ from invase_service.writers.column_types import ColumnType
 def test_text_is_converted_only_where_nothing_is_lost(column, expected):
     kind = ColumnType(Spelling())
     for value in column:
-        kind.see([value])
+        kind.update([value])
     assert kind.to_arrow(column).to_pylist() == (expected or column)

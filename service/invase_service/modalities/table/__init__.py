@@ -1,1 +1,1 @@
-"""Table models: from values as people write them to the codes that the networks take."""
+"""The table modality: encodes raw values for the networks, and describes them in reasons."""

@@ -1,4 +1,4 @@
-"""The parts of a date that come round again. They are taken in UTC, as the date itself is."""
+"""Cyclical date features: the hour, weekday and month of a date, in UTC."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Whole = NDArray[np.int64]
+Integers = NDArray[np.int64]
 HOUR, DAY = 3600, 86_400
 # The calendar module would name these in the machine's language.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -20,17 +20,17 @@ FIRST_WEEKDAY = 3
 
 @dataclass(frozen=True)
 class Cycle:
-    count: Callable[[Whole], Whole]
-    """From Unix seconds, how many of its beats have passed."""
+    count: Callable[[Integers], Integers]
+    """Converts Unix seconds to a running count of hours, days or months."""
     phrases: list[str]
-    """How a sentence names each beat of one round."""
+    """The phrase for each position in the cycle, such as "on a Monday"."""
 
-    def beats(self, seconds: NDArray[np.float64]) -> Whole:
-        """Each date's index in `phrases`."""
+    def beats(self, seconds: NDArray[np.float64]) -> Integers:
+        """Each date's position in the cycle, as an index into `phrases`."""
         return self.count(np.floor(seconds).astype(np.int64)) % len(self.phrases)
 
 
-def _months(seconds: Whole) -> Whole:
+def _months(seconds: Integers) -> Integers:
     return seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
 
 

@@ -1,13 +1,16 @@
-"""Raw values to integer codes. Training and serving both come through here, so cannot drift.
+"""Encode raw values as integer codes. Training and serving share this code, to avoid skew.
 
-A code is MISSING, UNSEEN, or FIRST_VALUE plus the index of a category or of a number's bin.
-A date or a text packs further digits of that form above this first one: its rhythms or coordinates.
-A special value is no quantity: its first digit is MISSING, and a last digit says which it is.
-Hiding is not a code: it is the mask that the predictor takes beside them.
+A code is a mixed-radix number. Its first digit is MISSING, UNSEEN, or FIRST_VALUE plus the index
+of a category or of a numeric bin. Higher digits, of the same form, hold a date's cyclical features
+or a text's binned n-gram coordinates. For a special value, the first digit is MISSING and the last
+digit identifies it.
+
+Unselected features have no code of their own: the predictor takes a separate mask.
 """
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -36,35 +39,37 @@ def code_count(feature: Feature) -> int:
 
 def digit_sizes(feature: Feature) -> list[int]:
     """How many values each digit of a code can take, the lowest first."""
-    further = [len(CYCLES[name].phrases) for name in feature.rhythms or []]
-    further += [len(edges) + 1 for edges in feature.pieces.edges] if feature.pieces else []
-    further += [len(feature.special)] if has_states(feature) else []
-    return [code_count(feature), *(FIRST_VALUE + values for values in further)]
+    higher = [len(CYCLES[name].phrases) for name in feature.rhythms or []]
+    higher += [len(edges) + 1 for edges in feature.pieces.edges] if feature.pieces else []
+    higher += [len(feature.special)] if has_states(feature) else []
+    return [code_count(feature), *(FIRST_VALUE + values for values in higher)]
 
 
 def has_states(feature: Feature) -> bool:
-    """Whether it has special values that are not categories already."""
+    """Whether an ordered feature has special values, which need a digit of their own."""
     return bool(feature.special) and feature.categories is None
 
 
 def state_codes(feature: Feature) -> list[tuple[Special, int]]:
-    """Those special values, each with its code."""
-    states = enumerate(feature.special if has_states(feature) else [], FIRST_VALUE)
-    return [(special, digit * int(_strides(feature)[-1])) for digit, special in states]
+    """An ordered feature's special values, each with its code."""
+    specials = enumerate(feature.special if has_states(feature) else [], FIRST_VALUE)
+    return [(special, digit * int(_strides(feature)[-1])) for digit, special in specials]
 
 
 def is_special(numbers: NDArray[np.float64], special: Special) -> NDArray[np.bool_]:
-    """A value that was stored in 32 bits still counts."""
+    """Which numbers equal the special value, in float64 or after rounding to float32."""
     with np.errstate(over="ignore"):
         return np.isin(numbers, [float(special.value), float(np.float32(special.value))])
 
 
 def _strides(feature: Feature) -> NDArray[np.int64]:
-    """What each further digit is multiplied by."""
+    """The place value of each digit after the first."""
     return np.cumprod(digit_sizes(feature)[:-1], dtype=np.int64)
 
 
 class OrderedEncoder:
+    """Encodes a column of numbers, dates, times or durations by binning it."""
+
     def __init__(self, feature: Feature) -> None:
         self.feature = feature
         self.reader = OrderedReader(feature.name, feature.kind, feature.spelling)
@@ -73,38 +78,41 @@ class OrderedEncoder:
         self.edges = np.array([math.nextafter(low, -math.inf), *feature.edges, high, math.inf])
         last = FIRST_VALUE + len(feature.edges)
         self.codes = np.array([FIRST_VALUE, *range(FIRST_VALUE, last + 1), last, MISSING])
-        self.far = np.zeros(len(self.codes), dtype=bool)
-        # Time moves on, so a later date is no surprise.
-        self.far[[0, -2]] = True, feature.rhythms is None
-        rhythms = [CYCLES[name] for name in feature.rhythms or []]
-        self.rhythms = list(zip(rhythms, _strides(feature), strict=False))
-        self.states = state_codes(feature)
+        self.out_of_range = np.zeros(len(self.codes), dtype=bool)
+        # Dates after the training period are expected, so they get no warning.
+        self.out_of_range[[0, -2]] = True, feature.rhythms is None
+        cycles = [CYCLES[name] for name in feature.rhythms or []]
+        self.cycles = list(zip(cycles, _strides(feature), strict=False))
+        self.specials = state_codes(feature)
 
     def encode(
-        self, values: Values, dialect: Dialect, faults: CellErrors, warnings: Warnings
+        self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
     ) -> tuple[Values, Values]:
-        """The codes, and the numbers that they stand for."""
-        numbers = self.reader.read(values, dialect, faults)
+        """Return the codes and the parsed numbers. Invalid cells are added to `errors`."""
+        numbers = self.reader.read(values, dialect, errors)
         return self.bin(numbers, warnings), numbers
 
     def bin(self, numbers: NDArray[np.float64], warnings: Warnings) -> NDArray[np.int64]:
-        states = [(is_special(numbers, special), code) for special, code in self.states]
-        for rows, _ in states:
+        """Return the codes of parsed numbers, and warn about those far out of range."""
+        specials = [(is_special(numbers, special), code) for special, code in self.specials]
+        for rows, _ in specials:
             numbers = np.where(rows, np.nan, numbers)
-        places = self.edges.searchsorted(numbers)
-        if far := self.far[places].nonzero()[0].tolist():
+        bins = self.edges.searchsorted(numbers)
+        if outliers := self.out_of_range[bins].nonzero()[0].tolist():
             message = "Far outside the range seen in training; taken as the nearest end of it."
-            warnings.add(far, "out_of_range", message, self.feature.name)
-        codes: NDArray[np.int64] = self.codes[places]
-        for rhythm, stride in self.rhythms:
+            warnings.add(outliers, "out_of_range", message, self.feature.name)
+        codes: NDArray[np.int64] = self.codes[bins]
+        for cycle, stride in self.cycles:
             known = codes != MISSING
-            codes[known] += (FIRST_VALUE + rhythm.beats(numbers[known])) * stride
-        for rows, code in states:
+            codes[known] += (FIRST_VALUE + cycle.beats(numbers[known])) * stride
+        for rows, code in specials:
             codes[rows] = code
         return codes
 
 
 class CategoryEncoder:
+    """Encodes a categorical or boolean column."""
+
     def __init__(self, feature: Feature, max_text: int | None = None) -> None:
         self.feature, self.max_text = feature, max_text
         categories = feature.categories or []
@@ -114,39 +122,36 @@ class CategoryEncoder:
         self.folded = {cells.fold(text): self.codes[text] for text in feature.spelling.missing}
         if not feature.spelling.case_sensitive:
             self.folded |= {cells.loose_category(text): self.codes[text] for text in categories}
-        self.only_words = all(text[:1].isalpha() for text in categories)
-        self.only_words &= not {"true", "false"} & set(categories)
+        self.all_alphabetic = all(text[:1].isalpha() for text in categories)
+        self.all_alphabetic &= not {"true", "false"} & set(categories)
 
     def encode(
-        self, values: Values, dialect: Dialect, faults: CellErrors, warnings: Warnings
+        self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
     ) -> tuple[Values, Values]:
-        """The codes, and the values as they came."""
+        """Return the codes and the raw values. Invalid cells are added to `errors`."""
         if isinstance(values, np.ndarray):
             values = values.tolist()
         try:
             return np.fromiter(map(self.codes.__getitem__, values), np.int64, len(values)), values
         except (KeyError, TypeError):
-            return self._looked_at_closely(values, dialect, faults, warnings), values
+            return self._encode_inexact(values, dialect, errors, warnings), values
 
-    def _looked_at_closely(
-        self, values: Values, dialect: Dialect, faults: CellErrors, warnings: Warnings
+    def _encode_inexact(
+        self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
     ) -> NDArray[np.int64]:
+        """The slow path, for columns with values that do not match a category exactly."""
         try:
             codes = np.fromiter(map(self.codes.get, values, repeat(-1)), np.int64, len(values))
         except TypeError:
             codes = np.full(len(values), -1)
-        seen: dict[tuple[type, Any], int] = {}
+        cached = lru_cache(maxsize=None, typed=True)(lambda value: self._code(value, dialect))
         for row in np.flatnonzero(codes < 0).tolist():
             value = values[row]
             try:
-                if type(value) not in (str, int, float, bool):
-                    codes[row] = self._code(value, dialect)
-                elif (code := seen.get((type(value), value))) is None:
-                    codes[row] = seen[type(value), value] = self._code(value, dialect)
-                else:
-                    codes[row] = code
+                is_scalar = type(value) in (str, int, float, bool)
+                codes[row] = cached(value) if is_scalar else self._code(value, dialect)
             except Unreadable as error:
-                codes[row], faults[row] = MISSING, f"{quote(value)} {error}"
+                codes[row], errors[row] = MISSING, f"{quote(value)} {error}"
             if codes[row] == UNSEEN:
                 message = f"{quote(value)} was not seen in training; taken as a typical category."
                 warnings.add([row], "unseen_category", message, self.feature.name)
@@ -167,47 +172,49 @@ class CategoryEncoder:
             return MISSING
         if self.feature.kind == "boolean" and text not in ("true", "false"):
             raise Unreadable("is not true or false")
-        if dialect.strict and self.only_words and not isinstance(value, str):
+        if dialect.strict and self.all_alphabetic and not isinstance(value, str):
             raise Unreadable("is not text, as this feature's categories are")
         return UNSEEN
 
 
 class TextEncoder:
-    """The first digit is a common text's category, or that of the common text most like it."""
+    """Encodes a short-text column. The first digit is the most similar common text, if any."""
 
     def __init__(self, feature: Feature, max_text: int | None = None) -> None:
         assert feature.pieces
         self.feature, self.is_open = feature, feature.pieces.is_open
         self.exact, self.strides = CategoryEncoder(feature, max_text), _strides(feature)
-        self.exact.only_words = False
+        self.exact.all_alphabetic = False
         self.space = TextSpace(feature.pieces, feature.categories or [])
         common = enumerate(self.space.common_levels, FIRST_VALUE)
-        self.codes = np.array([MISSING, UNSEEN, *(self._packed(*digits) for digits in common)])
+        self.codes = np.array([MISSING, UNSEEN, *(self._pack_digits(*digits) for digits in common)])
 
     def encode(
-        self, values: Values, dialect: Dialect, faults: CellErrors, warnings: Warnings
+        self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
     ) -> tuple[Values, Values]:
-        """The codes, and the values as they came."""
-        categories, values = self.exact.encode(values, dialect, faults, Warnings())
+        """Return the codes and the raw values. Invalid cells are added to `errors`."""
+        categories, values = self.exact.encode(values, dialect, errors, Warnings())
         codes, seen = self.codes[np.array(categories, dtype=np.intp)], {}
-        for row in [] if faults else np.flatnonzero(codes == UNSEEN).tolist():
+        for row in [] if errors else np.flatnonzero(codes == UNSEEN).tolist():
             text = cells.category_text(values[row])
             if text not in seen:
-                seen[text] = self._place(text)
-            codes[row], is_strange = seen[text]
-            if is_strange:
+                seen[text] = self._encode_uncommon(text)
+            codes[row], is_unfamiliar = seen[text]
+            if is_unfamiliar:
                 message = f"{quote(text)} is like no text that was common in training."
                 warnings.add([row], "unseen_category", message, self.feature.name)
         return codes, values
 
-    def _place(self, text: str) -> tuple[int, bool]:
-        """Its code, and whether it deserves a warning."""
+    def _encode_uncommon(self, text: str) -> tuple[int, bool]:
+        """The code of an uncommon text, and whether to warn that it is unlike any common one."""
         found = buckets(text)
-        relative = self.space.relative(found)
-        first = UNSEEN if relative is None else FIRST_VALUE + relative
-        return self._packed(first, self.space.levels(found)), first == UNSEEN and not self.is_open
+        nearest = self.space.relative(found)
+        first = UNSEEN if nearest is None else FIRST_VALUE + nearest
+        return self._pack_digits(
+            first, self.space.levels(found)
+        ), first == UNSEEN and not self.is_open
 
-    def _packed(self, first: int, levels: NDArray[np.int64]) -> int:
+    def _pack_digits(self, first: int, levels: NDArray[np.int64]) -> int:
         return first + int((FIRST_VALUE + levels) @ self.strides)
 
 
@@ -215,7 +222,7 @@ class EncodedTable(NamedTuple):
     codes: NDArray[np.int64]
     """[rows, features]"""
     read: list[Values]
-    """For each feature, an array of numbers or Unix seconds, or else its values as they came."""
+    """For each feature, its parsed numbers or Unix seconds, or else its raw values."""
 
 
 class TableEncoder:
@@ -230,19 +237,20 @@ class TableEncoder:
         self.never_missing = np.array([not feature.has_missing for feature in features])
 
     def encode(self, batch: Batch, warnings: Warnings) -> EncodedTable:
+        """Encode every column. Raises `InvalidInput` that lists the invalid cells by row."""
         codes = np.empty((len(batch), len(self.columns)), dtype=np.int64)
-        faults: list[ErrorDetail] = []
+        errors: list[ErrorDetail] = []
         read: list[Values] = [()] * len(self.columns)
         for index, (column, values) in enumerate(zip(self.columns, batch.columns, strict=True)):
             details: CellErrors = {}
             codes[:, index], read[index] = column.encode(values, batch.dialect, details, warnings)
             if details:
                 name = column.feature.name
-                faults += [
+                errors += [
                     ErrorDetail(("instances", row, name), text) for row, text in details.items()
                 ]
-        if faults:
-            raise InvalidInput(sorted(faults, key=lambda fault: int(fault.path[1])))
+        if errors:
+            raise InvalidInput(sorted(errors, key=lambda error: int(error.path[1])))
         if not codes.all():
             message = "Missing here, but never in training; taken as a typical value."
             for row, index in np.argwhere((codes == MISSING) & self.never_missing).tolist():

@@ -1,4 +1,4 @@
-"""A table model: its encoder and its networks."""
+"""The table modality: a model's encoder and its networks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -19,7 +19,7 @@ from invase_service.modalities.table.sentences import Sentences
 from invase_service.runtime.session import Session
 from invase_service.user_models.onnx_model import MODEL_FILE, ModelLayout, OnnxModel
 
-# Roughly the microseconds that it takes to place a text that is not a common one.
+# The approximate time to encode one uncommon text, in microseconds.
 TEXT_COST = 150
 
 

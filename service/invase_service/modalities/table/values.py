@@ -1,7 +1,8 @@
-"""Reading raw values: which are missing, and what number a cell of an ordered column holds."""
+"""Parse the raw values of an ordered column: numbers, dates, times or durations."""
 
 import math
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,15 @@ from invase_service.parsing import cells, durations
 from invase_service.parsing.cells import Unreadable
 
 _ZIP_PLUS_FOUR = re.compile(r"([0-9]{5})[- ][0-9]{4}")
-# Python and numpy count these among the whole numbers.
-_NO_NUMBERS = (*cells.BOOLEAN_TYPES, np.timedelta64)
+# These are subclasses of integer types, but are not accepted as numbers.
+_NOT_NUMBERS = (*cells.BOOLEAN_TYPES, np.timedelta64)
 
 CellErrors = dict[int, str]
-"""What is wrong with a column's values, by their rows."""
+"""The error message for each invalid cell of a column, by row index."""
 
 
 def plain_numbers(values: Values, decimal: str | None) -> NDArray[np.float64] | None:
-    """The whole column at once, if nothing in it needs a closer look."""
+    """The fast path: convert a whole column at once, or return None if it needs parsing."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
         return values.astype(np.float64)
     types = set(map(type, values))
@@ -42,35 +43,33 @@ class OrderedReader:
     def __init__(self, name: str, kind: str, spelling: Spelling) -> None:
         self.name = name
         self.is_date, self.spelling = kind == "date", spelling
-        self.read_clock = durations.READERS.get(kind)
+        self.read_seconds = durations.READERS.get(kind)
         self.gaps = {"", *map(cells.fold, spelling.missing)}
 
-    def read(self, values: Values, dialect: Dialect, faults: CellErrors) -> NDArray[np.float64]:
+    def read(self, values: Values, dialect: Dialect, errors: CellErrors) -> NDArray[np.float64]:
+        """Parse a column. Invalid cells are added to `errors`."""
         numbers = None
-        if not (self.is_date or self.read_clock):
+        if not (self.is_date or self.read_seconds):
             numbers = plain_numbers(values, self._spelling(dialect).decimal)
         if numbers is None:
             numbers = np.full(len(values), np.nan)
         finite = np.isfinite(numbers)
         if finite.all():
             return numbers
-        seen: dict[str, float] = {}
+        cached = cache(lambda text: self.read_one(text, dialect))
         for row in np.flatnonzero(~finite).tolist():
             value = values[row]
             try:
-                if type(value) is not str:
-                    numbers[row] = self.read_one(value, dialect)
-                elif (number := seen.get(value)) is None:
-                    numbers[row] = seen[value] = self.read_one(value, dialect)
-                else:
-                    numbers[row] = number
+                is_text = type(value) is str
+                numbers[row] = cached(value) if is_text else self.read_one(value, dialect)
             except Unreadable as error:
-                faults[row] = f"{quote(value)} {error}"
-                if len(faults) >= MAX_ERRORS:
+                errors[row] = f"{quote(value)} {error}"
+                if len(errors) >= MAX_ERRORS:
                     break
         return numbers
 
     def read_one(self, value: Any, dialect: Dialect) -> float:
+        """Parse one value. Raises `Unreadable` if it is invalid."""
         if is_missing(value, dialect):
             return math.nan
         if isinstance(value, str):
@@ -79,25 +78,27 @@ class OrderedReader:
                 return math.nan
         if self.is_date:
             return cells.read_date(value, self._spelling(dialect).day_first)
-        if self.read_clock:
-            return self.read_clock(value)
+        if self.read_seconds:
+            return self.read_seconds(value)
         if isinstance(value, str):
             read = self._postcode if self.spelling.postcodes else self._number_from_text
             return read(value, dialect)
-        if isinstance(value, _NO_NUMBERS) or not isinstance(value, cells.NUMBER_TYPES):
+        if isinstance(value, _NOT_NUMBERS) or not isinstance(value, cells.NUMBER_TYPES):
             raise Unreadable("is not a number")
         if value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value):
             return float(value)
         if isinstance(value, float) and not dialect.strict and str(value) in self.gaps:
-            return math.nan  # --numeric made infinity a gap.
+            return math.nan  # --numeric recorded infinity as a missing value.
         raise Unreadable("is not a finite number")
 
     def _spelling(self, dialect: Dialect) -> Spelling:
         return dialect.spellings.get(self.name, self.spelling)
 
     def _number_from_text(self, text: str, dialect: Dialect) -> float:
-        own = dialect.spellings.get(self.name)
-        number, unit = cells.read_number(text, own.decimal if own else self._mark_for(text))
+        file_spelling = dialect.spellings.get(self.name)
+        number, unit = cells.read_number(
+            text, file_spelling.decimal if file_spelling else self._mark_for(text)
+        )
         if unit and unit != self.spelling.unit:
             raise Unreadable("has a unit that the column did not have in training")
         return number
@@ -110,7 +111,7 @@ class OrderedReader:
             return float(extended[1]) if extended else math.nan
 
     def _mark_for(self, text: str) -> cells.DecimalMark | None:
-        """A point is a decimal point, unless the training file put points between thousands."""
+        """The decimal mark of a text that came without a file, inferred from the training file."""
         if self.spelling.decimal == ".":
             return "."
         if self.spelling.thousands:
@@ -121,6 +122,7 @@ class OrderedReader:
 
 
 def is_missing(value: Any, dialect: Dialect) -> bool:
+    """Whether a value is null. In a strict dialect, NaN raises `Unreadable`."""
     if dialect.strict and isinstance(value, float | np.floating) and math.isnan(value):
         raise Unreadable("is not a finite number; send null for a missing value")
     return cells.is_null(value)

@@ -21,10 +21,10 @@ from invase_service.readers.source import ReadOptions, spellings_of
     ],
 )
 def test_a_point_has_one_meaning_for_a_model_of_decimal_commas(thousands, expected):
-    spelling, faults = Spelling(decimal=",", thousands=thousands), {}
+    spelling, errors = Spelling(decimal=",", thousands=thousands), {}
     texts = ["2.12", "2.125", "2,125", "2.125,5"]
-    numbers = OrderedReader("x", "number", spelling).read(texts, STRICT, faults)
-    assert [None if row in faults else number for row, number in enumerate(numbers)] == expected
+    numbers = OrderedReader("x", "number", spelling).read(texts, STRICT, errors)
+    assert [None if row in errors else number for row, number in enumerate(numbers)] == expected
     in_a_file = spellings_of({"x": ["2.125"]}, None, ReadOptions(), {"x": spelling})["x"]
     assert in_a_file.decimal == {False: ".", True: ",", None: None}[thousands]
 
