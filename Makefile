@@ -5,7 +5,7 @@ GENERATOR := .venv/generator
 OLDEST := .venv-lower-bounds
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint lower-bounds demo benchmarks container-check
+.PHONY: run test lint docs lower-bounds demo benchmarks container-check
 
 run: .venv/serving
 	$(BIN)/invase serve models --port $(PORT)
@@ -19,6 +19,10 @@ lint: .venv/developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Builds the docs into site/. `.venv/bin/mkdocs serve` previews them.
+docs: .venv/developing
+	$(BIN)/mkdocs build --strict
+
 # The tests again, with every dependency at its lower bound. TESTS=... runs only some of them.
 lower-bounds: $(OLDEST)/installed
 	$(OLDEST)/bin/pytest $(TESTS)
@@ -26,10 +30,9 @@ lower-bounds: $(OLDEST)/installed
 demo: .venv/developing
 	$(BIN)/python scripts/build_demo.py
 
-# DATA is the folder of public data that docs/benchmarks.md describes.
-# RELEASED, if given, is a checkout of an earlier commit to compare with.
+# DATA is the folder of public data that docs/reference/benchmarks.md describes.
 benchmarks: .venv/developing
-	$(BIN)/python benchmarks/real_tables.py --data $(DATA) $(if $(RELEASED),--released $(RELEASED))
+	$(BIN)/python benchmarks/real_tables.py --data $(DATA)
 	$(BIN)/python benchmarks/reasons.py --data $(DATA)
 	$(BIN)/python benchmarks/selection.py --data $(DATA)
 

@@ -1,4 +1,4 @@
-# Prometheus rules for the service. docs/operations.md says what each alert means.
+# Prometheus rules for the service. docs/how-to/monitoring.md says what each alert means.
 groups:
   - name: invase-health
     rules:
@@ -44,7 +44,7 @@ groups:
         expr: sum(increase(invase_decision_log_failures_total[5m])) > 0
         labels: {severity: critical}
         annotations:
-          summary: "Answers are being given that the decision log does not hold."
+          summary: "Some responses are missing from the decision log."
 
   # Each alert here needs 1,000 rows in the last hour, since shares of fewer are too rough. It also
   # waits an hour, by when the rows that an earlier version answered have left the window.
@@ -79,7 +79,7 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.feature }} is no longer spread as it was when {{ $labels.model }} was trained."
+          summary: "{{ $labels.feature }} is no longer distributed as it was when {{ $labels.model }} was trained."
 
       - alert: InvaseUnfamiliarValues
         expr: |

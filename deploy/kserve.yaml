@@ -10,7 +10,7 @@ spec:
     enableServiceLinks: false
     containers:
       - name: kserve-container
-        image: invase-service:0.1.0
+        image: invase-service:0.2.0
         args: [serve, /mnt/models]
         ports:
           - {containerPort: 8000, protocol: TCP}

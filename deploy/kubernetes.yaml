@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: invase
-          image: invase-service:0.1.0
+          image: invase-service:0.2.0
           args: [serve, /models]
           ports:
             - {name: http, containerPort: 8000}

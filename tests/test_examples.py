@@ -25,7 +25,7 @@ def test_training_examples(tmp_path, monkeypatch, capsys, script, printed):
     assert printed in capsys.readouterr().out
 
 
-def test_dask_workers_give_the_same_answers(demo):
+def test_dask_workers_give_the_same_labels(demo):
     result = run(sys.executable, EXAMPLES / "with_dask.py", DEMO)
     assert result.returncode == 0, result.stderr
     expected = [e.masked_prediction.label for e in demo.explain(load_penguins())]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
+import invase_service
 from tests.support import ENVIRONMENT, ROOT, free_port, run, wait_for
 from tests.test_promises import leaves
 
@@ -78,6 +79,12 @@ def test_the_tutorial_leads_from_a_csv_to_a_response(tmp_path):
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
         for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_api_reference_lists_every_exported_name():
+    page = (ROOT / "docs/reference/python.md").read_text()
+    listed = re.findall(r"^::: invase_service\.(\w+)$", page, re.MULTILINE)
+    assert set(listed) == {*invase_service.__all__, "plots"}

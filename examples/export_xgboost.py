@@ -1,4 +1,4 @@
-"""Explain an XGBoost regressor. Usage: own_xgboost.py MODEL_FOLDER"""
+"""Explain an XGBoost regressor. Usage: export_xgboost.py MODEL_FOLDER"""
 
 import sys
 from pathlib import Path
@@ -19,7 +19,7 @@ trees = XGBRegressor(n_estimators=30, max_depth=3).fit(matrix, penguins.body_mas
 exported = convert_xgboost(trees, initial_types=[("rows", FloatTensorType([None, 3]))])
 Path("xgboost.onnx").write_bytes(exported.SerializeToString())
 
-# Given the original's scores, training rejects an export that does not repeat them.
+# Given the original's scores, training rejects an export that does not reproduce them.
 explainer = train(
     penguins.assign(score=trees.predict(matrix)),
     model="xgboost.onnx",

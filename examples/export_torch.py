@@ -1,4 +1,4 @@
-"""Explain a torch network that gives logits. Usage: own_torch.py MODEL_FOLDER"""
+"""Explain a torch network that gives logits. Usage: export_torch.py MODEL_FOLDER"""
 
 import sys
 
@@ -26,10 +26,10 @@ network.eval()
 any_rows = [{0: torch.export.Dim.DYNAMIC}]
 torch.onnx.export(network, (matrix,), "network.onnx", dynamic_shapes=any_rows, external_data=False)
 
-# Given the original's scores, training rejects an export that does not repeat them.
+# Given the original's scores, training rejects an export that does not reproduce them.
 # The true labels give names to the classes 0, 1 and 2.
-chances = network(matrix).softmax(1).detach().numpy()
-scores = {f"score_{index}": column for index, column in enumerate(chances.T)}
+probabilities = network(matrix).softmax(1).detach().numpy()
+scores = {f"score_{index}": column for index, column in enumerate(probabilities.T)}
 train(
     rows.assign(species=penguins.species, **scores),
     model="network.onnx",

@@ -1,4 +1,4 @@
-"""Explain a LightGBM classifier. Usage: own_lightgbm.py MODEL_FOLDER"""
+"""Explain a LightGBM classifier. Usage: export_lightgbm.py MODEL_FOLDER"""
 
 import sys
 from pathlib import Path
@@ -18,7 +18,7 @@ trees = LGBMClassifier(n_estimators=30, verbose=-1).fit(rows, penguins.species)
 exported = convert_lightgbm(trees, initial_types=[("rows", FloatTensorType([None, 4]))])
 Path("lightgbm.onnx").write_bytes(exported.SerializeToString())
 
-# Given the original's scores, training rejects an export that does not repeat them.
+# Given the original's scores, training rejects an export that does not reproduce them.
 scores = dict(zip(trees.classes_, trees.predict_proba(rows).T, strict=True))
 scored = rows.assign(**scores)
 train(scored, model="lightgbm.onnx", predictions=list(scores), out=sys.argv[1], effort=0.1)
