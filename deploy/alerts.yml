@@ -24,7 +24,7 @@ groups:
           )
         labels: {severity: warning}
         annotations:
-          summary: "A version of {{ $labels.model }} did not load. The log's model_rejected says why."
+          summary: "A version of {{ $labels.model }} did not load. The log's model_refused says why."
 
       - alert: InvasePromotionFailed
         expr: max by (model) (invase_promotion_failed) > 0
