@@ -1,4 +1,4 @@
-"""Explain a scikit-learn pipeline with text categories. Usage: export_pipeline.py MODEL_FOLDER"""
+"""Explain a scikit-learn pipeline with text categories. Usage: own_pipeline.py MODEL_FOLDER"""
 
 import sys
 from pathlib import Path

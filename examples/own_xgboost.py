@@ -1,4 +1,4 @@
-"""Explain an XGBoost regressor. Usage: export_xgboost.py MODEL_FOLDER"""
+"""Explain an XGBoost regressor. Usage: own_xgboost.py MODEL_FOLDER"""
 
 import sys
 from pathlib import Path

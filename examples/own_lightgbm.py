@@ -1,4 +1,4 @@
-"""Explain a LightGBM classifier. Usage: export_lightgbm.py MODEL_FOLDER"""
+"""Explain a LightGBM classifier. Usage: own_lightgbm.py MODEL_FOLDER"""
 
 import sys
 from pathlib import Path

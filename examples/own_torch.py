@@ -1,4 +1,4 @@
-"""Explain a torch network that gives logits. Usage: export_torch.py MODEL_FOLDER"""
+"""Explain a torch network that gives logits. Usage: own_torch.py MODEL_FOLDER"""
 
 import sys
 
