@@ -111,7 +111,7 @@ def write_table(page, name, header, rows):
     """Print a table, and put it between its markers in a page of the docs."""
     table = markdown(header, rows)
     print(table, end="\n\n")
-    path = ROOT / "docs" / page
+    path = ROOT / "docs/reference" / page
     start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
     before, rest = path.read_text().split(start)
     path.write_text(before + start + table + "\n" + rest[rest.index(end) :])

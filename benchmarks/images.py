@@ -1,4 +1,4 @@
-"""Are the selected patches the right ones, and how quickly? Writes the tables of docs/images.md."""
+"""Are the selected patches the right ones, and how quickly? Updates the benchmarks page."""
 
 import os
 import resource
@@ -145,7 +145,7 @@ def sheet(folder):
             ImageDraw.Draw(page).text(
                 (column * 284 + 2, row * 306 + 284), caption, "black", font_size=16
             )
-    page.save(ROOT / "docs/overlays.png", optimize=True)
+    page.save(ROOT / "docs/how-to/overlays.png", optimize=True)
     return {}
 
 
@@ -165,7 +165,7 @@ def report(results):
     rows = [family_row(name, results[name]) for name in drawn.FAMILIES]
     if "marks-earlier" in results:
         rows.append(family_row("marks, by release 0.1.0", results["marks-earlier"]))
-    write_table("images.md", "drawings", header, rows)
+    write_table("benchmarks.md", "drawings", header, rows)
 
     pets, small, reasons = results["photographs"], results["few"], results["agreement"]
     by_evaluator = [pets[key]["accuracy"] for key in ("evaluated", "fixed", "random")]
@@ -214,7 +214,7 @@ def report(results):
                 ]
             ),
         ]
-    write_table("images.md", "photographs", ["Check", "Result"], rows)
+    write_table("benchmarks.md", "photographs", ["Check", "Result"], rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Heavy loads on one worker that has one core and 1 GiB. Writes tables in docs/benchmarks.md.
+"""Heavy loads on one worker that has one core and 1 GiB. Updates the benchmarks page.
 
 Needs Linux, wrk and two cores. The cap is RLIMIT_DATA, which needs no privileges.
 """

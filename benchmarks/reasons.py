@@ -1,4 +1,4 @@
-"""Are the reasons right, and quick? Writes tables in docs/benchmarks.md, and can resume."""
+"""Are the reasons right, and quick? Updates the benchmarks page, and can resume."""
 
 import math
 import timeit

@@ -1,4 +1,4 @@
-"""Are selections right on synthetic sets? Writes to docs/benchmarks.md, and can resume."""
+"""Are selections right on synthetic sets? Updates the benchmarks page, and can resume."""
 
 from functools import partial
 

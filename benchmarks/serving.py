@@ -1,4 +1,4 @@
-"""Requests a second beside two peers. Writes tables in docs/benchmarks.md.
+"""Requests a second beside two peers. Updates the benchmarks page.
 
 Needs wrk, two cores, the shap package, and an environment with mlserver and onnxruntime.
 """

@@ -1,4 +1,4 @@
-"""Regression and scale. Writes to docs/benchmarks.md."""
+"""Regression and scale. Updates the benchmarks page."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Text against TF-IDF and LIME, on held-out rows. Writes the table of docs/text.md."""
+"""Text against TF-IDF and LIME, on held-out rows. Updates the benchmarks page."""
 
 import json
 import re
@@ -212,7 +212,7 @@ def report(results):
         ),
     }
     rows = [[title, *map(cell, results.values())] for title, cell in cells.items()]
-    write_table("text.md", "text", ["", *(f"`{name}`" for name in results)], rows)
+    write_table("benchmarks.md", "text", ["", *(f"`{name}`" for name in results)], rows)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def test_the_closing_words_never_invite_serving_a_failed_model(models):
 
 def test_the_manuals_script_releases_a_sound_version(models, capsys):
     script, model = ROOT / "examples/release.sh", models / "penguins"
-    assert script.read_text() in (ROOT / "docs/releasing.md").read_text()
+    assert script.read_text() in (ROOT / "docs/how-to/releasing.md").read_text()
     data, later = models.parent / "penguins.csv", models.parent / "later.csv"
     load_penguins().to_csv(data, index=False)
     load_penguins()[::3].to_csv(later, index=False)

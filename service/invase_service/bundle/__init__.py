@@ -1,1 +1,1 @@
-"""What a trained model is on disk and in memory. docs/bundle.md describes the format."""
+"""What a trained model is on disk and in memory. docs/reference/bundle.md describes the format."""
