@@ -87,11 +87,7 @@ def match_columns(names: Sequence[str], present: Sequence[str]) -> list[str]:
         matches = [name] * counts[name] or [c for c in folded[fold(name)] if c not in exact]
         if len(matches) != 1:
             detail = "more than one column is" if matches else "no column is"
-            hint = (
-                ""
-                if matches or len(errors) >= _MAX_HINTS
-                else _similar_name_hint(name, present, exact)
-            )
+            hint = "" if matches or len(errors) >= _MAX_HINTS else _name_hint(name, present, exact)
             errors.append(ErrorDetail(("columns", name), f"{detail} named {quote(name)}{hint}"))
         found += matches
     if errors:
@@ -112,15 +108,13 @@ def _row_errors(rows: Sequence[Any], names: Sequence[str]) -> list[ErrorDetail]:
         for name in names:
             if name not in row:
                 keys = islice(row, len(names) + _MAX_COMPARED)
-                hint = (
-                    _similar_name_hint(name, keys, set(names)) if len(errors) < _MAX_HINTS else ""
-                )
+                hint = _name_hint(name, keys, set(names)) if len(errors) < _MAX_HINTS else ""
                 detail = f"{quote(name)} is absent{hint}; send null if it is unknown"
                 errors.append(ErrorDetail(("instances", index, name), detail))
     return errors
 
 
-def _similar_name_hint(name: str, present: Iterable[Any], taken: Collection[str]) -> str:
+def _name_hint(name: str, present: Iterable[Any], taken: Collection[str]) -> str:
     """A hint that names the unused column most similar to the absent one, or an empty string."""
     unused = (key for key in present if isinstance(key, str) and key not in taken)
     found = nearest(name, islice(unused, _MAX_COMPARED))

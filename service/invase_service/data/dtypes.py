@@ -78,12 +78,10 @@ def _from_polars(series: Any) -> Values:
             return np.asarray(series.to_numpy())
     elif kind.startswith(("Date", "Duration")):
         # numpy converts to UTC, and can hold dates outside Python's years 1 to 9999.
-        timestamps = column_values(series.to_numpy())
-        has_time_zone = getattr(series.dtype, "time_zone", None)
-        if not has_time_zone or not all(
-            m is None or 1 < getattr(m, "year", 0) < 9999 for m in timestamps
-        ):
-            return timestamps
+        times = column_values(series.to_numpy())
+        has_zone = getattr(series.dtype, "time_zone", None)
+        if not has_zone or not all(m is None or 1 < getattr(m, "year", 0) < 9999 for m in times):
+            return times
     return _plain_values(series.to_list())
 
 

@@ -37,7 +37,7 @@ class Table:
         present = self.names
         if present and present == [*map(str, range(len(present)))] and names[0] not in present:
             # The table's column order may differ from the model's, so never match by position.
-            raise _input_error(
+            raise _invalid(
                 "the columns have no names. Name them, as in "
                 "pandas.DataFrame(values, columns=[...]), after the model's features"
             )
@@ -53,9 +53,7 @@ def as_table_or_rows(data: Any) -> Table | list[Any]:
     if not isinstance(data, list) and (table := _as_table(data)):
         return table
     if isinstance(data, str | bytes | os.PathLike):
-        raise _input_error(
-            "this is text or a path. Read the file into a frame, or use invase explain"
-        )
+        raise _invalid("this is text or a path. Read the file into a frame, or use invase explain")
     if not isinstance(data, Iterable):
         raise _unsupported_type(data)
     rows = list(data)
@@ -77,7 +75,7 @@ def table_of_rows(rows: Sequence[Any]) -> Table:
     """Build a table from dicts. A key that a row lacks is a missing value."""
     for index, row in enumerate(rows):
         if not isinstance(row, Mapping):
-            raise _input_error("a row must be a dict, from each column's name to its value", index)
+            raise _invalid("a row must be a dict, from each column's name to its value", index)
     labels = list(dict.fromkeys(key for row in rows for key in row))
     return Table(labels, lambda at: [row.get(labels[at]) for row in rows])
 
@@ -88,13 +86,11 @@ def _as_table(data: Any) -> Table | None:
         try:
             data = data.collect()
         except import_module("polars").exceptions.PolarsError as error:
-            raise _input_error(f"the LazyFrame fails: {printable(str(error), 200)}") from error
+            raise _invalid(f"the LazyFrame fails: {printable(str(error), 200)}") from error
     if library == "polars" and hasattr(data, "columns"):
         return Table(data.columns, data.to_series, data)
     if hasattr(data, "compute") or hasattr(data, "toPandas"):
-        raise _input_error(
-            "this frame is not in memory. Call .compute() or .toPandas() on it first"
-        )
+        raise _invalid("this frame is not in memory. Call .compute() or .toPandas() on it first")
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         return Table(list(data.columns), lambda at: data.iloc[:, at], data)
     if hasattr(data, "iloc") or library == "polars":
@@ -115,9 +111,7 @@ def _from_series(series: Any) -> Table | None:
     if all(isinstance(value, Mapping) for value in values):
         return None
     if not hasattr(series, "index"):
-        raise _input_error(
-            "a polars Series has no names for its values. Pass a frame, as in frame[:1]"
-        )
+        raise _invalid("a polars Series has no names for its values. Pass a frame, as in frame[:1]")
     return Table(list(series.index), lambda at: [values[at]])
 
 
@@ -127,9 +121,7 @@ def _from_array(array: Any) -> Table | None:
     if array.ndim == 1 and all(isinstance(row, Mapping) for row in array):
         return None
     if array.ndim not in (1, 2):
-        raise _input_error(
-            f"an array must be rows by columns, and this has the shape {array.shape}"
-        )
+        raise _invalid(f"an array must be rows by columns, and this has the shape {array.shape}")
     matrix = np.atleast_2d(np.asanyarray(array) if np.ma.isMA(array) else np.asarray(array))
     return Table(range(matrix.shape[1]), lambda at: matrix[:, at])
 
@@ -146,11 +138,11 @@ def _holds_columns(data: Mapping[Any, Any]) -> bool:
 def _from_column_dict(data: Mapping[Any, Any]) -> Table:
     columns = list(data.values())
     if any(len(column) != len(columns[0]) for column in columns):
-        raise _input_error("the columns differ in length. Give each one a value for every row")
+        raise _invalid("the columns differ in length. Give each one a value for every row")
     if any(isinstance(column, Mapping) for column in columns):
         # DataFrame.to_dict() keys each column by the index.
         if not all(isinstance(c, Mapping) and c.keys() == columns[0].keys() for c in columns):
-            raise _input_error("the columns have different keys. Give each one as a list")
+            raise _invalid("the columns have different keys. Give each one as a list")
         columns = [[column[key] for key in columns[0]] for column in columns]
     return Table(list(data), columns.__getitem__)
 
@@ -172,11 +164,11 @@ def _with_string_keys(rows: list[Any]) -> list[Any]:
 
 
 def _unsupported_type(data: Any) -> InvalidInput:
-    return _input_error(
+    return _invalid(
         f"a {printable(type(data).__name__)} is not a table. "
         "Pass a pandas, polars or Arrow frame, a list of dicts or a dict of columns"
     )
 
 
-def _input_error(detail: str, *path: int) -> InvalidInput:
+def _invalid(detail: str, *path: int) -> InvalidInput:
     return InvalidInput([ErrorDetail(("instances", *path), detail)])

@@ -19,9 +19,7 @@ BOOLEAN_TYPES = (bool, np.bool_)
 _MAX_LENGTH = 400
 # Superscripts, subscripts, circled digits and fractions. NFKC would turn 10² into 102.
 _DIGIT_VARIANTS = r"\xb2\xb3\xb9\xbc-\xbe\u2070-\u208e\u2150-\u215f\u2460-\u24ff"
-_VARIANT_NEXT_TO_DIGIT = re.compile(
-    rf"((?<=[\d.,])[{_DIGIT_VARIANTS}]+|[{_DIGIT_VARIANTS}]+(?=[\d.,]))"
-)
+_VARIANT_BY_DIGIT = re.compile(rf"((?<=[\d.,])[{_DIGIT_VARIANTS}]+|[{_DIGIT_VARIANTS}]+(?=[\d.,]))")
 
 
 class Unreadable(ValueError):
@@ -35,7 +33,7 @@ class Ambiguous(Unreadable):
 def tidy(text: str) -> str:
     """Strip padding and apply Unicode NFKC normalisation."""
     if not text.isascii():
-        parts = _VARIANT_NEXT_TO_DIGIT.split(text)
+        parts = _VARIANT_BY_DIGIT.split(text)
         parts[::2] = [unicodedata.normalize("NFKC", part) for part in parts[::2]]
         text = "".join(parts)
     return text.strip(" \t\r\n\0")

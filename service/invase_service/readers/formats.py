@@ -13,18 +13,7 @@ from invase_service.readers.xlsx import read_workbook
 
 _PARQUET, _WORKBOOK = {".parquet", ".pq"}, {".xlsx", ".xlsm"}
 _JSON = {".json", ".jsonl", ".ndjson"}
-_UNSUPPORTED = {
-    ".xls",
-    ".xlsb",
-    ".ods",
-    ".feather",
-    ".arrow",
-    ".pkl",
-    ".tar",
-    ".tgz",
-    ".7z",
-    ".rar",
-}
+_REJECTED = {".xls", ".xlsb", ".ods", ".feather", ".arrow", ".pkl", ".tar", ".tgz", ".7z", ".rar"}
 
 
 def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Source:
@@ -47,5 +36,5 @@ def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sourc
 
 
 def _check_supported(suffix: str) -> None:
-    if suffix in _UNSUPPORTED:
+    if suffix in _REJECTED:
         raise InvaseError(f"{suffix} files are not read. Use CSV, TSV, Parquet, xlsx or JSON.")

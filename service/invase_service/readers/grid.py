@@ -84,7 +84,7 @@ def chunks_of(
     body = sample[header.index + 1 :]
     if header.index:
         notes.append(f"The header is on {place} {line}; what is above it was skipped.")
-    names = _column_names(header_cells, body, f"{place} {line}", notes)
+    names = _names(header_cells, body, f"{place} {line}", notes)
     size, width = chunk_rows(len(names)), len(names)
     skipped: Counter[str] = Counter()
     headings = [header_cells]
@@ -126,9 +126,8 @@ def _chunk(names: list[str], rows: list[Row]) -> Chunk:
     return Chunk(dict(zip(names, columns, strict=True)), [number for number, _ in rows])
 
 
-def _column_names(
-    cells: Sequence[Any], body: Sequence[Row], where: str, notes: list[str]
-) -> list[str]:
+def _names(cells: Sequence[Any], body: Sequence[Row], where: str, notes: list[str]) -> list[str]:
+    """The column names in a header row. Blank ones are numbered, and duplicates are an error."""
     names = ["" if cell is None else str(cell).strip() for cell in cells]
     rows = [row for _, row in body if not is_blank(row)]
     # Trailing separators do not add columns.

@@ -33,10 +33,8 @@ def _chunks(parts: Mapping[Path, Mapping[str, Any]], notes: list[str]) -> Iterat
     first = next(iter(parts))
     names, start = _column_names(first, parts[first]), 1
     for path, keys in parts.items():
-        if mismatched := set(names) ^ set(_column_names(path, keys)):
-            raise InvaseError(
-                f"Only one of {first} and {path} has the column {quote(min(mismatched))}."
-            )
+        if extra := set(names) ^ set(_column_names(path, keys)):
+            raise InvaseError(f"Only one of {first} and {path} has the column {quote(min(extra))}.")
     for path, keys in parts.items():
         with _open_part(path) as file:
             categorical = categorical_columns(file)

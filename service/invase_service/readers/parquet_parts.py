@@ -9,11 +9,7 @@ from invase_service.errors import InvaseError, printable
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # These formats keep deleted rows in their parts, and only the transaction log identifies them.
-_TRANSACTION_LOGS = {
-    "_delta_log": "Delta Lake",
-    ".hoodie": "Hudi",
-    "metadata/*.metadata.json": "Iceberg",
-}
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 def holds_parquet(folder: Path) -> bool:
@@ -24,7 +20,7 @@ def holds_parquet(folder: Path) -> bool:
 
 def list_parts(folder: Path, notes: list[str]) -> dict[Path, dict[str, Any]]:
     """Map each part, in order, to the partition values in its `name=value` folder names."""
-    for log, kind in _TRANSACTION_LOGS.items():
+    for log, kind in _LOGS.items():
         if any(folder.glob(log)):
             raise InvaseError(f"{folder} is a {kind} table. Export it as plain Parquet or CSV.")
     parts, others = _list_files(folder)

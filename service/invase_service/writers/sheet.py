@@ -37,10 +37,8 @@ class Sheet:
     ) -> None:
         # Added to every row, so that a copied row can be traced to its model.
         self.provenance = {"model_digest": digest} if digest else {}
-        self.reasons, self.top = (
-            _validated_count("reasons", reasons, 3),
-            _validated_count("top", top, 200),
-        )
+        self.reasons = _validated_count("reasons", reasons, 3)
+        self.top = _validated_count("top", top, 200)
         limit = max(MAX_REASONS, len(manifest.features))
         if self.reasons > limit:
             raise InvalidInput([ErrorDetail(("reasons",), f"must be {limit} at most")])

@@ -52,7 +52,7 @@ def write_workbook(
 def check_row_count(rows: int) -> None:
     """Raise `InvaseError` if this many rows and a header do not fit in a sheet."""
     if rows >= MAX_ROWS:
-        raise _limit_error(f"more than {MAX_ROWS:,} rows", "Use --top")
+        raise _unwritable(f"more than {MAX_ROWS:,} rows", "Use --top")
 
 
 def _within_limits(tables: Iterable[Columns]) -> Iterator[Columns]:
@@ -61,22 +61,20 @@ def _within_limits(tables: Iterable[Columns]) -> Iterator[Columns]:
         rows += len(next(iter(table.values())))
         check_row_count(rows)
         if len(table) > MAX_COLUMNS:
-            raise _limit_error(f"more than {MAX_COLUMNS:,} columns", "Leave some out")
+            raise _unwritable(f"more than {MAX_COLUMNS:,} columns", "Leave some out")
         for name, values in table.items():
             for text in map(as_text, [name] if is_numeric(values) else [name, *values]):
                 # Excel counts in UTF-16, where an emoji is two characters.
                 if len(text.encode("utf-16-le", "replace")) > 2 * MAX_CHARACTERS:
                     what = f"more than {MAX_CHARACTERS:,} characters in a cell"
-                    raise _limit_error(what, f"Shorten {quote(text)} in column {quote(name)}")
+                    raise _unwritable(what, f"Shorten {quote(text)} in column {quote(name)}")
                 if found := _ILLEGAL_IN_XML.search(text):
                     what = f"the control character U+{ord(found[0]):04X}"
-                    raise _limit_error(
-                        what, f"Take it out of {quote(text)} in column {quote(name)}"
-                    )
+                    raise _unwritable(what, f"Take it out of {quote(text)} in column {quote(name)}")
         yield table
 
 
-def _limit_error(what: str, remedy: str) -> InvaseError:
+def _unwritable(what: str, remedy: str) -> InvaseError:
     return InvaseError(f"An xlsx sheet cannot hold {what}. {remedy}, or write .csv or .parquet.")
 
 

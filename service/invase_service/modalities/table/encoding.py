@@ -187,7 +187,7 @@ class TextEncoder:
         self.exact.all_alphabetic = False
         self.space = TextSpace(feature.pieces, feature.categories or [])
         common = enumerate(self.space.common_levels, FIRST_VALUE)
-        self.codes = np.array([MISSING, UNSEEN, *(self._pack_digits(*digits) for digits in common)])
+        self.codes = np.array([MISSING, UNSEEN, *(self._pack(*digits) for digits in common)])
 
     def encode(
         self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
@@ -210,11 +210,9 @@ class TextEncoder:
         found = buckets(text)
         nearest = self.space.relative(found)
         first = UNSEEN if nearest is None else FIRST_VALUE + nearest
-        return self._pack_digits(
-            first, self.space.levels(found)
-        ), first == UNSEEN and not self.is_open
+        return self._pack(first, self.space.levels(found)), first == UNSEEN and not self.is_open
 
-    def _pack_digits(self, first: int, levels: NDArray[np.int64]) -> int:
+    def _pack(self, first: int, levels: NDArray[np.int64]) -> int:
         return first + int((FIRST_VALUE + levels) @ self.strides)
 
 

@@ -47,13 +47,13 @@ class Bins:
         low, high = feature.range or (0.0, math.inf)
         specials = [float(special.value) for special in feature.special if feature.range]
         low, high = min([low, *specials]), max([high, *specials])
-        upper_edges = [
+        uppers = [
             min(top + abs(top) * ROUNDING, sys.float_info.max) for top in (*histogram.edges, high)
         ]
         bottom = math.nextafter(low - abs(low) * ROUNDING, -math.inf)
         # One search finds the bin, values outside the range, and NaN, which sorts last.
-        self._edges = np.array([bottom, *upper_edges, math.inf])
-        self.size = FIRST_VALUE + len(upper_edges)
+        self._edges = np.array([bottom, *uppers, math.inf])
+        self.size = FIRST_VALUE + len(uppers)
         above = self.size - 1 if feature.kind == "date" else UNSEEN
         self._by_interval = np.array([UNSEEN, *range(FIRST_VALUE, self.size), above, MISSING])
 
@@ -63,7 +63,7 @@ class Bins:
             bins = self._by_code[codes % len(self._by_code)]
         else:
             bins = self._by_interval[
-                self._edges.searchsorted(_numbers_or_lengths(self.feature, codes, read))
+                self._edges.searchsorted(_magnitudes(self.feature, codes, read))
             ]
         return np.bincount(bins, minlength=self.size)
 
@@ -81,12 +81,10 @@ def bin_names(feature: Feature) -> list[str]:
     if _is_categorical(feature):
         last = "another category" if histogram.categories else "a known category"
         return ["missing", "a new category", *map(quote, histogram.categories), last]
-    upper_edges = [_format_edge(feature, edge) for edge in histogram.edges]
-    between = [f"over {low}, up to {high}" for low, high in pairwise(upper_edges)]
+    uppers = [_format_edge(feature, edge) for edge in histogram.edges]
+    between = [f"over {low}, up to {high}" for low, high in pairwise(uppers)]
     names = (
-        [f"up to {upper_edges[0]}", *between, f"over {upper_edges[-1]}"]
-        if upper_edges
-        else ["within the range"]
+        [f"up to {uppers[0]}", *between, f"over {uppers[-1]}"] if uppers else ["within the range"]
     )
     return ["missing", "outside the training range", *names]
 
@@ -103,7 +101,7 @@ def make_histogram(feature: Feature, codes: Indices, read: Values) -> Histogram:
         # Good-Turing: the share of singleton categories estimates the share of unseen ones.
         is_singleton = (rows[codes] == 1) & (codes >= FIRST_VALUE)
     else:
-        empty = Histogram(edges=_deciles(_numbers_or_lengths(feature, codes, read)))
+        empty = Histogram(edges=_deciles(_magnitudes(feature, codes, read)))
     bins = Bins(feature.model_copy(update={"histogram": empty}))
     counts = bins.count(np.where(is_singleton, UNSEEN, codes), read)
     return empty.model_copy(update={"counts": counts.tolist()})
@@ -122,7 +120,8 @@ def _format_edge(feature: Feature, edge: float) -> str:
     return f"{edge:.6g}" if feature.range else f"{edge:.0f} characters"
 
 
-def _numbers_or_lengths(feature: Feature, codes: Indices, read: Values) -> Floats:
+def _magnitudes(feature: Feature, codes: Indices, read: Values) -> Floats:
+    """The quantity that is binned: a number itself, or the length of a text."""
     if feature.range:
         return np.asarray(read)
     return np.where(codes == MISSING, np.nan, [len(str(text).strip()) for text in read])
@@ -131,10 +130,10 @@ def _numbers_or_lengths(feature: Feature, codes: Indices, read: Values) -> Float
 def _deciles(numbers: Floats) -> list[float]:
     """The upper edge of each bin but the last. A value frequent enough to fill a bin gets one."""
     distinct, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    upper_edges = np.arange(len(distinct) - 1)
+    uppers = np.arange(len(distinct) - 1)
     if len(distinct) > MAX_BINS:
         step = counts.sum() / MAX_BINS
         by_rank = counts.cumsum().searchsorted(step * np.arange(1, MAX_BINS))
-        upper_edges = np.intersect1d(upper_edges, [*by_rank, *(np.flatnonzero(counts >= step) - 1)])
-    edges: list[float] = distinct[upper_edges].tolist()
+        uppers = np.intersect1d(uppers, [*by_rank, *(np.flatnonzero(counts >= step) - 1)])
+    edges: list[float] = distinct[uppers].tolist()
     return edges

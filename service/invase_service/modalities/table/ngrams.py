@@ -23,7 +23,7 @@ MIN_SIMILARITY = 0.6
 # Fibonacci hashing: 2⁶⁴ over the golden ratio. Python's hash() differs between processes.
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _SEPARATORS = re.compile(r"[\s!-/:-@\[-`{-~]+")
-_STORED_DTYPE = "<f2"
+_FLOAT16 = "<f2"
 
 
 def buckets(text: str) -> Indices:
@@ -44,13 +44,11 @@ def weighted(weights: Floats, found: Indices) -> Floats:
 
 def table_to_text(table: Floats) -> str:
     """Serialise an embedding table for the manifest, as float16 in base64."""
-    return base64.b64encode(table.astype(_STORED_DTYPE).tobytes()).decode()
+    return base64.b64encode(table.astype(_FLOAT16).tobytes()).decode()
 
 
 def table_from_text(text: str) -> Floats:
-    return (
-        np.frombuffer(base64.b64decode(text), _STORED_DTYPE).reshape(BUCKETS, -1).astype(np.float64)
-    )
+    return np.frombuffer(base64.b64decode(text), _FLOAT16).reshape(BUCKETS, -1).astype(np.float64)
 
 
 class TextSpace:
@@ -69,10 +67,8 @@ class TextSpace:
         order = all_buckets.argsort(kind="stable")
         weights = np.concatenate([[], *(weighted(self._weights, ids) for ids in found)])
         self._posting_texts = np.repeat(np.arange(len(found)), [*map(len, found)] or 0)[order]
-        self._posting_weights, self._starts = (
-            weights[order],
-            all_buckets[order].searchsorted(range(BUCKETS + 1)),
-        )
+        self._posting_weights = weights[order]
+        self._starts = all_buckets[order].searchsorted(range(BUCKETS + 1))
         self.common_levels = [self.levels(ids) for ids in found]
 
     def levels(self, found: Indices) -> NDArray[np.int64]:

@@ -57,8 +57,8 @@ class _Categories:
         self.values = np.array([None] * FIRST_VALUE + [*values], dtype=object)
         texts = [f"{self.name} is {printable(text, LONGEST)}" for text in categories]
         for special in feature.special:
-            texts[categories.index(str(special.value))] = _special_sentence(feature, special)
-        self.texts = np.array([_missing_sentence(feature)] * FIRST_VALUE + texts, dtype=object)
+            texts[categories.index(str(special.value))] = _special_text(feature, special)
+        self.texts = np.array([_missing_text(feature)] * FIRST_VALUE + texts, dtype=object)
         self.is_boolean = feature.kind == "boolean"
         self.may_be_numbers = not all(text[:1].isalpha() for text in categories)
 
@@ -95,7 +95,7 @@ class _Texts(_Categories):
 
 class _Ordered:
     def __init__(self, feature: Feature) -> None:
-        self.name, self.missing = printable(feature.title, LONGEST), _missing_sentence(feature)
+        self.name, self.missing = printable(feature.title, LONGEST), _missing_text(feature)
         self.kind, self.unit = feature.kind, feature.spelling.unit
         self.less, self.more = _COMPARATIVES.get(feature.kind, _LOWER)
         self.percentiles, self.range = np.array(feature.percentiles), feature.range or (0.0, 0.0)
@@ -148,10 +148,8 @@ class _Dates(_Ordered):
         below, up_to = (self.percentiles.searchsorted(seconds, side) for side in ("left", "right"))
         values, texts = np.full(len(distinct), None), np.full(len(distinct), self.missing, object)
         for at, (number, part) in enumerate(zip(seconds.tolist(), strongest, strict=True)):
-            values[at], texts[at] = (
-                _format_date(number)[0],
-                f"{self.name} is {_format_calendar_date(number)}",
-            )
+            values[at] = _format_date(number)[0]
+            texts[at] = f"{self.name} is {_format_calendar_date(number)}"
             if dominates[at] and part:
                 position = positions[part - 1][at]
                 texts[at] += f", {CYCLES[self.cycles[part - 1]].phrases[position]}"
@@ -165,9 +163,7 @@ class _WithSpecialValues:
 
     def __init__(self, feature: Feature, ordered: _Ordered) -> None:
         self.ordered = ordered
-        self.specials = [
-            (special, _special_sentence(feature, special)) for special in feature.special
-        ]
+        self.specials = [(special, _special_text(feature, special)) for special in feature.special]
 
     def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
         values, texts = self.ordered.describe(read, codes, rows)
@@ -183,11 +179,11 @@ def _describer(feature: Feature) -> _Categories | _Ordered | _WithSpecialValues:
     return _Texts(feature) if feature.pieces else _Categories(feature)
 
 
-def _special_sentence(feature: Feature, special: Special) -> str:
+def _special_text(feature: Feature, special: Special) -> str:
     return f"{printable(feature.title, LONGEST)}: {special.text}"
 
 
-def _missing_sentence(feature: Feature) -> str:
+def _missing_text(feature: Feature) -> str:
     remark = "" if feature.has_missing else ", which it never was in training"
     return f"{printable(feature.title, LONGEST)} is missing{remark}"
 

@@ -95,10 +95,8 @@ class OrderedReader:
         return dialect.spellings.get(self.name, self.spelling)
 
     def _number_from_text(self, text: str, dialect: Dialect) -> float:
-        file_spelling = dialect.spellings.get(self.name)
-        number, unit = cells.read_number(
-            text, file_spelling.decimal if file_spelling else self._mark_for(text)
-        )
+        in_file = dialect.spellings.get(self.name)
+        number, unit = cells.read_number(text, in_file.decimal if in_file else self._mark_for(text))
         if unit and unit != self.spelling.unit:
             raise Unreadable("has a unit that the column did not have in training")
         return number
