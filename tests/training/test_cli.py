@@ -18,7 +18,7 @@ from tests.support import DEMO, ROOT, run, simple_frame
 def train(frame, out, *options):
     data = out.parent / "data.csv"
     frame.to_csv(data, index=False)
-    return main(["train", str(data), "--out", str(out), "--effort", "0.05", *options])
+    return main(["train", str(data), "--out", str(out), "--effort", "0.01", *options])
 
 
 def test_retraining_is_reproducible_keeps_the_order_and_warns_of_changes(tmp_path, capsys):

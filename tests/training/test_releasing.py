@@ -12,7 +12,7 @@ from invase_service.bundle.folder import sha256, versions
 from invase_service.cli import main
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
-from invase_training.next_steps import closing_words
+from invase_training.next_steps import next_steps
 from invase_training.provenance import provenance
 from tests.support import DEMO, ROOT, edit_manifest, run, simple_frame
 
@@ -36,18 +36,18 @@ def test_strict_training_on_shuffled_scores_publishes_nothing(tmp_path, capsys):
     assert not (tmp_path / "m").exists()
 
 
-def test_the_closing_words_never_invite_serving_a_failed_model(models):
+def test_the_next_steps_never_invite_serving_a_failed_model(models):
     model = models / "penguins"
-    assert closing_words(model, "1").startswith("Serve it with")
+    assert next_steps(model, "1").startswith("Serve it with")
     failed = shutil.copytree(model / "1", model / "2")
     found = [{"code": "weak_model", "message": "No better than guessing."}]
     edit_manifest(failed, metrics=Explainer.load(model).metrics | {"findings": found})
-    words = closing_words(model, "2")
+    words = next_steps(model, "2")
     assert words.startswith("Do not rely on this model.")
     assert words.endswith(f"invase promote {model} 1")
     assert "invase serve" not in words
     Explainer.promote(model, 1)
-    assert "invase promote" not in closing_words(model, "2")
+    assert "invase promote" not in next_steps(model, "2")
 
 
 def test_the_manuals_script_releases_a_sound_version(models, capsys):
@@ -56,7 +56,7 @@ def test_the_manuals_script_releases_a_sound_version(models, capsys):
     data, later = models.parent / "penguins.csv", models.parent / "later.csv"
     load_penguins().to_csv(data, index=False)
     load_penguins()[::3].to_csv(later, index=False)
-    options = ["--target", "species", "--drop", "year", "--effort", "0.1"]
+    options = ["--target", "species", "--drop", "year", "--effort", "0.02"]
     result = run("sh", script, model, data, later, *options)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Version 2 waits" in result.stderr
@@ -71,7 +71,7 @@ def test_the_manuals_script_releases_a_sound_version(models, capsys):
     assert record["data"] == {"name": "penguins.csv", "sha256": sha256(data.read_bytes())}
     # The command and Python record the same options alike, and so give the same digest.
     request = Request(data, target="species", drop="year")
-    assert record == provenance(request, Settings(effort=0.1)).model_dump()
+    assert record == provenance(request, Settings(effort=0.02)).model_dump()
     assert all(str(models.parent).encode() not in f.read_bytes() for f in (model / "2").iterdir())
 
 

@@ -60,37 +60,83 @@ def train(
     date_order: Literal["day-first", "month-first"] | None = None,
     strict: bool = False,
 ) -> Explainer:
-    """Train on `data`, write a new version under `out`, and return an `Explainer` of it.
+    """Train a model, audit it, and publish it as a new version under `out`.
 
-    `data` is a table in memory, such as a frame, or a file's path. Give `target`, the column to
-    predict, or else `predictions`, to explain a model that you already have: the column or
-    columns that hold its outputs, or its `predict` or `predict_proba`, which is called with the
-    frame, less the columns in `drop`, and then with many mixtures of its rows. With both,
-    `target` holds the true labels, and the audit scores your model on them.
+    For a table or text, give `target` to learn from labels, or `predictions` or `model` to explain
+    a model that you already have. For images, give none of them. The arguments match the options
+    of `invase train`. Progress goes to stderr.
 
-    `model` is the path of your model's ONNX file, which then gives the full predictions itself.
-    `model_inputs` names the columns that it takes, in its order, where they cannot be told.
+    Args:
+        data: A table in memory (such as a pandas or polars frame), the path of a table file or
+            Parquet folder, or a folder with one sub-folder of images per class.
+        out: The model's folder. Each run adds a numbered version to it.
+        target: The column to predict. With `predictions` or `model`, the column of true labels,
+            which the audit scores your model on.
+        text: A text column. The model reads only this column, and selects among its words.
+        predictions: The column that holds your model's outputs, one column of probabilities per
+            class, or your model's `predict` or `predict_proba`. A function is called with the
+            frame (without `target`, `drop`, `group` and `weight`) and, for a table, with augmented
+            rows. With `model`, the columns are only used to check the ONNX export.
+        model: The path of your model as an ONNX file. It is copied into the bundle and gives the
+            full predictions. Needs `method="staged"`.
+        model_inputs: The columns that `model` takes, in its order. By default they are matched by
+            name, or in the table's order if the model takes one matrix.
+        time: A column of dates or numbers. The audit holds out the latest rows.
+        group: A column whose rows with equal values stay on one side of every split. It is not
+            used as a feature.
+        weight: A column of non-negative sample weights, for training and for the audit's scores.
+            It is not used as a feature.
+        test: A second table or file to audit on, instead of rows held out of `data`.
+        wording: Labels, groups and special values for reasons, as the path of a TOML file or the
+            equivalent dict.
+        task: `"classification"` or `"regression"`. `"auto"` infers it from the target.
+        positive: The positive class of a binary target.
+        cutoff: The probability from which the label is `positive`; 0.5 by default. It needs
+            `positive` unless the classes are 0 and 1, false and true, or no and yes.
+        drop: Columns to leave out.
+        categorical: Columns to read as categories, whatever they look like.
+        numeric: Columns to read as numbers. Other values in them are read as missing.
+        method: `"staged"`, the published INVASE algorithm (`"joint"`), or `"l2x"`.
+        penalty: The sparsity penalty, in nats per selected feature. A higher one gives shorter
+            explanations. `"auto"` chooses it from the data.
+        max_features: The most features in a selection. `"l2x"` needs it, and selects that many.
+        seed: The random seed, from 0 to 2**32 - 1. It does not affect which rows are held out.
+        device: `"cpu"`, `"cuda"` or `"auto"`, for the image backbone.
+        backbone: The name or folder of a pretrained model: DINOv2 for images, or an encoder for
+            text. Each has its own default.
+        effort: A multiplier on the number of training steps, from 0.01 to 100. Use 0.2 for a
+            first look.
+        encoding: The file's text encoding. Detected by default.
+        separator: The file's column separator. Detected by default.
+        decimal: The decimal mark. Detected by default.
+        header_row: The number of the row that holds the column names, counting from 1. Detected
+            by default.
+        date_order: How to read a date such as 03/04/2024. Detected by default.
+        strict: Publish nothing if the audit has a serious finding.
 
-    The audit holds out the latest rows by the column `time`, and keeps together the rows that
-    share a value of `group`. `test` is a second frame or file, to audit on instead. The column
-    `weight` says how much each row counts.
+    Returns:
+        An `Explainer` of the new version.
 
-    `wording` gives reasons your own words. It is the path of a TOML file, or the same as a dict.
+    Raises:
+        InvaseError: The data or an argument is invalid. Nothing is written.
+        ModelRejected: `strict` is set and the audit has a serious finding. Its `details` hold the
+            findings and metrics.
 
-    With `text`, the model reads that column alone, and selects among its words.
+    Example:
+        ```python
+        import pandas as pd
+        from invase_training import train
 
-    `data` may also be a folder with a sub-folder of images for each class; then give neither.
-
-    With `strict`, a serious finding raises `ModelRejected`, and nothing is published.
-
-    The other arguments are the options of `invase train`. Progress goes to stderr. A mistake in
-    the data or the arguments raises `InvaseError`, and nothing is written.
+        penguins = pd.read_csv("penguins.csv")
+        explainer = train(penguins, target="species", drop=["year"], out="models/penguins")
+        print(explainer.explain(penguins.head(1))[0].selected_features)
+        ```
     """
     try:
-        price = None if penalty == "auto" else float(penalty)
+        fixed_penalty = None if penalty == "auto" else float(penalty)
     except ValueError:
-        price = 0.0
-    settings = Settings(method, price, max_features, seed, device, effort)
+        fixed_penalty = 0.0
+    settings = Settings(method, fixed_penalty, max_features, seed, device, effort)
     check_choice("--task", task, Task)
     if decimal not in (None, ".", ",") or date_order not in (None, "day-first", "month-first"):
         raise InvaseError("--decimal is '.' or ',', and --date-order is day-first or month-first.")
@@ -123,13 +169,13 @@ def train(
     # A stream of rows can be read only once, and both training and its hash need them.
     request = with_names(request)
     with _reproducible(seed):
-        kind = _read(request, settings)
-        made = provenance(request, settings)
-        return Explainer.load(run_pipeline(kind, settings, made, folder, strict))
+        modality = _open_modality(request, settings)
+        origin = provenance(request, settings)
+        return Explainer.load(run_pipeline(modality, settings, origin, folder, strict))
 
 
-def _read(request: Request, settings: Settings) -> TrainingModality:
-    """The one place that tells the kinds of input apart."""
+def _open_modality(request: Request, settings: Settings) -> TrainingModality:
+    """Chooses the modality. No other part of the pipeline branches on it."""
     path = Path(request.data) if isinstance(request.data, str | os.PathLike) else None
     if path and path.is_dir() and not holds_parquet(path):
         with needs_extra("images"):

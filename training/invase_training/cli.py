@@ -11,7 +11,7 @@ from invase_service.cli import ALARM, add_file_options
 from invase_service.errors import ModelRejected, needs_extra
 from invase_service.evaluation.model_summary import summarise
 from invase_training.core.settings import BACKBONE, Device, Task
-from invase_training.next_steps import closing_words
+from invase_training.next_steps import next_steps
 
 
 def add_command(commands: Any) -> None:
@@ -71,9 +71,9 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             print(json.dumps(rejection.details))
         return ALARM
-    model, for_people = Path(arguments.out), sys.stderr if arguments.json else sys.stdout
-    print(summarise(model / explainer.version), file=for_people)
-    print(f"\n{closing_words(model, explainer.version)}", file=for_people)
+    model, summary_stream = Path(arguments.out), sys.stderr if arguments.json else sys.stdout
+    print(summarise(model / explainer.version), file=summary_stream)
+    print(f"\n{next_steps(model, explainer.version)}", file=summary_stream)
     if arguments.json:
         print(json.dumps(explainer.inspect()))
     return 0

@@ -1,4 +1,4 @@
-"""What `invase train` says last: the next step, given the findings and what is promoted."""
+"""The last lines of `invase train`: what to do next, given the findings and the promotion."""
 
 import shlex
 import textwrap
@@ -9,7 +9,7 @@ from invase_service.bundle.promotion import read_promotion
 from invase_service.evaluation.verdict import serious, verdict
 
 
-def closing_words(model: Path, version: str) -> str:
+def next_steps(model: Path, version: str) -> str:
     metrics, promotion = read_manifest(model / version)[0].metrics, read_promotion(model)
     findings, path = metrics.findings if metrics else [], shlex.quote(str(model))
     waits = promotion and f"Version {version} waits, since version {promotion.version} is promoted."
@@ -18,7 +18,7 @@ def closing_words(model: Path, version: str) -> str:
             return f"{waits}\nMake it the default with:  invase promote {path} {version}"
         return f"Serve it with:  invase serve {path}"
     advice = textwrap.fill(
-        f"{verdict(findings).headline} Mend what the serious warning names, and train again with "
+        f"{verdict(findings).headline} Fix what the serious warning names, and train again with "
         "--strict, which publishes nothing after such a warning. "
         + (waits or f"Version {version} is now the default, and a running server will take it up."),
         100,

@@ -1,4 +1,4 @@
-"""The steps of every training, whatever the kind of input: fit, export, audit and publish."""
+"""The training pipeline for every modality: fit, export, audit and publish."""
 
 from collections.abc import Sequence
 from importlib import metadata
@@ -7,8 +7,9 @@ from pathlib import Path
 from invase_service.bundle.folder import REPORT
 from invase_service.bundle.manifest import Manifest, Provenance, TrainedWith
 from invase_service.engine.engine import Engine
-from invase_service.errors import ModelRejected, quote
+from invase_service.errors import ModelRejected
 from invase_service.evaluation.model_details import details
+from invase_service.evaluation.model_summary import quote_list
 from invase_service.evaluation.verdict import serious
 from invase_service.loading import open_networks
 from invase_training.audit.measure import audit, calibrations
@@ -26,27 +27,27 @@ MAX_NAMED = 10
 
 
 def run_pipeline(
-    kind: TrainingModality, settings: Settings, made: Provenance, out: Path, strict: bool
+    modality: TrainingModality, settings: Settings, provenance: Provenance, out: Path, strict: bool
 ) -> Path:
     """Returns the new version's folder."""
-    _warn_of_changes(earlier_features(out), [f.name for f in kind.description.features])
-    fitted = kind.fit()
+    _warn_of_changes(earlier_features(out), [f.name for f in modality.description.features])
+    fitted = modality.fit()
 
     say("Exporting to ONNX")
     files = {f"{name}.onnx": export(name, network) for name, network in fitted.networks.items()}
-    files |= kind.description.files
-    manifest = _manifest(kind.description, fitted, settings, made)
+    files |= modality.description.files
+    manifest = _manifest(modality.description, fitted, settings, provenance)
 
     say("Training the audit's evaluator")
-    evaluator = kind.fit_evaluator()
+    evaluator = modality.fit_evaluator()
     say("Auditing")
     networks = open_networks(manifest, files)
     engine = Engine(manifest, networks)
-    metrics = audit(engine, kind, evaluator, networks.is_heavy)
+    metrics = audit(engine, modality, evaluator, networks.is_heavy)
     by_feature = networks.has_columns
-    reasons = None if not by_feature else summarise_reasons(engine, kind.held_out)
+    reasons = None if not by_feature else summarise_reasons(engine, modality.held_out)
 
-    intervals = calibrations(engine, kind.held_out)
+    intervals = calibrations(engine, modality.held_out)
     manifest = manifest.model_copy(update={"metrics": metrics, "intervals": intervals})
     if strict and (found := serious(metrics.findings)):
         raise ModelRejected(
@@ -54,15 +55,17 @@ def run_pipeline(
             details(manifest, out.absolute().name, None, None),
         )
     if by_feature:
-        counts = count_reasons(engine, kind.held_out)
+        counts = count_reasons(engine, modality.held_out)
         manifest = manifest.model_copy(update={"reason_counts": counts})
-    points = [] if networks.is_heavy else trade_off(engine, kind.held_out)
-    report = render_report(manifest, metrics, kind.terms, reasons, points, kind.phrases(engine))
+    points = [] if networks.is_heavy else trade_off(engine, modality.held_out)
+    report = render_report(
+        manifest, metrics, modality.terms, reasons, points, modality.phrases(engine)
+    )
     return publish(out, manifest, files | {REPORT: report})
 
 
 def _manifest(
-    description: Description, fitted: Fitted, settings: Settings, made: Provenance
+    description: Description, fitted: Fitted, settings: Settings, provenance: Provenance
 ) -> Manifest:
     return Manifest(
         input=description.input,
@@ -84,7 +87,7 @@ def _manifest(
             rows=description.rows,
             split=description.split,
         ),
-        provenance=made,
+        provenance=provenance,
         libraries={name: metadata.version(name) for name in LIBRARIES},
     )
 
@@ -95,7 +98,7 @@ def _warn_of_changes(earlier: Sequence[str], names: Sequence[str]) -> None:
     removed = [name for name in earlier if name not in now]
     for verb, changed in [("adds", added), ("no longer has", removed)]:
         if earlier and changed:
-            listed = ", ".join(map(quote, changed[:MAX_NAMED])) + ", …" * (len(changed) > MAX_NAMED)
+            listed = quote_list(changed, MAX_NAMED)
             say(
                 f"Warning: this version {verb} the feature(s) {listed}. Callers may need to change."
             )

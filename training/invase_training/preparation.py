@@ -1,4 +1,4 @@
-"""What the user asked of a table, checked against its columns."""
+"""Validates the options against a table's columns, and reads its labels."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -39,17 +39,17 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
     model = request.predictions if callable(request.predictions) else None
     outputs = [] if callable(request.predictions) else _listed(request.predictions)
     file = open_model(request, settings)
-    explains = bool(outputs or model or file)
-    if request.target is None and not explains:
+    has_user_model = bool(outputs or model or file)
+    if request.target is None and not has_user_model:
         raise InvaseError(
             "Give either --target, the column to predict, or a model to explain: --model, its "
             "ONNX file, or --predictions, its outputs."
         )
-    option = "--predictions" if explains else "--target"
-    true_labels = _listed(request.target) if explains else []
-    outputs = outputs if explains else _listed(request.target)
+    option = "--predictions" if has_user_model else "--target"
+    true_labels = _listed(request.target) if has_user_model else []
+    outputs = outputs if has_user_model else _listed(request.target)
     is_one_column = len(outputs) == 1 and not file
-    check = partial(_check_classes, request, outputs[0], explains) if is_one_column else None
+    check = partial(_check_classes, request, outputs[0], has_user_model) if is_one_column else None
     table = load_table(data, outputs + true_labels + _listed(request.text), request.reading, check)
 
     outputs = list(dict.fromkeys(table.column(name, option) for name in outputs))
@@ -59,19 +59,19 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
         raise InvaseError("--target must be one column of true labels, not the model's outputs.")
     forced = _forced(request, table)
     check_enough(len(table.places), "rows")
-    explanations = dict.fromkeys(
+    label_columns = dict.fromkeys(
         outputs, "it holds the model's scores" if file else "it is the target"
     )
-    explanations |= dict.fromkeys(true_labels, "it holds the true labels")
-    asked = _asked_split(request, table, list(explanations))
-    pairs = [(asked.group, "--group"), (asked.weight, "--weight")]
-    aside = {name: option for name, option in pairs if name is not None}
-    ignored = dict.fromkeys(dropped, "--drop") | aside | explanations
-    withheld = list(ignored if model else explanations)
-    roles = Roles(ignored, forced, request.earlier_order, withheld, split=asked)
+    label_columns |= dict.fromkeys(true_labels, "it holds the true labels")
+    requested = _requested_split(request, table, list(label_columns))
+    pairs = [(requested.group, "--group"), (requested.weight, "--weight")]
+    split_columns = {name: option for name, option in pairs if name is not None}
+    ignored = dict.fromkeys(dropped, "--drop") | split_columns | label_columns
+    withheld = list(ignored if model else label_columns)
+    roles = Roles(ignored, forced, request.earlier_order, withheld, split=requested)
     roles.wording = wording.matched(table.column, table.parts)
-    if asked.test:
-        wanted = [*explanations, *aside, *_listed(asked.time)]
+    if requested.test:
+        wanted = [*label_columns, *split_columns, *_listed(requested.time)]
         table = with_test_rows(table, request.test, wanted, request.reading)
 
     if file:
@@ -79,7 +79,7 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
         labels = label_with_model(file, table, roles, named, request.task, true_labels)
     elif model:
         labels = call_model(
-            model, data, [*dropped, *aside, *true_labels], request.task, request.test
+            model, data, [*dropped, *split_columns, *true_labels], request.task, request.test
         )
     elif len(outputs) > 1:
         labels = read_probabilities(table, outputs)
@@ -112,7 +112,7 @@ def _check_classes(request: Request, target: str, imitates: bool, start: RawTabl
     except TooManyClasses:
         raise
     except InvaseError:
-        pass  # Later rows may mend any other fault, such as having seen only one class.
+        pass  # Later rows may resolve any other error, such as having seen only one class.
 
 
 def _forced(request: Request, table: RawTable) -> dict[str, Forced]:
@@ -125,14 +125,14 @@ def _forced(request: Request, table: RawTable) -> dict[str, Forced]:
     return forced
 
 
-def _asked_split(request: Request, table: RawTable, explanations: list[str]) -> Split:
+def _requested_split(request: Request, table: RawTable, label_columns: list[str]) -> Split:
     named: dict[str, str] = {}
     for key in ("time", "group", "weight"):
         names = [table.column(name, f"--{key}") for name in _listed(getattr(request, key))]
         if len(names) > 1:
             raise InvaseError(f"--{key} takes one column. Join yours into one.")
         for name in names:
-            if name in [*explanations, *named.values()]:
+            if name in [*label_columns, *named.values()]:
                 raise InvaseError(f"--{key}: {quote(name)} is already named by another option.")
             named[key] = name
     return Split.model_validate(named | {"test": request.test is not None})

@@ -1,4 +1,4 @@
-"""What made a version. No folder and no time is recorded, so a rerun gives the same bytes."""
+"""Records a version's inputs and options. Paths and times are omitted, for reproducibility."""
 
 import hashlib
 import os
@@ -25,14 +25,16 @@ def provenance(request: Request, settings: Settings) -> Provenance:
     options = asdict(settings) | asdict(request.reading) | {"penalty": settings.penalty or "auto"}
     for field in fields(request):
         if field.name not in _NOT_OPTIONS:
-            options[field.name] = _as_given(getattr(request, field.name), field.default == ())
+            options[field.name] = _normalised(getattr(request, field.name), field.default == ())
     sources = {
-        key: _source(key, of) for key in _SOURCES if (of := getattr(request, key)) is not None
+        key: _source(key, given) for key in _SOURCES if (given := getattr(request, key)) is not None
     }
-    return Provenance(**sources, options={key: _plain(options[key]) for key in sorted(options)})
+    return Provenance(
+        **sources, options={key: _json_value(options[key]) for key in sorted(options)}
+    )
 
 
-def _as_given(value: Any, is_list: bool) -> Any:
+def _normalised(value: Any, is_list: bool) -> Any:
     """One form for an option, whether the command or Python gave it."""
     is_many = isinstance(value, Iterable) and not isinstance(value, str)
     values = list(value) if is_many else [] if value is None else [value]
@@ -41,9 +43,9 @@ def _as_given(value: Any, is_list: bool) -> Any:
     return values if is_list or len(values) > 1 else next(iter(values), None)
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [_json_value(item) for item in value]
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | float):
@@ -82,15 +84,15 @@ def _hash(path: Path) -> str | None:
 def _folder_hash(folder: Path) -> str:
     """Of the lines that `sha256sum` prints for its files, in order. Hidden ones do not count."""
     found = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    places = sorted(place for place in found if "/." not in f"/{place}")
-    lines = (f"{_hash(folder / place)}  {place}\n" for place in places)
+    paths = sorted(relative for relative in found if "/." not in f"/{relative}")
+    lines = (f"{_hash(folder / relative)}  {relative}\n" for relative in paths)
     return sha256(os.fsencode("".join(lines)))
 
 
 def _table_hash(data: Any) -> str:
     table, total = table_of(data), hashlib.sha256()
-    for at, name in enumerate(table.names):
-        values = table.values(at)
+    for index, name in enumerate(table.names):
+        values = table.values(index)
         if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
             content = values.dtype.str.encode() + values.tobytes()
         else:

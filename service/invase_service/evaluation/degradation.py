@@ -1,4 +1,4 @@
-"""Whether scores fell by more than a trifle, and by more than chance explains."""
+"""Detects degraded scores. A change must pass both an effect-size and a significance test."""
 
 from collections.abc import Callable, Mapping
 
@@ -12,7 +12,7 @@ from invase_service.evaluation.accumulator import score_sample
 from invase_service.evaluation.model_summary import TITLES
 from invase_service.evaluation.reservoir import Arrays
 
-# The least change for the worse that counts. Log loss is only judged for classes.
+# The minimum effect size for each score. The sign gives the direction that is worse.
 MIN_DEGRADATION = {
     "auroc": 0.02,
     "accuracy": 0.03,
@@ -20,22 +20,22 @@ MIN_DEGRADATION = {
     "coverage_90": 0.05,
     "log_loss": -0.05,
 }
-# The chance of a false alarm, among all the scores together.
-FALSE_ALARMS = 0.01
-# A score's noise is measured by so many resamples, of at most so many rows.
+# The significance level for all scores together (Bonferroni correction).
+SIGNIFICANCE_LEVEL = 0.01
+# The number and the maximum size of the bootstrap resamples that estimate standard errors.
 RESAMPLES, RESAMPLED_ROWS = 60, 10_000
 
-Figures = Mapping[str, float]
+ScoreValues = Mapping[str, float]
 
 
-def figures(scores: Scores | TrueScores) -> dict[str, float]:
-    """The scores that are judged. A few wild numbers would sway a regression's log loss."""
+def comparable_scores(scores: Scores | TrueScores) -> dict[str, float]:
+    """The scores to compare. Regression log loss is omitted, since outliers dominate it."""
     judged = scores.model_dump(include=set(MIN_DEGRADATION), exclude_none=True)
     return {key: value for key, value in judged.items() if key != "log_loss" or scores.r2 is None}
 
 
-def in_training(manifest: Manifest) -> tuple[Scores | TrueScores, int] | None:
-    """What the full prediction scored against true labels, and on how many rows."""
+def training_scores(manifest: Manifest) -> tuple[Scores | TrueScores, int] | None:
+    """The full prediction's scores on true labels in the training audit, and the row count."""
     metrics = manifest.metrics
     if metrics and not manifest.target.imitates_model:
         return metrics.full, metrics.rows
@@ -46,8 +46,8 @@ def in_training(manifest: Manifest) -> tuple[Scores | TrueScores, int] | None:
 
 
 def degradation_findings(manifest: Manifest, sample: Arrays, now: Scores) -> list[Finding]:
-    if not (trained := in_training(manifest)):
-        message = "Training did not score this surrogate on true labels, so no fall can be seen."
+    if not (trained := training_scores(manifest)):
+        message = "This surrogate was not scored on true labels, so degradation cannot be detected."
         return [Finding(code="partly_checked", message=message)]
     split = manifest.settings.split
     if split and split.weight and "weights" not in sample:
@@ -56,44 +56,57 @@ def degradation_findings(manifest: Manifest, sample: Arrays, now: Scores) -> lis
             "so these are not compared with them."
         )
         return [Finding(code="partly_checked", message=message)]
-    before, after = figures(trained[0]), figures(now)
+    before, after = comparable_scores(trained[0]), comparable_scores(now)
     rows = 1 / (1 / trained[1] + 1 / len(sample["truth"]))
-    worse, sure = degraded(
-        before, after, lambda drawn: figures(score_sample(manifest.target, drawn)), sample, rows
+    worse, significant = find_degraded(
+        before,
+        after,
+        lambda drawn: comparable_scores(score_sample(manifest.target, drawn)),
+        sample,
+        rows,
     )
-    if sure:
-        message = f"The scores are worse than in training: {changes(sure, before, after)}."
+    if significant:
+        changes = describe_changes(significant, before, after)
+        message = f"The scores are worse than in training: {changes}."
         return [Finding(code="scores_fell", message=message)]
     if worse:
         message = (
-            f"Some scores are worse than in training: {changes(worse, before, after)}. "
+            f"Some scores are worse than in training: {describe_changes(worse, before, after)}. "
             "With this many rows here and in training's audit, that may be chance."
         )
         return [Finding(code="scores_unsure", message=message)]
     return []
 
 
-def degraded(
-    before: Figures, after: Figures, noisy: Callable[[Arrays], Figures], sample: Arrays, rows: float
+def find_degraded(
+    before: ScoreValues,
+    after: ScoreValues,
+    statistic: Callable[[Arrays], ScoreValues],
+    sample: Arrays,
+    rows: float,
 ) -> tuple[list[str], list[str]]:
-    """The scores that are worse by more than a trifle, and those of them that are surely so.
+    """Returns the scores that pass the effect-size test, and those that are also significant.
 
-    Chance moves a fall as much as it moves `noisy` on that many `rows`.
+    Standard errors come from bootstrapping `statistic`, scaled to an effective size of `rows`.
     """
-    falls = {key: before[key] - after[key] for key in before if key in after}
-    worse = [key for key, fall in falls.items() if fall / MIN_DEGRADATION[key] >= 1]
+    drops = {key: before[key] - after[key] for key in before if key in after}
+    worse = [key for key, drop in drops.items() if drop / MIN_DEGRADATION[key] >= 1]
     if not worse:
         return [], []
     count, random = min(len(sample["truth"]), RESAMPLED_ROWS), np.random.default_rng(0)
     resampled = []
     for _ in range(RESAMPLES):
         drawn = random.integers(len(sample["truth"]), size=count)
-        resampled.append(noisy({name: array[drawn] for name, array in sample.items()}))
-    reach = stats.t.isf(FALSE_ALARMS / len(falls), RESAMPLES - 1) * np.sqrt(count / rows)
+        resampled.append(statistic({name: array[drawn] for name, array in sample.items()}))
+    critical_value = stats.t.isf(SIGNIFICANCE_LEVEL / len(drops), RESAMPLES - 1) * np.sqrt(
+        count / rows
+    )
     # A resample that holds one class alone has no AUROC.
-    noise = {key: np.std([of[key] for of in resampled if key in of]) for key in worse}
-    return worse, [key for key in worse if abs(falls[key]) > reach * noise[key]]
+    std_errors = {
+        key: np.std([scores[key] for scores in resampled if key in scores]) for key in worse
+    }
+    return worse, [key for key in worse if abs(drops[key]) > critical_value * std_errors[key]]
 
 
-def changes(keys: list[str], before: Figures, after: Figures) -> str:
+def describe_changes(keys: list[str], before: ScoreValues, after: ScoreValues) -> str:
     return "; ".join(f"{TITLES[key]} {after[key]:.3f}, from {before[key]:.3f}" for key in keys)

@@ -1,4 +1,4 @@
-"""A model on later rows, in one pass and in constant memory."""
+"""Audits a model on new data, in one pass and in constant memory."""
 
 import os
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ from invase_service.modalities.modality import FileJob
 from invase_service.parsing.cells import fold
 from invase_service.readers.source import ReadOptions
 
-# With fewer rows than this, only a very large shift can be told from chance.
+# With fewer rows than this, only very large drift is significant.
 FEW_ROWS = 100
 
 
@@ -46,43 +46,43 @@ def audit_data(
         )
     if not isinstance(data, str | os.PathLike):
         data = as_table_or_rows(data)
-    tally, truth = Accumulator(manifest), TrueLabels(manifest)
+    accumulator, truth = Accumulator(manifest), TrueLabels(manifest)
     groups = None if by is None else Groups(manifest, by)
     versions = VersionComparison(model, other) if other else None
     notes: list[str] = []
     extras = truth.columns + ([] if by is None else [by])
-    their_parts = _parts(other, data, reading, [], []) if other else iter(())
+    reference_chunks = _explained_chunks(other, data, reading, [], []) if other else iter(())
     histograms = [np.zeros(1, dtype=np.intp)] * len(manifest.features)
-    for rows, explanations in _parts(model, data, reading, extras, notes):
+    for rows, explanations in _explained_chunks(model, data, reading, extras, notes):
         counts = model.modality.count_bins([explanations.values], range(len(histograms)))
         histograms = list(map(np.add, histograms, counts))
         known = truth.read(rows, len(explanations.full))
-        tally.add(explanations, known, np.arange(len(explanations.full)))
+        accumulator.add(explanations, known, np.arange(len(explanations.full)))
         if groups:
             groups.add(rows, explanations, known)
         if versions:
-            versions.add(explanations, next(their_parts)[1], known)
-    if not tally.rows:
+            versions.add(explanations, next(reference_chunks)[1], known)
+    if not accumulator.rows:
         raise InvaseError("The data has no rows to audit.")
 
-    metrics = tally.metrics()
-    columns, reasons = find_drift(manifest, histograms, tally)
-    found = degradation_findings(manifest, tally.sample, metrics.full) if metrics else []
+    metrics = accumulator.metrics()
+    columns, reasons = find_drift(manifest, histograms, accumulator)
+    found = degradation_findings(manifest, accumulator.sample, metrics.full) if metrics else []
     found += truth.findings(metrics is not None) + drift_findings(manifest, columns, reasons)
     found += (versions.findings() if versions else []) + (groups.findings() if groups else [])
-    if tally.rows < FEW_ROWS:
-        message = f"With only {tally.rows} row(s), even a large change may go unseen."
+    if accumulator.rows < FEW_ROWS:
+        message = f"With only {accumulator.rows} row(s), even a large change may go unseen."
         found.append(Finding(code="few_rows", message=message))
     return FileAudit(
         model=model.name,
         version=model.version,
-        rows=tally.rows,
+        rows=accumulator.rows,
         alarm=any(finding.code in ALARMS for finding in found),
         findings=sorted(found, key=lambda finding: finding.code not in ALARMS),
         notes=notes,
         metrics=metrics,
         drift=columns,
-        selection_rates=tally.selection_rates,
+        selection_rates=accumulator.selection_rates,
         reason_drift=reasons,
         toward=manifest.reason_counts.toward if manifest.reason_counts else None,
         by=by,
@@ -91,10 +91,13 @@ def audit_data(
     )
 
 
-def _parts(
+def _explained_chunks(
     model: Model, data: Any, reading: ReadOptions | None, extras: list[str], notes: list[str]
 ) -> Iterator[Part]:
-    """A file's parts hold all of its columns, and a frame's hold the `extras` that it has."""
+    """Yields chunks of rows with their explanations.
+
+    A file's chunks hold all of its columns. A frame's hold only those in `extras`.
+    """
     explain = partial(model.engine.explain, options=_options(model.manifest))
     if isinstance(data, str | os.PathLike):
         job = FileJob(Path(data), reading or ReadOptions())
@@ -104,12 +107,12 @@ def _parts(
     explanations = explain(model.engine.batch(data))
     if len(explanations.full):
         table, wanted = table_of(data), set(map(fold, extras))
-        places = {name: at for at, name in enumerate(table.names) if fold(name) in wanted}
-        yield Rows({name: table.values(at) for name, at in places.items()}), explanations
+        indices = {name: index for index, name in enumerate(table.names) if fold(name) in wanted}
+        yield Rows({name: table.values(index) for name, index in indices.items()}), explanations
 
 
 def _options(manifest: Manifest) -> Options:
-    """As training's audit ran, so that the figures can be compared."""
+    """The options that the training audit used, so that the results are comparable."""
     if not manifest.reason_counts:
         return Options()
     return Options(reasons=True, toward=manifest.reason_counts.toward, until_agreed=False)

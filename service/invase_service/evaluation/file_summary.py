@@ -1,33 +1,33 @@
-"""An audit of a file in a few lines of text, and the sentences and tables that its page shares."""
+"""The text summary of `invase audit`. Its HTML report reuses the sentences and tables."""
 
 import textwrap
 
 from invase_service.bundle.manifest import Manifest
 from invase_service.errors import printable, quote
-from invase_service.evaluation.degradation import in_training
+from invase_service.evaluation.degradation import training_scores
 from invase_service.evaluation.model_summary import TITLES, amount
 from invase_service.evaluation.results import ALARMS, Against, FileAudit, GroupAudit
 
-# The page lists more of a group's decisions and reasons than this.
-MOST_LISTED = 3
-_TROUBLES = {
-    "scores_fell": "the scores fell",
+# The limit on a group's decisions and reasons in the text summary.
+MAX_LISTED = 3
+_ALARM_PHRASES = {
+    "scores_fell": "the scores have degraded",
     "worse_version": "the other version scores better",
     "new_labels": "there are new labels",
-    "drift": "columns have shifted",
-    "reasons_shifted": "reasons have shifted",
+    "drift": "columns have drifted",
+    "reasons_shifted": "reasons have drifted",
 }
 
 
 def headline(audit: FileAudit) -> str:
     codes = {finding.code for finding in audit.findings}
     if audit.alarm:
-        return f"Look into this: {', '.join(t for c, t in _TROUBLES.items() if c in codes)}."
+        return f"Look into this: {', '.join(t for c, t in _ALARM_PHRASES.items() if c in codes)}."
     if audit.metrics is None:
-        return "No shift was found. The scores could not be checked."
+        return "No drift was found. The scores could not be checked."
     if codes & {"scores_unsure", "partly_checked", "few_rows"}:
-        return "No sure change was found, but weigh the notes."
-    return "The scores hold, and no shift was found."
+        return "No significant change was found, but read the notes."
+    return "The scores hold, and no drift was found."
 
 
 def score_table(
@@ -36,20 +36,20 @@ def score_table(
     """The headings, and for each score its title and its cells."""
     if not audit.metrics:
         return [], []
-    trained = in_training(manifest)
+    trained = training_scores(manifest)
     columns = {"training": trained[0]} if trained else {}
     columns |= {"now": audit.metrics.full, "masked": audit.metrics.masked}
     if audit.against and audit.against.scores:
         columns[f"version {audit.against.version}"] = audit.against.scores
     rows = [
-        (title, [figure(getattr(scores, key, None)) for scores in columns.values()])
+        (title, [_format_score(getattr(scores, key, None)) for scores in columns.values()])
         for key, title in TITLES.items()
         if getattr(audit.metrics.full, key) is not None
     ]
     return list(columns), rows
 
 
-def figure(value: float | None) -> str:
+def _format_score(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
@@ -69,13 +69,13 @@ def summarise_audit(manifest: Manifest, audit: FileAudit) -> str:
         lines.append("")
         for title, cells in [("", headings), *rows]:
             lines.append(f"  {title:20}" + "".join(f"{cell:>11}" for cell in cells))
-    shifted = sum(shift.drifted for shift in audit.drift.values())
-    lines += ["", f"{shifted} of {len(audit.drift)} columns have shifted."]
+    drifted = sum(drift.drifted for drift in audit.drift.values())
+    lines += ["", f"{drifted} of {len(audit.drift)} columns have drifted."]
     if audit.against:
         lines.append(textwrap.fill(differences(audit.against), 100))
     if audit.groups:
         lines += ["", f"By {quote(audit.by)}:"]
-        lines += [line for group in audit.groups for line in _group(group)]
+        lines += [line for group in audit.groups for line in _group_lines(group)]
     if audit.findings:
         lines.append("")
     for finding in audit.findings:
@@ -90,18 +90,18 @@ def group_scores(group: GroupAudit) -> str:
     return ", ".join(f"{TITLES[key]} {scores[key]:.3f}" for key in keys)
 
 
-def shares(rates: dict[str, float], most: int = MOST_LISTED) -> str:
-    largest = sorted(rates.items(), key=lambda of: -of[1])[:most]
+def shares(rates: dict[str, float], limit: int = MAX_LISTED) -> str:
+    largest = sorted(rates.items(), key=lambda item: -item[1])[:limit]
     return ", ".join(f"{printable(name, 30)} {rate:.0%}" for name, rate in largest if rate)
 
 
-def decisions(group: GroupAudit, most: int = MOST_LISTED) -> str:
+def decisions(group: GroupAudit, limit: int = MAX_LISTED) -> str:
     if group.mean_prediction is not None:
         return f"{amount(group.mean_prediction)} on average"
-    return shares(group.decision_rates or {}, most)
+    return shares(group.decision_rates or {}, limit)
 
 
-def _group(group: GroupAudit) -> list[str]:
+def _group_lines(group: GroupAudit) -> list[str]:
     name = "no value" if group.value is None else quote(group.value)
     parts = {
         "scores": group_scores(group),

@@ -10,24 +10,23 @@ from invase_service.engine.predictions import class_to_show
 from invase_service.engine.streaming import Rows
 from invase_service.errors import InvaseError, quote, suggest
 from invase_service.evaluation.accumulator import Accumulator
-from invase_service.evaluation.drift import FALSE_ALARMS, chance_of
+from invase_service.evaluation.drift import SIGNIFICANCE_LEVEL, g_test
 from invase_service.evaluation.reservoir import Arrays
 from invase_service.evaluation.results import GroupAudit
 from invase_service.evaluation.true_labels import find_column
 from invase_service.parsing import cells
 
-MOST_GROUPS, MOST_REASONS = 100, 5
-# Each group's sample is this part of the whole file's.
-SAMPLE_PART = 0.1
-# Decision rates are pointed out if one group's is under this part of another's: the four-fifths
-# rule. A group with fewer rows than this is not compared.
-LEAST_RATIO, FEWEST_ROWS = 0.8, 30
+MAX_GROUPS, MAX_REASONS = 100, 5
+# The size of each group's sample, as a fraction of the whole file's.
+SAMPLE_FRACTION = 0.1
+# The four-fifths rule: a ratio of decision rates below 0.8 is reported. Small groups are skipped.
+MIN_RATE_RATIO, MIN_GROUP_ROWS = 0.8, 30
 
 
 class Groups:
     def __init__(self, manifest: Manifest, by: str) -> None:
         self._manifest, self._by = manifest, by
-        self._tallies: dict[str, Accumulator] = {}
+        self._accumulators: dict[str, Accumulator] = {}
 
     def add(self, rows: Rows, explanations: ExplanationBatch, truth: Arrays) -> None:
         if (name := find_column(rows, self._by)) is None:
@@ -35,25 +34,25 @@ class Groups:
             raise InvaseError(f"The data has no column {quote(self._by)} to group by.{hint}")
         members: dict[str, list[int]] = {}
         for row, value in enumerate(listed(rows.columns[name])):
-            members.setdefault(self._text(value), []).append(row)
-        if len(members.keys() | self._tallies.keys()) > MOST_GROUPS:
+            members.setdefault(self._group_key(value), []).append(row)
+        if len(members.keys() | self._accumulators.keys()) > MAX_GROUPS:
             raise InvaseError(
-                f"{quote(name)} has over {MOST_GROUPS} values, which is too many to group by. "
+                f"{quote(name)} has over {MAX_GROUPS} values, which is too many to group by. "
                 "Add a column that puts them in a few bands, and group by that."
             )
-        for text, places in members.items():
-            if text not in self._tallies:
-                self._tallies[text] = Accumulator(self._manifest, SAMPLE_PART)
-            self._tallies[text].add(explanations, truth, np.array(places))
+        for text, indices in members.items():
+            if text not in self._accumulators:
+                self._accumulators[text] = Accumulator(self._manifest, SAMPLE_FRACTION)
+            self._accumulators[text].add(explanations, truth, np.array(indices))
 
     def results(self) -> list[GroupAudit]:
-        """The largest first."""
-        tallies = sorted(self._tallies.items(), key=lambda of: (-of[1].rows, of[0]))
-        return [self._group(text, tally) for text, tally in tallies]
+        """One result per group, largest group first."""
+        accumulators = sorted(self._accumulators.items(), key=lambda item: (-item[1].rows, item[0]))
+        return [self._group(text, accumulator) for text, accumulator in accumulators]
 
     def findings(self) -> list[Finding]:
         target = self._manifest.target
-        large = {text: t for text, t in self._tallies.items() if t.rows >= FEWEST_ROWS}
+        large = {text: t for text, t in self._accumulators.items() if t.rows >= MIN_GROUP_ROWS}
         if not target.classes or len(large) < 2:
             return []
         decided = np.sum([t.decisions for t in large.values()], 0)
@@ -65,8 +64,8 @@ class Groups:
         low, high = rates.argmin(), rates.argmax()
         # Being rejected less often and being accepted more often are the same difference.
         pairs = [(rates[low], rates[high]), (1 - rates[high], 1 - rates[low])]
-        is_large = any(less < LEAST_RATIO * more for less, more in pairs)
-        if not is_large or chance_of(np.c_[given, rows - given]) >= FALSE_ALARMS:
+        is_large = any(less < MIN_RATE_RATIO * more for less, more in pairs)
+        if not is_large or g_test(np.c_[given, rows - given]) >= SIGNIFICANCE_LEVEL:
             return []
         message = (
             f"Decisions differ by {quote(self._by)}: the label is {quote(label)} for "
@@ -75,22 +74,22 @@ class Groups:
         )
         return [Finding(code="groups_differ", message=message)]
 
-    def _text(self, value: object) -> str:
-        """Empty for a missing value. Text such as NA is a group like any other."""
+    def _group_key(self, value: object) -> str:
+        """The group's key: empty for a missing value. Text such as NA is an ordinary key."""
         try:
             return "" if cells.is_null(value) else cells.category_text(value)
         except cells.Unreadable as error:
             raise InvaseError(f"In column {quote(self._by)}, {quote(value)} {error}.") from None
 
-    def _group(self, text: str, tally: Accumulator) -> GroupAudit:
+    def _group(self, text: str, accumulator: Accumulator) -> GroupAudit:
         classes = list(map(label_text, self._manifest.target.classes))
-        rates = sorted(tally.selection_rates.items(), key=lambda of: -of[1])[:MOST_REASONS]
-        decided = (tally.decisions / tally.rows).tolist()
+        rates = sorted(accumulator.selection_rates.items(), key=lambda item: -item[1])[:MAX_REASONS]
+        decided = (accumulator.decisions / accumulator.rows).tolist()
         return GroupAudit(
             value=text or None,
-            rows=tally.rows,
-            scores=tally.scores(),
+            rows=accumulator.rows,
+            scores=accumulator.scores(),
             decision_rates=dict(zip(classes, decided, strict=True)) if classes else None,
-            mean_prediction=None if classes else tally.mean_prediction,
+            mean_prediction=None if classes else accumulator.mean_prediction,
             reasons={name: rate for name, rate in rates if rate},
         )

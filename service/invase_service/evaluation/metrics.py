@@ -1,4 +1,4 @@
-"""How good predictions are, and how well calibrated. Training's audit and later ones use this."""
+"""Performance and calibration metrics, for the training audit and for `invase audit`."""
 
 import numpy as np
 from scipy import special
@@ -11,15 +11,15 @@ from invase_service.engine.predictions import decide
 
 # The share of values that should fall on each side of an interval.
 TAIL = 0.05
-NORMAL_REACH = float(special.ndtri(1 - TAIL))
-# In the target's standard deviations. The audit's targets are 32-bit, and so only this exact.
+NORMAL_QUANTILE = float(special.ndtri(1 - TAIL))
+# The tolerance for float32 targets, in standard deviations of the target.
 PRECISION = 1e-5
-# Probabilities are checked in tenths, and intervals in fifths of the predicted values.
+# Calibration uses deciles of the probabilities, and quintiles of the predicted values.
 BINS, GROUPS = 10, 5
 # A small audit has fewer bins, or their rates would be mostly noise.
 MIN_BIN_ROWS, MIN_GROUP_ROWS = 15, 60
-# The limits within which the networks predict. They keep every loss finite, even on a noiseless
-# target. A spread is in units of the target's own.
+# The limits on the networks' outputs, which keep every loss finite even for a noiseless target. The
+# standard deviation is relative to the target's.
 LOG_STD_RANGE, LEAST_PROBABILITY = (-4.0, 4.0), 1e-9
 
 
@@ -30,9 +30,10 @@ def score(
     bounds: Floats | None = None,
     weights: Floats | None = None,
 ) -> Scores:
-    """`truth` and `predictions` hold class probabilities, or a standardised value and its spread.
+    """Scores predictions against the truth.
 
-    `bounds` are a number's intervals, in its units. Without them, normal ones are scored.
+    Both hold class probabilities, or a standardised value and its standard deviation. `bounds` are
+    regression intervals in the target's units, and default to Gaussian intervals.
     """
     truth, predictions = truth.astype(np.float64), predictions.astype(np.float64)
     weights = np.ones(len(truth)) if weights is None else weights
@@ -46,74 +47,80 @@ def losses(target: Target, truth: Floats, predictions: Floats) -> Floats:
     """Each row's cross-entropy, in nats."""
     if target.task != "regression":
         return np.asarray(-(truth * np.log(np.maximum(predictions, LEAST_PROBABILITY))).sum(1))
-    least, most = np.exp(LOG_STD_RANGE)
-    spread = predictions[:, 1].clip(least, most)
-    error = (truth[:, 0] - predictions[:, 0]) ** 2 + np.maximum(truth[:, 1], least) ** 2
-    return np.asarray(np.log(spread) + error / spread**2 / 2)
+    min_std, max_std = np.exp(LOG_STD_RANGE)
+    std = predictions[:, 1].clip(min_std, max_std)
+    error = (truth[:, 0] - predictions[:, 0]) ** 2 + np.maximum(truth[:, 1], min_std) ** 2
+    return np.asarray(np.log(std) + error / std**2 / 2)
 
 
 def _classification(
-    truth: Floats, chances: Floats, log_loss: float, target: Target, weights: Floats
+    truth: Floats, probabilities: Floats, log_loss: float, target: Target, weights: Floats
 ) -> Scores:
-    # A truth that is another model's probabilities is decided by the cutoff too.
-    labels, said = decide(target, truth), decide(target, chances)
+    # The cutoff also applies to the truth when that is a user model's probabilities.
+    labels, predicted = decide(target, truth), decide(target, probabilities)
     present = np.unique(labels)
     counts = np.bincount(labels, weights)[present]
-    areas = [
-        roc_auc_score(labels == c, chances[:, c], sample_weight=weights)
+    aurocs = [
+        roc_auc_score(labels == c, probabilities[:, c], sample_weight=weights)
         for c in present
         if len(present) > 1
     ]
-    # With two classes, the second's probability is checked; with more, the likeliest class's.
-    watched = np.ones_like(labels) if chances.shape[1] == 2 else chances.argmax(1)
-    stated, observed = (table[np.arange(len(table)), watched] for table in (chances, truth))
-    bins = _bins(stated)
+    # Calibration is checked for the second of two classes, or else for the top class.
+    checked_class = np.ones_like(labels) if probabilities.shape[1] == 2 else probabilities.argmax(1)
+    stated, observed = (
+        table[np.arange(len(table)), checked_class] for table in (probabilities, truth)
+    )
+    bins = _calibration_bins(stated)
     pairs = [(_mean(stated, weights, rows), _mean(observed, weights, rows)) for rows in bins]
     return Scores(
         log_loss=log_loss,
-        auroc=float(np.average(areas, weights=counts)) if areas else None,
-        accuracy=_mean(said == labels, weights),
+        auroc=float(np.average(aurocs, weights=counts)) if aurocs else None,
+        accuracy=_mean(predicted == labels, weights),
         guess_accuracy=float(counts.max() / counts.sum()),
         calibration=pairs,
-        calibration_error=_mean_gap(pairs, [weights[rows].sum() for rows in bins]),
-    ).model_copy(update=_of_positive_class(target, labels, said, chances, weights))
+        calibration_error=_calibration_error(pairs, [weights[rows].sum() for rows in bins]),
+    ).model_copy(update=_positive_class_scores(target, labels, predicted, probabilities, weights))
 
 
-def _bins(stated: Floats) -> list[Indices]:
+def _calibration_bins(stated: Floats) -> list[Indices]:
     order, count = stated.argsort(kind="stable"), min(BINS, len(stated) // MIN_BIN_ROWS)
     if count > 1:
         return np.array_split(order, count)
-    # In a single bin, a sure yes that is wrong would cancel a sure no that is wrong.
+    # In a single bin, confident false positives would cancel confident false negatives.
     return [rows for rows in np.split(order, [int((stated < 0.5).sum())]) if len(rows)]
 
 
-def _of_positive_class(
-    target: Target, labels: Indices, said: Indices, chances: Floats, weights: Floats
+def _positive_class_scores(
+    target: Target, labels: Indices, predicted: Indices, probabilities: Floats, weights: Floats
 ) -> dict[str, float]:
-    """A score with no rows to count is left out."""
+    """Precision, recall and average precision. Undefined scores are omitted."""
     if target.positive is None:
         return {}
     positive = target.classes.index(target.positive)
-    truly, called = labels == positive, said == positive
-    scores = {"precision": _mean(truly, weights, called)} if called.any() else {}
-    if truly.any():
-        scores["recall"] = _mean(called, weights, truly)
+    is_positive, predicted_positive = labels == positive, predicted == positive
+    scores = (
+        {"precision": _mean(is_positive, weights, predicted_positive)}
+        if predicted_positive.any()
+        else {}
+    )
+    if is_positive.any():
+        scores["recall"] = _mean(predicted_positive, weights, is_positive)
         scores["average_precision"] = float(
-            average_precision_score(truly, chances[:, positive], sample_weight=weights)
+            average_precision_score(is_positive, probabilities[:, positive], sample_weight=weights)
         )
     return scores
 
 
 def _regression(
     truth: Floats,
-    said: Floats,
+    predicted: Floats,
     log_loss: float,
     target: Target,
     bounds: Floats | None,
     weights: Floats,
 ) -> Scores:
     if bounds is None:
-        low, high = (said[:, 0] + side * NORMAL_REACH * said[:, 1] for side in (-1, 1))
+        low, high = (predicted[:, 0] + side * NORMAL_QUANTILE * predicted[:, 1] for side in (-1, 1))
     else:
         low, high = ((bounds - target.centre) / target.scale).T
     below, above = truth < low - PRECISION, truth > high + PRECISION
@@ -121,27 +128,29 @@ def _regression(
     tails = [
         Tails(
             rows=len(rows),
-            predicted=_mean(said[:, 0], weights, rows) * target.scale + target.centre,
+            predicted=_mean(predicted[:, 0], weights, rows) * target.scale + target.centre,
             below=_mean(below, weights, rows),
             above=_mean(above, weights, rows),
         )
-        for rows in np.array_split(said[:, 0].argsort(kind="stable"), count)
+        for rows in np.array_split(predicted[:, 0].argsort(kind="stable"), count)
     ]
     under, over = _mean(below, weights), _mean(above, weights)
     pairs = [(TAIL, under), (1 - TAIL, 1 - over)]
     return Scores(
         log_loss=log_loss,
-        r2=float(r2_score(truth, said[:, 0], sample_weight=weights)),
+        r2=float(r2_score(truth, predicted[:, 0], sample_weight=weights)),
         coverage_90=1 - _mean(below | above, weights),
         below_90=under,
         above_90=over,
         tails=tails,
         calibration=pairs,
-        calibration_error=_mean_gap(pairs),
+        calibration_error=_calibration_error(pairs),
     )
 
 
-def _mean_gap(pairs: list[tuple[float, float]], weights: list[float] | None = None) -> float:
+def _calibration_error(
+    pairs: list[tuple[float, float]], weights: list[float] | None = None
+) -> float:
     return float(np.average([abs(stated - seen) for stated, seen in pairs], weights=weights))
 
 

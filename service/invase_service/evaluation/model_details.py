@@ -1,4 +1,4 @@
-"""A version as one object, for a pipeline: what `invase train` and `inspect` print with --json."""
+"""The JSON object that `invase train --json` and `invase inspect --json` print."""
 
 from typing import Any
 

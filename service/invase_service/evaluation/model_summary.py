@@ -1,6 +1,7 @@
 """A model in a few lines of text, for `invase train` and `invase inspect`."""
 
 import textwrap
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -24,11 +25,11 @@ TITLES = {
     "log_loss": "log loss",
     "calibration_error": "calibration error",
 }
-# The report lists more classes and columns than this.
+# The limit on classes and columns in the text summary. The HTML report lists more.
 MAX_LISTED = 10
-_OPENINGS = {"serious": "Serious warning", "caution": "Warning", "note": "Warning"}
-# A column that an option leaves out has that option as its reason.
-_ASKED_OUT = {
+_PREFIXES = {"serious": "Serious warning", "caution": "Warning", "note": "Warning"}
+# The manifest records the option's name as the reason that such a column was left out.
+_EXCLUDING_OPTIONS = {
     "--drop": "training was told not to use it",
     "--group": "it only keeps related rows on one side of the split",
     "--weight": "it only says how much each row counts",
@@ -48,7 +49,7 @@ def summarise(folder: Path, with_features: bool = False) -> str:
     if metrics and metrics.explained and metrics.explained.bundled:
         lines.append("It holds your own model, and is scored against that model's outputs.")
     elif target.imitates_model:
-        lines.append("It stands in for another model, and is scored against that model's outputs.")
+        lines.append("It is a surrogate for your model, and is scored against its outputs.")
     if target.positive is not None:
         lines.append(
             f"The label is {quote(target.positive)} from a probability of {target.cutoff:g}."
@@ -59,18 +60,18 @@ def summarise(folder: Path, with_features: bool = False) -> str:
         lines += ["", f"On {metrics.rows:,} held-out rows:", f"  {'':20}{'masked':>8}{'full':>8}"]
         for title, masked, full in score_rows(manifest, metrics):
             lines.append(f"  {title:20}{masked:8.3f}{full:8.3f}")
-        lines += _selections(manifest, metrics)
+        lines += _selection_lines(manifest, metrics)
         if metrics.effect_error is not None:
             lines.append(
                 f"  The effects in reasons are {metrics.effect_error:.0%} from exact ones."
             )
-        lines += _against_their_model(manifest, metrics)
+        lines += _user_model_lines(manifest, metrics)
         if metrics.withheld:
             lines += ["", textwrap.fill(describe_withheld(manifest, metrics.withheld), 100)]
         for finding in metrics.findings:
             lines += [
                 "",
-                textwrap.fill(f"{_OPENINGS[finding.seriousness]}: {finding.message}", 100),
+                textwrap.fill(f"{_PREFIXES[finding.seriousness]}: {finding.message}", 100),
             ]
     if with_features and metrics:
         lines += ["", f"  {'feature':28} {'selected':>8}  values"]
@@ -100,7 +101,7 @@ def describe_split(split: Split) -> str:
     if split.copies:
         text += f" {split.copies:,} row(s) repeat another, and stayed on its side."
     if split.common:
-        text += f" {split.common:,} rows have such common values that they count as separate cases."
+        text += f" {split.common:,} rows have values too common to be treated as duplicates."
     if split.unused:
         text += f" To keep the two sides apart, {split.unused:,} row(s) were not used."
     if split.weight is not None:
@@ -116,20 +117,20 @@ def score_rows(manifest: Manifest, metrics: Metrics) -> list[tuple[str, float, f
 
 
 def true_score_rows(metrics: Metrics) -> list[tuple[str, float]]:
-    """The title and value of each score that an explained model has on the true labels."""
+    """The title and value of each of the user model's scores on the true labels."""
     truth = metrics.explained and metrics.explained.truth
     scores = truth.model_dump(exclude_none=True) if truth else {}
     return [(title, scores[key]) for key, title in TITLES.items() if key in scores]
 
 
 def unread_columns(manifest: Manifest) -> list[str]:
-    """The features that an explained model was seen never to react to."""
+    """The features that never changed the user model's output when they were varied."""
     explained = manifest.metrics and manifest.metrics.explained
     return [f.name for f in manifest.features if explained and explained.asked and not f.matters]
 
 
 def why_left_out(reason: str) -> str:
-    return f"{_ASKED_OUT[reason]} ({reason})" if reason in _ASKED_OUT else reason
+    return f"{_EXCLUDING_OPTIONS[reason]} ({reason})" if reason in _EXCLUDING_OPTIONS else reason
 
 
 def describe_withheld(manifest: Manifest, withheld: Withheld) -> str:
@@ -147,7 +148,13 @@ def describe_withheld(manifest: Manifest, withheld: Withheld) -> str:
     )
 
 
+def quote_list(items: Sequence[object], limit: int) -> str:
+    """The first `limit` items in quotes, and an ellipsis if there are more."""
+    return ", ".join(map(quote, items[:limit])) + ", …" * (len(items) > limit)
+
+
 def amount(size: float) -> str:
+    """Formats a number with two or three significant digits, or as a whole number from 100."""
     return format(size, ",.0f" if abs(size) >= 100 else ".2g" if abs(size) < 1 else ".3g")
 
 
@@ -176,7 +183,7 @@ def describe(feature: Feature) -> str:
     return text + "; some missing" * feature.has_missing + "; never shown" * (not feature.shown)
 
 
-def _selections(manifest: Manifest, metrics: Metrics) -> list[str]:
+def _selection_lines(manifest: Manifest, metrics: Metrics) -> list[str]:
     sizes = [size for size, share in enumerate(metrics.selection_sizes) if share]
     rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
     most = ", ".join(f"{printable(name, 24)} {rate:.0%}" for name, rate in rates[:5] if rate)
@@ -193,7 +200,7 @@ def _selections(manifest: Manifest, metrics: Metrics) -> list[str]:
     ]
 
 
-def _against_their_model(manifest: Manifest, metrics: Metrics) -> list[str]:
+def _user_model_lines(manifest: Manifest, metrics: Metrics) -> list[str]:
     if not (model := metrics.explained):
         return []
     lines = ["", "Against your model:"]
@@ -207,8 +214,7 @@ def _against_their_model(manifest: Manifest, metrics: Metrics) -> list[str]:
         f"and under {amount(model.rest_90)} in nine rows in ten."
     )
     if unread := unread_columns(manifest):
-        named = ", ".join(map(quote, unread[:MAX_LISTED])) + ", …" * (len(unread) > MAX_LISTED)
-        lines.append(f"  It never reacts to: {named}")
+        lines.append(f"  It never reacts to: {quote_list(unread, MAX_LISTED)}")
     if model.truth:
         scores = ", ".join(f"{title} {value:.3f}" for title, value in true_score_rows(metrics))
         lines.append(f"  On the true labels of {model.truth.rows:,} rows it scores: {scores}")

@@ -1,4 +1,4 @@
-"""What an audit of a file finds. Without its excluded fields, this is what `--json` prints."""
+"""The results of `invase audit`. `--json` prints them, apart from the excluded fields."""
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ ALARMS = {"scores_fell", "worse_version", "new_labels", "drift", "reasons_shifte
 
 
 class FileMetrics(Record):
-    """Those of the manifest's metrics that need no evaluator. `rows` have a known label."""
+    """The manifest's metrics that need no evaluator. `rows` counts the labelled rows."""
 
     rows: int
     full: Scores
@@ -25,18 +25,18 @@ class FileMetrics(Record):
 
 
 class Drift(Record):
-    """How rows fall over some bins now, against how they did in training."""
+    """A distribution in the audited data, compared with training."""
 
     score: float
     """The population stability index."""
     drifted: bool
     bins: list[tuple[str, float, float]] = Field(exclude=True)
-    """Each one's name, its share in training, and its share now."""
+    """Each bin's name, its share in training, and its share now."""
 
     @property
     def change(self) -> str:
         """The bin that gained most, in words."""
-        name, before, now = max(self.bins, key=lambda of: of[2] - of[1])
+        name, before, now = max(self.bins, key=lambda item: item[2] - item[1])
         return f"{name} in {now:.0%} of rows, up from {before:.0%}"
 
 
@@ -49,7 +49,7 @@ class GroupAudit(Record):
     decision_rates: dict[str, float] | None
     mean_prediction: float | None
     reasons: dict[str, float]
-    """The commonest, each with the share of the group's rows that have it."""
+    """The most frequent reasons, each with its share of the group's rows."""
 
 
 class Against(Record):

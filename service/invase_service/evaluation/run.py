@@ -1,4 +1,4 @@
-"""An audit as the command and `Explainer.audit` ask for it."""
+"""The entry point that `invase audit` and `Explainer.audit` share."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What the audit finds wrong, in plain words."""
+"""Turns the training audit's metrics into findings."""
 
 from collections.abc import Mapping
 
@@ -14,26 +14,26 @@ from invase_service.errors import quote
 from invase_service.evaluation.model_summary import amount
 from invase_service.evaluation.quality_findings import score_findings
 
-# One column that scores this well alone may be a copy of the target. Lower would accuse more
-# columns that are merely strong.
-GIVEAWAY_SCORE = 0.95
-# The share of rows whose selection must hold when hidden values change. It allows for close calls.
+# A single column with this score suggests target leakage. A lower threshold would flag columns that
+# are only strong predictors.
+TARGET_LEAKAGE_SCORE = 0.95
+# The share of selections that must not change when hidden values do. It allows for near ties.
 MIN_STABILITY = 0.85
 # On fewer rows, an accuracy's standard error can pass five points.
 FEW_ROWS = 100
-# One-sided, at 5%.
-MIN_EVIDENCE = 1.65
-# In nats. Below this the model gives every row practically the same answer.
+# The z-score of a one-sided test at the 5% level.
+MIN_Z_SCORE = 1.65
+# In nats. Below this, the model gives practically the same prediction for every row.
 MIN_INFORMATION = 1e-4
-# Shares of what all the features together tell about the target. Every selection loses some, and
-# the evaluator is imperfect, so lower shares would warn of sound models too.
+# Shares of the information that all features give about the target. Every selection loses some and
+# the evaluator is imperfect, so lower thresholds would flag sound models.
 LEAKED_SHARE = 0.2
 LOST_SHARE = 0.25
 # Past this, more of the prediction lies outside the selections than in them.
 SERIOUS_LOST_SHARE = 0.5
-# Within each class of an explained model. One or two misses may be close calls, however few rows.
+# Agreement with the user model, per class. One or two misses may be near ties.
 MIN_AGREEMENT, MIN_MISSES = 0.9, 3
-# What one row in ten may leave in `rest`: in probability, or in the target's standard deviations.
+# Limits on the 90th percentile of `rest`, in probability or in the target's standard deviations.
 MAX_CLASS_REST, MAX_NUMBER_REST = 0.15, 0.5
 MAX_NAMED = 3
 
@@ -41,23 +41,24 @@ MAX_NAMED = 3
 def findings(
     metrics: Metrics,
     evidence: float,
-    alone: Mapping[str, float],
+    single_feature_scores: Mapping[str, float],
     sees_everything: bool = False,
     lost: float | None = None,
     advice: str | None = None,
     evaluator_error: float = 0.0,
 ) -> list[Finding]:
-    """`evidence` is a z-score of the baseline against guessing.
+    """The findings about the model and its selections.
 
-    `lost` is the share that the selections lose, if only some rows count, and `advice` its remedy.
-    `evaluator_error` is its divergence with nothing hidden, which cannot be due to a leak.
+    `evidence` is the baseline's z-score against guessing, and `single_feature_scores` each
+    feature's score by itself. `lost` overrides the share of information that the selections lose,
+    and `advice` the remedy. `evaluator_error` is the evaluator's divergence with nothing hidden.
     """
     found: list[Finding] = []
 
     def add(code: str, message: str) -> None:
         found.append(Finding(code=code, message=message))
 
-    if evidence < MIN_EVIDENCE or metrics.fidelity.nothing < MIN_INFORMATION:
+    if evidence < MIN_Z_SCORE or metrics.fidelity.nothing < MIN_INFORMATION:
         add(
             "weak_model",
             "The model is no better than guessing on held-out rows, so its explanations mean "
@@ -67,11 +68,11 @@ def findings(
         subject = "The surrogate for your model" if metrics.explained else "The model"
         found += score_findings(metrics.full, subject, evidence)
         found += _selection_findings(metrics, lost, advice, evaluator_error)
-    for name, strength in alone.items():
-        if strength >= GIVEAWAY_SCORE:
+    for name, strength in single_feature_scores.items():
+        if strength >= TARGET_LEAKAGE_SCORE:
             add(
                 "giveaway",
-                f"{quote(name)} alone nearly gives the answer away (it scores {strength:.3f}). "
+                f"{quote(name)} alone nearly determines the target (it scores {strength:.3f}). "
                 "If it is not known when the prediction is made, leave it out with --drop.",
             )
     if metrics.stability < MIN_STABILITY and not sees_everything:
@@ -90,14 +91,14 @@ def _selection_findings(
 ) -> list[Finding]:
     fidelity = metrics.fidelity
     found: list[Finding] = []
-    # A selection that ignores the hidden values cannot signal them. Any gap is then the evaluator's
-    # own error, which is large where rows are few and columns many.
+    # A selection that ignores the hidden values cannot leak them. Any difference is then the
+    # evaluator's error, which is large with few rows and many columns.
     can_leak = metrics.stability < 1
-    gap = fidelity.selected - fidelity.served - evaluator_error
-    if can_leak and gap > LEAKED_SHARE * fidelity.nothing:
+    excess = fidelity.selected - fidelity.served - evaluator_error
+    if can_leak and excess > LEAKED_SHARE * fidelity.nothing:
         message = (
             "An independent evaluator learns much less from the selected values than the predictor "
-            "does. The choice of features, and not their values, may be carrying the answer."
+            "does. The choice of features, and not their values, may encode the prediction."
         )
         found.append(Finding(code="leak", message=message))
     lost = 1 - fidelity.kept(fidelity.served) if lost is None else lost
@@ -113,11 +114,11 @@ def _selection_findings(
     return found
 
 
-def explained_findings(
+def user_model_findings(
     model: ExplainedModel, target: Target, can_bundle: bool = True
 ) -> list[Finding]:
-    """How the explanations fall short of a caller's own model."""
-    found = [Finding(code="left_out_driver", message=_driver(d)) for d in model.drivers]
+    """Findings about how well the explanations match the user model."""
+    found = [Finding(code="left_out_driver", message=_driver_message(d)) for d in model.drivers]
     if model.truth:
         found += score_findings(model.truth, "On the true labels, your model")
     remedy = "Ask for reasons or until_agreed, which add features until the two agree"
@@ -135,7 +136,7 @@ def explained_findings(
         message = f"The masked label is not your model's in {' and '.join(poor[:MAX_NAMED])}. "
         found.append(Finding(code="poor_agreement", message=message + remedy))
     limit = MAX_CLASS_REST if target.classes else MAX_NUMBER_REST * target.scale
-    # Beside a bare label, any honest probability leaves a large rest.
+    # Against hard labels, even a calibrated probability leaves a large `rest`.
     if model.rest_90 > limit and not model.labels_only:
         message = (
             f"In one row in ten, the selected features leave {amount(model.rest_90)} or more of "
@@ -146,7 +147,7 @@ def explained_findings(
     return found
 
 
-def _driver(driver: Driver) -> str:
+def _driver_message(driver: Driver) -> str:
     seen = (
         f"{quote(driver.column)} was left out, but it accounts for {driver.share:.0%} of what the "
         "features cannot explain in your model's outputs. "

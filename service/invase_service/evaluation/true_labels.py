@@ -17,13 +17,13 @@ from invase_service.modalities.table.values import CellErrors, OrderedReader
 from invase_service.parsing import cells
 
 # From this share of the labelled rows, labels that the model does not know raise an alarm.
-MANY_UNKNOWN = 0.01
-# In standard deviations. A wild target must not overflow when it is squared.
+UNKNOWN_ALARM_SHARE = 0.01
+# Targets are clipped to this many standard deviations, so that squaring cannot overflow.
 MAX_TARGET = 1e4
 
 
 def find_column(rows: Rows, name: str) -> str | None:
-    """The column of that name, overlooking padding and case as for a feature."""
+    """Finds a column by name, ignoring padding and letter case as for features."""
     if cells.fold(name) not in map(cells.fold, rows.columns):
         return None
     try:
@@ -33,7 +33,7 @@ def find_column(rows: Rows, name: str) -> str | None:
 
 
 def label_column(manifest: Manifest) -> LabelColumn | None:
-    """An older bundle does not say, but its target has the column's name and labels."""
+    """The column of true labels. For an older bundle it is inferred from the target."""
     target = manifest.target
     if target.labels or target.imitates_model:
         return target.labels
@@ -50,9 +50,9 @@ class TrueLabels:
         self._example = ""
 
     def read(self, rows: Rows, count: int) -> Arrays:
-        """`truth` is laid out as the predictions are, and is NaN where there is no known label.
+        """Returns `truth`, shaped like the predictions, with NaN for a missing or unknown label.
 
-        There are `weights` if training had them. A row without a positive one is not scored.
+        Also returns `weights` if training used them. A row with no positive weight is not scored.
         """
         target, column = self._target, self._column
         truth = np.full((count, len(target.classes) or 2), np.nan)
@@ -62,23 +62,27 @@ class TrueLabels:
                 codes = self._codes(rows, name, column)
                 known = codes >= FIRST_VALUE
                 truth[known] = np.eye(len(target.classes))[codes[known] - FIRST_VALUE]
-                self._note_unknown(codes, rows.columns[name])
+                self._count_unknown(codes, rows.columns[name])
             else:
-                reach = MAX_TARGET * target.scale
+                limit = MAX_TARGET * target.scale
                 numbers = self._numbers(rows, name, column.spelling)
-                truth[:, 0] = numbers.clip(target.centre - reach, target.centre + reach)
+                truth[:, 0] = numbers.clip(target.centre - limit, target.centre + limit)
                 truth[:, 1] = 0
-        known_of = {"truth": truth}
+        arrays = {"truth": truth}
         if self._weight and (name := find_column(rows, self._weight)):
-            known_of["weights"] = weights = self._numbers(rows, name, Spelling()).astype(np.float64)
+            arrays["weights"] = weights = self._numbers(rows, name, Spelling()).astype(np.float64)
             truth[~(weights > 0)] = np.nan
         self._rows += count
-        return known_of
+        return arrays
 
     def findings(self, is_scored: bool) -> list[Finding]:
         found, name = [], quote(self._column.name) if self._column else ""
         if self._unknown:
-            code = "new_labels" if self._unknown >= MANY_UNKNOWN * self._labelled else "odd_labels"
+            code = (
+                "new_labels"
+                if self._unknown >= UNKNOWN_ALARM_SHARE * self._labelled
+                else "odd_labels"
+            )
             message = (
                 f"In {self._unknown:,} row(s), {name} has a label that the model does not know, "
                 f"such as {self._example}. Those rows are not scored."
@@ -94,39 +98,39 @@ class TrueLabels:
         return found
 
     def _codes(self, rows: Rows, name: str, column: LabelColumn) -> Indices:
-        faults: CellErrors = {}
+        errors: CellErrors = {}
         values, classes = rows.columns[name], column.classes
         types = set(map(type, classes)) - {type(None)}
         if types <= {int, float}:
             numbers = self._numbers(rows, name, column.spelling)
-            gaps = np.nan_to_num(abs(numbers[:, None] - np.array(classes, float)), nan=np.inf)
-            is_known = gaps.min(1) <= abs(numbers) * ROUNDING
-            codes = np.where(is_known, FIRST_VALUE + gaps.argmin(1), UNSEEN)
+            distances = np.nan_to_num(abs(numbers[:, None] - np.array(classes, float)), nan=np.inf)
+            is_known = distances.min(1) <= abs(numbers) * ROUNDING
+            codes = np.where(is_known, FIRST_VALUE + distances.argmin(1), UNSEEN)
             return np.where(np.isnan(numbers), MISSING, codes)
-        places = [place for place, label in enumerate(classes) if label is not None]
+        indices = [position for position, label in enumerate(classes) if label is not None]
         feature = Feature(
             name=name,
             kind="boolean" if types == {bool} else "category",
-            categories=[cells.category_text(classes[place]) for place in places],
+            categories=[cells.category_text(classes[position]) for position in indices],
             spelling=column.spelling,
         )
-        read = encoding.CategoryEncoder(feature).encode(values, LENIENT, faults, Warnings())[0]
-        self._reject(name, faults)
-        return np.take([MISSING, UNSEEN, *(FIRST_VALUE + p for p in places)], np.asarray(read))
+        read = encoding.CategoryEncoder(feature).encode(values, LENIENT, errors, Warnings())[0]
+        self._raise_first_error(name, errors)
+        return np.take([MISSING, UNSEEN, *(FIRST_VALUE + p for p in indices)], np.asarray(read))
 
     def _numbers(self, rows: Rows, name: str, spelling: Spelling) -> Floats:
-        faults: CellErrors = {}
+        errors: CellErrors = {}
         reader = OrderedReader(name, "number", spelling)
-        numbers = reader.read(rows.columns[name], _dialect(rows, name, spelling), faults)
-        self._reject(name, faults)
+        numbers = reader.read(rows.columns[name], _dialect(rows, name, spelling), errors)
+        self._raise_first_error(name, errors)
         return numbers
 
-    def _reject(self, name: str, faults: CellErrors) -> None:
-        for row, detail in faults.items():
-            place = f"In row {self._rows + row + 1:,} of the data"
-            raise InvaseError(f"{place}, column {quote(name)}: {detail}.")
+    def _raise_first_error(self, name: str, errors: CellErrors) -> None:
+        for row, detail in errors.items():
+            position = f"In row {self._rows + row + 1:,} of the data"
+            raise InvaseError(f"{position}, column {quote(name)}: {detail}.")
 
-    def _note_unknown(self, codes: Indices, values: Values) -> None:
+    def _count_unknown(self, codes: Indices, values: Values) -> None:
         unknown = np.flatnonzero(codes == UNSEEN)
         self._unknown += len(unknown)
         self._labelled += int((codes != MISSING).sum())

@@ -1,11 +1,11 @@
-"""What training's findings come to. The report, the summary and the gate all ask here."""
+"""The overall verdict on training's findings, for the report, the summary and `--strict`."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from invase_service.bundle.audit_records import RatedFinding
 
-_OF_EXPLANATIONS = {"leak", "poor_fidelity"}
+_EXPLANATION_CODES = {"leak", "poor_fidelity"}
 
 
 class Verdict(NamedTuple):
@@ -19,11 +19,11 @@ def serious(findings: Sequence[RatedFinding]) -> list[RatedFinding]:
 
 def verdict(findings: Sequence[RatedFinding]) -> Verdict:
     if codes := {finding.code for finding in serious(findings)}:
-        if codes <= _OF_EXPLANATIONS:
+        if codes <= _EXPLANATION_CODES:
             return Verdict("bad", "Do not rely on these explanations.")
         return Verdict("bad", "Do not rely on this model.")
     if any(finding.seriousness == "caution" for finding in findings):
         return Verdict("doubt", "Weigh the cautions before you rely on this model.")
     if findings:
-        return Verdict("doubt", "The audit found no fault, but had little to go on.")
+        return Verdict("doubt", "The audit found nothing wrong, but had little to go on.")
     return Verdict("good", "The audit found nothing wrong.")

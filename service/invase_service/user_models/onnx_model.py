@@ -1,4 +1,4 @@
-"""Running a caller's own ONNX model. Training and serving both come through here."""
+"""Runs the user's ONNX model, in the same way for training and for serving."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -13,14 +13,14 @@ from invase_service.bundle.manifest import Feature
 from invase_service.data.batch import Values
 from invase_service.errors import MAX_ERRORS, ErrorDetail, InvalidInput, printable
 from invase_service.runtime.session import Session
-from invase_service.user_models.onnx_inputs import InputType, NumberFeed, TextFeed
+from invase_service.user_models.onnx_inputs import InputType, NumberConverter, TextConverter
 
 MODEL_FILE = "model.onnx"
-# This bounds the memory that their model takes, and the search for a row that it fails on.
-ROWS_AT_ONCE = 2048
+# Bounds the user model's memory, and the search for a row that it fails on.
+MAX_BATCH_ROWS = 2048
 
 Columns = list[NDArray[Any]]
-"""What the model is fed: an array for each of its columns, in its own order and types."""
+"""The model's inputs: one array per column, in the model's order and types."""
 Scores = Literal["probabilities", "logits", "probability", "logit", "value"]
 
 
@@ -35,11 +35,11 @@ class ModelInput(Record):
 
 
 class ModelLayout(Record):
-    """How to feed the model, and how to read its answer."""
+    """How to build the model's inputs and interpret its outputs."""
 
     inputs: list[ModelInput] = Field(min_length=1)
     outputs: list[str] = Field(min_length=1)
-    """One, unless each class has its own."""
+    """A single output, or one per class."""
     scores: Scores
     """A single probability or logit is that of the second of two classes."""
     width: int = Field(ge=1)
@@ -53,29 +53,29 @@ class ModelLayout(Record):
 class OnnxModel:
     def __init__(self, session: Session, layout: ModelLayout, features: Sequence[Feature]) -> None:
         self.layout, self._session = layout, session
-        places = {feature.name: place for place, feature in enumerate(features)}
+        positions = {feature.name: position for position, feature in enumerate(features)}
         self.names = [name for entry in layout.inputs for name in entry.columns]
         stated = {entry.name: f"tensor({entry.type})" for entry in layout.inputs}
         has = {entry.name: entry.type for entry in session.inputs}
-        if stated != has or set(self.names) != places.keys():
+        if stated != has or set(self.names) != positions.keys():
             raise ValueError(f"the manifest does not describe the inputs of {MODEL_FILE}")
-        self._places = [places[name] for name in self.names]
+        self._positions = [positions[name] for name in self.names]
         self.feeds = [
-            TextFeed(features[places[name]], entry.vocabulary)
+            TextConverter(features[positions[name]], entry.vocabulary)
             if entry.type == "string"
-            else NumberFeed(features[places[name]], entry.type)
+            else NumberConverter(features[positions[name]], entry.type)
             for entry in layout.inputs
             for name in entry.columns
         ]
 
     def answer(self, read: Sequence[Values]) -> Floats:
-        """Probabilities or a value for every row, or else `InvalidInput`."""
-        columns, unfit = self.feed(read)
-        if unfit.any():
+        """Returns probabilities or a value for every row, or raises `InvalidInput`."""
+        columns, invalid = self.feed(read)
+        if invalid.any():
             raise InvalidInput(
                 [
                     ErrorDetail(("instances", row, self.names[i]), self.requirement(i))
-                    for row, i in np.argwhere(unfit)[:MAX_ERRORS].tolist()
+                    for row, i in np.argwhere(invalid)[:MAX_ERRORS].tolist()
                 ]
             )
         parts: list[Floats] = [np.empty((0, self.layout.width))]
@@ -83,27 +83,29 @@ class OnnxModel:
             if error:
                 raise InvalidInput([ErrorDetail(("instances", sum(map(len, parts))), error)])
             parts.append(part)
-        explanations = interpret(np.concatenate(parts), self.layout.scores)
-        if failed := np.flatnonzero(np.isnan(explanations).any(1))[:MAX_ERRORS].tolist():
-            detail = "the model gives no finite answer for this row"
+        outputs = interpret(np.concatenate(parts), self.layout.scores)
+        if failed := np.flatnonzero(np.isnan(outputs).any(1))[:MAX_ERRORS].tolist():
+            detail = "the model gives no finite output for this row"
             raise InvalidInput([ErrorDetail(("instances", row), detail) for row in failed])
-        return explanations
+        return outputs
 
     def requirement(self, column: int) -> str:
         return f"the model needs {self.feeds[column].need} here"
 
     def feed(self, read: Sequence[Values]) -> tuple[Columns, Mask]:
-        """From `EncodedTable.read`. The mask marks the values that the model cannot be given."""
-        fed = [feed(read[place]) for feed, place in zip(self.feeds, self._places, strict=True)]
-        return [values for values, _ in fed], np.stack([unfit for _, unfit in fed], 1)
+        """Converts `EncodedTable.read` to inputs, with a mask of the values that do not fit."""
+        fed = [
+            feed(read[position]) for feed, position in zip(self.feeds, self._positions, strict=True)
+        ]
+        return [values for values, _ in fed], np.stack([invalid for _, invalid in fed], 1)
 
     def attempts(self, columns: Columns) -> Iterator[tuple[Floats, str | None]]:
-        """Scores for one run of rows after another. A row that fails comes alone, with why."""
-        size = self.layout.batch or ROWS_AT_ONCE
+        """Yields each batch's scores. A failing row is yielded alone, with its error message."""
+        size = self.layout.batch or MAX_BATCH_ROWS
         for start in range(0, len(columns[0]), size):
-            yield from self._halving([column[start : start + size] for column in columns])
+            yield from self._run_bisecting([column[start : start + size] for column in columns])
 
-    def _halving(self, columns: Columns) -> Iterator[tuple[Floats, str | None]]:
+    def _run_bisecting(self, columns: Columns) -> Iterator[tuple[Floats, str | None]]:
         rows = len(columns[0])
         try:
             scores = self.run(columns).reshape(rows, self.layout.width)
@@ -116,8 +118,8 @@ class OnnxModel:
         if rows == 1:
             yield np.full((1, self.layout.width), np.nan), f"the model fails on this row ({cause})"
         else:
-            yield from self._halving([column[: rows // 2] for column in columns])
-            yield from self._halving([column[rows // 2 :] for column in columns])
+            yield from self._run_bisecting([column[: rows // 2] for column in columns])
+            yield from self._run_bisecting([column[rows // 2 :] for column in columns])
 
     def run(self, columns: Columns) -> Floats:
         """One call of the model, with no more rows than a fixed batch holds."""

@@ -22,7 +22,7 @@ def table(rows=2000, seed=1, start="2025-01-01"):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("models") / "simple"
-    train(table(600, 0, "2024-01-01"), target="y", out=out, effort=0.1)
+    train(table(600, 0, "2024-01-01"), target="y", out=out, effort=0.05)
     return out
 
 
@@ -36,7 +36,7 @@ def codes(audit):
 
 
 def drifted(audit):
-    return [name for name, shift in audit["drift"].items() if shift["drifted"]]
+    return [name for name, drift in audit["drift"].items() if drift["drifted"]]
 
 
 def test_twenty_fresh_samples_with_later_dates_raise_one_alarm_at_most(model):
@@ -49,10 +49,10 @@ def test_a_column_shifted_by_half_a_deviation_is_found_and_named(model, name):
     frame[name] += 0.5
     audit = model.audit(frame.drop(columns="y"))
     assert (audit["alarm"], drifted(audit), audit["metrics"]) == (True, [name], None)
-    assert f"'{name}' has shifted" in audit["findings"][0]["message"]
+    assert f"'{name}' has drifted" in audit["findings"][0]["message"]
 
 
-def test_gaps_new_categories_earlier_dates_and_turned_reasons_are_shifts(model):
+def test_missing_values_new_categories_earlier_dates_and_flipped_reasons_are_drift(model):
     frame = table(start="2020-01-01").assign(signal=lambda of: abs(of.signal))
     frame.loc[:200, ["noise", "colour"]] = [np.nan, "blue"]
     audit = model.audit(frame)
@@ -60,7 +60,7 @@ def test_gaps_new_categories_earlier_dates_and_turned_reasons_are_shifts(model):
     assert audit["reason_drift"]["signal"]["drifted"]
 
 
-def test_a_trifle_in_a_large_table_is_no_alarm(model):
+def test_a_tiny_effect_in_a_large_table_is_no_alarm(model):
     frame = table(30_000).drop(columns="y")
     assert not model.audit(frame.assign(noise=frame.noise + 0.05))["alarm"]
 
@@ -86,7 +86,7 @@ def test_shuffled_labels_exit_with_3_where_torch_cannot_be_imported(folder, tmp_
     arguments = ["audit", folder, tmp_path / "a.csv", "--json", "--report", tmp_path / "a.html"]
     done = run(sys.executable, "-c", f"{program}; sys.exit(cli.main())", *arguments, tmp_path)
     assert (done.returncode, codes(json.loads(done.stdout))) == (3, {"scores_fell"})
-    assert "the scores fell" in (tmp_path / "a.html").read_text()
+    assert "the scores have degraded" in (tmp_path / "a.html").read_text()
 
 
 def test_labels_that_the_model_does_not_know_are_named(model):
@@ -131,8 +131,8 @@ def test_a_format_1_bundle_gets_what_can_be_had(kind, tmp_path):
     manifest = json.loads(next(folder.rglob("manifest.json")).read_text())
     name = next(f["name"] for f in manifest["features"] if f["kind"] == "number")
     target = manifest["target"]
-    explanations = (target["classes"] or [1.5, 2.5])[:2] * 100
-    rows = [old.example | {name: -1e9, target["name"]: answer} for answer in explanations]
+    labels = (target["classes"] or [1.5, 2.5])[:2] * 100
+    rows = [old.example | {name: -1e9, target["name"]: label} for label in labels]
     audit = old.audit(rows, report=tmp_path / "a.html")
     assert (drifted(audit), audit["metrics"]["rows"]) == ([name], 200)
     assert {"partly_checked", "scores_fell"} <= codes(audit)

@@ -1,4 +1,4 @@
-"""Bundles that hold a caller's own model, as the examples train them."""
+"""Bundles that hold a user model, as the examples train them."""
 
 import json
 import os
@@ -64,7 +64,7 @@ def test_a_changed_model_file_is_rejected(example, tmp_path):
         Explainer.load(version)
 
 
-def test_a_row_that_it_cannot_answer_is_that_rows_error(example, tmp_path):
+def test_a_row_that_it_cannot_score_is_that_rows_error(example, tmp_path):
     good = example["explainer"].example
     for name in ("onnx", "torch"):
         (tmp_path / f"{name}.py").write_text("raise ImportError('serving must not need this')")
@@ -80,7 +80,7 @@ def test_a_file_names_the_line(example, tmp_path):
     rows = example["rows"][:3].assign(body_mass_g=[4000, None, 4000])
     rows.to_csv(tmp_path / "rows.csv", index=False)
     result = run(BIN / "invase", "explain", example["folder"] / "theirs", tmp_path / "rows.csv")
-    assert "On line 3, the model gives no finite answer" in result.stderr
+    assert "On line 3, the model gives no finite output" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_a_model_of_a_skewed_price_gives_lopsided_positive_intervals(tmp_path):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"size": random.normal(size=3000)})
     prices = np.exp(5 + 0.5 * frame["size"] + 0.7 * random.normal(size=3000)).to_numpy()
-    model = train(frame.assign(y=prices)[:1500], target="y", out=tmp_path, effort=0.05)
+    model = train(frame.assign(y=prices)[:1500], target="y", out=tmp_path, effort=0.02)
     sheet, unseen = model.explain_frame(frame[1500:]), prices[1500:]
     for name in ("masked", "full"):
         low, value, high = (sheet[f"{name}_{part}"] for part in ("low", "value", "high"))

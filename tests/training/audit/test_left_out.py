@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from invase_training.audit.left_out import drivers
-from invase_training.data.grouping import groups_of
+from invase_training.data.grouping import bin_column
 from invase_training.data.raw import RawTable
 
 
@@ -44,8 +44,8 @@ def test_numbers_text_and_spoilt_columns_are_grouped_and_ids_are_not():
     rows = np.arange(200)
     columns = {"id": rows, "size": rows / 7, "flag": 1 * (rows < 10), "town": ["a", "b"] * 100}
     table = RawTable.of(columns | {"spoilt": [[1], [2]] * 100})
-    assert groups_of(table, "id", rows) is None
+    assert bin_column(table, "id", rows) is None
     sizes = {
-        name: sorted(np.bincount(groups_of(table, name, rows))) for name in list(table.parts)[1:]
+        name: sorted(np.bincount(bin_column(table, name, rows))) for name in list(table.parts)[1:]
     }
     assert sizes == {"size": [40] * 5, "flag": [10, 190], "town": [100] * 2, "spoilt": [100] * 2}

@@ -55,6 +55,8 @@ def test_a_poor_evaluator_is_no_leak_if_hidden_values_never_change_a_selection()
 
     def codes(stability):
         changed = metrics.model_copy(update={"fidelity": fidelity, "stability": stability})
-        return {finding.code for finding in findings(changed, evidence=10, alone={})}
+        return {
+            finding.code for finding in findings(changed, evidence=10, single_feature_scores={})
+        }
 
     assert codes(0.9) - codes(1.0) == {"leak"}

@@ -8,10 +8,10 @@ from sklearn.metrics import roc_auc_score
 from invase_service.bundle.folder import read_manifest
 from invase_service.bundle.manifest import Target
 from invase_service.evaluation.model_summary import summarise
-from invase_service.evaluation.training_findings import explained_findings
+from invase_service.evaluation.training_findings import user_model_findings
 from invase_service.server.routes.model_schemas import Metrics
 from invase_training import train
-from invase_training.audit.user_model import measure_against
+from invase_training.audit.user_model import measure_user_model
 from invase_training.core.modality import HeldOut, UserModelOutputs
 from tests.support import simple_frame
 
@@ -25,8 +25,8 @@ def two(chances):
 
 def audited(theirs, masked, truth=None, target=LOANS):
     held_out = HeldOut(None, theirs, model=UserModelOutputs(False, truth, {}))
-    result = measure_against(held_out, target, masked, theirs, theirs)
-    return result, {f.code: f.message for f in explained_findings(result, target)}
+    result = measure_user_model(held_out, target, masked, theirs, theirs)
+    return result, {f.code: f.message for f in user_model_findings(result, target)}
 
 
 def test_misses_in_a_rare_class_are_a_finding_however_good_the_whole():

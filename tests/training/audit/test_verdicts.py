@@ -24,7 +24,7 @@ CLASSES = Target(name="y", task="classification", classes=[0, 1])
 
 def trained(frame, out, **options):
     """The findings' seriousness by code, the report's colour, and the words at its top."""
-    metrics = train(frame, target="y", out=out, effort=0.05, **options).metrics
+    metrics = train(frame, target="y", out=out, effort=0.02, **options).metrics
     page = (out / "1/report.html").read_text()
     top = html.unescape(page[page.index("<h1>") : page.index("<h2>Scores")])
     assert all(finding["message"] in top for finding in metrics["findings"])

@@ -74,7 +74,7 @@ def test_missingness_alone_can_be_selected(model):
     assert model.explain(model.example | {"sometimes": 0})[0].masked_prediction.label == 0
 
 
-def test_the_audit_says_that_one_column_gives_the_answer_away(model):
+def test_the_audit_says_that_one_column_leaks_the_target(model):
     messages = [f["message"] for f in model.metrics["findings"] if f["code"] == "giveaway"]
     assert [message.split()[0] for message in messages] == ["'sometimes'"]
 

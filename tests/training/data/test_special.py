@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from invase_service.bundle.manifest import Spelling
-from invase_training.data.ordered import Reading
+from invase_training.data.ordered import ParsedColumn
 from invase_training.data.special import undeclared_codes
 
 RNG = np.random.default_rng(0)
@@ -10,7 +10,7 @@ MONTHS = RNG.integers(0, 60, 2000)
 
 
 def messages(*parts):
-    reading = Reading("number", Spelling(), np.concatenate(parts).astype(float))
+    reading = ParsedColumn("number", Spelling(), np.concatenate(parts).astype(float))
     return [finding.message for finding in undeclared_codes({"x": reading})]
 
 

@@ -42,7 +42,7 @@ def test_each_input_gets_its_column(tmp_path, model, frame, options):
         (MATRIX, NUMBERS.assign(b="2024-01-31"), {}, "holds dates"),
         (MATRIX, NUMBERS.assign(b=None), {}, "has no values"),
         (DIFFERENCE, NUMBERS, {"drop": "a"}, "--drop: the model takes 'a'"),
-        (DIFFERENCE, NUMBERS, {"target": "a"}, "cannot be its answer too"),
+        (DIFFERENCE, NUMBERS, {"target": "a"}, "cannot be its output too"),
         (DIFFERENCE, NUMBERS.set_axis(["a", "c"], axis=1), {}, "No column matches .* 'b'"),
         (SANITISED, NUMBERS.set_axis(["a x", "1-b"], axis=1).assign(a_x=0), {}, "'a x', 'a_x'"),
     ],

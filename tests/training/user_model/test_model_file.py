@@ -22,7 +22,7 @@ from tests.user_models import DIFFERENCE, NUMBERS, graph, read
         (DIFFERENCE.replace("Sub", "Magic"), "onnxruntime cannot load"),
         ("(float[N,2,2] x) => (float[N,2,2] y) { y = Abs(x) }", "3 axes"),
         ("(float[N,2] x) => (int64[N,1] y) { y = ArgMax<axis=1>(x) }", "exactly one that holds"),
-        ("(float[N] a) => (float[N] y) { y = Sub(a, a) }", "every row the same answer"),
+        ("(float[N] a) => (float[N] y) { y = Sub(a, a) }", "every row the same output"),
         ("(float[N] a) => (float[N] y) { m = ReduceMean(a) y = Sub(a, m) }", "alone than among"),
     ],
     ids=lambda value: value if isinstance(value, str) and "=>" not in value else "",

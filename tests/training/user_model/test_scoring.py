@@ -1,4 +1,4 @@
-"""What their model is fed, and how its answers are read."""
+"""The user model's inputs, and how its outputs are read."""
 
 import numpy as np
 import pandas as pd
@@ -76,7 +76,7 @@ def test_a_missing_number_reaches_it_as_nan(tmp_path):
     ("model", "value", "pointer", "detail"),
     [
         (DIFFERENCE, 1e39, "/instances/150/a", "fits in a float"),
-        (DIFFERENCE, np.nan, "/instances/150", "no finite answer"),
+        (DIFFERENCE, np.nan, "/instances/150", "no finite output"),
         (LOOKUP, 1.5, "/instances/150/a", "a whole number"),
         (LOOKUP, np.nan, "/instances/150/a", "a whole number"),
         (LOOKUP, 7, "/instances/150", "fails on this row"),
@@ -89,7 +89,7 @@ def test_a_row_without_an_answer_is_skipped_in_training_and_named_in_serving(
     frame = NUMBERS.assign(a=np.arange(200.0) % 3)
     frame.loc[150, "a"] = value
     dataset = read(tmp_path, model, frame)
-    assert "no answer for 1 row(s). On row 151" in capsys.readouterr().err
+    assert "no output for 1 row(s). On row 151" in capsys.readouterr().err
     assert dataset.problem.rows + len(dataset.audit_rows) == 199
     with pytest.raises(InvalidInput, match=detail) as refusal:
         explanations(dataset, frame)

@@ -1,1 +1,1 @@
-"""The audit: what a trained model is worth, measured on rows that training never touched."""
+"""The training audit: evaluates a trained model on held-out rows."""

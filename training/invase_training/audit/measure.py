@@ -1,6 +1,5 @@
 """Measuring a model through its exported networks, exactly as it will be served."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import get_args
@@ -11,7 +10,6 @@ from torch import Tensor
 
 from invase_service.arrays import Floats
 from invase_service.bundle.audit_records import (
-    FeatureSet,
     Fidelity,
     Finding,
     Metrics,
@@ -19,32 +17,35 @@ from invase_service.bundle.audit_records import (
     Scores,
     Seriousness,
 )
-from invase_service.bundle.manifest import Calibration, Target, label_text
+from invase_service.bundle.manifest import Calibration, Target
 from invase_service.engine.engine import Engine
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.options import Options
 from invase_service.evaluation.metrics import score
 from invase_service.evaluation.quality_findings import interval_findings, probability_findings
-from invase_service.evaluation.training_findings import explained_findings, findings
+from invase_service.evaluation.selection_stats import common_sets, rates_by_class
+from invase_service.evaluation.training_findings import findings, user_model_findings
 from invase_training.audit.calibration import calibrate, cross_fitted
-from invase_training.audit.user_model import measure_against
+from invase_training.audit.user_model import measure_user_model
 from invase_training.audit.withheld import measure_withheld
 from invase_training.core.modality import Evaluator, HeldOut, TrainingModality
 from invase_training.nn.outcomes import Gaussian
 
-LISTED = 10
-# Stability takes a second explanation of each instance, so of heavy ones this many must do.
-HEAVY_REDRAWS = 100
-# Nine rows in ten stay under the divergence that an alert is set by.
-USUAL_SHARE = 0.9
+# This many of the most selected features are checked for target leakage.
+LEAKAGE_CANDIDATES = 10
+# Stability needs a second explanation per instance, so expensive models are limited to this many.
+HEAVY_STABILITY_ROWS = 100
 
 
-def audit(engine: Engine, kind: TrainingModality, evaluator: Evaluator, is_heavy: bool) -> Metrics:
-    outcome, target, held_out = kind.outcome, engine.manifest.target, kind.held_out
+def audit(
+    engine: Engine, modality: TrainingModality, evaluator: Evaluator, is_heavy: bool
+) -> Metrics:
+    """Computes the metrics and findings on the held-out instances."""
+    outcome, target, held_out = modality.outcome, engine.manifest.target, modality.held_out
     evaluate = partial(evaluator, torch.from_numpy(held_out.inputs))
     explanations = engine.explain_encoded(held_out.inputs, Options(), held_out.own)
     selected = torch.from_numpy(explanations.selected)
-    names, holds = kind.tallied(explanations.selected)
+    names, holds = modality.tallied(explanations.selected)
     sizes, rates = selected.sum(1), torch.from_numpy(holds.mean(0))
     lengths, present = explanations.lengths, torch.ones_like(selected)
     if lengths is not None:
@@ -67,14 +68,14 @@ def audit(engine: Engine, kind: TrainingModality, evaluator: Evaluator, is_heavy
 
     evaluated = evaluate(selected)
     ranking = rates if held_out.fixed_ranking is None else held_out.fixed_ranking
-    # A row's own size would tell a global selection which rule applies; only the mean may.
+    # The global selection uses the mean size, since a row's own size would leak information.
     mean_sizes = (sizes.double().mean() + torch.rand(len(sizes))).long()
-    at_random = evaluate(_top(torch.rand(selected.shape) + present, sizes))
-    fixed = evaluate(_top(ranking.expand(selected.shape), mean_sizes) & present)
-    some = slice(HEAVY_REDRAWS if is_heavy else None)
-    redrawn = kind.redrawn(held_out.inputs[some], explanations.selected[some])
+    at_random = evaluate(_top_k_mask(torch.rand(selected.shape) + present, sizes))
+    fixed = evaluate(_top_k_mask(ranking.expand(selected.shape), mean_sizes) & present)
+    subset = slice(HEAVY_STABILITY_ROWS if is_heavy else None)
+    redrawn = modality.redrawn(held_out.inputs[subset], explanations.selected[subset])
     again = engine.explain_encoded(redrawn, Options()).selected
-    common = Counter(tuple(row.nonzero()[0].tolist()) for row in holds)
+    ever = np.flatnonzero(holds.any(0))
     explained = None
     if held_out.model:
         baseline = (
@@ -83,10 +84,12 @@ def audit(engine: Engine, kind: TrainingModality, evaluator: Evaluator, is_heavy
             else engine.explain_encoded(held_out.inputs, Options())
         )
         surrogate = standardised(baseline.full)
-        explained = measure_against(held_out, target, masked, full, surrogate)
+        explained = measure_user_model(held_out, target, masked, full, surrogate)
     bounds = {
-        name: cross_fitted(target, said, _truth(target, held_out), held_out.ties, held_out.weights)
-        for name, said in _with_intervals(explanations, held_out).items()
+        name: cross_fitted(
+            target, predicted, _truth(target, held_out), held_out.ties, held_out.weights
+        )
+        for name, predicted in _with_intervals(explanations, held_out).items()
     }
     metrics = Metrics(
         rows=len(selected),
@@ -100,62 +103,63 @@ def audit(engine: Engine, kind: TrainingModality, evaluator: Evaluator, is_heavy
             selected=divergence(evaluated),
             random=divergence(at_random),
             fixed=divergence(fixed),
-            nothing=divergence(kind.prior),
+            nothing=divergence(modality.prior),
         ),
-        divergence_90=float(np.quantile(explanations.divergence, USUAL_SHARE)),
+        divergence_90=float(np.quantile(explanations.divergence, 0.9)),
         stability=float((again == explanations.selected[: len(again)]).all(1).mean()),
         features_per_row=float(sizes.double().mean()),
         words_per_row=None if lengths is None else float(lengths.mean()),
         selection_sizes=(sizes.bincount().double() / len(sizes)).tolist(),
         selection_rates=dict(zip(names, rates.tolist(), strict=True)),
-        selection_rates_by_class=_rates_by_class(
-            target, names, torch.from_numpy(holds), kind.held_out.targets
+        selection_rates_by_class=rates_by_class(
+            target, [names[i] for i in ever], holds[:, ever], held_out.targets.argmax(1).numpy()
         ),
-        common_sets=[
-            FeatureSet(features=[names[i] for i in chosen], share=count / len(selected))
-            for chosen, count in common.most_common(LISTED)
-            # Few texts share a selection, and one text's words must not be given away.
-            if lengths is None
-        ],
+        # Texts seldom share a selection, so listing one could disclose a text's words.
+        common_sets=common_sets(names, holds) if lengths is None else [],
         findings=[],
-        effect_error=_effect_error(engine, kind, is_heavy),
+        effect_error=_effect_error(engine, modality, is_heavy),
         explained=explained,
         withheld=measure_withheld(engine, held_out),
     )
-    alone = _scores_alone(engine, kind, evaluate, rates) if kind.can_give_away else {}
-    lost = _lost_where_present(kind, full, explanations) if kind.known_by_absence else None
-    # With few texts, the evaluator judges the many new words otherwise than the baseline does.
+    alone = (
+        _single_feature_scores(engine, modality, evaluate, rates) if modality.can_give_away else {}
+    )
+    lost = _lost_where_present(modality, full, explanations) if modality.known_by_absence else None
+    # With few training texts, the evaluator and the baseline disagree on unseen words.
     error = 0.0 if lengths is None else divergence(evaluate(present))
-    evidence, advice = _evidence(kind, full), kind.fidelity_advice
-    found = findings(metrics, evidence, alone, kind.sees_everything, lost, advice, error)
+    evidence, advice = _z_score(modality, full), modality.fidelity_advice
+    found = findings(metrics, evidence, alone, modality.sees_everything, lost, advice, error)
     found += interval_findings({name: getattr(metrics, name) for name in bounds})
     if target.classes:
-        # The masked prediction of an absence is rightly unsure, and has a finding of its own.
+        # For a class known by absence, the masked prediction is rightly uncertain and has its own
+        # finding.
         both = {"full": metrics.full} | (
-            {} if kind.known_by_absence else {"masked": metrics.masked}
+            {} if modality.known_by_absence else {"masked": metrics.masked}
         )
         found += probability_findings(both, _effective_rows(held_out))
     if explained:
-        found += explained_findings(explained, target, can_bundle=lengths is None)
-    return metrics.model_copy(update={"findings": _ranked(found + kind.description.findings)})
+        found += user_model_findings(explained, target, can_bundle=lengths is None)
+    return metrics.model_copy(
+        update={"findings": _by_seriousness(found + modality.description.findings)}
+    )
 
 
 def _lost_where_present(
-    kind: TrainingModality, full: Tensor, explanations: ExplanationBatch
+    modality: TrainingModality, full: Tensor, explanations: ExplanationBatch
 ) -> float:
     """The share of the information that selections lose, in the classes that they can show."""
-    rows = ~np.isin(full.argmax(1).numpy(), kind.known_by_absence)
-    information = float(kind.outcome.divergence(full, kind.prior).numpy()[rows].sum())
+    rows = ~np.isin(full.argmax(1).numpy(), modality.known_by_absence)
+    information = float(modality.outcome.divergence(full, modality.prior).numpy()[rows].sum())
     return min(1.0, float(explanations.divergence[rows].sum()) / max(information, 1e-9))
 
 
-def _ranked(found: list[Finding]) -> list[RatedFinding]:
+def _by_seriousness(found: list[Finding]) -> list[RatedFinding]:
     rated = map(RatedFinding.model_validate, found)
     return sorted(rated, key=lambda finding: get_args(Seriousness).index(finding.seriousness))
 
 
 def _effective_rows(held_out: HeldOut) -> float:
-    """Rows of uneven weight tell as much as fewer even ones."""
+    """Kish's effective sample size."""
     weights = held_out.weights
     return len(held_out.inputs) / (1.0 if weights is None else float((weights**2).mean()))
 
@@ -167,13 +171,13 @@ def calibrations(engine: Engine, held_out: HeldOut) -> dict[str, Calibration]:
         return {}
     explanations = engine.explain_encoded(held_out.inputs, Options(), held_out.own)
     return {
-        name: calibrate(target, said, _truth(target, held_out), held_out.weights)
-        for name, said in _with_intervals(explanations, held_out).items()
+        name: calibrate(target, predicted, _truth(target, held_out), held_out.weights)
+        for name, predicted in _with_intervals(explanations, held_out).items()
     }
 
 
 def _with_intervals(explanations: ExplanationBatch, held_out: HeldOut) -> dict[str, Floats]:
-    """A caller's own model is itself the target, so its predictions have no error to bound."""
+    """The predictions that get intervals. A bundled user model is the target, so it gets none."""
     if explanations.manifest.target.task != "regression":
         return {}
     return {"masked": explanations.masked} | (
@@ -186,64 +190,51 @@ def _truth(target: Target, held_out: HeldOut) -> Floats:
     return standardised * target.scale + target.centre
 
 
-def _effect_error(engine: Engine, kind: TrainingModality, is_heavy: bool) -> float | None:
-    inputs = kind.held_out.inputs[: kind.exact_rows]
-    # An extended selection of heavy features can be too large to play out.
+def _effect_error(engine: Engine, modality: TrainingModality, is_heavy: bool) -> float | None:
+    inputs = modality.held_out.inputs[: modality.exact_rows]
+    # For an expensive model, an extended selection can be too large for exact Shapley values.
     explanations = engine.explain_encoded(inputs, Options(reasons=True, until_agreed=not is_heavy))
     assert explanations.reasons
-    exact = kind.exact_effects(
+    exact = modality.exact_effects(
         engine.networks, inputs, explanations.selected, explanations.reasons.toward
     )
     error = abs(explanations.reasons.effects / engine.manifest.target.scale - exact).sum()
     return float(error / abs(exact).sum()) if exact.any() else None
 
 
-def _evidence(kind: TrainingModality, full: Tensor) -> float:
-    """How many standard errors from chance the correlation of predictions and targets is."""
-    columns = 1 if isinstance(kind.outcome, Gaussian) else full.shape[1]
-    given = kind.held_out.weights
+def _z_score(modality: TrainingModality, full: Tensor) -> float:
+    """The z-score of the correlation between the predictions and the targets."""
+    columns = 1 if isinstance(modality.outcome, Gaussian) else full.shape[1]
+    given = modality.held_out.weights
     weights = torch.ones(len(full), 1) if given is None else torch.tensor(given).float()[:, None]
-    said, true = (
+    predicted, true = (
         weights.sqrt() * (t[:, :columns] - (weights * t[:, :columns]).mean(0))
-        for t in (full, kind.held_out.targets)
+        for t in (full, modality.held_out.targets)
     )
-    by_chance = ((said.T @ said) * (true.T @ true)).sum() * weights.square().mean() / len(full)
-    return float((said * true).sum() / by_chance.sqrt().clamp_min(1e-12))
+    null_variance = (
+        ((predicted.T @ predicted) * (true.T @ true)).sum() * weights.square().mean() / len(full)
+    )
+    return float((predicted * true).sum() / null_variance.sqrt().clamp_min(1e-12))
 
 
-def _top(scores: Tensor, sizes: Tensor) -> Tensor:
+def _top_k_mask(scores: Tensor, sizes: Tensor) -> Tensor:
     return scores.argsort(dim=1, descending=True, stable=True).argsort(1) < sizes[:, None]
 
 
-def _scores_alone(
-    engine: Engine, kind: TrainingModality, evaluate: Callable[[Tensor], Tensor], rates: Tensor
+def _single_feature_scores(
+    engine: Engine, modality: TrainingModality, evaluate: Callable[[Tensor], Tensor], rates: Tensor
 ) -> dict[str, float]:
     """The AUROC or R² that each of the most selected features reaches by itself."""
     alone = {}
-    for index in rates.argsort(descending=True, stable=True)[:LISTED].tolist():
-        mask = torch.zeros(len(kind.held_out.targets), len(rates), dtype=torch.bool)
+    for index in rates.argsort(descending=True, stable=True)[:LEAKAGE_CANDIDATES].tolist():
+        mask = torch.zeros(len(modality.held_out.targets), len(rates), dtype=torch.bool)
         mask[:, index] = True
-        said = kind.outcome.distribution(evaluate(mask)).numpy()
+        predicted = modality.outcome.distribution(evaluate(mask)).numpy()
         scores = score(
             engine.manifest.target,
-            kind.held_out.targets.numpy(),
-            said,
-            weights=kind.held_out.weights,
+            modality.held_out.targets.numpy(),
+            predicted,
+            weights=modality.held_out.weights,
         )
         alone[engine.names[index]] = scores.auroc or scores.r2 or 0.0
     return alone
-
-
-def _rates_by_class(
-    target: Target, names: list[str], selected: Tensor, targets: Tensor
-) -> dict[str, dict[str, float]]:
-    classes = target.classes
-    labels = targets.argmax(1)
-    ever = selected.any(0).nonzero()[:, 0].tolist()
-    commonest = [label for label, _ in Counter(labels.tolist()).most_common(LISTED) if classes]
-    return {
-        label_text(classes[label]): {
-            names[i]: float(selected[labels == label, i].double().mean()) for i in ever
-        }
-        for label in sorted(commonest)
-    }

@@ -1,4 +1,4 @@
-"""The held-out rows' reasons, as shares and means that give no row away."""
+"""Summarises the held-out rows' reasons as aggregates that disclose no row."""
 
 from dataclasses import dataclass, replace
 
@@ -23,8 +23,8 @@ from invase_service.plots.summaries import FeatureEffects, FeatureShare, Trend, 
 from invase_training.core.modality import HeldOut
 
 # This many rows put every share within about two points.
-MOST_ROWS = 2000
-MOST_SHARES, MOST_TRENDS = 12, 4
+MAX_ROWS = 2000
+MAX_SHARES, MAX_TRENDS = 12, 4
 
 
 @dataclass
@@ -36,30 +36,32 @@ class ReasonSummary:
 
 
 def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
-    inputs, manifest = held_out.inputs[:MOST_ROWS], engine.manifest
+    inputs, manifest = held_out.inputs[:MAX_ROWS], engine.manifest
     toward = class_to_show(manifest.target, manifest.base)
-    own = None if held_out.own is None else held_out.own[:MOST_ROWS]
-    explanations = engine.explain_encoded(inputs, Options(reasons=True, toward=toward), own)
+    user_outputs = None if held_out.own is None else held_out.own[:MAX_ROWS]
+    explanations = engine.explain_encoded(
+        inputs, Options(reasons=True, toward=toward), user_outputs
+    )
     assert explanations.reasons
     listing = explanations.reasons.listing
     effects, listed = listing.fold(explanations.reasons.effects, explanations.selected)
     titles = dict(zip(listing.keys, listing.titles, strict=True))
-    shares = tally(listing.keys, effects, listed)[:MOST_SHARES]
+    shares = tally(listing.keys, effects, listed)[:MAX_SHARES]
     trends = []
     for share in shares if manifest.input.kind == "table" else []:
         if share.name not in manifest.groups:
-            place = engine.names.index(share.name)
-            rows = listed[:, place]
+            index = engine.names.index(share.name)
+            rows = listed[:, index]
             trends.append(
-                _trend(manifest.features[place], inputs[rows, place], effects[rows, place])
+                _trend(manifest.features[index], inputs[rows, index], effects[rows, index])
             )
     shares = [share._replace(name=titles[share.name]) for share in shares]
     drawable = [t for t in trends if len(t.groups) + len(t.states) > 1]
-    return ReasonSummary(toward, len(inputs), shares, drawable[:MOST_TRENDS])
+    return ReasonSummary(toward, len(inputs), shares, drawable[:MAX_TRENDS])
 
 
 def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:
-    """What a later audit compares its reasons with."""
+    """The reference counts that `invase audit` uses to detect drift in the reasons."""
     toward = class_to_show(engine.manifest.target, engine.manifest.base)
     options = Options(reasons=True, toward=toward, until_agreed=False)
     explanations = engine.explain_encoded(held_out.inputs, options, held_out.own)
@@ -72,39 +74,43 @@ def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:
 def _trend(feature: Feature, codes: Indices, effects: Floats) -> Trend:
     seen = codes % code_count(feature) != UNSEEN
     codes, title = codes[seen], feature.title
-    values = _values(feature, codes % code_count(feature))
+    values = _decoded_values(feature, codes % code_count(feature))
     if feature.kind in durations.READERS:
         title, values = durations.on_an_axis(feature.kind, title, values)
-    said = {special.value: special.text for special in feature.special}
-    categories = feature.categories and [said.get(name, name) for name in feature.categories]
+    special_texts = {special.value: special.text for special in feature.special}
+    categories = feature.categories and [
+        special_texts.get(name, name) for name in feature.categories
+    ]
     states = {code: special.text for special, code in state_codes(feature)}
     special = [states.get(code) for code in codes.tolist()]
     column = FeatureEffects(
         title, values, effects[seen], categories, feature.kind == "date", special
     )
-    return trend(_by_rhythm(column, feature, codes))
+    return trend(_by_cyclical_feature(column, feature, codes))
 
 
-def _by_rhythm(column: FeatureEffects, feature: Feature, codes: Indices) -> FeatureEffects:
-    """A date by its hour, weekday or month, if that pulls hardest. A calendar would hide it."""
+def _by_cyclical_feature(
+    column: FeatureEffects, feature: Feature, codes: Indices
+) -> FeatureEffects:
+    """Plots a date by its hour, weekday or month if that part has the largest effect."""
     parts = ["time", *(feature.rhythms or [])]
-    at = int(np.argmax([np.mean(feature.pulls.get(part, 0.0)) for part in parts]))
-    if not at:
+    strongest = int(np.argmax([np.mean(feature.pulls.get(part, 0.0)) for part in parts]))
+    if not strongest:
         return column
-    sizes, name = digit_sizes(feature), f"{column.name} ({parts[at]})"
-    beats = codes // np.prod(sizes[:at]) % sizes[at] - FIRST_VALUE
-    names = {"weekday": [*WEEKDAYS], "month": [*MONTHS]}.get(parts[at])
-    values = np.where(np.isnan(column.values), np.nan, beats)
+    sizes, name = digit_sizes(feature), f"{column.name} ({parts[strongest]})"
+    cycle_values = codes // np.prod(sizes[:strongest]) % sizes[strongest] - FIRST_VALUE
+    names = {"weekday": [*WEEKDAYS], "month": [*MONTHS]}.get(parts[strongest])
+    values = np.where(np.isnan(column.values), np.nan, cycle_values)
     return replace(column, name=name, values=values, categories=names, is_date=False)
 
 
-def _values(feature: Feature, codes: Indices) -> Floats:
+def _decoded_values(feature: Feature, codes: Indices) -> Floats:
     """What each code stands for: a category's index, or a value typical of the bin."""
-    places = np.maximum(codes.astype(np.intp) - FIRST_VALUE, 0)
+    indices = np.maximum(codes.astype(np.intp) - FIRST_VALUE, 0)
     if feature.categories is not None:
-        return np.where(codes == MISSING, np.nan, places)
+        return np.where(codes == MISSING, np.nan, indices)
     low, high = feature.range or (0.0, 0.0)
     bounds, percentiles = np.array([low, *feature.edges, high]), np.array(feature.percentiles)
     typical = bounds[:-1] / 2 + bounds[1:] / 2
     typical[bounds[1:-1].searchsorted(percentiles)] = percentiles
-    return np.where(codes == MISSING, np.nan, typical[places])
+    return np.where(codes == MISSING, np.nan, typical[indices])

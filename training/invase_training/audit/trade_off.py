@@ -1,4 +1,4 @@
-"""What shorter and longer selections would keep, on the rows that the audit's other figures use."""
+"""The fidelity-sparsity trade-off on the held-out rows, as the selection threshold varies."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Measuring explanations against the caller's own model, and that model against true labels."""
+"""Compares the explanations with the user model, and the user model with the true labels."""
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from invase_training.core.modality import HeldOut
 from invase_training.core.split import MIN_AUDIT_ROWS
 
 
-def measure_against(
+def measure_user_model(
     held_out: HeldOut,
     target: Target,
     masked: Tensor,
@@ -21,17 +21,17 @@ def measure_against(
     surrogate: Tensor,
 ) -> ExplainedModel:
     """The predictions are standardised. `full` is as it is served, and `surrogate` the baseline."""
-    model, theirs = held_out.model, held_out.targets
+    model, user_outputs = held_out.model, held_out.targets
     assert model
     width = len(target.classes) or 1
-    rest = (theirs - masked)[:, :width].abs().amax(1).double().numpy() * target.scale
-    labels, by_masked, by_full = (decide(target, p.numpy()) for p in (theirs, masked, full))
+    rest = (user_outputs - masked)[:, :width].abs().amax(1).double().numpy() * target.scale
+    labels, by_masked, by_full = (decide(target, p.numpy()) for p in (user_outputs, masked, full))
     truth = None if model.truth is None else model.truth[:, :width].numpy()
-    outputs = theirs[:, :width].numpy(), surrogate[:, :width].numpy()
+    outputs = user_outputs[:, :width].numpy(), surrogate[:, :width].numpy()
     return ExplainedModel(
         asked=model.asked,
         bundled=held_out.own is not None,
-        labels_only=bool(target.classes and (theirs.amax(1) == 1).all()),
+        labels_only=bool(target.classes and (user_outputs.amax(1) == 1).all()),
         agreement=[
             ClassAgreement(
                 label=label_text(label),
@@ -50,13 +50,13 @@ def measure_against(
 
 
 def _true_scores(target: Target, truth: Tensor, held_out: HeldOut) -> TrueScores | None:
-    known, theirs = truth.isfinite().all(1), held_out.targets
+    known, user_outputs = truth.isfinite().all(1), held_out.targets
     if known.sum() < MIN_AUDIT_ROWS:
         return None
     if not target.classes:
-        # Their model states no spread. None of the scores that are kept depends on it.
-        theirs = torch.stack([theirs[:, 0], torch.ones(len(theirs))], 1)
+        # The user model gives no standard deviation, and none of the reported scores needs one.
+        user_outputs = torch.stack([user_outputs[:, 0], torch.ones(len(user_outputs))], 1)
     weights = None if held_out.weights is None else held_out.weights[known.numpy()]
-    scores = score(target, truth[known].numpy(), theirs[known].numpy(), weights=weights)
+    scores = score(target, truth[known].numpy(), user_outputs[known].numpy(), weights=weights)
     kept = scores.model_dump(include=set(TrueScores.model_fields))
     return TrueScores(rows=int(known.sum()), **kept)

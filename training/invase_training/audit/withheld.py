@@ -14,7 +14,7 @@ from invase_training.core.modality import HeldOut
 def measure_withheld(engine: Engine, held_out: HeldOut) -> Withheld | None:
     """A feature moves the full prediction whether or not it is selected, so both are measured."""
     target, inputs = engine.manifest.target, held_out.inputs
-    hidden = [at for at, feature in enumerate(engine.manifest.features) if not feature.shown]
+    hidden = [index for index, feature in enumerate(engine.manifest.features) if not feature.shown]
     if not hidden:
         return None
     explanations = engine.explain_encoded(inputs, Options(reasons=True), held_out.own)
@@ -22,7 +22,7 @@ def measure_withheld(engine: Engine, held_out: HeldOut) -> Withheld | None:
     # The rows are in random order, so each one's neighbour is a random other.
     swapped = inputs.copy()
     swapped[:, hidden] = np.roll(inputs[:, hidden], 1, axis=0)
-    # A caller's own model cannot be run on codes, so the baseline stands in for it on both sides.
+    # The user model cannot run on encoded rows, so the surrogate is used before and after.
     before, after = (engine.explain_encoded(rows, Options()).full for rows in (inputs, swapped))
     moves = abs(after - before)[np.arange(len(inputs)), explanations.reasons.toward]
     changed = decide(target, before) != decide(target, after)

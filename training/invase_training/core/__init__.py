@@ -1,1 +1,1 @@
-"""What every kind of input and every method shares."""
+"""The types and helpers that all modalities and methods share."""

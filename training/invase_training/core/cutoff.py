@@ -6,8 +6,8 @@ from invase_service.errors import InvaseError
 from invase_service.parsing.cells import Unreadable
 from invase_training.core.request import Request
 
-# Pairs of classes whose second is positive without anyone having to say so.
-_PLAIN_PAIRS = [["0", "1"], ["false", "true"], ["no", "yes"]]
+# Class pairs in which the second is the positive class by convention.
+_CONVENTIONAL_PAIRS = [["0", "1"], ["false", "true"], ["no", "yes"]]
 
 
 def with_decision(target: Target, request: Request) -> Target:
@@ -22,7 +22,7 @@ def with_decision(target: Target, request: Request) -> Target:
     name = request.positive
     if name is None:
         texts = sorted(label_text(label).casefold() for label in target.classes)
-        if texts not in _PLAIN_PAIRS:
+        if texts not in _CONVENTIONAL_PAIRS:
             raise InvaseError("--cutoff is the probability of one class. Name it with --positive.")
         name = texts[1]
     try:

@@ -1,4 +1,4 @@
-"""The interface that each kind of input fills. The pipeline never asks which kind it has."""
+"""The interface between the training pipeline and a modality: table, text or image."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -30,31 +30,31 @@ Evaluator = Callable[[Tensor, Tensor], Tensor]
 
 @dataclass
 class Description:
-    """What reading the data settled, before anything is trained."""
+    """What is known about the data before training."""
 
     input: Input
     features: list[Feature]
     left_out: dict[str, str]
     target: Target
     rows: int
-    """How many may be fitted and chosen on."""
+    """The number of instances for training and validation."""
     files: dict[str, bytes] = field(default_factory=dict)
-    """What goes into the bundle as it was given."""
+    """Files that are copied into the bundle unchanged."""
     split: Split | None = None
     findings: list[Finding] = field(default_factory=list)
-    """Doubts about the data, which join the audit's."""
+    """Findings about the data, which are added to the audit's."""
     groups: dict[str, FeatureGroup] = field(default_factory=dict)
 
 
 @dataclass
 class UserModelOutputs:
-    """What is known of a caller's own model, beside its outputs for the held-out instances."""
+    """What the audit knows about the user model, apart from its held-out outputs."""
 
     asked: bool
     truth: Tensor | None
     """The true labels, laid out as the outputs are. NaN marks an instance without one."""
     left_out: dict[str, Indices]
-    """For each column that it may use and that is no feature, the groups of like values."""
+    """Each row's bin, for every left-out column that the user model might use."""
 
 
 @dataclass
@@ -64,14 +64,14 @@ class HeldOut:
     inputs: Inputs
     targets: Tensor
     fixed_ranking: Tensor | None = None
-    """Scores whose greatest make the global selection. Without them, the selection rates do."""
+    """Ranks the features for the global selection. The default is the selection rates."""
     own: Floats | None = None
-    """The answers of a caller's model that is in the bundle, as in `Encoded`."""
+    """The outputs of a bundled user model, as in `Encoded`."""
     model: UserModelOutputs | None = None
-    """Where `targets` are a model's outputs."""
+    """Set if `targets` are a user model's outputs."""
     ties: Ties | None = None
     weights: Floats | None = None
-    """How much each counts in a score, if not all alike. Their mean is 1."""
+    """Sample weights with mean 1, or None if unweighted."""
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Fitted:
 
 @dataclass(frozen=True)
 class ReportNouns:
-    """How the report speaks of a kind of input."""
+    """The report's modality-specific wording."""
 
     instance: str
     features: str
@@ -122,7 +122,7 @@ class Highlighted(NamedTuple):
 
 
 class TrainingModality(ABC):
-    """Making one reads and splits the data, and rejects what cannot be trained on."""
+    """A modality's training. The constructor reads, validates and splits the data."""
 
     description: Description
     held_out: HeldOut
@@ -131,27 +131,27 @@ class TrainingModality(ABC):
     """The output that ignores every feature."""
     terms: ReportNouns
     exact_rows: ClassVar[int]
-    """For how many instances the audit can afford `exact_effects`."""
+    """The number of instances that the audit computes `exact_effects` for."""
     can_give_away: ClassVar[bool]
-    """Whether one feature could hold the answer by mistake, as a column filled in later does."""
+    """Whether to check single features for target leakage."""
     sees_everything: ClassVar[bool] = False
     """Whether its selectors must look at the hidden features too. Low stability is then normal."""
     known_by_absence: Sequence[int] = ()
-    """The classes that no selection can show. What theirs lose is not held against the model."""
+    """Classes defined by the absence of evidence. They are exempt from the fidelity check."""
     fidelity_advice: str | None = None
     """What to do if the selections lose much, where other settings would not help."""
 
     def redrawn(self, inputs: Inputs, selected: Mask) -> Inputs:
-        """Hidden values taken from the row before, which is a random other."""
+        """Replaces hidden values with those of the previous row. Rows are in random order."""
         kept = np.expand_dims(selected, tuple(range(selected.ndim, inputs.ndim)))
         return np.where(kept, inputs, np.roll(inputs, 1, 0))
 
     def tallied(self, selected: Mask) -> tuple[list[str], Mask]:
-        """What the audit counts in the held-out selections, and which selections hold each."""
+        """The names that the audit reports selection rates for, and a mask of them per instance."""
         return [feature.name for feature in self.description.features], selected
 
     def phrases(self, engine: Engine) -> dict[str, list[Highlighted]]:
-        """For the report, under what their effects are in."""
+        """The most frequent phrases among the reasons, keyed by the quantity that they affect."""
         return {}
 
     @abstractmethod
@@ -160,10 +160,10 @@ class TrainingModality(ABC):
 
     @abstractmethod
     def fit_evaluator(self) -> Evaluator:
-        """A second predictor. It learns the baseline under random masks, and meets no selector."""
+        """Trains a predictor on random masks, independently of the selector."""
 
     @abstractmethod
     def exact_effects(
         self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
     ) -> Floats:
-        """What the served effects estimate, worked out as finely as the audit can afford."""
+        """Reference values for the served effects, from a slower and more exact computation."""

@@ -1,4 +1,4 @@
-"""What training says while it works. It all goes to stderr."""
+"""Progress messages and bars, on stderr."""
 
 import sys
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What the user asked to train on. Each kind of input takes the parts that are for it."""
+"""The data and data options of a training run. Each modality uses the fields that apply."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence

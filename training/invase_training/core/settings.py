@@ -1,4 +1,4 @@
-"""The choices that shape a training run, whatever kind of input it has."""
+"""The training settings that all modalities share."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Device = Literal["auto", "cpu", "cuda"]
 class Settings:
     method: Method = "staged"
     penalty: float | None = None
-    """Nats per selected feature. None has it chosen."""
+    """Nats per selected feature. None chooses it automatically."""
     max_features: int | None = None
     seed: int = 0
     device: Device = "auto"

@@ -1,15 +1,14 @@
-"""Setting rows aside for the audit."""
+"""The train-test split that holds rows out for the audit."""
 
 import numpy as np
 
 from invase_service.arrays import Indices
 from invase_service.errors import InvaseError
-from invase_training.core.ties import Parting, Ties, fill
+from invase_training.core.ties import SplitIndices, Ties, fill
 
 # Fewer rows cannot be shared between the teacher's folds and the audit.
 MIN_ROWS = 40
-# Each row held out makes the audit surer and is lost to training. Under FEW_ROWS the audit needs
-# the larger share to say much.
+# The share held out. Tables under FEW_ROWS hold out more, so that the scores are still useful.
 AUDIT_SHARE, SMALL_AUDIT_SHARE, FEW_ROWS = 0.15, 0.2, 2000
 # Fewer rows give no score worth stating. More take longer and hardly change one.
 MIN_AUDIT_ROWS, MAX_AUDIT_ROWS = 5, 20_000
@@ -22,11 +21,11 @@ def check_enough(rows: int, noun: str) -> None:
         )
 
 
-def split(classes: Indices, ties: Ties | None = None) -> Parting:
-    """Shuffled row numbers to fit on and to audit on: the latest, or each class in proportion.
+def split(classes: Indices, ties: Ties | None = None) -> SplitIndices:
+    """Shuffled training and audit indices. The split is by time, or else stratified by class.
 
-    Shares round down, so the rarest classes keep their rows for fitting. The seed has no say, so
-    that two trainings on one table learn from the same rows and their audits can be compared.
+    Shares round down, so the rarest classes keep their rows for training. The split ignores the
+    seed, so that audits of two runs on one table are comparable.
     """
     rows, ties = len(classes), ties or Ties.none(len(classes))
     share = min(SMALL_AUDIT_SHARE if rows < FEW_ROWS else AUDIT_SHARE, MAX_AUDIT_ROWS / rows)
@@ -35,11 +34,11 @@ def split(classes: Indices, ties: Ties | None = None) -> Parting:
         fitted, late = ties.of(order).hold(int(share * rows))
         return order[fitted], order[late]
     _, firsts, units, sizes = np.unique(ties.units, True, True, True)
-    # A unit takes the turn and the class of its first row, so that its size has no say.
-    turns = order.argsort()[firsts].argsort()
+    # A unit gets the position and class of its first row, so that its size does not bias the draw.
+    unit_order = order.argsort()[firsts].argsort()
     held = np.zeros(len(sizes), dtype=bool)
     for label in np.unique(classes):
-        members = turns[classes[firsts[turns]] == label]
+        members = unit_order[classes[firsts[unit_order]] == label]
         held[members] = fill(sizes[members], int(share * sizes[members].sum()))
     # A few large groups may each be more than their class's share.
     if len(sizes) < rows and sizes[held].sum() < share * rows / 2:

@@ -1,4 +1,4 @@
-"""What binds rows together, and the ways to part them that every split and fold goes through."""
+"""Group and time constraints on rows, and the splits and folds that respect them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,19 +10,19 @@ from invase_service.arrays import Floats, Indices, Mask
 
 # Folds in time hold out no more than this share, so that each has earlier rows to learn from.
 MAX_LATE_SHARE = 0.5
-# Where groups span a cut in time, enough of them are held out to give this share of the late rows.
-# Their early rows are then lost, as are the other groups' late ones.
+# If groups span the cut in time, enough are held out to cover this share of the late rows. Their
+# early rows are discarded, as are the other groups' late rows.
 LATE_GROUPS_SHARE = 1 / 3
-# A fold with fewer rows to fit on, or to score, says nothing.
+# The minimum numbers of training and held-out rows in a fold.
 MIN_FITTED, MIN_HELD = 10, 2
 
-Parting = tuple[Indices, Indices]
-"""The numbers of the rows to fit on, and of those that are held out."""
+SplitIndices = tuple[Indices, Indices]
+"""The indices of the training rows and of the held-out rows."""
 
 
 @dataclass(frozen=True)
 class Ties:
-    """Of rows in random order. Rows of one unit, a group or a row's copies, are never parted."""
+    """Split constraints for shuffled rows. A unit (a group, or duplicates) is never split."""
 
     units: Indices
     times: Floats | None = None
@@ -35,9 +35,9 @@ class Ties:
     def of(self, rows: Indices) -> "Ties":
         return Ties(self.units[rows], None if self.times is None else self.times[rows])
 
-    def hold(self, count: int) -> Parting:
+    def hold(self, count: int) -> SplitIndices:
         """Holds out about `count` rows. With both times and groups, some are on neither side."""
-        units = in_order_met(self.units)
+        units = factorize(self.units)
         sizes = np.bincount(units)
         if self.times is None:
             held = fill(sizes, count)
@@ -51,11 +51,11 @@ class Ties:
         held |= (offered > 0) & (offered.cumsum() - offered < lacking)
         return np.flatnonzero(~late & ~held[units]), np.flatnonzero(late & held[units])
 
-    def folds(self, parts: int, count: int) -> list[Parting]:
+    def folds(self, parts: int, count: int) -> list[SplitIndices]:
         """Up to `count` folds that each hold out one row in `parts`. In time, the latest first."""
         rows, folds = np.arange(len(self.units)), []
         if self.times is None:
-            places = in_order_met(self.units) % parts
+            places = factorize(self.units) % parts
             folds = [(rows[places != fold], rows[places == fold]) for fold in range(parts)]
         else:
             size = int(len(rows) * min(1 / parts, MAX_LATE_SHARE / count))
@@ -66,11 +66,12 @@ class Ties:
         return [f for f in folds if len(f[0]) >= MIN_FITTED and len(f[1]) >= MIN_HELD][:count]
 
     def parts(self, count: int) -> Indices:
-        """A part for every row, where each must be scored by the others. In time, parts are spans.
+        """Each row's fold for cross-fitting. With times, the folds are time spans.
 
-        Rows that are all of one time, or else of one unit, are parted as finely as they must be.
+        If all rows have one time, they are split by unit. If they form one unit, they are split by
+        row.
         """
-        units = in_order_met(self.units)
+        units = factorize(self.units)
         if self.times is not None:
             starts = np.full(units.max() + 1, np.inf)
             np.minimum.at(starts, units, self.times)
@@ -80,14 +81,14 @@ class Ties:
         return (units if units.any() else np.arange(len(units))) % count
 
 
-def in_order_met(keys: NDArray[np.generic]) -> Indices:
+def factorize(keys: NDArray[np.generic]) -> Indices:
     """The keys renumbered from 0, in the order of their first rows."""
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return first.argsort().argsort()[inverse]
 
 
 def fill(sizes: Indices, room: int) -> Mask:
-    """Takes each size in turn, if it still fits."""
+    """Greedily takes each size, in order, that still fits in `room`."""
     taken = np.zeros(len(sizes), dtype=bool)
     for place, size in enumerate(sizes.tolist()):
         if not room:
@@ -98,7 +99,7 @@ def fill(sizes: Indices, room: int) -> Mask:
 
 
 def _latest(times: Floats, count: int) -> Mask:
-    """The rows from the change of time that leaves nearest to `count` of them."""
+    """A mask of about `count` latest rows. Rows with equal times stay together."""
     distinct, sizes = np.unique(times, return_counts=True)
     misses = abs(sizes[::-1].cumsum()[::-1] - count)[1:]
     late: Mask = times >= distinct[1 + misses.argmin() if len(misses) else 0]

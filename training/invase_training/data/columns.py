@@ -1,4 +1,4 @@
-"""Deciding what a column is: numbers, dates, categories, or something to leave out."""
+"""Type inference for a column, and the rules for leaving a column out."""
 
 import re
 from collections import Counter
@@ -14,22 +14,22 @@ from invase_service.errors import InvaseError, quote
 from invase_service.modalities.table.values import plain_numbers
 from invase_service.parsing import cells
 from invase_service.parsing.cells import Unreadable
-from invase_training.data.ordered import FEW_VALUES, OrderedAttempt, Reading
+from invase_training.data.ordered import FEW_VALUES, OrderedParser, ParsedColumn
 
 # Each category has a place in the manifest and a vector in every network.
 MAX_CATEGORIES = 50_000
-# A column with fewer values than this has nothing to teach.
+# A column with fewer values than this is left out.
 MIN_VALUES = 3
-# Distinct whole numbers count up like an id if half their range is under this share of their count.
-# A half would be no gaps at all; the rest allows for deleted rows.
+# Distinct integers look like a sequential id if half their range is under this share of their
+# count. Consecutive integers give 0.5, and the margin allows for deleted rows.
 ID_HALF_RANGE = 0.55
 # Values with more spaces than this, on average, are sentences and not names.
 PROSE_SPACES = 2
-# A code that is absent this often, as a cabin number is, says something by its absence.
+# An id-like column that is missing this often is kept, since its missingness is informative.
 ABSENT_ONE_IN = 20
-# Vast numbers are read as names if, as floats, less than this share of them would stay distinct.
+# Huge numbers are read as categories if under this share would stay distinct as floats.
 MIN_DISTINCT_SHARE = 0.75
-AN_ID, AN_INDEX = "it looks like an id", "it is a pandas index"
+ID_REASON, INDEX_REASON = "it looks like an id", "it is a pandas index"
 
 Forced = Literal["categorical", "numeric"] | None
 Counts = Counter[tuple[type, Any]]
@@ -45,10 +45,11 @@ def read_column(
     forced: Forced,
     where: Callable[[int], str],
     holds_codes: bool = False,
-) -> Reading:
-    """Raises where a few cells spoil a column of numbers or dates, rather than retype it.
+) -> ParsedColumn:
+    """Infers a column's type and parses its values.
 
-    `holds_codes` says that the column's type marks it as categories, so it is no quantity.
+    A few invalid cells among numbers or dates raise an error, and do not change the type.
+    `holds_codes` means that the column's dtype is categorical.
     """
     holds_codes &= forced is None
     if forced != "categorical" and not holds_codes:
@@ -56,10 +57,10 @@ def read_column(
         is_text = len(values) and isinstance(values[0], str)
         if numbers is not None and not np.isinf(numbers).any():
             missing = int(np.isnan(numbers).sum())
-            if not (missing and is_text) and not _blurs(values, numbers, forced):
-                return Reading("number", Spelling(), numbers, missing=missing)
-    cells_of = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    counts = _count(cells_of)
+            if not (missing and is_text) and not _loses_precision(values, numbers, forced):
+                return ParsedColumn("number", Spelling(), numbers, missing=missing)
+    items = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    counts = _count(items)
     if forced != "categorical":
         texts = [value for _, value in counts if isinstance(value, str)]
         if spelling.day_first is None:
@@ -67,20 +68,20 @@ def read_column(
         if spelling.decimal is None:
             spelling = spelling.model_copy(update={"decimal": cells.decimal_mark(texts)})
         for attempt in _attempts(name, spelling, counts, forced, holds_codes):
-            if not forced and attempt.is_of_typed_postcodes:
-                return attempt.postcodes(cells_of)
-            if attempt.holds(forced == "numeric", lambda v: where(cells_of.index(v))):
-                reading = attempt.reading(cells_of)
-                if not _blurs(cells_of, reading.numbers, forced):
+            if not forced and attempt.is_postcode_column:
+                return attempt.postcodes(items)
+            if attempt.accepts(forced == "numeric", lambda v: where(items.index(v))):
+                reading = attempt.reading(items)
+                if not _loses_precision(items, reading.numbers, forced):
                     return reading
     return _categories(counts, case_sensitive=forced == "categorical")
 
 
 def _attempts(
     name: str, spelling: Spelling, counts: Counts, forced: Forced, holds_codes: bool
-) -> Iterator[OrderedAttempt]:
-    """The ordered kinds that a column may be, the likeliest first."""
-    attempt = partial(OrderedAttempt, name, spelling=spelling, counts=counts)
+) -> Iterator[OrderedParser]:
+    """Tries the ordered types, most likely first."""
+    attempt = partial(OrderedParser, name, spelling=spelling, counts=counts)
     if forced:
         yield attempt("number")
         return
@@ -88,7 +89,7 @@ def _attempts(
     # A categorical of many amounts such as $12.50 was made to save memory, and holds no codes.
     if number.is_clean and (not holds_codes or (number.unit and is_varied)):
         yield number
-    # The units of 45 min and 2 h would spoil them as numbers.
+    # Values such as 45 min and 2 h would be invalid as numbers, since their units differ.
     duration = attempt("duration")
     if not holds_codes and not duration.is_clean:
         yield number
@@ -102,9 +103,9 @@ def _attempts(
             yield clock
 
 
-def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) -> str | None:
+def reason_to_leave_out(name: str, reading: ParsedColumn, rows: int, forced: Forced) -> str | None:
     if re.fullmatch(r"__index_level_\d+__", name) and not forced:
-        return AN_INDEX
+        return INDEX_REASON
     present = rows - reading.missing
     if reading.numbers is not None:
         distinct = np.unique(reading.numbers[~np.isnan(reading.numbers)])
@@ -120,12 +121,14 @@ def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) 
             distinct[-1] / 2 - distinct[0] / 2 < ID_HALF_RANGE * count and not reading.missing
         )
         if (distinct % 1 == 0).all() and (counts_up or _ID_NAME.search(name)):
-            return f"{AN_ID} (--numeric keeps it)"
+            return f"{ID_REASON} (--numeric keeps it)"
     if forced is None and reading.numbers is None and count > FEW_VALUES:
         singles = sum(seen == 1 for seen in reading.categories.values())
         is_prose = sum(text.count(" ") for text in reading.categories) > PROSE_SPACES * count
         if singles > present / 2 and (is_prose or reading.missing < rows / ABSENT_ONE_IN):
-            return f"{'it looks like free text' if is_prose else AN_ID} (--categorical keeps it)"
+            return (
+                f"{'it looks like free text' if is_prose else ID_REASON} (--categorical keeps it)"
+            )
     if reading.numbers is None and count > MAX_CATEGORIES:
         raise InvaseError(
             f"{quote(name)} has {count:,} categories, and the limit is {MAX_CATEGORIES:,}. "
@@ -134,15 +137,15 @@ def reason_to_leave_out(name: str, reading: Reading, rows: int, forced: Forced) 
     return None
 
 
-def _blurs(values: Values, numbers: Any, forced: Forced) -> bool:
-    """Whether floats would confuse most of the values, as they do long account numbers."""
+def _loses_precision(values: Values, numbers: Any, forced: Forced) -> bool:
+    """Whether converting to floats would merge many values, such as long account numbers."""
     if forced or not (abs(numbers) >= 2**53).any():
         return False
     return len(np.unique(numbers)) < MIN_DISTINCT_SHARE * len({str(value) for value in values})
 
 
 def _count(values: list[Any]) -> Counts:
-    """With the type beside each value, since True equals 1. Nulls become None."""
+    """Counts (type, value) pairs, since True equals 1. Nulls count as empty text."""
     try:
         counts = Counter(zip(map(type, values), values, strict=True))
     except TypeError:
@@ -152,30 +155,30 @@ def _count(values: list[Any]) -> Counts:
     return counts
 
 
-def _categories(counts: Counts, case_sensitive: bool) -> Reading:
+def _categories(counts: Counts, case_sensitive: bool) -> ParsedColumn:
     texts: Counter[str] = Counter()
     for (_, value), count in counts.items():
         texts[cells.category_text(value)] += count
-    gaps = {text for text in texts if text.casefold() in cells.MISSING_WORDS}
+    missing_tokens = {text for text in texts if text.casefold() in cells.MISSING_WORDS}
     # Among codes such as US and ZA, NA is Namibia or North America. Na and Nan are always names.
-    if any(_CODE.fullmatch(text) for text in texts.keys() - gaps):
-        gaps -= {"NA", "na"}
-    gaps -= {"Na", "Nan"}
-    missing = sum(texts.pop(text) for text in gaps)
+    if any(_CODE.fullmatch(text) for text in texts.keys() - missing_tokens):
+        missing_tokens -= {"NA", "na"}
+    missing_tokens -= {"Na", "Nan"}
+    missing = sum(texts.pop(text) for text in missing_tokens)
     categories: Counter[str] = Counter()
-    spelt: dict[str, str] = {}
+    canonical: dict[str, str] = {}
     for text, count in sorted(texts.items(), key=lambda item: (-item[1], item[0])):
         categories[
-            spelt.setdefault(text if case_sensitive else cells.loose_category(text), text)
+            canonical.setdefault(text if case_sensitive else cells.loose_category(text), text)
         ] += count
-    remarks = [f"{quote(text)} is missing" for text in sorted(gaps - {""})]
+    remarks = [f"{quote(text)} is missing" for text in sorted(missing_tokens - {""})]
     if merged := len(texts) - len(categories):
         remarks.append(f"{merged} merged by spelling; --categorical keeps them apart")
     is_boolean = categories and categories.keys() <= {"true", "false"}
-    return Reading(
+    return ParsedColumn(
         "boolean" if is_boolean else "category",
         Spelling(
-            missing=sorted(gaps - {""}),
+            missing=sorted(missing_tokens - {""}),
             case_sensitive=case_sensitive
             and len(set(map(cells.loose_category, texts))) < len(texts),
         ),

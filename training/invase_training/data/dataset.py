@@ -1,4 +1,4 @@
-"""A raw table made ready for training: features chosen, rows split and encoded."""
+"""Builds the training dataset from a raw table: chooses features, splits rows, encodes them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,7 @@ from invase_service.data.batch import Batch, Values
 from invase_service.engine.warnings import Warnings
 from invase_service.errors import InvaseError, printable, quote
 from invase_service.evaluation.model_summary import describe
+from invase_service.evaluation.true_labels import MAX_TARGET
 from invase_service.modalities.table.encoding import (
     FIRST_VALUE,
     OrderedEncoder,
@@ -32,26 +33,23 @@ from invase_training.core.ties import Ties
 from invase_training.data.columns import Forced, read_column, reason_to_leave_out
 from invase_training.data.encoded_table import TrainingTable
 from invase_training.data.features import bin_centres, make_feature, typical_value
-from invase_training.data.grouping import groups_of
-from invase_training.data.ordered import Reading
+from invase_training.data.grouping import bin_column
+from invase_training.data.ordered import ParsedColumn
 from invase_training.data.raw import RawTable, take
 from invase_training.data.special import declared_values, quantities, undeclared_codes
 from invase_training.data.splitting.hints import hints
 from invase_training.data.splitting.plan import make_plan, without_weightless
-from invase_training.data.splitting.test_table import served_codes
+from invase_training.data.splitting.test_table import encode_test_rows
 from invase_training.data.targets import Labels, QueryModel
 from invase_training.data.texts import is_text, text_feature
 from invase_training.data.wording import FeatureWords, Wording
 from invase_training.nn.outcomes import Classes, Gaussian
 from invase_training.nn.tabular.embedding import Column
 
-# In standard deviations. A wild target among the audit's rows must not overflow when squared.
-MAX_TARGET = 1e4
-
 
 @dataclass
-class Shipped:
-    """A caller's ONNX model, as it goes into the bundle."""
+class BundledModel:
+    """The user's ONNX model, as it is stored in the bundle."""
 
     content: bytes
     layout: ModelLayout
@@ -59,7 +57,7 @@ class Shipped:
 
 @dataclass
 class Roles:
-    """What the user said about columns, under the table's own names."""
+    """The roles that the options give to columns, by the table's column names."""
 
     ignored: dict[str, str]
     """The target and dropped columns, each with its reason."""
@@ -67,8 +65,8 @@ class Roles:
     earlier_order: Sequence[str] = ()
     withheld: Sequence[str] = ()
     """Those of the ignored columns that cannot be a model's inputs, such as its outputs."""
-    model: Shipped | None = None
-    """If there is one, it takes every column that is not ignored, and cannot run without any."""
+    model: BundledModel | None = None
+    """The user model, if any. It needs every column that is not ignored."""
     split: Split = field(default_factory=Split)
     wording: Wording = field(default_factory=Wording)
 
@@ -84,10 +82,10 @@ class Dataset:
     audit_rows: Indices
     """Where the audit's rows are in the table."""
     audit_truth: Tensor | None
-    """For an explained model, those rows' true labels if they were given. NaN marks a gap."""
+    """With a user model: the audit rows' true labels, if given. NaN marks a missing label."""
     audit_unused: dict[str, Indices]
-    """For an explained model, those rows' groups of like values in each left-out column."""
-    model: Shipped | None
+    """With a user model: the audit rows' bins in each left-out column."""
+    model: BundledModel | None
     audit_ties: Ties
     audit_weights: Floats | None
     split: Split
@@ -97,46 +95,52 @@ class Dataset:
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
     if skipped := int((~labels.present).sum()):
-        say(f"Skipped {skipped:,} row(s) with no {'answer' if roles.model else 'target'}.")
+        say(f"Skipped {skipped:,} row(s) with no {'model output' if roles.model else 'target'}.")
     labels = without_weightless(table, labels, roles.split)
     rows = np.flatnonzero(labels.present)
-    own, tested = np.split(rows, [rows.searchsorted(table.own_rows)])
-    check_enough(len(own), "rows to train on")
-    readings, left_out = _read_columns(table, own, roles)
+    training_rows, tested = np.split(rows, [rows.searchsorted(table.own_rows)])
+    check_enough(len(training_rows), "rows to train on")
+    readings, left_out = _read_columns(table, training_rows, roles)
     plan = make_plan(table, labels, readings, roles.split)
     fitted, audited = plan.fitted, plan.audited
     target = with_scale(labels.target, labels.values[fitted, 0])
     targets = distributions(target, labels.values)
 
     # An example made of all classes' medians would lie between them, and be like no real row.
-    groups = labels.values[: len(own)].argmax(1)
+    groups = labels.values[: len(training_rows)].argmax(1)
     typical = groups == np.bincount(groups).argmax()
 
     features, codes, plain = [], [], {}
     for name, reading in readings.items():
-        values, words = take(table.values(name), own), roles.wording.features.get(name)
+        values, words = take(table.values(name), training_rows), roles.wording.features.get(name)
         feature, column = _feature(name, values, reading, words or FeatureWords(), fitted, typical)
         plain[name] = quantities(name, reading, feature.special)
         if len(tested):
-            column = torch.cat([column, torch.from_numpy(served_codes(table, feature, tested))])
+            column = torch.cat([column, torch.from_numpy(encode_test_rows(table, feature, tested))])
         features.append(feature)
         codes.append(column)
-    findings = hints(table, own, readings, left_out, roles.split) + undeclared_codes(plain)
+    findings = hints(table, training_rows, readings, left_out, roles.split) + undeclared_codes(
+        plain
+    )
     for finding in findings:
         say(f"Warning: {finding.message}")
 
     encoded = torch.stack(codes, 1)
     fitted_codes = encoded[fitted]
     columns = [_column(feature, fitted_codes[:, i]) for i, feature in enumerate(features)]
-    outcome_kind = Gaussian() if target.task == "regression" else Classes(len(target.classes))
+    outcome = Gaussian() if target.task == "regression" else Classes(len(target.classes))
     names = [feature.name for feature in features]
-    ask = None if labels.ask is None else partial(_asked, labels.ask, target, names, rows[fitted])
+    ask = (
+        None
+        if labels.ask is None
+        else partial(_query_user_model, labels.ask, target, names, rows[fitted])
+    )
     weights = plan.weights_of(fitted)
     problem = TrainingTable(
         fitted_codes,
         targets[fitted],
         columns,
-        outcome_kind,
+        outcome,
         settings.effort,
         ask,
         plan.ties.of(fitted),
@@ -144,8 +148,10 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     )
     held_out = encoded[audited], targets[audited], rows[audited]
     truth = None if labels.truth is None else distributions(target, labels.truth[rows[audited]])
-    suspects = [name for name in left_out if target.imitates_model and name not in roles.withheld]
-    grouped = {name: groups_of(table, name, rows[audited]) for name in suspects}
+    possible_inputs = [
+        name for name in left_out if target.imitates_model and name not in roles.withheld
+    ]
+    grouped = {name: bin_column(table, name, rows[audited]) for name in possible_inputs}
     unused = {name: found for name, found in grouped.items() if found is not None}
     return Dataset(
         features,
@@ -164,21 +170,21 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     )
 
 
-def _asked(
+def _query_user_model(
     ask: QueryModel, target: Target, names: list[str], rows: Indices, sources: Tensor
 ) -> Tensor:
-    """`TrainingTable.ask`, for a problem whose rows are `rows` of the table."""
+    """Implements `TrainingTable.ask`. `rows` maps training rows to rows of the raw table."""
     return distributions(target, ask(dict(zip(names, rows[sources.numpy().T], strict=True))))
 
 
 def _read_columns(
     table: RawTable, rows: Indices, roles: Roles
-) -> tuple[dict[str, Reading], dict[str, str]]:
-    """The features' readings, in their order, and the reason for each column that is left out."""
+) -> tuple[dict[str, ParsedColumn], dict[str, str]]:
+    """The parsed feature columns in order, and the reason for each column that is left out."""
     rank = {name: index for index, name in enumerate(roles.earlier_order)}
     readings, left_out = {}, dict(roles.ignored)
     for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
-        outcome = left_out.get(name) or _reading(table, name, rows, roles)
+        outcome = left_out.get(name) or _parse_or_exclude(table, name, rows, roles)
         if isinstance(outcome, str):
             left_out[name] = outcome
             say(f"  {printable(name):28} left out: {outcome}")
@@ -189,8 +195,10 @@ def _read_columns(
     return readings, left_out
 
 
-def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading | str:
-    """A column's reading, or the reason to leave it out."""
+def _parse_or_exclude(
+    table: RawTable, name: str, rows: Indices, roles: Roles
+) -> ParsedColumn | str:
+    """The parsed column, or the reason to leave it out."""
     values, forced = take(table.values(name), rows), roles.forced.get(name)
     try:
         reading = read_column(
@@ -205,7 +213,7 @@ def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading
         return f"a value {error}"
     if not (forced or roles.model) and is_text(reading):
         return replace(reading, kind="text")
-    # Times that count up are no id.
+    # A sequential --time column is not an id.
     is_kept = roles.model or name == roles.split.time
     reason = reason_to_leave_out(name, reading, len(rows), "numeric" if is_kept else forced)
     if reason and not roles.model:
@@ -216,7 +224,12 @@ def _reading(table: RawTable, name: str, rows: Indices, roles: Roles) -> Reading
 
 
 def _feature(
-    name: str, values: Values, reading: Reading, words: FeatureWords, fitted: Values, typical: Mask
+    name: str,
+    values: Values,
+    reading: ParsedColumn,
+    words: FeatureWords,
+    fitted: Values,
+    typical: Mask,
 ) -> tuple[Feature, Tensor]:
     special = declared_values(name, reading, words)
     plain = quantities(name, reading, special)

@@ -14,15 +14,15 @@ from invase_training.nn.outcomes import Outcome
 from invase_training.nn.tabular.embedding import Column
 
 # Counts of steps are stated for a table of this many rows.
-USUAL_ROWS = 10_000
+REFERENCE_ROWS = 10_000
 # However few the rows, a network needs this share of those steps to converge.
-LEAST_STEPS = 0.4
-ASKED_ROWS = 20_000
+MIN_STEP_SHARE = 0.4
+QUERYABLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class TrainingTable:
-    """The rows that may be fitted and chosen on, in random order. The audit's are not here."""
+    """The training and validation rows, shuffled. The audit's rows are not included."""
 
     codes: Tensor
     targets: Tensor
@@ -30,11 +30,14 @@ class TrainingTable:
     outcome: Outcome
     effort: float = 1.0
     ask: Callable[[Tensor], Tensor] | None = None
-    """A caller's model, if it can be asked. It is given [rows, columns] of row numbers, which say
-    where each value comes from, and gives distributions, with NaN where it has no answer."""
+    """Queries the user model on augmented rows, if it can be run.
+
+    The argument is [rows, columns] of indices: the source row of each value. The result is
+    distributions, with NaN where the model gives no output.
+    """
     tied: Ties | None = None
     weights: Tensor | None = None
-    """How much each row counts, if not all alike. Their mean is 1."""
+    """Sample weights with mean 1, or None if unweighted."""
 
     @property
     def rows(self) -> int:
@@ -42,8 +45,8 @@ class TrainingTable:
 
     @property
     def size(self) -> int:
-        """How many rows' worth there is to learn. A model that can be asked always has plenty."""
-        return max(self.rows, ASKED_ROWS) if self.ask else self.rows
+        """The effective number of rows. A user model that can be queried supplies more."""
+        return max(self.rows, QUERYABLE_ROWS) if self.ask else self.rows
 
     @property
     def all_columns(self) -> Tensor:
@@ -60,7 +63,7 @@ class TrainingTable:
 
     @cached_property
     def cases(self) -> Tensor:
-        """The codes of rows that all count alike, and together stand for the weighted ones."""
+        """The codes, resampled by weight so that every row counts equally."""
         if self.weights is None:
             return self.codes
         return self.codes[self.by_weight(torch.arange(self.rows))]
@@ -95,4 +98,6 @@ class TrainingTable:
 
     def steps(self, usual: int) -> int:
         """Fewer than `usual` for a small table and more for a large one, by the cube root."""
-        return int(usual * self.effort * max(LEAST_STEPS, (self.size / USUAL_ROWS) ** (1 / 3)))
+        return int(
+            usual * self.effort * max(MIN_STEP_SHARE, (self.size / REFERENCE_ROWS) ** (1 / 3))
+        )

@@ -1,4 +1,4 @@
-"""From a column's reading to its entry in the manifest."""
+"""Builds a parsed column's `Feature` entry for the manifest."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,22 +7,22 @@ from invase_service.bundle.manifest import Feature, Label
 from invase_service.modalities.table.cyclical import CYCLES, DAY
 from invase_service.modalities.table.encoding import FIRST_VALUE
 from invase_service.parsing import durations
-from invase_training.data.ordered import FEW_VALUES, Reading
+from invase_training.data.ordered import FEW_VALUES, ParsedColumn
 
 # More bins place a threshold more exactly, and make the manifest and the networks larger.
 QUANTILE_BINS = 256
 # Evenly spaced cuts as well, or a long tail would fall into a single bin.
 EVEN_BINS = 32
-# A rhythm is learnt only from dates that span so many days. In fewer it could not be told from a
-# trend, and later dates would bring values of it that training never saw.
-RHYTHM_DAYS = {"hour": 2, "weekday": 13, "month": 330}
+# The minimum span in days for each cyclical feature. In a shorter span it is confounded with the
+# trend, and later dates would have values that training never saw.
+MIN_CYCLE_SPAN_DAYS = {"hour": 2, "weekday": 13, "month": 330}
 # Dates that keep to a few days of the month, as monthly figures do, have a weekday only by chance.
 FEW_DAYS_OF_MONTH = 7
-# Such a date's last bin stands for all later dates, so it holds this share of the rows.
+# With cyclical features, the last bin also covers all later dates, so it gets this share of rows.
 LATEST_SHARE = 0.03
 
 
-def make_feature(name: str, reading: Reading, fitted: NDArray[np.intp]) -> Feature:
+def make_feature(name: str, reading: ParsedColumn, fitted: NDArray[np.intp]) -> Feature:
     """Bins come from the `fitted` rows alone."""
     common = {"name": name, "kind": reading.kind, "spelling": reading.spelling}
     common["has_missing"] = reading.missing > 0
@@ -32,7 +32,7 @@ def make_feature(name: str, reading: Reading, fitted: NDArray[np.intp]) -> Featu
     present = reading.numbers[~np.isnan(reading.numbers)]
     binned = reading.numbers[fitted]
     if reading.kind == "date":
-        common["rhythms"] = _rhythms(binned)
+        common["rhythms"] = _cyclical_features(binned)
         if common["rhythms"]:
             binned = np.minimum(binned, np.nanquantile(binned, 1 - LATEST_SHARE, method="lower"))
     return Feature.model_validate(
@@ -55,8 +55,8 @@ def bin_centres(feature: Feature) -> NDArray[np.float64]:
     return centres
 
 
-def _rhythms(seconds: NDArray[np.float64]) -> list[str]:
-    """Those that vary, and that these dates are enough to learn."""
+def _cyclical_features(seconds: NDArray[np.float64]) -> list[str]:
+    """The cyclical features that vary, and that the dates span long enough to learn."""
     seconds = np.unique(seconds[~np.isnan(seconds)])
     if len(seconds) <= FEW_VALUES:
         return []
@@ -64,8 +64,8 @@ def _rhythms(seconds: NDArray[np.float64]) -> list[str]:
     is_monthly = len(np.unique(days - days.astype("datetime64[M]"))) <= FEW_DAYS_OF_MONTH
     return [
         name
-        for name, least in RHYTHM_DAYS.items()
-        if np.ptp(seconds) >= least * DAY
+        for name, min_days in MIN_CYCLE_SPAN_DAYS.items()
+        if np.ptp(seconds) >= min_days * DAY
         and np.ptp(CYCLES[name].beats(seconds)) > 0
         and not (name == "weekday" and is_monthly)
     ]
@@ -89,7 +89,7 @@ def _edges(numbers: NDArray[np.float64]) -> list[float]:
 
 
 def typical_value(
-    feature: Feature, reading: Reading, codes: NDArray[np.int64], among: NDArray[np.bool_]
+    feature: Feature, reading: ParsedColumn, codes: NDArray[np.int64], among: NDArray[np.bool_]
 ) -> Label:
     """The commonest category or the median, `among` some rows if any of those has a value."""
     present = codes >= FIRST_VALUE if reading.numbers is None else ~np.isnan(reading.numbers)

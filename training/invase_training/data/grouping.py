@@ -1,4 +1,4 @@
-"""A column that is no feature, as groups of like values for the audit to compare."""
+"""Bins a left-out column, so that the audit can test whether the user model depends on it."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ import numpy as np
 from invase_service.arrays import Indices
 from invase_service.errors import InvaseError
 from invase_service.parsing.cells import Unreadable
-from invase_training.data.columns import AN_ID, AN_INDEX, read_column, reason_to_leave_out
+from invase_training.data.columns import ID_REASON, INDEX_REASON, read_column, reason_to_leave_out
 from invase_training.data.raw import RawTable
 
 # Enough to show a trend or a hump in a number, and few enough to leave many rows in each.
@@ -16,16 +16,16 @@ NUMBER_GROUPS = 5
 MIN_GROUP_ROWS = 5
 
 
-def groups_of(table: RawTable, name: str, rows: Indices) -> Indices | None:
+def bin_column(table: RawTable, name: str, rows: Indices) -> Indices | None:
     """None for an id, which tells only how the table was sorted."""
     values = table.values(name)
     try:
         reading = read_column(name, values, table.spellings[name], None, table.where)
         reason = reason_to_leave_out(name, reading, len(values), None)
-    # Nobody need repair a column that is not used. It is compared as text.
+    # An unused column need not be valid. It is compared as text.
     except (Unreadable, InvaseError):
         reading, reason = None, None
-    if reason and reason.startswith((AN_ID, AN_INDEX)):
+    if reason and reason.startswith((ID_REASON, INDEX_REASON)):
         return None
     if reading and reading.numbers is not None:
         numbers = reading.numbers[rows]
@@ -37,5 +37,5 @@ def groups_of(table: RawTable, name: str, rows: Indices) -> Indices | None:
     else:
         keys = [str(values[row]) for row in rows]
     common = [key for key, count in Counter(keys).items() if count >= MIN_GROUP_ROWS]
-    places = {key: place for place, key in enumerate(common)}
-    return np.array([places.get(key, -1) for key in keys])
+    indices = {key: index for index, key in enumerate(common)}
+    return np.array([indices.get(key, -1) for key in keys])

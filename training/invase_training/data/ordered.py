@@ -1,4 +1,4 @@
-"""Trying a column as numbers, dates, times or durations, and stopping where cells spoil it."""
+"""Parses a column as numbers, dates, times or durations, and reports invalid cells."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,12 +18,12 @@ from invase_service.parsing.cells import Ambiguous, Unreadable
 
 # Up to this many distinct values may well be categories, whatever they look like.
 FEW_VALUES = 20
-# A column is still one of numbers or dates, with cells to mend, if no more of it is unreadable than
-# this. Many distinct numbers are strong evidence. A few could be categories, so less is forgiven.
-SPOILT_SHARE, SPOILT_SHARE_IF_FEW, SPOILT_CELLS_IF_FEW = 0.2, 0.005, 2
-# Many numbers beside this many words, however often those occur, are still numbers.
+# A column with at most this many invalid cells is still numbers or dates, and the cells are errors.
+# The limit is lower for a column with few distinct values, which could be categories.
+INVALID_SHARE, INVALID_SHARE_IF_FEW, INVALID_CELLS_IF_FEW = 0.2, 0.005, 2
+# Many distinct numbers mixed with at most this many distinct words are still numbers.
 STRAY_WORDS = 2
-# Two-digit years only earn a remark, so the first rows are enough to look through.
+# Two-digit years only cause a note, so checking the first rows is enough.
 YEAR_SAMPLE = 1000
 
 _POSTCODE_NAME = re.compile(
@@ -34,7 +34,7 @@ OrderedKind = Literal["number", "date", "time", "duration"]
 
 
 @dataclass
-class Reading:
+class ParsedColumn:
     """A column's kind and its values, cleaned."""
 
     kind: Literal["number", "date", "time", "duration", "category", "boolean", "text"]
@@ -46,27 +46,27 @@ class Reading:
     remark: str = ""
 
 
-class OrderedAttempt:
+class OrderedParser:
     """An attempt to read a column as one of the ordered kinds."""
 
     def __init__(
         self, name: str, kind: OrderedKind, spelling: Spelling, counts: Counter[tuple[type, Any]]
     ) -> None:
         self.name, self.kind, self.spelling = name, kind, spelling
-        self.gaps: list[str] = []
-        self.spoilt: dict[Any, Unreadable] = {}
+        self.missing_tokens: list[str] = []
+        self.invalid: dict[Any, Unreadable] = {}
         self.units: Counter[str] = Counter()
         self.good_values = self.good_cells = self.bad_cells = 0
         self.has_points = False
         by_unit = defaultdict(list)
         for (_, value), count in counts.items():
             if isinstance(value, str) and cells.fold(value) in cells.MISSING_NUMBER_WORDS:
-                self.gaps.append(cells.tidy(value))
+                self.missing_tokens.append(cells.tidy(value))
                 continue
             try:
                 unit = self._unit(value)
             except Unreadable as error:
-                self.spoilt[value] = error
+                self.invalid[value] = error
                 self.bad_cells += count
                 continue
             self.has_points |= isinstance(value, str) and "." in value
@@ -81,7 +81,7 @@ class OrderedAttempt:
         self.unit = self.units.most_common(1)[0][0] if self.units else ""
         for unit in by_unit.keys() - {self.unit}:
             for value, count in by_unit[unit]:
-                self.spoilt[value] = Unreadable("is not in the same unit as the others")
+                self.invalid[value] = Unreadable("is not in the same unit as the others")
                 self.good_cells, self.bad_cells = self.good_cells - count, self.bad_cells + count
 
     def _unit(self, value: Any) -> str:
@@ -100,60 +100,63 @@ class OrderedAttempt:
         return bool(self.good_cells) and not self.bad_cells
 
     @property
-    def is_of_typed_postcodes(self) -> bool:
-        """Whether it is postcodes with some odd answers among them, which nobody could mend."""
+    def is_postcode_column(self) -> bool:
+        """Whether the column is postcodes with a few invalid entries, which are read as missing."""
         return (
             self.kind == "number"
             and bool(_POSTCODE_NAME.search(self.name))
             and self.good_values > FEW_VALUES
-            and 0 < self.bad_cells <= SPOILT_SHARE * (self.good_cells + self.bad_cells)
+            and 0 < self.bad_cells <= INVALID_SHARE * (self.good_cells + self.bad_cells)
         )
 
-    def postcodes(self, values: list[Any]) -> Reading:
-        spelling = Spelling(missing=sorted({*self.gaps} - {""}), postcodes=True)
+    def postcodes(self, values: list[Any]) -> ParsedColumn:
+        spelling = Spelling(missing=sorted({*self.missing_tokens} - {""}), postcodes=True)
         dialect = Dialect(spellings={self.name: self.spelling})
         numbers = OrderedReader(self.name, self.kind, spelling).read(values, dialect, {})
         missing = int(np.isnan(numbers).sum())
         remark = f"postcodes; the {missing:,} cell(s) that hold none are taken as missing"
-        return Reading(self.kind, spelling, numbers, missing=missing, remark=remark)
+        return ParsedColumn(self.kind, spelling, numbers, missing=missing, remark=remark)
 
-    def holds(self, forced: bool, where: Callable[[Any], str]) -> bool:
-        ambiguous = [value for value, error in self.spoilt.items() if isinstance(error, Ambiguous)]
+    def accepts(self, forced: bool, where: Callable[[Any], str]) -> bool:
+        """Whether the column has this type. Raises if it nearly does, or is ambiguous."""
+        ambiguous = [value for value, error in self.invalid.items() if isinstance(error, Ambiguous)]
         if not ambiguous and (forced or self.is_clean):
             return True
         total = self.good_cells + self.bad_cells
         if self.good_values > FEW_VALUES:
-            tolerated = SPOILT_SHARE * total
+            tolerated = INVALID_SHARE * total
         else:
-            tolerated = max(SPOILT_CELLS_IF_FEW, SPOILT_SHARE_IF_FEW * total)
-        one_word = self.good_values > FEW_VALUES and len(self.spoilt) <= STRAY_WORDS
-        if len(ambiguous) > len(self.spoilt) / 2 or (ambiguous and forced):
+            tolerated = max(INVALID_CELLS_IF_FEW, INVALID_SHARE_IF_FEW * total)
+        one_word = self.good_values > FEW_VALUES and len(self.invalid) <= STRAY_WORDS
+        if len(ambiguous) > len(self.invalid) / 2 or (ambiguous and forced):
             value, remedy = ambiguous[0], ""
         elif one_word or (
             self.good_values > 1 and self.bad_cells <= min(tolerated, self.good_cells / 2)
         ):
-            value = next(iter(self.spoilt))
-            remedy = f" Mend the {self.bad_cells:,} such cell(s), or pass --categorical or --drop"
+            value = next(iter(self.invalid))
+            remedy = (
+                f" Correct the {self.bad_cells:,} such cell(s), or pass --categorical or --drop"
+            )
             remedy += ", or --numeric to read them as missing." if self.kind == "number" else "."
         else:
             return False
         place = f"Column {quote(self.name)}, {where(value)}"
-        raise InvaseError(f"{place}: {quote(value)} {self.spoilt[value]}.{remedy}")
+        raise InvaseError(f"{place}: {quote(value)} {self.invalid[value]}.{remedy}")
 
-    def reading(self, values: list[Any]) -> Reading:
-        spoilt = [cells.tidy(str(value)) for value in self.spoilt]
+    def reading(self, values: list[Any]) -> ParsedColumn:
+        invalid = [cells.tidy(str(value)) for value in self.invalid]
         spelling = Spelling(
             decimal=(self.spelling.decimal or ".") if self.kind == "number" else ".",
             thousands=self.has_points if self.spelling.decimal == "," else None,
             day_first=self.spelling.day_first if self.kind == "date" else None,
             unit=self.unit,
-            missing=sorted({*self.gaps, *spoilt} - {""}),
+            missing=sorted({*self.missing_tokens, *invalid} - {""}),
         )
-        if spoilt:
-            values = [None if not cells.is_null(v) and v in self.spoilt else v for v in values]
+        if invalid:
+            values = [None if not cells.is_null(v) and v in self.invalid else v for v in values]
         dialect = Dialect(spellings={self.name: self.spelling})
         numbers = OrderedReader(self.name, self.kind, spelling).read(values, dialect, {})
-        remarks = [f"{self.bad_cells:,} unreadable cell(s) taken as missing"] * bool(spoilt)
+        remarks = [f"{self.bad_cells:,} unreadable cell(s) taken as missing"] * bool(invalid)
         remarks += [f"in {quote(self.unit)}"] * bool(self.unit)
         remarks += ["decimal comma"] * (spelling.decimal == ",")
         if spelling.day_first is not None:
@@ -163,4 +166,6 @@ class OrderedAttempt:
         ):
             remarks.append("year last, and its two digits taken as 1969 to 2068")
         missing = int(np.isnan(numbers).sum())
-        return Reading(self.kind, spelling, numbers, missing=missing, remark=", ".join(remarks))
+        return ParsedColumn(
+            self.kind, spelling, numbers, missing=missing, remark=", ".join(remarks)
+        )

@@ -15,6 +15,7 @@ from invase_service.bundle.manifest import Spelling
 from invase_service.data.batch import Values, match_columns
 from invase_service.data.dtypes import is_categorical
 from invase_service.errors import InvalidInput, InvaseError, quote, suggest
+from invase_service.evaluation.model_summary import quote_list
 from invase_service.readers.formats import open_table
 from invase_service.readers.source import ReadOptions, chunk_rows, spellings_of
 from invase_training.data.column_names import in_memory
@@ -65,7 +66,7 @@ class RawTable:
         return f"{self.place} {self.places[row]}"
 
     def holds_codes(self, name: str, values: Values) -> bool:
-        """Whether a column's type says that it is no quantity, as does text such as 02134."""
+        """Whether the column is categorical by dtype, or is zero-padded text such as 02134."""
         if name in self.categorical:
             return True
         is_text = self.is_typed and not isinstance(values, np.ndarray)
@@ -76,7 +77,7 @@ class RawTable:
         try:
             return match_columns([name], list(self.parts))[0]
         except InvalidInput:
-            shown = ", ".join(map(quote, list(self.parts)[:8])) + ", …" * (len(self.parts) > 8)
+            shown = quote_list(list(self.parts), 8)
             hint = suggest(name, self.parts) or f" The columns are {shown}."
             raise InvaseError(f"{option}: there is no column {quote(name)}.{hint}") from None
 
@@ -94,7 +95,7 @@ def load_table(
     options: ReadOptions,
     check_start: Callable[[RawTable], None] | None = None,
 ) -> RawTable:
-    """`check_start` is given the first rows of a long file, and may reject to have the rest."""
+    """Reads a table. `check_start` gets a long file's first chunk, and may raise to stop early."""
     if not isinstance(data, str | os.PathLike):
         return _from_frame(data, options)
     source = open_table(Path(data), wanted, options)
@@ -135,8 +136,10 @@ def _from_frame(frame: Any, options: ReadOptions) -> RawTable:
     for name, count in Counter(names).items():
         if count > 1:
             raise InvaseError(f"{count} columns are named {quote(name)}. Rename all but one.")
-    table = RawTable.of({name: given.values(at) for at, name in enumerate(names)}, options)
-    table.categorical = {name for at, name in enumerate(names) if is_categorical(given.column(at))}
+    table = RawTable.of({name: given.values(index) for index, name in enumerate(names)}, options)
+    table.categorical = {
+        name for index, name in enumerate(names) if is_categorical(given.column(index))
+    }
     return table
 
 

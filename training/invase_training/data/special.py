@@ -1,4 +1,4 @@
-"""Values that are states and not quantities: those declared, and those that look like it."""
+"""Special (sentinel) values such as -1 or 999: reads declared ones and detects likely ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,52 +14,54 @@ from invase_service.modalities.table.encoding import is_special
 from invase_service.modalities.table.values import OrderedReader
 from invase_service.parsing import cells
 from invase_training.core.progress import say
-from invase_training.data.ordered import Reading
+from invase_training.data.ordered import ParsedColumn
 from invase_training.data.wording import FeatureWords, place
 
-# A column has only a few codes, and each is in some rows.
-MOST_CODES, FEWEST_ROWS = 5, 5
-# A code lies this many of its column's usual steps from the real values, or else it is this many
-# times as common as the nearest of them.
-APART = 3
+# A column has few distinct sentinel values, and each occurs in several rows.
+MAX_SENTINELS, MIN_SENTINEL_ROWS = 5, 5
+# A sentinel is this many typical steps from the real values, or this many times as frequent as the
+# nearest one.
+SEPARATION = 3
 NINES = [10.0**digits - 1 for digits in range(2, 11)]
-MOST_NAMED = 3
+MAX_NAMED = 3
 
 
-def declared_values(name: str, reading: Reading, words: FeatureWords) -> list[Special]:
+def declared_values(name: str, reading: ParsedColumn, words: FeatureWords) -> list[Special]:
     special: dict[float | str, Special] = {}
     for key, text in words.special.items():
-        at = place("features", name, "special", key)
+        location = place("features", name, "special", key)
         read = _category if reading.numbers is None else _number
-        if (value := read(name, reading, key, at)) in special:
-            raise InvaseError(f"{at}: this value is there twice.")
+        if (value := read(name, reading, key, location)) in special:
+            raise InvaseError(f"{location}: this value is there twice.")
         if value is not None:
             special[value] = Special(value=value, text=text)
     return list(special.values())
 
 
-def _number(name: str, reading: Reading, key: str | float, at: str) -> float:
+def _number(name: str, reading: ParsedColumn, key: str | float, location: str) -> float:
     try:
         number = OrderedReader(name, reading.kind, reading.spelling).read_one(key, LENIENT)
     except cells.Unreadable as error:
-        raise InvaseError(f"{at}: {quote(key)} {error}.") from None
+        raise InvaseError(f"{location}: {quote(key)} {error}.") from None
     if np.isnan(number):
-        raise InvaseError(f"{at}: this is read as missing, which is a state of its own already.")
+        raise InvaseError(
+            f"{location}: this is read as missing, which is a state of its own already."
+        )
     return number
 
 
-def _category(name: str, reading: Reading, key: str | float, at: str) -> str | None:
+def _category(name: str, reading: ParsedColumn, key: str | float, location: str) -> str | None:
     text = cells.category_text(key)
-    spelt = {cells.loose_category(category): category for category in reading.categories}
-    found = text if text in reading.categories else spelt.get(cells.loose_category(text))
+    canonical = {cells.loose_category(category): category for category in reading.categories}
+    found = text if text in reading.categories else canonical.get(cells.loose_category(text))
     if found is None:
         # A rare code may well be absent from one month's rows.
-        say(f"Warning: {at}: no row has this category.{suggest(text, reading.categories)}")
+        say(f"Warning: {location}: no row has this category.{suggest(text, reading.categories)}")
     return found
 
 
-def quantities(name: str, reading: Reading, special: Sequence[Special]) -> Reading:
-    """The reading with gaps in place of its special values."""
+def quantities(name: str, reading: ParsedColumn, special: Sequence[Special]) -> ParsedColumn:
+    """The parsed column with its special values replaced by NaN."""
     if reading.numbers is None or not special:
         return reading
     states = np.any([is_special(reading.numbers, one) for one in special], axis=0)
@@ -71,19 +73,19 @@ def quantities(name: str, reading: Reading, special: Sequence[Special]) -> Readi
     return replace(reading, numbers=numbers)
 
 
-def undeclared_codes(readings: Mapping[str, Reading]) -> list[Finding]:
-    """`readings` hold no declared value."""
+def undeclared_codes(readings: Mapping[str, ParsedColumn]) -> list[Finding]:
+    """Warns of likely sentinels. Declared ones must already be removed from `readings`."""
     found = {
         name: codes
         for name, reading in readings.items()
         if reading.kind == "number" and reading.numbers is not None
-        if (codes := list(_likely_codes(reading.numbers)))
+        if (codes := list(_likely_sentinels(reading.numbers)))
     }
     if not found:
         return []
     named = [f"{', '.join(f'{c:.0f}' for c in found[name])} in {quote(name)}" for name in found]
-    more = len(named) - MOST_NAMED
-    listed = "; ".join(named[:MOST_NAMED]) + f"; and more in {more} other column(s)" * (more > 0)
+    more = len(named) - MAX_NAMED
+    listed = "; ".join(named[:MAX_NAMED]) + f"; and more in {more} other column(s)" * (more > 0)
     message = (
         f"Some values look like codes, but were read as quantities: {listed}. If they mean "
         'something like "no record", declare them as special values with --wording.'
@@ -91,23 +93,25 @@ def undeclared_codes(readings: Mapping[str, Reading]) -> list[Finding]:
     return [Finding(code="undeclared_codes", message=message)]
 
 
-def _likely_codes(numbers: Floats) -> Iterator[float]:
+def _likely_sentinels(numbers: Floats) -> Iterator[float]:
     """A few whole negative numbers under values that are never negative, or 99, 999 and so on."""
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     first = int(values.searchsorted(0))
-    if len(values) - first <= MOST_CODES:
+    if len(values) - first <= MAX_SENTINELS:
         return
     step = np.median(np.diff(values[first:]))
-    if 0 < first <= MOST_CODES and (values[:first] % 1 == 0).all():
-        is_apart = values[first] - values[first - 1] >= APART * step
-        if (is_apart and counts[:first].mean() >= FEWEST_ROWS) or _spike(counts, first - 1, first):
+    if 0 < first <= MAX_SENTINELS and (values[:first] % 1 == 0).all():
+        is_apart = values[first] - values[first - 1] >= SEPARATION * step
+        if (is_apart and counts[:first].mean() >= MIN_SENTINEL_ROWS) or _is_spike(
+            counts, first - 1, first
+        ):
             yield from values[:first].tolist()
-    if values[-1] in NINES and counts[-1] >= FEWEST_ROWS:
-        # A long tail has wide gaps of its own, so this one is measured against the whole range.
-        is_apart = APART * (values[-1] - values[-2]) >= values[-2] - values[first]
-        if is_apart or _spike(counts, -1, -2):
+    if values[-1] in NINES and counts[-1] >= MIN_SENTINEL_ROWS:
+        # A long tail has wide spacing anyway, so the distance is compared with the whole range.
+        is_apart = SEPARATION * (values[-1] - values[-2]) >= values[-2] - values[first]
+        if is_apart or _is_spike(counts, -1, -2):
             yield float(values[-1])
 
 
-def _spike(counts: Indices, code: int, neighbour: int) -> bool:
-    return bool(counts[code] >= APART * max(counts[neighbour], FEWEST_ROWS))
+def _is_spike(counts: Indices, code: int, neighbour: int) -> bool:
+    return bool(counts[code] >= SEPARATION * max(counts[neighbour], MIN_SENTINEL_ROWS))

@@ -1,4 +1,4 @@
-"""What is to be predicted: labels, a number, or another model's outputs."""
+"""Reads the target: class labels, numbers, or a user model's outputs."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ from invase_service.parsing.cells import Unreadable, category_text
 from invase_training.core.settings import Task
 from invase_training.data.columns import Forced, read_column
 from invase_training.data.features import make_feature
-from invase_training.data.ordered import FEW_VALUES, Reading
+from invase_training.data.ordered import FEW_VALUES, ParsedColumn
 from invase_training.data.raw import RawTable
 from invase_training.nn.outcomes import MAX_CLASSES
 
@@ -30,14 +30,14 @@ SUM_TOLERANCE, ROUNDING = 0.01, 0.005
 SEVERAL_COLUMNS = "predictions"
 
 QueryModel = Callable[[Mapping[str, Indices]], NDArray[np.floating]]
-"""Gives a model's answers, laid out as `Labels.values`, and NaN where it has none.
+"""Runs the user model on augmented rows. The argument gives each feature's source rows.
 
-It is asked about augmented rows: for each feature, the rows of the table to take its values from.
+The result is shaped like `Labels.values`, with NaN where the model gives no output.
 """
 
 
 class TooManyClasses(InvaseError):
-    """More rows could only add to them."""
+    """The target is over the class limit, which reading more rows cannot change."""
 
 
 @dataclass
@@ -48,12 +48,12 @@ class Labels:
     values: NDArray[np.floating]
     """For those rows: class probabilities, or one column of numbers."""
     ask: QueryModel | None = None
-    """Where the labels come from a model that can be asked about other rows too."""
+    """Set if the labels come from a user model that can be run on augmented rows."""
     truth: NDArray[np.floating] | None = None
     """A model's true labels for all of the table's rows, laid out as `values`, or NaN."""
 
     def only(self, kept: NDArray[np.bool_]) -> "Labels":
-        """`kept` says which of the rows that have a target go on having one."""
+        """Keeps a subset. `kept` is a mask over the rows that have a target."""
         present = self.present.copy()
         present[self.present] = kept
         return replace(self, present=present, values=self.values[kept])
@@ -72,7 +72,9 @@ def read_target(
     return labels
 
 
-def _labels(table: RawTable, name: str, reading: Reading, task: Task, imitates: bool) -> Labels:
+def _labels(
+    table: RawTable, name: str, reading: ParsedColumn, task: Task, imitates: bool
+) -> Labels:
     values = table.values(name)
     if reading.kind == "date":
         raise InvaseError(f"{quote(name)} holds dates. Make it a number, such as a count of days.")
@@ -110,15 +112,16 @@ def read_probabilities(
     for name, numbers in zip(names, columns, strict=True):
         if numbers is None or (numbers < 0).any() or (numbers > 1).any():
             raise InvaseError(f"{quote(name)} must hold probabilities, from 0 to 1.")
-    chances = np.stack([column for column in columns if column is not None], 1)
-    present = ~np.isnan(chances.sum(1))
+    probabilities = np.stack([column for column in columns if column is not None], 1)
+    present = ~np.isnan(probabilities.sum(1))
     wrong = np.flatnonzero(
-        present & (abs(chances.sum(1) - 1) > SUM_TOLERANCE + ROUNDING * len(names))
+        present & (abs(probabilities.sum(1) - 1) > SUM_TOLERANCE + ROUNDING * len(names))
     )
     if len(wrong):
         raise InvaseError(
             f"The probabilities on {table.where(wrong[0])} add up to "
-            f"{chances[wrong[0]].sum():.3g}, not 1. Give a --predictions column for every class."
+            f"{probabilities[wrong[0]].sum():.3g}, not 1. "
+            "Give a --predictions column for every class."
         )
     _check_count(names[0], len(names))
     target = Target(
@@ -127,7 +130,9 @@ def read_probabilities(
         classes=list(classes or names),
         imitates_model=True,
     )
-    return Labels(target, present, chances[present] / chances[present].sum(1, keepdims=True))
+    return Labels(
+        target, present, probabilities[present] / probabilities[present].sum(1, keepdims=True)
+    )
 
 
 def as_label(value: object) -> Label:
@@ -140,23 +145,23 @@ def as_label(value: object) -> Label:
     return int(text) if text.lstrip("-").isdigit() else text
 
 
-def _read(table: RawTable, name: str, values: Values, forced: Forced = None) -> Reading:
+def _read(table: RawTable, name: str, values: Values, forced: Forced = None) -> ParsedColumn:
     try:
         return read_column(name, values, table.spellings[name], forced, table.where)
     except Unreadable as error:
         raise InvaseError(f"{quote(name)} cannot be predicted: a value {error}.") from None
 
 
-def _are_names(values: Values, reading: Reading, is_typed: bool) -> bool:
+def _are_names(values: Values, reading: ParsedColumn, is_typed: bool) -> bool:
     """Whether labels that look like numbers are text all the same, as 007, 10% and 2⁶⁴ are."""
     texts = {value.strip() for value in values if isinstance(value, str)} - {""}
     has_digits = [text for text in texts if text[0].isdigit()]
     is_padded = any(re.fullmatch(r"0\d+", text) for text in has_digits)
-    is_vast = reading.numbers is not None and np.nanmax(abs(reading.numbers)) >= 2**53
-    return bool(reading.spelling.unit or is_vast or is_padded or (is_typed and has_digits))
+    is_huge = reading.numbers is not None and np.nanmax(abs(reading.numbers)) >= 2**53
+    return bool(reading.spelling.unit or is_huge or is_padded or (is_typed and has_digits))
 
 
-def _named_classes(name: str, values: Values, reading: Reading, imitates: bool) -> Labels:
+def _named_classes(name: str, values: Values, reading: ParsedColumn, imitates: bool) -> Labels:
     _check_varies(name, list(reading.categories))
     _check_count(name, len(reading.categories))
     texts = sorted(reading.categories)

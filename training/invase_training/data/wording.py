@@ -1,4 +1,4 @@
-"""The file of `--wording`: a team's own words for its columns, checked against the table."""
+"""Reads and validates the `--wording` file: labels, groups and special values for columns."""
 
 import os
 import tomllib
@@ -22,7 +22,7 @@ Words = Annotated[
         strip_whitespace=True, min_length=1, max_length=LONGEST, pattern=r"^[^\p{Cc}]*$"
     ),
 ]
-_MISTAKES = {
+_ERROR_TEXTS = {
     "string_type": "must be text in quotes",
     "string_too_short": "is empty",
     "string_too_long": f"is longer than the limit of {LONGEST} characters",
@@ -57,7 +57,7 @@ class Wording(_Section):
     groups: dict[Words, GroupWords] = {}
 
     def matched(self, column: Callable[[str, str], str], columns: Collection[str]) -> "Wording":
-        """Under the table's own names. `column` finds one, or rejects it at the place given."""
+        """Resolves names to the table's columns. `column(name, location)` finds one or raises."""
         features: dict[str, FeatureWords] = {}
         for name, words in self.features.items():
             found = column(name, place("features", name))
@@ -66,13 +66,17 @@ class Wording(_Section):
         groups: dict[str, GroupWords] = {}
         owners: dict[str, str] = {}
         for key, group in self.groups.items():
-            at = place("groups", key)
-            members = list(dict.fromkeys(column(name, at) for name in group.features))
+            location = place("groups", key)
+            members = list(dict.fromkeys(column(name, location) for name in group.features))
             for name in members:
                 if (owner := owners.setdefault(name, key)) != key:
-                    raise InvaseError(f"{at}: {quote(name)} is in the group {quote(owner)} too.")
+                    raise InvaseError(
+                        f"{location}: {quote(name)} is in the group {quote(owner)} too."
+                    )
             if key in columns and key not in members:
-                raise InvaseError(f"{at}: a column has this name too. Give the group another.")
+                raise InvaseError(
+                    f"{location}: a column has this name too. Give the group another."
+                )
             groups[key] = GroupWords(label=group.label, features=members)
         return Wording(features=features, groups=groups)
 
@@ -97,7 +101,7 @@ def load_wording(source: str | os.PathLike[str] | Mapping[str, Any] | None) -> W
             dict(source) if isinstance(source, Mapping) else _parsed(Path(source))
         )
     except ValidationError as error:
-        raise InvaseError(_mistake(error.errors()[0])) from None
+        raise InvaseError(_error_message(error.errors()[0])) from None
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -113,9 +117,9 @@ def _parsed(path: Path) -> dict[str, Any]:
         raise InvaseError(f"--wording: {path} is not valid TOML: {error}.") from None
 
 
-def _mistake(error: Mapping[str, Any]) -> str:
+def _error_message(error: Mapping[str, Any]) -> str:
     keys = error["loc"]
-    detail = f"this {_MISTAKES.get(error['type'], 'is not valid')}."
+    detail = f"this {_ERROR_TEXTS.get(error['type'], 'is not valid')}."
     if error["type"] == "extra_forbidden":
         sections: dict[str, type[_Section]] = {"features": FeatureWords, "groups": GroupWords}
         known = list(sections.get(keys[0], Wording).model_fields)

@@ -1,4 +1,4 @@
-"""torch networks to ONNX files that are known to agree with them."""
+"""Exports torch networks to ONNX, and checks that the outputs match."""
 
 from collections.abc import Sequence
 
@@ -11,12 +11,12 @@ from invase_training.core.modality import Network
 from invase_training.nn.onnx_graph import Graph
 
 TOLERANCE = 1e-3
-# Rounding can tip a selector's early choice for a rare row, and its later ones follow.
-TIPPED_SHARE = 0.005
+# Rounding can flip a selector's early choice in a rare row, which changes its later choices.
+MAX_MISMATCH_SHARE = 0.005
 
 
 class ExportError(RuntimeError):
-    """onnxruntime and torch disagree: a fault of the product or its libraries, not the user's."""
+    """onnxruntime and torch disagree. This is a bug, and not an error in the user's input."""
 
 
 def export(name: str, network: Network) -> bytes:
@@ -37,5 +37,5 @@ def check(name: str, network: nn.Module, content: bytes, inputs: Sequence[Tensor
     for actual in (session(*arrays), alone):
         close = np.isclose(actual, expected[: len(actual)], rtol=TOLERANCE, atol=TOLERANCE)
         wrong_rows = int((~close.reshape(len(actual), -1).all(1)).sum())
-        if wrong_rows > TIPPED_SHARE * len(actual):
+        if wrong_rows > MAX_MISMATCH_SHARE * len(actual):
             raise ExportError(f"{name} gives other outputs in onnxruntime than in torch.")

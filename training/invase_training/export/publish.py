@@ -1,4 +1,4 @@
-"""Writing a bundle so that it is whole or absent."""
+"""Publishes a bundle atomically."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ CLAIMS = ".versions"
 
 
 def check_writable(out: Path) -> None:
-    """Find out before training, and without creating anything."""
+    """Checks the output folder before training, without creating anything."""
     nearest = next(folder for folder in [out, *out.absolute().parents] if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InvaseError(f"--out: {nearest} is not a folder that can be written to.")

@@ -1,1 +1,1 @@
-"""`--model`: a caller's own ONNX model, matched to the table and asked for the labels."""
+"""The user model, as an ONNX file or a Python function: its inputs, outputs and labels."""

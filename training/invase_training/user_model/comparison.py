@@ -1,4 +1,4 @@
-"""`--predictions` beside `--model`: does the exported model give the original's scores?"""
+"""`--predictions` with `--model`: checks that the ONNX export gives the original's scores."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ from invase_training.user_model.matching import listing
 # In probability, or as a share of the largest value. Rounding in the file is allowed on top.
 TOLERANCE = 1e-3
 # Trees compare in float32 once exported, so a rare row falls on the other side of a threshold.
-TIPPED_SHARE = 0.01
+MAX_MISMATCH_SHARE = 0.01
 
 
 def compare_scores(table: RawTable, names: Sequence[str], labels: Labels) -> None:
@@ -27,28 +27,28 @@ def compare_scores(table: RawTable, names: Sequence[str], labels: Labels) -> Non
         gives = f"{len(target.classes)} probabilities" if target.classes else "one value"
         raise InvaseError(f"--predictions names {len(names)} columns, and the model gives {gives}.")
     texts = [category_text(label) for label in target.classes]
-    for place, name in enumerate(names):
-        if len(names) == 1 and (said := _as_classes(table, name, rows, texts)) is not None:
+    for position, name in enumerate(names):
+        if len(names) == 1 and (supplied := _as_classes(table, name, rows, texts)) is not None:
             chosen = decide(target, labels.values)
-            given, wrong = said >= 0, said != chosen
+            given, wrong = supplied >= 0, supplied != chosen
             outputs = [quote(target.classes[index]) for index in chosen]
         else:
-            named = texts.index(name) if set(names) == set(texts) else place
-            own = labels.values[:, named if len(names) > 1 else _watched(target, name)]
+            named = texts.index(name) if set(names) == set(texts) else position
+            computed = labels.values[:, named if len(names) > 1 else _output_index(target, name)]
             numbers = _numbers(table, name, target)[rows]
             given = ~np.isnan(numbers)
-            margin = TOLERANCE * (1 if target.classes else abs(own).max())
-            wrong = abs(numbers - own) > margin + _rounding(numbers[given])
-            outputs = [f"{number:.6g}" for number in own]
-        _judge(table, name, rows, given, wrong & given, outputs)
+            margin = TOLERANCE * (1 if target.classes else abs(computed).max())
+            wrong = abs(numbers - computed) > margin + _rounding(numbers[given])
+            outputs = [f"{number:.6g}" for number in computed]
+        _check_mismatches(table, name, rows, given, wrong & given, outputs)
 
 
-def _judge(
+def _check_mismatches(
     table: RawTable, name: str, rows: Indices, given: Mask, wrong: Mask, outputs: Sequence[str]
 ) -> None:
     if not given.any():
         raise InvaseError(f"--predictions: {quote(name)} has no values.")
-    if wrong.sum() > max(1, TIPPED_SHARE * given.sum()):
+    if wrong.sum() > max(1, MAX_MISMATCH_SHARE * given.sum()):
         first = int(wrong.argmax())
         raise InvaseError(
             f"The model differs from {quote(name)} on {wrong.sum():,} of {given.sum():,} rows. On "
@@ -62,15 +62,15 @@ def _judge(
 
 def _as_classes(table: RawTable, name: str, rows: Indices, texts: list[str]) -> Indices | None:
     """Each row's class, or -1 for none, if the column holds labels."""
-    places, values = {text: place for place, text in enumerate(texts)}, table.values(name)
-    said = ["" if is_null(values[row]) else category_text(values[row]) for row in rows]
-    if texts and set(said) <= {"", *places}:
-        return np.array([places.get(text, -1) for text in said])
+    indices, values = {text: position for position, text in enumerate(texts)}, table.values(name)
+    supplied = ["" if is_null(values[row]) else category_text(values[row]) for row in rows]
+    if texts and set(supplied) <= {"", *indices}:
+        return np.array([indices.get(text, -1) for text in supplied])
     return None
 
 
-def _watched(target: Target, name: str) -> int:
-    """Which of the model's answers a single column holds."""
+def _output_index(target: Target, name: str) -> int:
+    """The index of the model output that a single column of scores holds."""
     if len(target.classes) > 2:
         raise InvaseError(
             f"--predictions: {quote(name)} must hold the model's labels, which are "

@@ -7,7 +7,7 @@ from pathlib import Path
 from invase_service.errors import InvaseError, quote
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings, Task
-from invase_training.data.dataset import Roles, Shipped
+from invase_training.data.dataset import BundledModel, Roles
 from invase_training.data.raw import RawTable
 from invase_training.data.targets import Labels, read_target
 from invase_training.user_model.matching import match_inputs
@@ -16,7 +16,7 @@ from invase_training.user_model.scoring import score_table
 
 
 def open_model(request: Request, settings: Settings) -> ModelFile | None:
-    """Before the table is read, so that a refusal is quick."""
+    """Opens `--model`. This runs before the table is read, so that errors come early."""
     if request.model is None:
         if request.model_inputs:
             raise InvaseError("--model-input names the columns of --model, which was not given.")
@@ -44,7 +44,7 @@ def label_with_model(
     task: Task,
     true_labels: Sequence[str],
 ) -> Labels:
-    """Also notes in `roles` what the model settles about each column."""
+    """Labels the rows with the model's outputs, and records its column needs in `roles`."""
     inputs = match_inputs(file, list(table.parts), roles.ignored, named)
     for name in [name for entry in inputs if entry.type == "string" for name in entry.columns]:
         if roles.forced.setdefault(name, "categorical") != "categorical":
@@ -62,5 +62,5 @@ def label_with_model(
         return "classification" if is_pair else "auto"
 
     labels, layout = score_table(file, inputs, table, roles.forced, task, true_task)
-    roles.model = Shipped(file.content, layout)
+    roles.model = BundledModel(file.content, layout)
     return labels

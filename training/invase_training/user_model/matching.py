@@ -1,4 +1,4 @@
-"""Which of the table's columns each of a model's inputs takes."""
+"""Matches the user model's inputs to the table's columns."""
 
 import re
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 from invase_service.errors import InvaseError, quote, suggest
+from invase_service.evaluation.model_summary import quote_list
 from invase_service.user_models.onnx_inputs import InputType
 from invase_service.user_models.onnx_model import ModelInput
 from invase_training.core.progress import say
@@ -55,8 +56,7 @@ def match_inputs(
 
 
 def listing(names: Iterable[object]) -> str:
-    quoted = [quote(name) for name in names]
-    return ", ".join(quoted[:MAX_LISTED]) + ", …" * (len(quoted) > MAX_LISTED)
+    return quote_list(list(names), MAX_LISTED)
 
 
 def _width(entry: Any) -> int | None:
@@ -73,7 +73,7 @@ def _width(entry: Any) -> int | None:
 
 
 def _by_name(name: str, free: Sequence[str], columns: Sequence[str]) -> str:
-    """Ignored columns are tried last, so that --drop can settle a doubt."""
+    """Ignored columns are tried last, so that --drop can resolve an ambiguity."""
     for among in (free, columns):
         found = [c for c in among if name in (c, _sanitised(c))]
         found = found or [c for c in among if _loose(c) == _loose(name)]
@@ -110,7 +110,7 @@ def _check(taken: Sequence[str], needed: int, ignored: Mapping[str, str], is_nam
                 "no feature. Copy it under another name, and name the copy."
             )
         if column in ignored:
-            raise InvaseError(f"The model takes {quote(column)}, so that cannot be its answer too.")
+            raise InvaseError(f"The model takes {quote(column)}, so that cannot be its output too.")
     if len(taken) == needed:
         return
     start = f"The model takes {needed:,} column(s), and"

@@ -1,4 +1,4 @@
-"""Opening a caller's ONNX file, and what its graph says about it."""
+"""Validates the user's ONNX file, and reads its classes, vocabulary and cost from the graph."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from invase_service.bundle.manifest import Label
 from invase_service.errors import InvaseError, printable, quote
 from invase_service.runtime.session import Session
 
-# Protocol buffers, and so ONNX files that hold their own weights, end here.
+# The size limit of a protocol buffer, and so of a self-contained ONNX file.
 MAX_BYTES = 2**31
 _BUILT_IN = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft"}
 # How a pickle begins, and the archive that torch.save puts one in.
@@ -29,7 +29,7 @@ class ModelFile:
     def __init__(self, path: Path) -> None:
         self.content = _read(path)
         model = _parse(self.content, path)
-        parts = list(_parts(model))
+        parts = list(_walk(model))
         self._graph = model.graph
         self._nodes = [part for part in parts if isinstance(part, onnx.NodeProto)]
         self._tensors = [part for part in parts if isinstance(part, onnx.TensorProto)]
@@ -128,7 +128,7 @@ def _parse(content: bytes, path: Path) -> onnx.ModelProto:
     return model
 
 
-def _parts(message: Any) -> Iterator[Any]:
+def _walk(message: Any) -> Iterator[Any]:
     """Everything in a model, through subgraphs, functions and attributes."""
     yield message
     for field in message.DESCRIPTOR.fields:
@@ -136,9 +136,9 @@ def _parts(message: Any) -> Iterator[Any]:
             value = getattr(message, field.name)
             if not hasattr(value, "DESCRIPTOR"):
                 for item in value:
-                    yield from _parts(item)
+                    yield from _walk(item)
             elif message.HasField(field.name):
-                yield from _parts(value)
+                yield from _walk(value)
 
 
 def _texts(strings: Any) -> list[str]:

@@ -10,7 +10,7 @@ from invase_training.user_model.matching import listing
 from invase_training.user_model.model_file import ModelFile
 
 # Sums of many trees in float32 stray a little from 0 and from 1.
-SLACK = 1e-3
+TOLERANCE = 1e-3
 MEANINGS: dict[Scores, str] = {
     "probabilities": "probabilities",
     "logits": "logits, to which a softmax is applied",
@@ -39,7 +39,7 @@ def choose_outputs(file: ModelFile) -> list[str]:
 def meaning_of(file: ModelFile, output: str, scores: Floats, task: Task) -> Scores:
     """`scores` are the finite ones that it gives for the table."""
     width, has_classes = scores.shape[1], bool(file.classes())
-    are_shares = scores.min() >= -SLACK and scores.max() <= 1 + SLACK
+    in_unit_range = scores.min() >= -TOLERANCE and scores.max() <= 1 + TOLERANCE
     is_sigmoid = file.last_operator(output) == "Sigmoid"
     if task == "regression" and width > 1:
         raise InvaseError(f"The model gives {width} numbers a row, and regression needs one.")
@@ -47,9 +47,9 @@ def meaning_of(file: ModelFile, output: str, scores: Floats, task: Task) -> Scor
         is_classifier = (is_sigmoid or has_classes) and task == "auto"
         if not is_classifier:
             return "value"
-    if are_shares and width == 1:
+    if in_unit_range and width == 1:
         return "probability"
-    if are_shares and np.allclose(scores.sum(1), 1, atol=SLACK):
+    if in_unit_range and np.allclose(scores.sum(1), 1, atol=TOLERANCE):
         return "probabilities"
     if has_classes:
         raise InvaseError(

@@ -1,4 +1,4 @@
-"""Labels from a Python model's `predict` or `predict_proba`, and asking it about augmented rows."""
+"""A user model given as a Python function, such as `predict` or `predict_proba`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from invase_training.data.raw import RawTable
 from invase_training.data.targets import Labels, as_label, read_probabilities, read_target
 
 Model = Callable[[Any], Any]
-# Before it is trusted with augmented rows, it must repeat its answers to this many real ones.
+# It is only run on augmented rows if it reproduces its outputs for this many reordered rows.
 REPEATED_ROWS, REPEAT_TOLERANCE = 30, 1e-3
 
 
@@ -31,11 +31,11 @@ def call_model(
     frame = frame[[column for column in frame.columns if str(column) not in dropped]]
     frames = [frame] if test is None else [frame, _same_columns(test, frame)]
     labels = _labels(model, [(model(one), len(one)) for one in frames], task)
-    caller = CallableModel(model, frame, labels.target, int(labels.present.argmax()))
-    if trouble := caller.trouble(labels):
-        say(f"Warning: the model {trouble}, so only its answers to the given rows are learnt.")
+    user_model = CallableModel(model, frame, labels.target, int(labels.present.argmax()))
+    if error := user_model.repeat_error(labels):
+        say(f"Warning: the model {error}, so only its outputs for the given rows are learnt.")
     else:
-        labels.ask = caller.ask
+        labels.ask = user_model.ask
     return labels
 
 
@@ -45,7 +45,7 @@ class CallableModel:
     frame: Any
     target: Target
     usual_row: int
-    """It fills the columns that the model takes but that are no features, such as an id."""
+    """The row that supplies the model's input columns that are not features, such as an id."""
 
     def ask(self, rows: Mapping[str, Indices]) -> Floats:
         count = len(next(iter(rows.values())))
@@ -57,14 +57,14 @@ class CallableModel:
             return outputs.astype(np.float64)
         if classes == [0, 1] and outputs.dtype.kind == "f":
             return np.concatenate([1 - outputs, outputs], 1)
-        places = {category_text(label): place for place, label in enumerate(classes)}
-        found = [-1 if is_null(a) else places.get(category_text(a), -1) for a in outputs[:, 0]]
+        indices = {category_text(label): index for index, label in enumerate(classes)}
+        found = [-1 if is_null(a) else indices.get(category_text(a), -1) for a in outputs[:, 0]]
         return np.vstack([np.eye(len(classes)), np.full(len(classes), np.nan)])[found]
 
-    def trouble(self, labels: Labels) -> str | None:
-        """Why it cannot be asked. A function may only look its answers up by the frame's index."""
-        own = int(labels.present[: len(self.frame)].sum())
-        some = np.linspace(own - 1, 0, REPEATED_ROWS).astype(np.intp)
+    def repeat_error(self, labels: Labels) -> str | None:
+        """Why the model cannot be queried, if so. It may just look up outputs by row index."""
+        training_rows = int(labels.present[: len(self.frame)].sum())
+        some = np.linspace(training_rows - 1, 0, REPEATED_ROWS).astype(np.intp)
         rows = np.flatnonzero(labels.present)[some]
         try:
             again = self.ask({str(column): rows for column in self.frame.columns})
@@ -74,7 +74,7 @@ class CallableModel:
         first = labels.values[some]
         margin = REPEAT_TOLERANCE * abs(first).max()
         if again.shape != first.shape or not np.allclose(again, first, rtol=0, atol=margin):
-            return "gives other answers to the same rows in another order"
+            return "gives other outputs for the same rows in another order"
         return None
 
 

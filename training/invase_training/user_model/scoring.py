@@ -1,4 +1,4 @@
-"""Labels from a caller's ONNX model, and asking it about augmented rows."""
+"""Runs the user's ONNX model on the table's rows for labels, and on augmented rows."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,7 +10,7 @@ from invase_service.bundle.manifest import Feature, Target
 from invase_service.data.batch import Values
 from invase_service.errors import InvaseError, printable, quote
 from invase_service.parsing.cells import Unreadable
-from invase_service.user_models.onnx_inputs import NumberFeed, TextFeed
+from invase_service.user_models.onnx_inputs import NumberConverter, TextConverter
 from invase_service.user_models.onnx_model import (
     Columns,
     ModelInput,
@@ -31,7 +31,7 @@ from invase_training.user_model.outputs import MEANINGS, choose_outputs, meaning
 
 # A model that fails on this many rows from all over the table is not tried on the rest.
 TRIED_ROWS = 50
-# Alone, a row must get the answer that it got among others, to this share of the largest.
+# A row's output must be the same alone as in a batch, to this share of the largest output.
 REPEAT_TOLERANCE = 1e-3
 
 
@@ -55,26 +55,26 @@ def score_table(
         inputs=inputs, outputs=outputs, scores="value", width=1, batch=batch, cost=cost
     )
     trial = OnnxModel(file.session, draft, features)
-    columns, unfit = trial.feed([values for _, values in read])
-    alone = _try_alone(trial, table, columns, unfit)
+    columns, invalid = trial.feed([values for _, values in read])
+    alone = _run_singly(trial, table, columns, invalid)
     draft = draft.model_copy(update={"width": len(next(iter(alone.values())))})
     model = OnnxModel(file.session, draft, features)
 
     scores = _scores(model, columns)
-    present = np.asarray(np.isfinite(scores).all(1) & ~unfit.any(1))
-    _check_repeats(np.array(list(alone.values())), scores[list(alone)])
+    present = np.asarray(np.isfinite(scores).all(1) & ~invalid.any(1))
+    _check_batch_invariance(np.array(list(alone.values())), scores[list(alone)])
     if not present.all():
-        first = _why_not(model, table, columns, unfit, int(present.argmin()))
-        say(f"Warning: the model has no answer for {(~present).sum():,} row(s). {first}")
+        first = _describe_failure(model, table, columns, invalid, int(present.argmin()))
+        say(f"Warning: the model has no output for {(~present).sum():,} row(s). {first}")
     if task == "auto" and draft.width == 1 and not file.is_regressor:
         task = true_task()
     meaning = meaning_of(file, outputs[0], scores[present], task)
     say(f"Its output {listing(outputs)} is read as {MEANINGS[meaning]}")
     values = interpret(scores[present], meaning)
     if (values == values[0]).all():
-        raise InvaseError("The model gives every row the same answer, so nothing explains it.")
+        raise InvaseError("The model gives every row the same output, so nothing explains it.")
     layout = draft.model_copy(update={"scores": meaning})
-    ask = partial(_ask, OnnxModel(file.session, layout, features), columns)
+    ask = partial(_query, OnnxModel(file.session, layout, features), columns)
     return Labels(_target(file, values.shape[1]), present, values, ask), layout
 
 
@@ -98,15 +98,15 @@ def _read(table: RawTable, name: str, entry: ModelInput, forced: Forced) -> tupl
         raise InvaseError(f"{start}, which has no values.")
     feature = make_feature(name, reading, np.arange(0))
     if entry.type == "string":
-        spelt, known = TextFeed(feature, entry.vocabulary), set(entry.vocabulary)
-        unknown = [text for text in feature.categories or [] if spelt.spell(text) not in known]
+        converter, known = TextConverter(feature, entry.vocabulary), set(entry.vocabulary)
+        unknown = [text for text in feature.categories or [] if converter.spell(text) not in known]
         if known and unknown:
             say(f"Warning: in {quote(name)}, the model does not know {listing(unknown)}.")
         if feature.has_missing:
-            say(f"  a missing {quote(name)} reaches it as {quote(spelt.missing)}")
+            say(f"  a missing {quote(name)} reaches it as {quote(converter.missing)}")
         return feature, values
     categories = feature.categories or []
-    words = np.flatnonzero(NumberFeed(feature, "double")(categories)[1])
+    words = np.flatnonzero(NumberConverter(feature, "double")(categories)[1])
     if reading.kind in ("date", "time", "duration") or len(words):
         holds = f"text, such as {quote(categories[words[0]])}" if len(words) else f"{reading.kind}s"
         raise InvaseError(
@@ -117,13 +117,15 @@ def _read(table: RawTable, name: str, entry: ModelInput, forced: Forced) -> tupl
     return feature, values if reading.numbers is None else reading.numbers
 
 
-def _try_alone(
-    model: OnnxModel, table: RawTable, columns: Columns, unfit: Mask
+def _run_singly(
+    model: OnnxModel, table: RawTable, columns: Columns, invalid: Mask
 ) -> dict[int, Floats]:
-    """The scores of those among some rows that have any, each run by itself."""
-    fit, found, cause = np.flatnonzero(~unfit.any(1)), {}, ""
+    """Runs a sample of rows one at a time, and returns the scores of those that succeed."""
+    fit, found, cause = np.flatnonzero(~invalid.any(1)), {}, ""
     if not len(fit):
-        raise InvaseError(f"No row suits the model. {_why_not(model, table, columns, unfit, 0)}")
+        raise InvaseError(
+            f"No row suits the model. {_describe_failure(model, table, columns, invalid, 0)}"
+        )
     for row in fit[:: max(1, len(fit) // TRIED_ROWS)].tolist():
         try:
             scores = model.run([column[row : row + 1] for column in columns])[0]
@@ -134,31 +136,33 @@ def _try_alone(
         if np.isfinite(scores).all():
             found[row] = scores
     if not found:
-        raise InvaseError(f"The model has no finite answer for any row that was tried.{cause}")
+        raise InvaseError(f"The model has no finite output for any row that was tried.{cause}")
     return found
 
 
-def _check_repeats(alone: Floats, together: Floats) -> None:
+def _check_batch_invariance(alone: Floats, together: Floats) -> None:
     if not np.allclose(alone, together, rtol=0, atol=REPEAT_TOLERANCE * abs(alone).max()):
         raise InvaseError(
-            "The model gives a row another answer alone than among others. If it is a network, "
+            "The model gives a row another output alone than among others. If it is a network, "
             "call eval() before exporting it."
         )
 
 
-def _why_not(model: OnnxModel, table: RawTable, columns: Columns, unfit: Mask, row: int) -> str:
-    if unfit[row].any():
-        index = int(unfit[row].argmax())
+def _describe_failure(
+    model: OnnxModel, table: RawTable, columns: Columns, invalid: Mask, row: int
+) -> str:
+    if invalid[row].any():
+        index = int(invalid[row].argmax())
         place = f"{table.where(row)}, column {quote(model.names[index])}"
         return f"On {place}, {model.requirement(index)}."
     _, error = next(model.attempts([column[row : row + 1] for column in columns]))
-    return f"On {table.where(row)}, {error or 'its answer is not a finite number'}."
+    return f"On {table.where(row)}, {error or 'its output is not a finite number'}."
 
 
 def _scores(model: OnnxModel, columns: Columns) -> Floats:
     return np.concatenate([part for part, _ in model.attempts(columns)])
 
 
-def _ask(model: OnnxModel, columns: Columns, rows: Mapping[str, Indices]) -> Floats:
+def _query(model: OnnxModel, columns: Columns, rows: Mapping[str, Indices]) -> Floats:
     mixed = [column[rows[name]] for name, column in zip(model.names, columns, strict=True)]
     return interpret(_scores(model, mixed), model.layout.scores)

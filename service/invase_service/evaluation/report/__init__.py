@@ -1,1 +1,1 @@
-"""What the pages of both audits share, and the page of an audit on a file."""
+"""The HTML report of `invase audit`, and the templates and charts that both reports use."""

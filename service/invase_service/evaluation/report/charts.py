@@ -31,8 +31,8 @@ def tails(manifest: Manifest, metrics: Metrics | FileMetrics) -> str:
             at = [group.predicted for group in groups]
             axes.plot(at, [g.above for g in groups], style, color=colour, label=name.title())
             axes.plot(at, [-g.below for g in groups], style, color=colour)
-    reach = max(3 * TAIL, *(1.4 * abs(end) for end in axes.get_ylim()))
-    axes.set_ylim(-reach, reach)
+    limit = max(3 * TAIL, *(1.4 * abs(end) for end in axes.get_ylim()))
+    axes.set_ylim(-limit, limit)
     axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], symmetric=True))
     axes.yaxis.set_major_formatter(
@@ -53,9 +53,9 @@ def calibration(manifest: Manifest, metrics: Metrics | FileMetrics) -> str:
     return data_url(figure)
 
 
-def new_figure(across: str, up: str) -> tuple[Figure, Axes]:
+def new_figure(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(WIDTH, 3), layout="constrained")
-    axes = figure.add_subplot(xlabel=across, ylabel=up)
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
 

@@ -1,4 +1,4 @@
-"""Filling a report's template. Each extends `frame.html`, which holds the style."""
+"""Renders the HTML reports. Every template extends `frame.html`, which holds the style."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import jinja2
 
 
 def render(package: str | None, template: str, /, **values: Any) -> bytes:
-    """The template is a file of that package."""
+    """Renders `template`, a file in `package`, with HTML escaping."""
     loaders = [jinja2.PackageLoader(str(name), ".") for name in (package, __package__)]
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders), autoescape=True, undefined=jinja2.StrictUndefined

@@ -12,15 +12,15 @@ from invase_training.audit.trade_off import Point
 
 
 def curve(points: list[Point], metrics: Metrics) -> str:
-    """The ring is always the audit's own figure, which the report's top gives."""
+    """The fidelity-sparsity curve. A ring marks the audited model."""
     figure, axes = new_figure("Mean number selected", "Share kept")
     fidelity = metrics.fidelity
     kept = [fidelity.kept(point.divergence) for point in points]
     axes.plot([point.size for point in points], kept, "o-", color=BLUE)
-    ours = fidelity.kept(fidelity.served)
+    audited = fidelity.kept(fidelity.served)
     axes.plot(
         metrics.features_per_row,
-        ours,
+        audited,
         "o",
         color=ORANGE,
         markersize=14,
@@ -28,7 +28,7 @@ def curve(points: list[Point], metrics: Metrics) -> str:
         markeredgewidth=2.5,
         clip_on=False,
     )
-    axes.set_ylim(max(-0.05, min(0.8, ours, *kept) - 0.1), 1.03)
+    axes.set_ylim(max(-0.05, min(0.8, audited, *kept) - 0.1), 1.03)
     axes.margins(x=0.1)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
@@ -53,7 +53,7 @@ def patches(metrics: Metrics, grid: int) -> str:
     return data_url(figure)
 
 
-def trend(of: Trend, measure: str) -> str:
+def trend(effects: Trend, measure: str) -> str:
     figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
-    drawing.means(figure.add_subplot(), of, measure, narrow=True)
+    drawing.means(figure.add_subplot(), effects, measure, narrow=True)
     return data_url(figure)

@@ -1,4 +1,4 @@
-"""The sentences at the report's top. Those that judge follow from the findings."""
+"""The summary at the top of the report. Its judgements follow from the findings."""
 
 from invase_service.bundle.audit_records import Metrics, Scores, TrueScores
 from invase_service.bundle.manifest import Manifest, Provenance, Target, label_text
@@ -9,40 +9,46 @@ from invase_service.evaluation.model_summary import (
 )
 from invase_training.core.modality import ReportNouns
 
-MOST_CLASSES = 5
+MAX_NAMED_CLASSES = 5
 # Selections that keep this much give nearly the full prediction.
 NEARLY_ALL = 0.9
 
 
-def facts(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> dict[str, str]:
-    """Each is a heading and its answer."""
-    explanations = {
-        "What it predicts": _predicts(manifest, metrics, terms),
-        "How well": _how_well(manifest.target, metrics, terms),
-        "Its reasons": _reasons(manifest, metrics, terms),
+def facts(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> dict[str, str]:
+    """Maps each heading to its text."""
+    sections = {
+        "What it predicts": _predicts(manifest, metrics, nouns),
+        "How well": _performance(manifest.target, metrics, nouns),
+        "Its reasons": _reasons(manifest, metrics, nouns),
     }
     if metrics.withheld:
-        explanations["What it withholds"] = describe_withheld(manifest, metrics.withheld)
-    explanations["How it was checked"] = _checked(manifest, metrics, terms)
-    return explanations | _sources(manifest.provenance)
+        sections["What it withholds"] = describe_withheld(manifest, metrics.withheld)
+    sections["How it was checked"] = _validation(manifest, metrics, nouns)
+    return sections | _sources(manifest.provenance)
 
 
-def _sources(made: Provenance | None) -> dict[str, str]:
-    if not made:
+def _sources(provenance: Provenance | None) -> dict[str, str]:
+    if not provenance:
         return {}
-    sources = {"Training data": made.data, "Test data": made.test, "Your model": made.model}
-    return {title: f"Given as {describe_source(of)}." for title, of in sources.items() if of}
+    sources = {
+        "Training data": provenance.data,
+        "Test data": provenance.test,
+        "Your model": provenance.model,
+    }
+    return {
+        title: f"Given as {describe_source(source)}." for title, source in sources.items() if source
+    }
 
 
-def _predicts(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
+def _predicts(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str:
     target = manifest.target
     named = [f"“{label_text(label)}”" for label in target.classes]
     kind = "a number"
-    if len(named) > MOST_CLASSES:
+    if len(named) > MAX_NAMED_CLASSES:
         kind = f"one of {len(named):,} classes"
     elif named:
         kind = f"{', '.join(named[:-1])} or {named[-1]}"
-    subject = f"The class of a {terms.instance}" if terms.grid else f"“{target.name}”"
+    subject = f"The class of a {nouns.instance}" if nouns.grid else f"“{target.name}”"
     text = f"{subject}, which is {kind}."
     if target.positive is not None:
         text += (
@@ -56,21 +62,24 @@ def _predicts(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
     return text
 
 
-def _how_well(target: Target, metrics: Metrics, terms: ReportNouns) -> str:
+def _performance(target: Target, metrics: Metrics, nouns: ReportNouns) -> str:
     if not (model := metrics.explained):
-        return _scored("It", "the right label", metrics.full, target, terms)
-    truly = "Your model could not be scored on true labels, so this does not say that it is right."
+        return _describe_scores("It", "the right label", metrics.full, target, nouns)
+    on_true_labels = (
+        "Your model could not be scored on true labels, so this does not say that it is right."
+    )
     if model.truth:
         subject = "On the true labels, your model"
-        truly = _scored(subject, "the right one", model.truth, target, terms)
+        on_true_labels = _describe_scores(subject, "the right one", model.truth, target, nouns)
     if model.bundled:
-        return truly
+        return on_true_labels
     subject = "Against your model's outputs, the surrogate"
-    return f"{_scored(subject, 'the same label', metrics.full, target, terms)} {truly}"
+    agreement = _describe_scores(subject, "the same label", metrics.full, target, nouns)
+    return f"{agreement} {on_true_labels}"
 
 
-def _scored(
-    subject: str, label: str, scores: Scores | TrueScores, target: Target, terms: ReportNouns
+def _describe_scores(
+    subject: str, label: str, scores: Scores | TrueScores, target: Target, nouns: ReportNouns
 ) -> str:
     if scores.r2 is not None:
         share = f"{scores.r2:.1%}" if scores.r2 > 0 else "none"
@@ -78,13 +87,14 @@ def _scored(
             f"{subject} accounts for {share} of the variation in the values (R² {scores.r2:.3f}). "
             "Always guessing the average accounts for none."
         )
-    text = f"{subject} gives {label} for {scores.accuracy:.1%} of {terms.instance}s."
+    text = f"{subject} gives {label} for {scores.accuracy:.1%} of {nouns.instance}s."
     if scores.guess_accuracy is not None:
         text += f" Always guessing the commonest label gets {scores.guess_accuracy:.1%}."
     if scores.auroc is not None:
         text += f" Its AUROC is {scores.auroc:.3f}, where guessing gets 0.5 and the best is 1."
     if target.positive is not None and scores.recall is not None:
-        text += f" It finds {scores.recall:.0%} of the “{label_text(target.positive)}” cases"
+        positive = label_text(target.positive)
+        text += f" It finds {scores.recall:.0%} of the “{positive}” {nouns.instance}s"
         precision = scores.precision
         text += (
             "." if precision is None else f", and that label is right {precision:.0%} of the time."
@@ -92,7 +102,7 @@ def _scored(
     return text
 
 
-def _reasons(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
+def _reasons(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str:
     if metrics.weak:
         return "They mean nothing, since the model has learnt nothing that holds."
     found = {finding.code: finding.seriousness for finding in metrics.findings}
@@ -101,7 +111,7 @@ def _reasons(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
     among = round(metrics.words_per_row or len(manifest.features))
     text = (
         f"An explanation holds {metrics.features_per_row:.1f} of the {among:,} "
-        f"{terms.features} on average, and these keep {kept:.1%} of what the model knows. "
+        f"{nouns.features} on average, and these keep {kept:.1%} of what the model knows. "
     )
     if "leak" in found:
         return text + (
@@ -121,10 +131,10 @@ def _reasons(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
     return text + " They say what the model goes by, and not what causes the outcome."
 
 
-def _checked(manifest: Manifest, metrics: Metrics, terms: ReportNouns) -> str:
+def _validation(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str:
     settings = manifest.settings
     text = (
-        f"It was trained on {settings.rows:,} {terms.instance}s, by the {settings.method} method "
+        f"It was trained on {settings.rows:,} {nouns.instance}s, by the {settings.method} method "
         f"with seed {settings.seed}. The figures here come from {metrics.rows:,} others, which "
         "were held out of training."
     )

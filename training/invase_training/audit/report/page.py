@@ -1,4 +1,4 @@
-"""The report, made from the manifest and from means, so that it holds no row or image."""
+"""Renders the training report from the manifest and aggregates. It holds no row or image."""
 
 from collections.abc import Mapping, Sequence
 
@@ -26,7 +26,7 @@ from invase_training.core.modality import Highlighted, ReportNouns
 def render_report(
     manifest: Manifest,
     metrics: Metrics,
-    terms: ReportNouns,
+    nouns: ReportNouns,
     reasons: ReasonSummary | None,
     points: Sequence[Point] = (),
     phrases: Mapping[str, list[Highlighted]] | None = None,
@@ -43,10 +43,10 @@ def render_report(
         manifest=manifest,
         metrics=metrics,
         verdict=verdict(metrics.findings),
-        facts=opening.facts(manifest, metrics, terms),
-        unit=terms.instance,
-        parts=terms.features,
-        terms=terms,
+        facts=opening.facts(manifest, metrics, nouns),
+        unit=nouns.instance,
+        parts=nouns.features,
+        nouns=nouns,
         describe=describe,
         titles={feature.name: feature.title for feature in manifest.features},
         why_left_out=why_left_out,
@@ -60,11 +60,11 @@ def render_report(
         reasons=reasons,
         phrases=phrases or {},
         measure=measured,
-        fewest=MIN_INSTANCES,
+        min_instances=MIN_INSTANCES,
         trends=[(of.name, charts.trend(of, measured)) for of in trends],
         curve=charts.curve(curve, metrics) if len(set(curve)) > 1 else None,
         is_held_out_curve=bool(points),
         sizes=charts.sizes(metrics),
-        patches=charts.patches(metrics, terms.grid) if terms.grid else None,
+        patches=charts.patches(metrics, nouns.grid) if nouns.grid else None,
         calibration=calibration(manifest, metrics),
     )

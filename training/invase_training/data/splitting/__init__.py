@@ -1,1 +1,1 @@
-"""Which rows the audit gets, and what each counts for: by time, groups, copies and weights."""
+"""The train-test split, by time, groups and duplicates, and the sample weights."""

@@ -7,12 +7,12 @@ from invase_service.errors import InvaseError, quote
 from invase_service.parsing import cells
 from invase_service.parsing.cells import Unreadable
 from invase_training.data.columns import Forced, read_column
-from invase_training.data.ordered import Reading
+from invase_training.data.ordered import ParsedColumn
 from invase_training.data.raw import RawTable, take
 from invase_training.data.splitting.duplicates import value_codes
 
 # A weight under this share of the greatest counts for nothing in 32-bit sums.
-LEAST_WEIGHT = 1e-30
+MIN_WEIGHT = 1e-30
 
 
 def read_times(table: RawTable, name: str, rows: Indices) -> Floats:
@@ -22,21 +22,23 @@ def read_times(table: RawTable, name: str, rows: Indices) -> Floats:
             f"--time: {quote(name)} must hold dates, such as 2024-01-31, or numbers that grow "
             "with time."
         )
-    _reject(table, "--time", name, rows, np.isnan(reading.numbers), "has no time")
+    _raise_if_any(table, "--time", name, rows, np.isnan(reading.numbers), "has no time")
     return reading.numbers
 
 
 def read_weights(table: RawTable, name: str, rows: Indices) -> Floats:
-    """From 0 to 1."""
+    """The weights, scaled so that the largest is 1."""
     reading = _read(table, "--weight", name, rows, "numeric")
     weights = reading.numbers
     assert weights is not None
-    _reject(table, "--weight", name, rows, ~np.isfinite(weights), "is missing or not a number")
-    _reject(table, "--weight", name, rows, weights < 0, "is negative")
+    _raise_if_any(
+        table, "--weight", name, rows, ~np.isfinite(weights), "is missing or not a number"
+    )
+    _raise_if_any(table, "--weight", name, rows, weights < 0, "is negative")
     if not weights.any():
         raise InvaseError(f"--weight: {quote(name)} is 0 in every row, so no row would count.")
     shares: Floats = weights / weights.max()
-    return np.where(shares < LEAST_WEIGHT, 0, shares)
+    return np.where(shares < MIN_WEIGHT, 0, shares)
 
 
 def read_groups(table: RawTable, name: str, rows: Indices) -> Indices:
@@ -46,7 +48,7 @@ def read_groups(table: RawTable, name: str, rows: Indices) -> Indices:
     return np.where(is_empty, -1, value_codes(values))
 
 
-def _read(table: RawTable, option: str, name: str, rows: Indices, forced: Forced) -> Reading:
+def _read(table: RawTable, option: str, name: str, rows: Indices, forced: Forced) -> ParsedColumn:
     values = take(table.values(name), rows)
     try:
         return read_column(
@@ -56,9 +58,11 @@ def _read(table: RawTable, option: str, name: str, rows: Indices, forced: Forced
         raise InvaseError(f"{option}: a value of {quote(name)} {error}.") from None
 
 
-def _reject(table: RawTable, option: str, name: str, rows: Indices, bad: Mask, fault: str) -> None:
+def _raise_if_any(
+    table: RawTable, option: str, name: str, rows: Indices, bad: Mask, error_text: str
+) -> None:
     if bad.any():
         raise InvaseError(
-            f"{option}: {quote(name)} {fault} on {table.where(rows[bad.argmax()])}. "
-            f"Mend or remove the {bad.sum():,} such row(s)."
+            f"{option}: {quote(name)} {error_text} on {table.where(rows[bad.argmax()])}. "
+            f"Correct or remove the {bad.sum():,} such row(s)."
         )

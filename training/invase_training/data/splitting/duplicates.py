@@ -1,4 +1,4 @@
-"""Finding the rows that repeat another. Met again in the audit, they would reward memory."""
+"""Finds duplicate rows. If they crossed the split, the audit would reward memorisation."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,24 +7,24 @@ import numpy as np
 from invase_service.arrays import Floats, Indices, Mask
 from invase_service.data.batch import Values
 from invase_service.parsing.cells import Unreadable, category_text
-from invase_training.core.ties import in_order_met
+from invase_training.core.ties import factorize
 from invase_training.data.raw import take
 
-# With a few coarse columns, separate cases agree by chance, and so will new ones. A table is like
-# that if over this share of its rows would still repeat with each column shuffled on its own.
-BY_CHANCE = 0.5
-# In any table, values that fill more rows than this, and than this share, are a common case.
+# With few low-cardinality columns, distinct instances match by chance. A table counts as such if
+# over this share of its rows still repeat after each column is shuffled independently.
+CHANCE_REPEAT_SHARE = 0.5
+# A combination of values in more rows than both limits is a common instance, not a duplicate.
 COMMON_ROWS, COMMON_SHARE = 20, 0.01
 
 
-def find_copies(
+def find_duplicates(
     names: Sequence[str], column: Callable[[str], Values], targets: Floats
 ) -> tuple[Indices, Mask]:
-    """A unit for each row, shared by those alike in these columns; and the common rows.
+    """Returns each row's unit, which duplicates share, and a mask of the common rows.
 
-    Common rows are each a unit, or whole kinds of case would be missing from training. Where there
-    are copies, the target has no say in the units: it would set a case's outcomes against each
-    other across the split.
+    Each common row is its own unit, or whole types of instance would be missing from training.
+    Units ignore the target, since otherwise the same features could have one outcome in training
+    and another in the audit.
     """
     rows = len(targets)
     alone, none = np.arange(rows), np.zeros(rows, dtype=bool)
@@ -42,7 +42,7 @@ def find_copies(
     found = alone.copy()
     found[repeated] = rows + units[repeated]
     common = _sizes(found) > max(COMMON_ROWS, COMMON_SHARE * rows)
-    if len(repeated) > BY_CHANCE * rows and _is_coarse(names, column, rows):
+    if len(repeated) > CHANCE_REPEAT_SHARE * rows and _is_coarse(names, column, rows):
         common = _sizes(found) > 1
     return np.where(common, alone, found), common
 
@@ -50,10 +50,10 @@ def find_copies(
 def value_codes(values: Values) -> Indices:
     """Equal numbers for equal values, such as 2 and "2.0"."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
-        return in_order_met(values)
+        return factorize(values)
     texts = [value if type(value) is str else _text(value) for value in values]
-    places: dict[str, int] = {}
-    codes = {text: places.setdefault(_text(text), len(places)) for text in dict.fromkeys(texts)}
+    indices: dict[str, int] = {}
+    codes = {text: indices.setdefault(_text(text), len(indices)) for text in dict.fromkeys(texts)}
     return np.array([codes[text] for text in texts], dtype=np.intp)
 
 
@@ -69,15 +69,15 @@ def _is_coarse(names: Sequence[str], column: Callable[[str], Values], rows: int)
     units, random = np.zeros(rows, dtype=np.intp), np.random.default_rng(0)
     for name in names:
         units = _refined(units, random.permutation(value_codes(column(name))))
-        if rows - (units.max() + 1) <= BY_CHANCE * rows:
+        if rows - (units.max() + 1) <= CHANCE_REPEAT_SHARE * rows:
             return False
     return True
 
 
 def _refined(units: Indices, codes: Indices) -> Indices:
-    return in_order_met(units * (codes.max() + 1) + codes)
+    return factorize(units * (codes.max() + 1) + codes)
 
 
 def _sizes(units: Indices) -> Indices:
-    """For each row, that of its unit."""
+    """The size of each row's unit."""
     return np.bincount(units)[units]

@@ -1,4 +1,4 @@
-"""Sharing a table's rows between training and the audit, as the user asked."""
+"""Splits a table's rows between training and the audit, as the options request."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from invase_service.errors import InvaseError, quote
 from invase_service.modalities.table.values import OrderedReader
 from invase_training.core.progress import say
 from invase_training.core.split import MAX_AUDIT_ROWS, MIN_AUDIT_ROWS, check_enough, shuffled, split
-from invase_training.core.ties import Parting, Ties
-from invase_training.data.ordered import Reading
+from invase_training.core.ties import SplitIndices, Ties
+from invase_training.data.ordered import ParsedColumn
 from invase_training.data.raw import RawTable, take
 from invase_training.data.splitting.columns import read_groups, read_times, read_weights
-from invase_training.data.splitting.duplicates import find_copies
+from invase_training.data.splitting.duplicates import find_duplicates
 from invase_training.data.targets import Labels
 
 # The rows that are left for training must give at least one fold of this many.
@@ -28,7 +28,7 @@ MAX_LOST_SHARE = 0.5
 
 @dataclass
 class Plan:
-    """Its rows are numbered among those that have a target."""
+    """A split. Its indices count only the rows that have a target."""
 
     fitted: Indices
     audited: Indices
@@ -37,14 +37,14 @@ class Plan:
     split: Split
 
     def weights_of(self, rows: Indices) -> Floats | None:
-        """Their mean is 1."""
+        """The rows' weights, normalised to mean 1."""
         return None if self.weights is None else self.weights[rows] / self.weights[rows].mean()
 
 
-def without_weightless(table: RawTable, labels: Labels, asked: Split) -> Labels:
-    if asked.weight is None:
+def without_weightless(table: RawTable, labels: Labels, requested: Split) -> Labels:
+    if requested.weight is None:
         return labels
-    counts = read_weights(table, asked.weight, np.flatnonzero(labels.present)) > 0
+    counts = read_weights(table, requested.weight, np.flatnonzero(labels.present)) > 0
     if not counts.all():
         say(f"Skipped {(~counts).sum():,} row(s) with a weight of 0.")
         check_enough(int(counts.sum()), "rows with a weight over 0")
@@ -52,24 +52,24 @@ def without_weightless(table: RawTable, labels: Labels, asked: Split) -> Labels:
 
 
 def make_plan(
-    table: RawTable, labels: Labels, features: Mapping[str, Reading | None], asked: Split
+    table: RawTable, labels: Labels, features: Mapping[str, ParsedColumn | None], requested: Split
 ) -> Plan:
     rows = np.flatnonzero(labels.present)
-    times = None if asked.time is None else read_times(table, asked.time, rows)
-    weights = None if asked.weight is None else read_weights(table, asked.weight, rows)
-    named = [name for name in (asked.time, asked.group) if name is not None]
-    column = partial(_as_read, table, features, rows)
-    units, common = find_copies([*features, *named], column, labels.values)
+    times = None if requested.time is None else read_times(table, requested.time, rows)
+    weights = None if requested.weight is None else read_weights(table, requested.weight, rows)
+    named = [name for name in (requested.time, requested.group) if name is not None]
+    column = partial(_comparable_values, table, features, rows)
+    units, common = find_duplicates([*features, *named], column, labels.values)
     copies = len(rows) - len(np.unique(units))
-    if asked.group is not None:
-        groups = read_groups(table, asked.group, rows)
+    if requested.group is not None:
+        groups = read_groups(table, requested.group, rows)
         units, common = np.where(groups < 0, units, -1 - groups), common & (groups < 0)
     ties, classes = Ties(units, times), labels.values.argmax(1)
-    if asked.test:
-        fitted, audited = _by_table(ties, rows >= table.own_rows)
+    if requested.test:
+        fitted, audited = _split_by_test_table(ties, rows >= table.own_rows)
     else:
         fitted, audited = split(classes, ties)
-    _check(ties.of(fitted), len(audited), asked)
+    _check(ties.of(fitted), len(audited), requested)
     if (
         labels.target.classes
         and named
@@ -78,13 +78,15 @@ def make_plan(
         raise InvaseError(f"Split by {_listed(named)}, the rows to train on hold only one class.")
     unused = len(rows) - len(fitted) - len(audited)
     counts = {"copies": copies, "common": int(common.sum()), "unused": unused}
-    return Plan(fitted, audited[:MAX_AUDIT_ROWS], ties, weights, asked.model_copy(update=counts))
+    return Plan(
+        fitted, audited[:MAX_AUDIT_ROWS], ties, weights, requested.model_copy(update=counts)
+    )
 
 
-def _as_read(
-    table: RawTable, features: Mapping[str, Reading | None], rows: Indices, name: str
+def _comparable_values(
+    table: RawTable, features: Mapping[str, ParsedColumn | None], rows: Indices, name: str
 ) -> Values:
-    """Numbers and dates are compared as numbers, so that their spelling has no say."""
+    """A column for finding duplicates. Numbers and dates are compared by parsed value."""
     reading = features.get(name)
     if reading is None or reading.numbers is None:
         return take(table.values(name), rows)
@@ -95,29 +97,29 @@ def _as_read(
     return np.concatenate([reading.numbers, numbers])
 
 
-def _by_table(ties: Ties, is_test: Mask) -> Parting:
-    """The test table stays whole. Training gives up the rows that would give it away."""
-    own, tested = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+def _split_by_test_table(ties: Ties, is_test: Mask) -> SplitIndices:
+    """Keeps the whole test table, and drops the training rows that would leak into it."""
+    training, tested = np.flatnonzero(~is_test), np.flatnonzero(is_test)
     if len(tested) < MIN_AUDIT_ROWS:
         raise InvaseError(
             f"--test: {len(tested)} row(s) can be scored, and the audit needs {MIN_AUDIT_ROWS}."
         )
-    lost = np.isin(ties.units[own], ties.units[tested])
-    fault = "are repeated in the test table, or share a --group with it"
+    lost = np.isin(ties.units[training], ties.units[tested])
+    cause = "are repeated in the test table, or share a --group with it"
     if ties.times is not None and lost.mean() <= MAX_LOST_SHARE:
-        lost |= ties.times[own] >= ties.times[tested].min()
-        fault = "are not before the test table's first --time"
+        lost |= ties.times[training] >= ties.times[tested].min()
+        cause = "are not before the test table's first --time"
     if lost.mean() > MAX_LOST_SHARE:
         raise InvaseError(
-            f"--test: {lost.sum():,} of the {len(own):,} rows to train on {fault}. "
+            f"--test: {lost.sum():,} of the {len(training):,} rows to train on {cause}. "
             "Give a test table that is apart from them."
         )
-    return shuffled(own[~lost]), shuffled(tested)
+    return shuffled(training[~lost]), shuffled(tested)
 
 
-def _check(fitted: Ties, audited: int, asked: Split) -> None:
+def _check(fitted: Ties, audited: int, requested: Split) -> None:
     if audited < MIN_AUDIT_ROWS or not len(fitted.units) or not fitted.folds(FOLDS, 1):
-        named = [name for name in (asked.time, asked.group) if name is not None]
+        named = [name for name in (requested.time, requested.group) if name is not None]
         what = f"values of {_listed(named)}" if named else "rows"
         raise InvaseError(
             f"There are too few different {what} to hold some out for the audit, and others "

@@ -1,4 +1,4 @@
-"""The table that --test names, put under the first so that both get the same labels."""
+"""Appends the `--test` table to the training table, so that both get the same labels."""
 
 import re
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from invase_service.modalities.table.encoding import TableEncoder
 from invase_service.readers.source import ReadOptions
 from invase_training.data.raw import RawTable, load_table, take
 
-# What a text must be like for each part of a spelling to bear on it.
-_BEARS_ON = {
+# For each `Spelling` field, the pattern of the values that it affects.
+_AFFECTED_VALUES = {
     "decimal": re.compile(r"\d[.,]\d"),
     "day_first": re.compile(r"^\s*\d\d?[/.-]\d\d?[/.-]\d"),
 }
@@ -32,14 +32,14 @@ def with_test_rows(
     except InvaseError as error:
         raise InvaseError(f"--test: {error}") from None
     parts, spellings, lacking = {}, dict(table.spellings), []
-    for name, own in table.parts.items():
+    for name, training in table.parts.items():
         try:
             [other] = match_columns([name], list(test.parts))
         except InvalidInput:
-            parts[name] = [*own, [None] * len(test.places)]
+            parts[name] = [*training, [None] * len(test.places)]
             lacking.append(name)
         else:
-            parts[name] = own + test.parts[other]
+            parts[name] = training + test.parts[other]
             spellings[name] = _shared_spelling(table, name, test, other)
     joined = replace(
         table,
@@ -57,8 +57,8 @@ def with_test_rows(
     return joined
 
 
-def served_codes(table: RawTable, feature: Feature, rows: Indices) -> Indices:
-    """The test table's `rows` had no say in the feature, and are read as a request would be."""
+def encode_test_rows(table: RawTable, feature: Feature, rows: Indices) -> Indices:
+    """Encodes test rows as the service would. They were not used to fit the feature."""
     _require(table, feature.name)
     batch = Batch([take(table.values(feature.name), rows)], Dialect(spellings=table.spellings))
     try:
@@ -76,11 +76,13 @@ def _require(table: RawTable, name: str) -> None:
 
 def _shared_spelling(table: RawTable, name: str, test: RawTable, other: str) -> Spelling:
     shared = {}
-    for part, pattern in _BEARS_ON.items():
-        own, tested = (getattr(s, part) for s in (table.spellings[name], test.spellings[other]))
-        if own == tested or tested is None or not _holds(test, other, pattern):
+    for part, pattern in _AFFECTED_VALUES.items():
+        training, tested = (
+            getattr(s, part) for s in (table.spellings[name], test.spellings[other])
+        )
+        if training == tested or tested is None or not _any_match(test, other, pattern):
             continue
-        if own is not None and _holds(table, name, pattern):
+        if training is not None and _any_match(table, name, pattern):
             raise InvaseError(
                 f"--test: the two tables write {quote(name)} with different decimal marks or "
                 "date orders. Save both alike."
@@ -89,5 +91,5 @@ def _shared_spelling(table: RawTable, name: str, test: RawTable, other: str) -> 
     return table.spellings[name].model_copy(update=shared)
 
 
-def _holds(table: RawTable, name: str, pattern: re.Pattern[str]) -> bool:
+def _any_match(table: RawTable, name: str, pattern: re.Pattern[str]) -> bool:
     return any(isinstance(value, str) and pattern.search(value) for value in table.values(name))
