@@ -6,13 +6,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def receiving(answer):
-    """Keeps the body of each POST in `bodies`, and has `answer` response through the handler."""
+def receiving(respond):
+    """Keeps the body of each POST in `bodies`, and calls `respond` with the handler."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             mock.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
-            answer(self)
+            respond(self)
 
         def response(self, status, body=b"", headers=None):
             with suppress(OSError):

@@ -1,6 +1,7 @@
 """Calling a running service."""
 
-from invase_service.client.clients import AsyncClient, Client
+from invase_service.client.async_client import AsyncClient
 from invase_service.client.exchange import MAX_WAIT, RETRIED, ServiceError
+from invase_service.client.sync_client import Client
 
 __all__ = ["MAX_WAIT", "RETRIED", "AsyncClient", "Client", "ServiceError"]

@@ -1,4 +1,4 @@
-"""What both clients do in a call: send batches, try again, and keep to the deadline."""
+"""The logic that both clients share: batching, retries and the deadline."""
 
 import json
 import random
@@ -21,11 +21,11 @@ RETRIED = {429, 502, 503, 504}
 MAX_WAIT = 30.0
 
 
-class _EachBatch(float):
+class _PerBatchTimeout(float):
     """A timeout that starts again with each batch, so that no input is too large for it."""
 
 
-DEFAULT_TIMEOUT = _EachBatch(30.0)
+DEFAULT_TIMEOUT = _PerBatchTimeout(30.0)
 
 
 class Post(NamedTuple):
@@ -51,9 +51,21 @@ Exchange = Generator[Post | float, Any, tuple[list[Any], list[Any]]]
 
 
 class ServiceError(InvaseError):
-    """The service rejected a call or, if `status` is None, did not answer it in time or at all.
+    """The service rejected a call, could not be reached, or did not respond in time.
 
-    `problem` is its problem detail. Pointers there count from the first instance of the call.
+    Args:
+        message: What went wrong.
+        status: The HTTP status, or None if there was no response.
+        problem: The response's RFC 9457 problem details. Their pointers count from the first
+            instance of the call, not of the batch.
+
+    Example:
+        ```python
+        try:
+            client.explain(penguins)
+        except ServiceError as error:
+            print(error.status, error.problem.get("errors"))
+        ```
     """
 
     def __init__(self, message: str, status: int | None = None, problem: Any = None) -> None:
@@ -62,7 +74,9 @@ class ServiceError(InvaseError):
         self.problem: dict[str, Any] = problem or {}
 
 
-class Calls:
+class BaseClient:
+    """The settings and request logic of `Client` and `AsyncClient`."""
+
     def __init__(
         self,
         url: str = "http://127.0.0.1:8000",
@@ -73,12 +87,6 @@ class Calls:
         retries: int = 3,
         batch_size: int = 1000,
     ) -> None:
-        """`model` is the one that calls use unless they name another.
-
-        Large inputs go in batches of `batch_size`, all to one version. Each is tried `retries` more
-        times if the service is busy or out of reach. A call may take `timeout` seconds in all, or
-        any time if that is None. If you give no timeout, each batch gets 30 seconds.
-        """
         if batch_size < 1 or retries < 0:
             raise ValueError("batch_size must be 1 or more, and retries 0 or more")
         if timeout is not None and not 0 < timeout <= threading.TIMEOUT_MAX:
@@ -97,22 +105,22 @@ class Calls:
     def _batches(
         self, path: str, key: str, instances: Any, predictions: Any = None, **fields: Any
     ) -> Exchange:
-        """Gives each row's result, and the warnings that came beside them."""
+        """Returns each row's result and warnings."""
         deadline = self._deadline()
         rows, size, headers = as_table_or_rows(instances), self._batch_size, {}
-        sent, columns = gather(predictions, rows)
+        supplied, columns = gather(predictions, rows)
         if isinstance(rows, Table):
             rows, headers = json_rows(rows, columns), {FRAME_HEADER: "true"}
-        check_count(sent, len(rows))
+        check_count(supplied, len(rows))
         fields["model"] = fields["model"] or self._model
         results: list[Any] = []
         warnings: list[Any] = []
         while (start := len(results)) < len(rows):
-            if isinstance(self._timeout, _EachBatch):
+            if isinstance(self._timeout, _PerBatchTimeout):
                 deadline = self._deadline()
             batch = rows[start : start + size]
-            if sent is not None:
-                fields["predictions"] = sent[start : start + size]
+            if supplied is not None:
+                fields["predictions"] = supplied[start : start + size]
             body = json.dumps(
                 fields | {"instances": batch}, default=json_value, skipkeys=True
             ).encode()
@@ -120,7 +128,7 @@ class Calls:
             if outcome.status_code == 413 and len(batch) > 1:
                 size = (len(batch) + 1) // 2
             elif outcome.status_code != 200:
-                raise _refusal(outcome, start)
+                raise _service_error(outcome, start)
             else:
                 response = outcome.json()
                 fields |= {"model": response["model"], "version": response["version"]}
@@ -166,24 +174,29 @@ def _authorization(api_key: str | None) -> dict[bytes, bytes]:
 def _wait(outcome: httpx.Response | Exception, attempt: int) -> float:
     """At least what Retry-After asks, with jitter so that callers do not all come back at once."""
     backoff = min(0.2 * 2.0**attempt, 5) * random.uniform(0.5, 1)
-    asked = outcome.headers.get("Retry-After", "") if isinstance(outcome, httpx.Response) else ""
-    if asked.isdecimal():
-        return int(asked) + backoff
+    retry_after = (
+        outcome.headers.get("Retry-After", "") if isinstance(outcome, httpx.Response) else ""
+    )
+    if retry_after.isdecimal():
+        return int(retry_after) + backoff
     try:
-        return max(0, (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()) + backoff
+        return (
+            max(0, (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds())
+            + backoff
+        )
     except (ValueError, TypeError):
         return backoff
 
 
-def _refusal(response: httpx.Response, start: int) -> ServiceError:
+def _service_error(response: httpx.Response, start: int) -> ServiceError:
     status = response.status_code
     if "problem+json" not in response.headers.get("Content-Type", ""):
         return ServiceError(f"{status}: {printable(response.text, 200)}", status)
     problem = response.json()
-    for fault in problem.get("errors", []):
-        parts = fault["pointer"].split("/")
+    for error in problem.get("errors", []):
+        parts = error["pointer"].split("/")
         if len(parts) > 2 and parts[1] in ("instances", "predictions"):
-            fault["pointer"] = "/".join([*parts[:2], str(int(parts[2]) + start), *parts[3:]])
-    if faults := problem.get("errors"):
-        problem["detail"] = "; ".join(f"{f['pointer']}: {f['detail']}" for f in faults[:3])
+            error["pointer"] = "/".join([*parts[:2], str(int(parts[2]) + start), *parts[3:]])
+    if errors := problem.get("errors"):
+        problem["detail"] = "; ".join(f"{f['pointer']}: {f['detail']}" for f in errors[:3])
     return ServiceError(f"{status}: {problem.get('detail')}", status, problem)

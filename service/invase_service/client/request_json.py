@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from invase_service.bundle.manifest import Label
 from invase_service.data.batch import listed
 from invase_service.data.tables import Table
 from invase_service.parsing.cells import category_text, is_null
@@ -18,11 +19,11 @@ from invase_service.parsing.cells import category_text, is_null
 def json_rows(table: Table, without: Sequence[str]) -> list[Any]:
     names, columns = table.names, {}
     counts = Counter(names)
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         if name not in without:
             # JSON has no repeated keys. Padded, the service still sees that they share a name.
-            key = name + " " * (place + 1) * (counts[name] > 1)
-            columns[key] = [None if is_null(v) else v for v in listed(table.values(place))]
+            key = name + " " * (index + 1) * (counts[name] > 1)
+            columns[key] = [None if is_null(v) else v for v in listed(table.values(index))]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -45,3 +46,24 @@ def json_value(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     return str(value)
+
+
+def explain_fields(
+    threshold: float,
+    max_features: int | None,
+    contributions: bool,
+    reasons: bool,
+    toward: Label | None,
+    until_agreed: bool | None,
+    selection_probabilities: bool,
+) -> dict[str, Any]:
+    """Older services reject the newer fields, so those are sent only when they are used."""
+    newer = {"reasons": reasons or None, "toward": toward, "until_agreed": until_agreed}
+    newer["selection_probabilities"] = None if selection_probabilities else False
+    used = {name: value for name, value in newer.items() if value is not None}
+    return {
+        "threshold": threshold,
+        "max_features": max_features,
+        "contributions": contributions,
+        **used,
+    }

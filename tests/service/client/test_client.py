@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from invase_service import AsyncClient, Client, ServiceError
-from invase_service.client import clients
+from invase_service.client import sync_client
 from tests.mock_server import receiving
 from tests.support import (
     PENGUIN,
@@ -48,7 +48,7 @@ def test_the_async_twin(server, demo):
     assert asyncio.run(call()) == (demo.explain(ROWS, max_features=1), demo.predict(ROWS))
 
 
-def test_a_refusal_carries_the_problem_and_points_into_the_whole_input(server):
+def test_an_error_carries_the_details_and_points_into_the_whole_input(server):
     with Client(server.url, batch_size=7) as client, pytest.raises(ServiceError) as raised:
         client.explain([*ROWS, PENGUIN | {"body_mass_g": "heavy"}])
     assert raised.value.status == 422
@@ -58,7 +58,7 @@ def test_a_refusal_carries_the_problem_and_points_into_the_whole_input(server):
 
 def test_retries_are_bounded(monkeypatch):
     waits = []
-    monkeypatch.setattr(clients.time, "sleep", waits.append)
+    monkeypatch.setattr(sync_client.time, "sleep", waits.append)
     with Client(f"http://127.0.0.1:{free_port()}", retries=2) as client:
         with pytest.raises(ServiceError, match="could not be reached"):
             client.explain(ROWS)
@@ -79,7 +79,7 @@ def test_it_waits_as_told_and_shrinks_batches_that_are_too_large(demo, monkeypat
         Client(front.url) as client,
         monkeypatch.context() as patch,
     ):
-        patch.setattr(clients.time, "sleep", waits.append)
+        patch.setattr(sync_client.time, "sleep", waits.append)
         assert client.explain(ROWS) == demo.explain(ROWS)
     assert len(waits) == 1
     assert waits[0] >= 1
@@ -114,7 +114,9 @@ def test_a_response_that_trickles_meets_the_deadline_and_is_not_asked_for_again(
         handler.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
         with suppress(OSError):
             for _ in range(200):
-                handler.wfile.write(b"." * (not done.wait(0.05)))
+                if done.wait(0.05):
+                    return
+                handler.wfile.write(b".")
 
     with receiving(trickle) as mock:
         with pytest.raises(ServiceError, match=r"timed out after 0\.5 seconds"):
@@ -166,3 +168,27 @@ def test_a_key_is_trimmed_and_never_shown():
 def test_a_url_that_cannot_work_is_rejected_at_once(url):
     with pytest.raises(ValueError, match="http:// or https://"):
         Client(url)
+
+
+def test_a_timed_out_call_on_a_reused_connection_closes_it(server):
+    response, ports, closed = server.explain(PENGUIN).content, [], threading.Event()
+
+    def respond_then_trickle(handler):
+        ports.append(handler.client_address[1])
+        if len(ports) == 1:
+            handler.protocol_version, handler.close_connection = "HTTP/1.1", False
+            return handler.response(200, response)
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n")
+        try:
+            for _ in range(500):
+                handler.wfile.write(b" ")
+                time.sleep(0.02)
+        except OSError:
+            closed.set()
+
+    with receiving(respond_then_trickle) as mock, Client(mock.url, timeout=0.5) as client:
+        client.explain([PENGUIN])
+        with pytest.raises(ServiceError, match="timed out"):
+            client.explain([PENGUIN])
+        assert closed.wait(5)
+    assert ports[0] == ports[1]

@@ -1,0 +1,166 @@
+"""The blocking client."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+import httpx
+
+from invase_service.bundle.manifest import Label
+from invase_service.client.deadline import send_within
+from invase_service.client.exchange import BaseClient, Exchange, Post
+from invase_service.client.request_json import explain_fields
+from invase_service.results.explanation import Explanation, explanation_from_json
+from invase_service.results.types import Prediction, predictions_from_json
+
+
+class Client(BaseClient):
+    """A client for a running service, with the same methods as `Explainer`.
+
+    Args:
+        url: The service's address.
+        model: The model for calls that do not name one.
+        api_key: The service's API key, if it has one.
+        timeout: Seconds that a call may take in total, including its batches and retries, or
+            None for no limit. If you do not pass it, each batch gets 30 seconds.
+        retries: How many times to retry a batch when the service is busy or unreachable.
+        batch_size: Larger inputs are split into batches of this many instances, which all go
+            to the same model version.
+
+    Example:
+        ```python
+        with Client("http://127.0.0.1:8000", "penguins") as client:
+            explanations = client.explain(penguins)
+        ```
+    """
+
+    def explain(
+        self,
+        instances: Any,
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        threshold: float = 0.5,
+        max_features: int | None = None,
+        contributions: bool = False,
+        reasons: bool = False,
+        toward: Label | None = None,
+        until_agreed: bool | None = None,
+        predictions: Any = None,
+        selection_probabilities: bool = True,
+    ) -> Sequence[Explanation]:
+        """Explain each instance: select the features that decide it, and predict from those.
+
+        Args:
+            instances: A list of dicts, a dataframe, or a dict of columns.
+            model: The model's name. The default is the client's, or else the service's.
+            version: The version to use. The default is the promoted one, or else the highest.
+            threshold: Features whose selection probability exceeds this are selected.
+            max_features: The most features to select for one instance.
+            contributions: Add how much the masked prediction drops when each selected feature
+                is also hidden.
+            reasons: Add each selected feature's signed effect, with its value in words.
+            toward: The class whose probability the reasons are about. The default is the
+                positive class, or else each instance's predicted class.
+            until_agreed: Add features until the masked and full predictions agree. The default
+                is the value of `reasons`.
+            predictions: The user model's predictions, which replace the full ones: a list, an
+                array, or the names of a dataframe's columns.
+            selection_probabilities: Set to False to leave them out, for a smaller response.
+
+        Returns:
+            One explanation for each instance, in order.
+
+        Raises:
+            ServiceError: If the service rejects the call, is unreachable or is too slow.
+
+        Example:
+            ```python
+            [explanation] = client.explain([penguin], reasons=True)
+            print(explanation.selected_features)
+            ```
+        """
+        fields = explain_fields(
+            threshold,
+            max_features,
+            contributions,
+            reasons,
+            toward,
+            until_agreed,
+            selection_probabilities,
+        )
+        calls = self._batches(
+            "/explain",
+            "explanations",
+            instances,
+            predictions,
+            model=model,
+            version=version,
+            **fields,
+        )
+        return list(map(explanation_from_json, self._drive(calls)[0]))
+
+    def predict(
+        self,
+        instances: Any,
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        keep: Sequence[str] | None = None,
+    ) -> Sequence[Prediction]:
+        """Predict each instance, from all its features or from chosen ones.
+
+        Args:
+            instances: A list of dicts, a dataframe, or a dict of columns.
+            model: The model's name. The default is the client's, or else the service's.
+            version: The version to use. The default is the promoted one, or else the highest.
+            keep: The features to predict from; the others are hidden. The default is all.
+
+        Returns:
+            One prediction for each instance, in order.
+
+        Raises:
+            ServiceError: If the service rejects the call, is unreachable or is too slow.
+
+        Example:
+            ```python
+            [prediction] = client.predict([penguin], keep=["island"])
+            ```
+        """
+        calls = self._batches(
+            "/predict", "predictions", instances, model=model, version=version, keep=keep
+        )
+        return predictions_from_json(*self._drive(calls))
+
+    def close(self) -> None:
+        """Close the connections. Leaving a `with` block does this for you.
+
+        Example:
+            ```python
+            client.close()
+            ```
+        """
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connect(self, **options: Any) -> None:
+        self._http = httpx.Client(**options)
+
+    def _drive(self, exchange: Exchange) -> Any:
+        outcome: Any = None
+        while True:
+            try:
+                step = exchange.send(outcome)
+                if isinstance(step, Post):
+                    outcome = send_within(self._http, step.build(self._http), step.seconds_left)
+                else:
+                    time.sleep(step)
+            except (httpx.TransportError, TimeoutError) as error:
+                outcome = error
+            except StopIteration as end:
+                return end.value
