@@ -138,11 +138,11 @@ def rows(page):
     return page.locator(".rows tbody tr:visible")
 
 
-def answered(page, headline=None):
-    answer = page.get_by_role("region", name="The answer")
-    expect(answer).to_have_attribute("aria-busy", "false")
-    expect(answer.locator(".headline:visible")).to_have_text(headline or re.compile("."))
-    return answer
+def explained(page, headline=None):
+    explanation = page.get_by_role("region", name="The explanation")
+    expect(explanation).to_have_attribute("aria-busy", "false")
+    expect(explanation.locator(".headline:visible")).to_have_text(headline or re.compile("."))
+    return explanation
 
 
 def fits(page):
@@ -185,35 +185,38 @@ class Held:
         self.page.wait_for_timeout(200)
 
 
-def test_the_answer_and_its_reasons_come_first_on_a_phone(page, site, demo):
+def test_the_explanation_and_its_reasons_come_first_on_a_phone(page, site, demo):
     page.set_viewport_size(PHONE)
     page.goto(site.front)
-    answer = answered(page, "Adelie")
-    for part in [answer.get_by_text("Predicted species"), *answer.locator(".reason").all()]:
+    explanation = explained(page, "Adelie")
+    for part in [
+        explanation.get_by_text("Predicted species"),
+        *explanation.locator(".reason").all(),
+    ]:
         expect(part).to_be_in_viewport(ratio=1)
     picker(page, "Reasons toward").select_option("Gentoo")
     example = site.get("/models/penguins").json()["example"]
     [expected] = demo.explain(example, reasons=True, toward="Gentoo")
     lines = [f"{r.text}{100 * r.effect:+.1f}" for r in expected.reasons.items]
     lines = [line.replace("-", "\N{MINUS SIGN}") for line in lines]
-    expect(answer.locator(".reason:visible")).to_have_text(lines)
+    expect(explanation.locator(".reason:visible")).to_have_text(lines)
     assert fits(page)
 
 
-def test_a_case_outlasts_a_reload_and_back_and_reaches_no_log(page, site):
+def test_an_instance_outlasts_a_reload_and_back_and_reaches_no_log(page, site):
     page.goto(site.front)
     field(page, "island").select_option("Biscoe")
     for name, value in (GENTOO | {"body_mass_g": 98765.4321}).items():
         field(page, name).fill(str(value))
-    answered(page, "Gentoo")
+    explained(page, "Gentoo")
     expect(field(page, "body_mass_g")).to_have_accessible_description(re.compile("outside"))
     see(page.locator(".field", has_text="body_mass_g"), "outside")
     page.reload()
-    answered(page, "Gentoo")
+    explained(page, "Gentoo")
     picker(page, "Model").select_option("aged")
     see(page, "Predicted y")
     page.go_back()
-    answered(page, "Gentoo")
+    explained(page, "Gentoo")
     expect(field(page, "body_mass_g")).to_have_value("98765.4321")
     logs = site.log() + site.proxy_log.read_text()
     assert ("/explain" in logs, "98765.4321" in logs, "Biscoe" in logs) == (True, False, False)
@@ -221,14 +224,14 @@ def test_a_case_outlasts_a_reload_and_back_and_reaches_no_log(page, site):
 
 def test_an_own_selection_gets_its_own_verdict_and_outlasts_a_wrong_value(page, site):
     page.goto(site.front)
-    answered(page)
+    explained(page)
     ticked = page.get_by_role("checkbox", checked=True)
     first, *others = [box.get_attribute("aria-label") for box in ticked.all()]
     field(page, "body_mass_g").fill("heavy")
     see(page.locator(".field", has_text="body_mass_g"), "'heavy' is not a number")
     field(page, first).press("Space")
     field(page, "body_mass_g").fill("3700")
-    answered(page)
+    explained(page)
     assert [box.get_attribute("aria-label") for box in ticked.all()] == others
     for name in others:
         field(page, name).uncheck()
@@ -240,15 +243,15 @@ def test_an_own_selection_gets_its_own_verdict_and_outlasts_a_wrong_value(page, 
     expect(ticked).to_have_count(1 + len(others))
 
 
-def test_an_old_answer_fades_and_a_late_one_is_dropped(page, site):
+def test_an_old_explanation_fades_and_a_late_one_is_dropped(page, site):
     page.goto(site.front)
-    answer = answered(page, "Adelie")
+    explanation = explained(page, "Adelie")
     selected = page.get_by_role("checkbox", checked=True).count()
     held = Held(page, "/explain$")
     field(page, "body_mass_g").fill("3701")
     held.wait()
-    see(answer, "Explaining…")
-    expect(answer.locator(".fades").first).to_have_css("opacity", "0.25")
+    see(explanation, "Explaining…")
+    expect(explanation.locator(".fades").first).to_have_css("opacity", "0.25")
     page.get_by_role("checkbox", checked=True).first.click()
     expect(page.get_by_role("checkbox", checked=True)).to_have_count(selected - 1)
     field(page, "island").select_option("Biscoe")
@@ -256,23 +259,23 @@ def test_an_old_answer_fades_and_a_late_one_is_dropped(page, site):
         field(page, name).fill(str(value))
     wait_for(lambda: held.wait() or "5400" in held.routes[-1].request.post_data)
     held.release()
-    answered(page, "Gentoo")
-    expect(answer.locator(".fades").first).to_have_css("opacity", "1")
+    explained(page, "Gentoo")
+    expect(explanation.locator(".fades").first).to_have_css("opacity", "1")
 
 
 def test_a_failure_is_put_in_plain_words_and_can_be_tried_again(page, site):
     failures = [lambda route: route.fulfill(status=503, body="<html>"), lambda route: route.abort()]
     page.route("**/explain", lambda route: failures.pop()(route), times=2)
     page.goto(site.front)
-    see(page, "The service did not answer.")
+    see(page, "The service did not respond.")
     press(page, "Try again")
     see(page, "The service is busy")
     press(page, "Try again")
-    answered(page, "Adelie")
+    explained(page, "Adelie")
 
     page.route(re.compile(r"/models/aged\?"), lambda route: route.abort(), times=1)
     picker(page, "Model").select_option("aged")
-    see(page, "The service did not answer.")
+    see(page, "The service did not respond.")
     see_no(page, "Adelie")
     press(page, "Try again")
     see(page, "Predicted y")
@@ -297,13 +300,13 @@ def test_a_file_becomes_rows_that_sort_filter_and_open(page, site, demo, birds):
     rings = rows(page).locator(".id0").all_inner_texts()
     rows(page).last.click()
     opened = expected[int(rings[-1][1:])]
-    answer = answered(page, opened.full_prediction.label)
-    expect(answer.locator(".reason:visible")).to_contain_text(
+    explanation = explained(page, opened.full_prediction.label)
+    expect(explanation.locator(".reason:visible")).to_contain_text(
         [item.text for item in opened.reasons.items]
     )
     see(page, f"of birds.csv (ring: {rings[-1]})")
     page.reload()
-    answered(page, opened.full_prediction.label)
+    explained(page, opened.full_prediction.label)
     page.go_back()
     expect(rows(page).locator(".id0")).to_have_text(rings)
     page.set_viewport_size(PHONE)
@@ -351,16 +354,16 @@ def test_a_slow_file_or_report_never_shows_under_another_model(page, site, birds
 
 def test_versions_have_their_own_verdicts_and_reports(page, site):
     page.goto(site.front + "#model=aged")
-    see(answered(page).get_by_role("alert"), "Do not rely on this")
+    see(explained(page).get_by_role("alert"), "Do not rely on this")
     see(page, "The audit's words on weak_model.")
     picker(page, "Version").select_option("1")
     see(page, "trained before there were reasons")
-    see(page, "but the audit has doubts")
+    see(page, "but the audit raised concerns")
     see_no(page, "Do not rely on this")
     for _ in range(2):
         press(page, "Model report")
         expect(page.frame_locator("iframe").get_by_role("heading").first).to_be_visible()
-        press(page, "One case")
+        press(page, "One instance")
     page.go_back()
     page.reload()
     download = downloaded(page, "Download")
@@ -370,26 +373,26 @@ def test_versions_have_their_own_verdicts_and_reports(page, site):
     assert set(images) == {True}
 
 
-def test_an_picture_gets_signed_patches_and_passes_nothing_on(page, site, tmp_path):
+def test_an_image_gets_signed_patches_and_passes_nothing_on(page, site, tmp_path):
     rng = np.random.default_rng(0)
     for colour in ("red", "blue"):
         spotted(colour, rng)[0].save(tmp_path / f"it's {colour}.png")
     (tmp_path / "large.png").write_bytes(bytes(2**20))
-    (tmp_path / "broken.png").write_text("no picture")
+    (tmp_path / "broken.png").write_text("no image")
     page.goto(site.front + "#model=spots")
     see(page, "A placeholder")
     expect(page.locator(".headline")).to_have_count(0)
 
     choose(page, tmp_path / "it's red.png")
-    answered(page, "red")
+    explained(page, "red")
     [expected] = Explainer.load(FIXTURES / "format-2/image").explain(
         {"image": tmp_path / "it's red.png"}, reasons=True
     )
     strongest = expected.reasons.items[0]
     patch = page.get_by_role("button", name=f"Patch {strongest.feature}", pressed=True)
     see(page.locator(".patches"), f"+{100 * strongest.effect:.1f}")
-    box, picture = patch.bounding_box(), page.get_by_alt_text("it's red.png").bounding_box()
-    corner = [(box[axis] - picture[axis]) * 64 / picture["width"] for axis in "xy"]
+    box, image = patch.bounding_box(), page.get_by_alt_text("it's red.png").bounding_box()
+    corner = [(box[axis] - image[axis]) * 64 / image["width"] for axis in "xy"]
     assert corner == pytest.approx(expected.boxes[strongest.feature][:2], abs=0.5)
     colour = patch.evaluate("patch => getComputedStyle(patch).boxShadow")
     picker(page, "Reasons toward").select_option("blue")
@@ -401,7 +404,7 @@ def test_an_picture_gets_signed_patches_and_passes_nothing_on(page, site, tmp_pa
     patch.click()
     see(page, "Your selection")
     choose(page, tmp_path / "large.png")
-    see(page, "This picture is too large for the service, which takes up to 0.75 MB.")
+    see(page, "This image is too large for the service, which takes up to 0.75 MB.")
     choose(page, tmp_path / "broken.png")
     see(page, "the service cannot read")
     held = Held(page, "/explain$")
@@ -409,21 +412,21 @@ def test_an_picture_gets_signed_patches_and_passes_nothing_on(page, site, tmp_pa
     held.wait()
     expect(page.locator(".headline, .patches, [role=alert]")).to_have_count(0)
     held.release()
-    answered(page, "blue")
+    explained(page, "blue")
     see_no(page, "Your selection")
 
 
 def test_many_classes_and_features_and_odd_names_fit_a_phone(page, site, tmp_path):
     page.set_viewport_size(PHONE)
     page.goto(site.front + "#model=wide")
-    answer = answered(page, HOSTILE)
-    see(answer, "26 others")
+    explanation = explained(page, HOSTILE)
+    see(explanation, "26 others")
     press(page, "4 smaller reasons")
-    expect(answer.locator(".reason:visible")).to_have_count(12)
+    expect(explanation.locator(".reason:visible")).to_have_count(12)
     expect(page.locator(".field:visible")).to_have_count(12)
     field(page, "opened").fill("5 March 2024")
     picker(page, "Reasons toward").select_option(LONG)
-    see(answer, "opened is Tue 5 Mar 2024")
+    see(explanation, "opened is Tue 5 Mar 2024")
     assert fits(page)
 
     reply = json.loads(output("sh", "-c", copied(page, "curl")))
@@ -448,11 +451,11 @@ def test_the_page_follows_a_models_wording(page, site, tmp_path):
     reply = site.explain(example, model="worded", reasons=True).json()
     withheld = reply["explanations"][0]["reasons"]["withheld"]
     page.goto(site.front + "#model=worded")
-    answer = answered(page)
+    explanation = explained(page)
     expect(field(page, "Floor area")).to_be_visible()
-    see(answer.locator(".reason", has_text="History"), "since")
-    see(answer.locator(".sum", has_text="not shown"), f"{abs(withheld):.0f}")
-    see_no(answer, "member")
+    see(explanation.locator(".reason", has_text="History"), "since")
+    see(explanation.locator(".sum", has_text="not shown"), f"{abs(withheld):.0f}")
+    see_no(explanation, "member")
 
     pd.DataFrame([example]).to_csv(tmp_path / "one.csv", index=False)
     press(page, "A whole file")
@@ -477,9 +480,9 @@ def test_with_no_proxy_the_key_lasts_for_the_tab_and_opens_everything(page, bird
         see(page, "That key was rejected.")
         page.get_by_label("needs its key").fill("s3cret")
         page.keyboard.press("Enter")
-        answered(page)
+        explained(page)
         page.reload()
-        answered(page, "Adelie")
+        explained(page, "Adelie")
         command = copied(page, "curl")
         assert "s3cret" not in command + page.url
         assert "Adelie" in output("sh", "-c", command, INVASE_API_KEY="s3cret")
@@ -500,11 +503,11 @@ def test_a_text_is_highlighted_by_its_effects_and_stays_text(page, text_folder, 
     typed = "👨\u200d👩\u200d👧 <img src=x onerror=alert(1)>\nthe soup was not good"
     with serving(text_folder / "models") as server:
         page.goto(server.url)
-        answered(page)
+        explained(page)
         page.locator("textarea").fill(typed)
         words = page.locator(".passage button")
         expect(words.filter(has_text=re.compile("^(not|good)$"))).to_have_count(2)
-        answered(page, "sad")
+        explained(page, "sad")
         assert page.locator(".passage").text_content() == typed
         negation = page.get_by_role("button", name=re.compile("^not, "))
         expect(negation).to_have_class("raises")
@@ -520,4 +523,4 @@ def test_a_text_is_highlighted_by_its_effects_and_stays_text(page, text_folder, 
         see(rows(page).first, "“lovely”")
         rows(page).first.click()
         expect(page.locator("textarea")).to_have_value("a lovely day")
-        answered(page, "happy")
+        explained(page, "happy")

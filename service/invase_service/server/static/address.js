@@ -1,12 +1,12 @@
-// Where the reader is, written in the URL's fragment, which browsers never send to a server.
+// The page's navigation state (its `place`), stored in the URL's fragment, which browsers never send to a server.
 
 const TEXTS = [
   "model",
   "version", // Without it, the service's default.
-  "view", // "file" or "report". Without it, the case.
-  "toward", // The class that the case's reasons are about.
-  "from", // The row of a file that the case began as.
-  "picture", // The id of an upload, as is `file`.
+  "view", // "file" or "report". Without it, the instance.
+  "toward", // The class that the instance's reasons are about.
+  "from", // The row of a file that the instance began as.
+  "image", // The id of an upload, as is `file`.
   "file",
   "fileToward",
   "group",
@@ -16,7 +16,7 @@ const isText = (value) => typeof value === "string";
 const LISTS = {
   // Pairs of a name and what was typed, where that is not the model's example.
   values: (pair) => Array.isArray(pair) && pair.length === 2 && pair.every(isText),
-  // The reader's own selection.
+  // The user's own selection.
   keep: isText,
 };
 

@@ -2,31 +2,31 @@
 
 import { state } from "./state.js";
 
-const UNREACHABLE = "The service did not answer. Check that it is running and that you are connected.";
+const UNREACHABLE = "The service did not respond. Check that it is running and that you are connected.";
 const BUSY = "The service is busy or starting. Try again in a moment.";
-// A proxy may hang up on a body that is too large, and never say so.
+// A proxy may close the connection on a body that is too large, and never say so.
 const LARGE_BYTES = 2 ** 20;
 const MAYBE_LARGE = " If this happens again, the file may be too large for the service.";
-const FOR_A_PERSON = {
+const STATUS_MESSAGES = {
   408: "Sending took too long. Try again, or on a quicker connection.",
   500: "The service failed on this request. Whoever runs it can find the cause in its log.",
   503: BUSY,
 };
 
-export class Failure extends Error {
+export class RequestError extends Error {
   constructor(message, status = null, errors = []) {
     super(message);
     this.status = status;
-    // Those that are about one value of the instance, by its name.
-    this.faults = new Map();
+    // Errors about a single value of the instance, by feature name.
+    this.fieldErrors = new Map();
     for (const { pointer, detail } of errors) {
       const name = pointer.match(/^\/instances\/0\/(.*)$/s)?.[1];
-      if (name) this.faults.set(name.replaceAll("~1", "/").replaceAll("~0", "~"), detail);
+      if (name) this.fieldErrors.set(name.replaceAll("~1", "/").replaceAll("~0", "~"), detail);
     }
   }
 
   // Whether the same request may succeed another time.
-  get mayPass() {
+  get isRetryable() {
     return ![413, 422].includes(this.status);
   }
 }
@@ -39,19 +39,19 @@ export async function call(path, { body, signal, tooLarge, as = "json" } = {}) {
   const [content, type] = body instanceof Blob ? [body, "application/octet-stream"] : [JSON.stringify(body), "application/json"];
   const sending = body ? { method: "POST", body: content, headers: { ...headers, "Content-Type": type } } : { headers };
   const unreachable = UNREACHABLE + ((content?.size ?? content?.length) > LARGE_BYTES ? MAYBE_LARGE : "");
-  let reply;
+  let response;
   try {
-    reply = await fetch(path, { ...sending, signal });
-    if (reply.ok) return await reply[as]();
+    response = await fetch(path, { ...sending, signal });
+    if (response.ok) return await response[as]();
   } catch {
-    throw new Failure(unreachable);
+    throw new RequestError(unreachable);
   }
-  const { status } = reply;
-  if (status === 502 || status === 504) throw new Failure(unreachable, status);
-  const { detail, errors } = await reply.json().catch(() => ({}));
+  const { status } = response;
+  if (status === 502 || status === 504) throw new RequestError(unreachable, status);
+  const { detail, errors } = await response.json().catch(() => ({}));
   const limit = detail?.match(/(?:body is over|instances than) the limit of ([\d,]+)( bytes)?/);
-  const message = status === 413 ? tooLarge?.(limit && inWords(limit)) : FOR_A_PERSON[status];
-  throw new Failure(message ?? detail ?? `The service refused the request, with the status ${status}.`, status, errors);
+  const message = status === 413 ? tooLarge?.(limit && inWords(limit)) : STATUS_MESSAGES[status];
+  throw new RequestError(message ?? detail ?? `The service rejected the request, with the status ${status}.`, status, errors);
 }
 
 export function modelPath({ name, version }, rest = "", query = {}) {

@@ -1,13 +1,13 @@
-// Requests follow from the state. A reply is only ever seen under the question that it answers,
-// so one that is late, or overtaken, cannot be taken for another.
+// Requests follow from the state. A response is only shown with the request that produced it,
+// so a late or superseded one is never mistaken for the current one.
 
 import { change, state } from "./state.js";
 
 /**
- * Gives { waiting, reply, error, earlier, retry }, and starts `ask` if the question is new.
+ * Gives { waiting, response, error, earlier, retry }, and starts `ask` if the question is new.
  *
- * A `purpose` has one request at a time. While its `subject` stays the same, the last good reply
- * is offered as `earlier`, and `pause` milliseconds pass before asking, as the reader may be typing.
+ * A `purpose` has one request at a time. While its `subject` stays the same, the last good response
+ * is offered as `earlier`, and `pause` milliseconds pass before asking, as the user may be typing.
  */
 export function need(purpose, { subject, question = null, pause = 0 }, ask) {
   const [about, asked] = [JSON.stringify(subject), JSON.stringify(question)];
@@ -15,11 +15,11 @@ export function need(purpose, { subject, question = null, pause = 0 }, ask) {
   if (last?.about === about && last.asked === asked) return last;
   last?.cancel();
 
-  const earlier = last?.about === about ? (last.reply ?? last.earlier) : undefined;
+  const earlier = last?.about === about ? (last.response ?? last.earlier) : undefined;
   const controller = new AbortController();
   const put = (request) => change({ requests: { ...state.requests, [purpose]: request } });
   const settle = (outcome) => state.requests[purpose] === request && put({ ...request, waiting: false, ...outcome });
-  const start = () => ask(controller.signal).then((reply) => settle({ reply }), (error) => settle({ error }));
+  const start = () => ask(controller.signal).then((response) => settle({ response }), (error) => settle({ error }));
   const timer = setTimeout(start, earlier ? pause : 0);
   const request = {
     about,

@@ -1,29 +1,29 @@
 // From the state to all that the views are given: the model, and the requests that its view needs.
 
 import { call, modelPath } from "./api.js";
-import { KINDS } from "./kinds/index.js";
+import { MODALITIES } from "./modalities/index.js";
 import { need } from "./requests.js";
 import { upload } from "./uploads.js";
 
 const TYPING_PAUSE = 150;
-const SCENES = { case: caseScene, file: fileScene, report: reportScene };
+const SCENES = { instance: instanceScene, file: fileScene, report: reportScene };
 
 export function sceneOf(state) {
   const scene = { state, place: state.place };
   scene.list = need("list", { subject: null }, (signal) => call("models", { signal }));
-  const { models = [], default_model } = scene.list.reply ?? {};
+  const { models = [], default_model } = scene.list.response ?? {};
   if (models.length) {
     const name = state.place.model ?? (models.find((model) => model.name === default_model) ?? models[0]).name;
     // The name joins the place, so that any address that is made from it opens this model.
     scene.place = state.place = { ...state.place, model: name };
     const wanted = { name, version: scene.place.version };
     scene.details = need("details", { subject: wanted }, (signal) => call(modelPath(wanted), { signal }));
-    scene.model = scene.details.reply;
+    scene.model = scene.details.response;
   }
   if (scene.model) {
-    scene.kind = KINDS[scene.model.input];
-    // A kind of input that the page cannot show still has its report.
-    scene.views = [scene.kind && "case", scene.kind?.inFiles && "file", "report"].filter(Boolean);
+    scene.modality = MODALITIES[scene.model.input];
+    // A modality that the page cannot show still has its report.
+    scene.views = [scene.modality && "instance", scene.modality?.inFiles && "file", "report"].filter(Boolean);
     scene.view = scene.views.includes(scene.place.view) ? scene.place.view : scene.views[0];
     Object.assign(scene, SCENES[scene.view](scene));
   }
@@ -33,30 +33,30 @@ export function sceneOf(state) {
 
 const classNamed = (model, text) => model.target.classes.find((label) => String(label) === text);
 
-function caseScene({ model, kind, place }) {
-  const input = kind.read(model, place);
+function instanceScene({ model, modality, place }) {
+  const input = modality.read(model, place);
   const { name, version, has_reasons } = model;
   const options = has_reasons ? { reasons: true, toward: classNamed(model, place.toward) } : {};
   const inOrder = (names) => model.features.map((feature) => feature.name).filter((each) => names.includes(each));
-  const keep = place.keep && (kind.keepable ?? inOrder)(place.keep);
+  const keep = place.keep && (modality.keepable ?? inOrder)(place.keep);
   if (!input?.instance) return { input, options };
   const post = (route, fields) => {
     const about = { subject: [name, version, input.subject], question: [input.question, fields], pause: TYPING_PAUSE };
     return need(route, about, async (signal) => {
       const body = { model: name, version, ...fields, instances: [await input.instance()] };
-      return call(route, { body, signal, tooLarge: kind.tooLarge });
+      return call(route, { body, signal, tooLarge: modality.tooLarge });
     });
   };
   const explaining = post("explain", options);
   // It may be of an earlier question. `isCurrent` says so, and the views then fade it.
-  const explanation = (explaining.reply ?? explaining.earlier)?.explanations[0];
+  const explanation = (explaining.response ?? explaining.earlier)?.explanations[0];
   return {
     input,
     options,
     keep,
     explaining,
     explanation,
-    isCurrent: Boolean(explaining.reply),
+    isCurrent: Boolean(explaining.response),
     predicting: keep && post("predict", { keep }),
   };
 }

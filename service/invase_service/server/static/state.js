@@ -1,13 +1,13 @@
 // The page's one state. Everything on the screen is drawn from it, and only `change` changes it.
 
 import { addressOf, placeAt } from "./address.js";
-import { recall, remember } from "./tab.js";
+import { loadItem, storeItem } from "./storage.js";
 
 // How a view is arranged. It starts afresh at each new place.
 const ARRANGEMENT = { find: "", touched: [], allFeatures: false, allReasons: false, copied: null };
 
 export const state = {
-  key: recall("key"),
+  key: loadItem("key"),
   place: placeAt(location.hash),
   // The latest request of each purpose, and what became of it. See requests.js.
   requests: {},
@@ -32,21 +32,21 @@ export function change(changes) {
 }
 
 // Changes the place without adding a step to the browser's history.
-export function amend(changes, others = {}) {
+export function replacePlace(changes, others = {}) {
   change({ ...others, place: { ...state.place, ...changes } });
   history.replaceState(null, "", addressOf(state.place));
 }
 
 // Moves to a new place, from which Back returns.
-export function go(changes, others = {}) {
+export function navigate(changes, others = {}) {
   const place = { ...state.place, ...changes };
   history.pushState(null, "", addressOf(place));
   change({ ...ARRANGEMENT, ...others, place });
 }
 
-export const openModel = (model) => go({ ...placeAt(""), model, view: state.place.view }, { findRow: "", pages: 1 });
+export const openModel = (model) => navigate({ ...placeAt(""), model, view: state.place.view }, { findRow: "", pages: 1 });
 
 export function setKey(key) {
-  remember("key", key);
+  storeItem("key", key);
   change({ key, requests: {} });
 }

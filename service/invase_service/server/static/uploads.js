@@ -1,10 +1,10 @@
-// The reader's files. An address holds only a file's id. The file itself stays in this tab.
+// The user's files. An address holds only a file's id. The file itself stays in this tab.
 
-import { Failure } from "./api.js";
-import { recall, remember } from "./tab.js";
+import { RequestError } from "./api.js";
+import { loadItem, storeItem } from "./storage.js";
 
 // A tab can store about five million characters, and base64 takes four for three bytes.
-const MOST_BYTES_STORED = 3_500_000;
+const MAX_BYTES_STORED = 3_500_000;
 
 const files = new Map();
 const urls = new WeakMap();
@@ -13,8 +13,8 @@ const urls = new WeakMap();
 export function takeUpload(purpose, file) {
   const id = Math.random().toString(36).slice(2, 10);
   files.set(id, file);
-  if (file.size <= MOST_BYTES_STORED) {
-    const store = (content) => remember(purpose, { id, name: file.name, type: file.type, content });
+  if (file.size <= MAX_BYTES_STORED) {
+    const store = (content) => storeItem(purpose, { id, name: file.name, type: file.type, content });
     // A file that cannot be read is reported when it is sent.
     base64Of(file).then(store, () => {});
   }
@@ -23,7 +23,7 @@ export function takeUpload(purpose, file) {
 
 export function upload(purpose, id) {
   if (id && !files.has(id)) {
-    const stored = recall(purpose);
+    const stored = loadItem(purpose);
     const bytes = stored?.id === id && Uint8Array.from(atob(stored.content), (byte) => byte.charCodeAt(0));
     files.set(id, bytes ? new File([bytes], stored.name, { type: stored.type }) : null);
   }
@@ -34,7 +34,7 @@ export function base64Of(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve(reader.result.split(",").at(-1));
-    reader.onerror = () => reject(new Failure(`${file.name} cannot be read. Choose it again.`));
+    reader.onerror = () => reject(new RequestError(`${file.name} cannot be read. Choose it again.`));
     reader.readAsDataURL(file);
   });
 }

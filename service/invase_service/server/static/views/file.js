@@ -1,18 +1,18 @@
 // A whole file: its map, its rows, and the sheet to download.
 
 import { html } from "../html.js";
-import { amend, change, go } from "../state.js";
+import { replacePlace, change, navigate } from "../state.js";
 import { save, takeUpload } from "../uploads.js";
-import { count } from "../words.js";
+import { count } from "../format.js";
 import { groupsOf, SelectionMap } from "./map.js";
-import { Chooser, NoReasons, Note, Pending, TowardPicker, Waiting } from "./parts.js";
+import { Chooser, NoReasons, Note, Pending, TowardPicker, Waiting } from "./components.js";
 import { Rows } from "./rows.js";
 
 export function FileView(scene) {
   const { model, place, file, reading } = scene;
-  const take = (chosen) => go({ file: takeUpload("file", chosen), group: null, sort: null }, { findRow: "", pages: 1 });
-  // While reasons toward another class are on their way, the earlier rows stand, faded.
-  const table = reading?.reply ?? (reading?.waiting ? reading.earlier : undefined);
+  const take = (chosen) => navigate({ file: takeUpload("file", chosen), group: null, sort: null }, { findRow: "", pages: 1 });
+  // While reasons toward another class are on their way, the earlier rows stay visible, faded.
+  const table = reading?.response ?? (reading?.waiting ? reading.earlier : undefined);
   return html`
     <section class="card" aria-labelledby="file-title">
       <h2 id="file-title">Your file</h2>
@@ -30,11 +30,11 @@ export function FileView(scene) {
 }
 
 function Explained(scene) {
-  const { model, kind, place, reading, table } = scene;
+  const { model, modality, place, reading, table } = scene;
   const groups = groupsOf(table.rows);
   const group = groups.find(({ id }) => id === place.group);
   return html`
-    ${!kind.keepable && html`
+    ${!modality.keepable && html`
       <section class="card" aria-labelledby="map-title">
         <h2 id="map-title">Which features decide</h2>
         <p class="quiet">Rows with the same selection form a group, so those that follow different rules stand apart. Press a group to list only its rows.</p>
@@ -43,14 +43,14 @@ function Explained(scene) {
     <section class="card ${reading.waiting ? "stale" : ""}" aria-labelledby="rows-title" aria-busy=${reading.waiting}>
       <div class="heading">
         <h2 id="rows-title">Row by row</h2>
-        ${model.has_reasons && html`<${TowardPicker} target=${model.target} value=${place.fileToward} pick=${(fileToward) => amend({ fileToward })} />`}
+        ${model.has_reasons && html`<${TowardPicker} target=${model.target} value=${place.fileToward} pick=${(fileToward) => replacePlace({ fileToward })} />`}
       </div>
       <div class="fades"><${Rows} ...${scene} group=${group} /></div>
     </section>`;
 }
 
 function Downloads({ state, file, reading, fetchSheet, formats }) {
-  // A download is told by the request for the rows that it is of, so it never shows beside others.
+  // A download is tied to the request for its rows, so its status never shows with another file.
   const { waiting, error } = state.download?.of === reading ? state.download : {};
   async function download(format) {
     change({ download: { of: reading, waiting: true } });

@@ -1,9 +1,9 @@
 // The map of a file: a line for each common selection, and a column for each feature in one.
 
 import { html } from "../html.js";
-import { amend } from "../state.js";
-import { amount, count, isNumber, share, titleOf } from "../words.js";
-import { Meter } from "./parts.js";
+import { replacePlace } from "../state.js";
+import { amount, count, isRegression, share, titleOf } from "../format.js";
+import { Meter } from "./components.js";
 
 const GROUPS_SHOWN = 8;
 // With more columns, their names stand upright.
@@ -22,7 +22,7 @@ export function SelectionMap({ model, groups, chosen, total }) {
   const features = largestFirst(groups.flatMap(({ selected }) => selected ?? []), (at) => at).map(([at]) => at);
   const title = (at) => titleOf(model.features[at]);
   const line = (group) => html`
-    <tr key=${group.id} class=${group === chosen ? "chosen" : ""} onClick=${() => amend({ group: group === chosen ? null : group.id }, { pages: 1 })}>
+    <tr key=${group.id} class=${group === chosen ? "chosen" : ""} onClick=${() => replacePlace({ group: group === chosen ? null : group.id }, { pages: 1 })}>
       <th scope="row">
         <button class="link" aria-pressed=${group === chosen}>${count(group.rows.length, "row")}</button>
         <${Meter} part=${group.rows.length / total} />
@@ -42,7 +42,7 @@ export function SelectionMap({ model, groups, chosen, total }) {
 }
 
 function outcome(target, rows) {
-  if (isNumber(target)) return `${amount(target, rows.reduce((sum, row) => sum + row.score, 0) / rows.length)} on average`;
+  if (isRegression(target)) return `${amount(target, rows.reduce((sum, row) => sum + row.score, 0) / rows.length)} on average`;
   const [[label, alike]] = largestFirst(rows, (row) => row.label);
   return `${share(alike.length / rows.length)} ${label}`;
 }

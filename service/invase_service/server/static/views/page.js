@@ -2,14 +2,14 @@
 
 import { addressOf } from "../address.js";
 import { html } from "../html.js";
-import { go, openModel, setKey } from "../state.js";
-import { damning } from "../verdict.js";
-import { Case } from "./case.js";
+import { navigate, openModel, setKey } from "../state.js";
+import { seriousWarning } from "../verdict.js";
+import { Instance } from "./instance.js";
 import { FileView } from "./file.js";
-import { Note, Pending } from "./parts.js";
+import { Note, Pending } from "./components.js";
 import { Report } from "./report.js";
 
-const VIEWS = { case: ["One case", Case], file: ["A whole file", FileView], report: ["Model report", Report] };
+const VIEWS = { instance: ["One instance", Instance], file: ["A whole file", FileView], report: ["Model report", Report] };
 
 export const Page = (scene) => html`
   <header>
@@ -22,18 +22,18 @@ export const Page = (scene) => html`
 
 function Content(scene) {
   const { state, isLocked, list, details, model, place, view } = scene;
-  if (isLocked) return html`<${KeyForm} wasRefused=${state.key !== null} />`;
-  if (!list.reply) return html`<${Pending} request=${list}>Looking for models…<//>`;
+  if (isLocked) return html`<${KeyForm} wasRejected=${state.key !== null} />`;
+  if (!list.response) return html`<${Pending} request=${list}>Looking for models…<//>`;
   if (!details) return html`<${Note}>No model is loaded yet. Train one into the served folder. <button onClick=${list.retry}>Look again</button><//>`;
   if (!model) return html`<${Pending} request=${details}>Opening ${place.model}…<//>`;
   return html`
-    ${view === "file" && damning(model) && html`<${Note} tone="bad">${damning(model)}<//>`}
+    ${view === "file" && seriousWarning(model) && html`<${Note} tone="bad">${seriousWarning(model)}<//>`}
     <${VIEWS[view][1]} ...${scene} />`;
 }
 
 function Pickers({ list, model, place }) {
-  const names = new Set([...list.reply.models.map(({ name }) => name), place.model]);
-  const usual = list.reply.models.find(({ name }) => name === place.model)?.version;
+  const names = new Set([...list.response.models.map(({ name }) => name), place.model]);
+  const usual = list.response.models.find(({ name }) => name === place.model)?.version;
   const version = model?.version ?? place.version ?? usual;
   // If the wanted version does not open, the usual one is the way back.
   const versions = new Set([...(model?.versions ?? []).map((entry) => entry.version), usual, version].filter(Boolean));
@@ -47,7 +47,7 @@ function Pickers({ list, model, place }) {
       </label>
       <label>
         <span>Version</span>
-        <select value=${version} onChange=${(event) => go({ version: event.target.value, keep: null, group: null })}>
+        <select value=${version} onChange=${(event) => navigate({ version: event.target.value, keep: null, group: null })}>
           ${[...versions].map((each) => html`<option key=${each} value=${each}>${each}</option>`)}
         </select>
       </label>
@@ -56,12 +56,12 @@ function Pickers({ list, model, place }) {
 
 function Tabs({ model, place, view, views }) {
   // A report's address names its version, so that it opens the same report after a retraining.
-  const address = (name) => addressOf({ ...place, view: name === "case" ? null : name, ...(name === "report" && { version: model.version }) });
+  const address = (name) => addressOf({ ...place, view: name === "instance" ? null : name, ...(name === "report" && { version: model.version }) });
   return html`
     <nav>${views.map((name) => html`<a href=${address(name)} aria-current=${name === view ? "page" : null}>${VIEWS[name][0]}</a>`)}</nav>`;
 }
 
-function KeyForm({ wasRefused }) {
+function KeyForm({ wasRejected }) {
   function submit(event) {
     event.preventDefault();
     setKey(event.target.querySelector("input").value.trim());
@@ -71,6 +71,6 @@ function KeyForm({ wasRefused }) {
       <h2><label for="key">This service needs its key</label></h2>
       <p class="quiet">Whoever runs the service has it. It is kept until you close this tab.</p>
       <p class="actions"><input id="key" type="password" autocomplete="off" required autofocus /><button class="primary">Continue</button></p>
-      ${wasRefused && html`<${Note} tone="bad">That key was rejected.<//>`}
+      ${wasRejected && html`<${Note} tone="bad">That key was rejected.<//>`}
     </form>`;
 }

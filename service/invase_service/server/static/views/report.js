@@ -3,13 +3,13 @@
 import { html } from "../html.js";
 import { urlOf } from "../uploads.js";
 import { createRef } from "../vendor/preact.js";
-import { Pending } from "./parts.js";
+import { Pending } from "./components.js";
 
 const frame = createRef();
 
 export function Report({ model, report }) {
-  if (!report.reply) return html`<${Pending} request=${report}>Fetching the report…<//>`;
-  const url = urlOf(report.reply);
+  if (!report.response) return html`<${Pending} request=${report}>Fetching the report…<//>`;
+  const url = urlOf(report.response);
   // No script may run in the frame. The two allowances let this page measure it and print it.
   return html`
     <p class="actions">

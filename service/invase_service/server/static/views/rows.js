@@ -1,9 +1,9 @@
-// A file's rows as a table. Any of them opens as the case.
+// A file's rows as a table. Any of them opens as the instance.
 
 import { html } from "../html.js";
-import { amend, change, go } from "../state.js";
-import { isWorrying } from "../verdict.js";
-import { amount, chance, count, direction, effect, isNumber, sentence, titleNamed, titleOf } from "../words.js";
+import { replacePlace, change, navigate } from "../state.js";
+import { isConcern } from "../verdict.js";
+import { amount, formatProbability, count, direction, effect, isRegression, sentence, titleNamed, titleOf } from "../format.js";
 
 const PAGE = 50;
 
@@ -11,10 +11,10 @@ const collator = new Intl.Collator("en", { numeric: true });
 const compare = (a, b) => (typeof a === "number" ? a - b : collator.compare(a, b));
 
 export function Rows(scene) {
-  const { model, kind, place, state, file, table, group } = scene;
+  const { model, modality, place, state, file, table, group } = scene;
   function open(row) {
     const from = `${table.place} ${row.place} of ${file.name}${row.ids[0] ? ` (${table.ids[0]}: ${row.ids[0]})` : ""}`;
-    go({ ...kind.placeOf(model, row.values), view: null, keep: null, toward: place.fileToward, from });
+    navigate({ ...modality.placeOf(model, row.values), view: null, keep: null, toward: place.fileToward, from });
     scrollTo(0, 0);
   }
   const columns = columnsOf(scene);
@@ -30,7 +30,7 @@ export function Rows(scene) {
     const goesDown = column === sorted ? !isDown : column.highestFirst;
     return html`
       <th scope="col" class=${column.id} aria-sort=${column === sorted ? (isDown ? "descending" : "ascending") : null}>
-        <button class="link" onClick=${() => amend({ sort: (goesDown ? "-" : "") + column.id })}>${column.title}</button>
+        <button class="link" onClick=${() => replacePlace({ sort: (goesDown ? "-" : "") + column.id })}>${column.title}</button>
       </th>`;
   }
   const line = (row) => html`
@@ -42,7 +42,7 @@ export function Rows(scene) {
       <input type="search" aria-label="Find a row" placeholder="Find by ${[...table.ids, table.place].join(", ")}" value=${state.findRow}
         onInput=${(event) => change({ findRow: event.target.value, pages: 1 })} />
       <span class="quiet" role="status">Showing ${shown.length.toLocaleString("en")} of ${count(rows.length, "row")}${group && " in this group"}. Press one to open it.</span>
-      ${group && html`<button onClick=${() => amend({ group: null })}>List all rows</button>`}
+      ${group && html`<button onClick=${() => replacePlace({ group: null })}>List all rows</button>`}
     </p>
     <div class="scroll">
       <table class="rows"><thead><tr>${columns.map(head)}</tr></thead><tbody>${shown.map(line)}</tbody></table>
@@ -54,7 +54,7 @@ export function Rows(scene) {
 function columnsOf({ model, table }) {
   const { target, features } = model;
   const about = table.toward ?? target.positive;
-  const worries = (row) => row.warnings.filter(isWorrying);
+  const concerns = (row) => row.warnings.filter(isConcern);
   const selection = (row) => row.selected.map((at) => titleOf(features[at])).join(", ");
   const score = { id: "score", value: (row) => row.score, highestFirst: true };
   return [
@@ -65,11 +65,11 @@ function columnsOf({ model, table }) {
       draw: (row) => html`<button class="link" aria-label="Open ${table.place} ${row.place}">${row.place}</button>`,
     },
     ...table.ids.map((title, at) => ({ id: `id${at}`, title, value: (row) => row.ids[at] })),
-    ...(isNumber(target)
+    ...(isRegression(target)
       ? [{ ...score, title: `Predicted ${target.name}`, draw: (row) => amount(target, row.score) }]
       : [
           { id: "label", title: `Predicted ${target.name}`, value: (row) => String(row.label) },
-          { ...score, title: about === null ? "Probability" : `Probability of ${about}`, draw: (row) => chance(row.score) },
+          { ...score, title: about === null ? "Probability" : `Probability of ${about}`, draw: (row) => formatProbability(row.score) },
         ]),
     model.has_reasons
       ? {
@@ -79,12 +79,12 @@ function columnsOf({ model, table }) {
           draw: (row) => row.reasons.map((item) => html`<p><span class=${direction(target, item.effect)}>${effect(target, item.effect)}</span> ${item.text}</p>`),
         }
       : { id: "selection", title: "Selected", value: selection },
-    table.rows.some((row) => worries(row).length) && {
+    table.rows.some((row) => concerns(row).length) && {
       id: "warnings",
       title: "Warnings",
       highestFirst: true,
-      value: (row) => worries(row).length,
-      draw: (row) => worries(row).map(({ feature, message }) => html`<p>${feature && `${titleNamed(model, feature)}: `}${message}</p>`),
+      value: (row) => concerns(row).length,
+      draw: (row) => concerns(row).map(({ feature, message }) => html`<p>${feature && `${titleNamed(model, feature)}: `}${message}</p>`),
     },
   ].filter(Boolean);
 }

@@ -1,12 +1,12 @@
-// The reasons as steps, from the average prediction to this case's.
+// The reasons as steps, from the average prediction to this instance's.
 
 import { html } from "../html.js";
 import { change } from "../state.js";
-import { count, direction, effect, isNumber, level, titleNamed } from "../words.js";
+import { count, direction, effect, isRegression, level, titleNamed } from "../format.js";
 
 const REASONS_SHOWN = 8;
 
-export function Waterfall({ model, kind, state, explanation: { reasons } }) {
+export function Waterfall({ model, modality, state, explanation: { reasons } }) {
   const { target } = model;
   const { base, items, withheld, rest, toward } = reasons;
   const isFolded = items.length > REASONS_SHOWN + 1 && !state.allReasons;
@@ -16,14 +16,14 @@ export function Waterfall({ model, kind, state, explanation: { reasons } }) {
     ...(isFolded ? items.slice(0, REASONS_SHOWN) : items),
     isFolded && { text: unfold, effect: smaller.reduce((sum, item) => sum + item.effect, 0), isSum: true },
     withheld && { text: "Reasons that are not shown", effect: withheld, isSum: true },
-    { text: `All other ${kind.nouns}`, effect: rest, isSum: true },
+    { text: `All other ${modality.nouns}`, effect: rest, isSum: true },
   ].filter(Boolean);
 
   const levels = [base];
   for (const step of steps) levels.push(levels.at(-1) + step.effect);
   const [least, most] = [Math.min(...levels), Math.max(...levels)];
   // A probability is drawn on its whole scale, and a number on the stretch that the steps cover.
-  const [low, high] = isNumber(target) ? [least, most] : [Math.min(0, least), Math.max(1, most)];
+  const [low, high] = isRegression(target) ? [least, most] : [Math.min(0, least), Math.max(1, most)];
   const at = (value) => `${(100 * (value - low)) / (high - low || 1)}%`;
 
   const end = (text, value) => html`
@@ -45,7 +45,7 @@ export function Waterfall({ model, kind, state, explanation: { reasons } }) {
   };
   return html`
     <p class="quiet">
-      ${isNumber(target) ? `How each ${kind.noun} moves ${target.name}.` : html`How each ${kind.noun} moves the probability of <b>${String(toward)}</b>, in points.`}
+      ${isRegression(target) ? `How each ${modality.noun} moves ${target.name}.` : html`How each ${modality.noun} moves the probability of <b>${String(toward)}</b>, in points.`}
     </p>
-    <ol class="waterfall">${end(kind.baseline, base)}${steps.map(step)}${end("This case", levels.at(-1))}</ol>`;
+    <ol class="waterfall">${end(modality.baseline, base)}${steps.map(step)}${end("This instance", levels.at(-1))}</ol>`;
 }

@@ -2,23 +2,23 @@
 
 import { html } from "../html.js";
 import { forPython, forShell } from "../quoting.js";
-import { amend, change, go } from "../state.js";
-import { count, direction, effect, sentence, titleOf } from "../words.js";
+import { replacePlace, change, navigate } from "../state.js";
+import { count, direction, effect, sentence, titleOf } from "../format.js";
 
-// With more features, only those that matter to this case are listed at first.
+// With more features, only those that matter to this instance are listed at first.
 const FEW_FEATURES = 20;
 // With more categories, or for a text, the field takes typing and suggests the commonest.
-const MOST_CHOICES = 500;
+const MAX_CHOICES = 500;
 const EXAMPLES = { date: "2024-03-05", time: "14:05", duration: "1h 30m" };
 
 export const [noun, nouns, inFiles] = ["feature", "features", true];
-export const baseline = "The average case";
+export const baseline = "The average instance";
 export const predicts = (model) => model.target.name;
 export const tooLarge = () => "These values are too long for the service.";
 
 export function read(model, place) {
   const texts = textsAt(model, place);
-  const instance = Object.fromEntries(model.features.map((feature) => [feature.name, sent(feature, texts.get(feature.name))]));
+  const instance = Object.fromEntries(model.features.map((feature) => [feature.name, requestValue(feature, texts.get(feature.name))]));
   return {
     subject: place.from,
     question: instance,
@@ -28,34 +28,34 @@ export function read(model, place) {
   };
 }
 
-// The place of a case that has these values, in the model's order.
+// The place of an instance that has these values, in the model's order.
 export const placeOf = (model, values) => ({ values: model.features.map(({ name }, at) => [name, String(values[at] ?? "")]) });
 
 const textsAt = (model, place) =>
   new Map([...model.features.map(({ name }) => [name, String(model.example[name] ?? "")]), ...(place.values ?? [])]);
 
-function sent({ kind }, typed) {
+function requestValue({ kind }, typed) {
   const text = typed.trim();
   if (!text) return null;
-  // Anything but a plain number goes as text, for the service to read or refuse.
+  // Anything but a plain number goes as text, for the service to read or reject.
   return kind === "number" && String(Number(text)) === text && isFinite(text) ? Number(text) : text;
 }
 
 export function Editor({ model, place, state, explaining, explanation, used, toggle, effects, warnings }) {
   const texts = textsAt(model, place);
-  const faults = faultsOf(model, explaining.error);
+  const fieldErrors = fieldErrorsOf(model, explaining.error);
   const selected = new Set(explanation?.selected_features);
   const isMany = model.features.length > FEW_FEATURES;
   const notable = new Set([...selected, ...used, ...state.touched, ...warnings.map(({ feature }) => feature)]);
   const wanted = state.find.trim().toLowerCase();
   const isListed = (feature) =>
-    faults.has(feature.name) ||
+    fieldErrors.has(feature.name) ||
     (wanted ? `${feature.name} ${titleOf(feature)}`.toLowerCase().includes(wanted) : !isMany || state.allFeatures || notable.has(feature.name));
   const listed = [...model.features.entries()].filter(([, feature]) => isListed(feature));
 
   const edit = (name, text) =>
-    amend({ values: [...new Map(place.values).set(name, text)] }, { touched: [...new Set(state.touched).add(name)] });
-  const origin = place.from ? `It began as ${place.from}.` : place.values ? "" : "This is a made-up, typical case.";
+    replacePlace({ values: [...new Map(place.values).set(name, text)] }, { touched: [...new Set(state.touched).add(name)] });
+  const origin = place.from ? `It began as ${place.from}.` : place.values ? "" : "This is a synthetic, typical instance.";
 
   return html`
     <p class="quiet">
@@ -75,10 +75,10 @@ export function Editor({ model, place, state, explaining, explanation, used, tog
               onChange=${() => toggle(name)} />
             <label for="value-${at}">${breakable(titleOf(feature))}</label>
             <${Value} feature=${feature} text=${texts.get(name)} id="value-${at}" aria-describedby="remark-${at}"
-              aria-invalid=${faults.has(name)} onInput=${(event) => edit(name, event.target.value)} />
+              aria-invalid=${fieldErrors.has(name)} onInput=${(event) => edit(name, event.target.value)} />
             <span class="effect fades ${direction(model.target, effects.get(name))}">${effects.has(name) && effect(model.target, effects.get(name))}</span>
-            <p id="remark-${at}" class="remark ${faults.has(name) ? "bad" : "doubt"}">
-              ${faults.has(name) ? sentence(faults.get(name)) : remarks.join(" ") || null}
+            <p id="remark-${at}" class="remark ${fieldErrors.has(name) ? "bad" : "doubt"}">
+              ${fieldErrors.has(name) ? sentence(fieldErrors.get(name)) : remarks.join(" ") || null}
             </p>
           </div>`;
       })}
@@ -89,27 +89,27 @@ export function Editor({ model, place, state, explaining, explanation, used, tog
         <button onClick=${() => change({ allFeatures: !state.allFeatures })}>
           ${state.allFeatures ? "Show only those that matter" : `Show all ${count(model.features.length, noun)}`}
         </button>`}
-      ${place.values && html`<button onClick=${() => go({ values: null, keep: null, from: null })}>Start from the typical case</button>`}
+      ${place.values && html`<button onClick=${() => navigate({ values: null, keep: null, from: null })}>Start from the typical instance</button>`}
     </p>`;
 }
 
 const breakable = (name) => name.split(/(?<=_)/).map((part) => html`${part}<wbr />`);
 
 // An error gives a name with its line breaks and other unprintable characters replaced.
-function faultsOf(model, error) {
+function fieldErrorsOf(model, error) {
   const asGiven = (name) => name.replace(/(?! )[\p{C}\p{Z}]/gu, "\ufffd");
-  return new Map(model.features.map(({ name }) => [name, error?.faults.get(asGiven(name))]).filter(([, detail]) => detail));
+  return new Map(model.features.map(({ name }) => [name, error?.fieldErrors.get(asGiven(name))]).filter(([, detail]) => detail));
 }
 
 function Value({ feature: { kind, categories, special }, text, ...field }) {
-  if (categories && kind !== "text" && categories.length <= MOST_CHOICES) {
+  if (categories && kind !== "text" && categories.length <= MAX_CHOICES) {
     const choices = categories.toSorted(new Intl.Collator("en", { numeric: true }).compare);
     return html`
       <select ...${field} value=${text}>
         ${[...new Set([...choices, text, ""])].map((choice) => html`<option key=${choice} value=${choice}>${choice || "(missing)"}</option>`)}
       </select>`;
   }
-  const suggested = categories?.slice(0, MOST_CHOICES).map((value) => ({ value })) ?? (kind === "number" ? special : []);
+  const suggested = categories?.slice(0, MAX_CHOICES).map((value) => ({ value })) ?? (kind === "number" ? special : []);
   const list = suggested.length ? `${field.id}-choices` : null;
   return html`
     <input type="text" ...${field} value=${text} list=${list} autocomplete="off"

@@ -1,35 +1,35 @@
-// A picture, under a grid of patches that are coloured by their effects.
+// An image, under a grid of patches that are coloured by their effects.
 
 import { html } from "../html.js";
 import { forPython, forShell } from "../quoting.js";
-import { go } from "../state.js";
+import { navigate } from "../state.js";
 import { base64Of, takeUpload, upload, urlOf } from "../uploads.js";
-import { Chooser, Note } from "../views/parts.js";
-import { direction, effect, sentence } from "../words.js";
+import { Chooser, Note } from "../views/components.js";
+import { direction, effect, sentence } from "../format.js";
 
 // Base64 makes a file a third larger.
 const FILE_PER_BODY = 3 / 4;
 
 export const [noun, nouns, inFiles] = ["patch", "patches", false];
 export const baseline = "With every patch hidden";
-export const invitation = "Choose a picture to see what the model makes of it.";
+export const emptyMessage = "Choose an image to see what the model makes of it.";
 export const predicts = () => "class";
 
 export function tooLarge(limit) {
   const most = limit?.megabytes ? `, which takes up to ${(FILE_PER_BODY * limit.megabytes).toPrecision(2)} MB` : "";
-  return `This picture is too large for the service${most}. Choose a smaller copy of it.`;
+  return `This image is too large for the service${most}. Choose a smaller copy of it.`;
 }
 
 export function read(model, place) {
-  const file = upload("picture", place.picture);
-  if (place.picture && !file) return null;
-  const name = file?.name ?? "picture.jpg";
+  const file = upload("image", place.image);
+  if (place.image && !file) return null;
+  const name = file?.name ?? "image.jpg";
   return {
-    subject: place.picture,
-    // Any answer for the placeholder would look sure and mean nothing.
+    subject: place.image,
+    // A prediction for the placeholder would look confident and mean nothing.
     instance: file && (async () => ({ image: await base64Of(file) })),
     python: [`"image": open(${forPython(name)}, "rb").read()`],
-    // A picture is too long for an argument, so it is piped in between the two halves of the body.
+    // An image is too long for an argument, so it is piped in between the two halves of the body.
     curl(fields, command) {
       const opening = JSON.stringify({ ...fields, instances: [{ image: "" }] }).slice(0, -'"}]}'.length);
       return `{ printf %s ${forShell(opening)}; base64 < ${forShell(name)} | tr -d '\\n'; printf '"}]}'; } |\n  ${command} -d @-`;
@@ -38,9 +38,9 @@ export function read(model, place) {
 }
 
 export function Editor({ model, place, input, explaining, explanation, used, toggle, effects }) {
-  const file = upload("picture", place.picture);
-  const take = (chosen) => go({ picture: takeUpload("picture", chosen), keep: null });
-  const fault = explaining?.error?.faults.get("image");
+  const file = upload("image", place.image);
+  const take = (chosen) => navigate({ image: takeUpload("image", chosen), keep: null });
+  const fieldError = explaining?.error?.fieldErrors.get("image");
   const strongest = Math.max(...[...effects.values()].map(Math.abs), Number.MIN_VALUE);
 
   function patch({ name }) {
@@ -54,19 +54,19 @@ export function Editor({ model, place, input, explaining, explanation, used, tog
   }
 
   return html`
-    <${Chooser} accept="image/jpeg,image/png,image/webp" label="Choose a picture" chosen=${file?.name} take=${take}>
-      ${!input && html`<${Note} tone="doubt">A picture stays in the tab where it was chosen, and a large one only until a reload. Choose it again.<//>`}
-      ${fault && html`<${Note} tone="bad">${sentence(fault)}<//>`}
-      ${input && !fault && html`
-        <figure class="picture">
+    <${Chooser} accept="image/jpeg,image/png,image/webp" label="Choose an image" chosen=${file?.name} take=${take}>
+      ${!input && html`<${Note} tone="doubt">An image stays in the tab where it was chosen, and a large one only until a reload. Choose it again.<//>`}
+      ${fieldError && html`<${Note} tone="bad">${sentence(fieldError)}<//>`}
+      ${input && !fieldError && html`
+        <figure class="image">
           <img src=${file ? urlOf(file) : `data:image/png;base64,${model.example.image}`} alt=${file?.name ?? "A placeholder"} />
           ${explanation && html`<div class="patches fades" style=${{ "--side": Math.sqrt(model.features.length) }}>${model.features.map(patch)}</div>`}
-          ${!file && html`<figcaption>A placeholder, not a real case</figcaption>`}
+          ${!file && html`<figcaption>A placeholder, not a real instance</figcaption>`}
         </figure>`}
       ${explanation?.reasons && html`
         <p class="legend">
-          <span class="raises">Speaks for ${String(explanation.reasons.toward)}</span>
-          <span class="lowers">Speaks against it</span>
+          <span class="raises">Supports ${String(explanation.reasons.toward)}</span>
+          <span class="lowers">Opposes it</span>
         </p>`}
       ${explanation && html`
         <p class="quiet">

@@ -1,8 +1,8 @@
-// What lasts as long as the browser's tab. Services behind different prefixes share nothing.
+// Session storage, which lasts as long as the browser tab. Services behind different prefixes share nothing.
 
 const named = (name) => `invase ${location.pathname} ${name}`;
 
-export function recall(name) {
+export function loadItem(name) {
   try {
     return JSON.parse(sessionStorage.getItem(named(name)));
   } catch {
@@ -10,7 +10,7 @@ export function recall(name) {
   }
 }
 
-export function remember(name, value) {
+export function storeItem(name, value) {
   try {
     sessionStorage.setItem(named(name), JSON.stringify(value));
   } catch {

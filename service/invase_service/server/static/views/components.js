@@ -1,4 +1,4 @@
-// Small pieces that several views use.
+// Small components that several views use.
 
 import { html } from "../html.js";
 
@@ -7,17 +7,17 @@ export const Note = ({ tone = "plain", children }) =>
 
 export const Waiting = ({ children }) => html`<p class="waiting" role="status">${children}</p>`;
 
-// What to show of a request that has no reply.
+// What to show of a request that has no response.
 export function Pending({ request: { waiting, error, retry }, children }) {
   if (waiting) return html`<${Waiting}>${children}<//>`;
-  return error && html`<${Note} tone="bad">${error.message} ${error.mayPass && html`<button onClick=${retry}>Try again</button>`}<//>`;
+  return error && html`<${Note} tone="bad">${error.message} ${error.isRetryable && html`<button onClick=${retry}>Try again</button>`}<//>`;
 }
 
 // A file comes from the button, or is dropped anywhere on this and its children.
 export function Chooser({ accept, label, chosen, take, children }) {
   function picked({ target }) {
     if (target.files[0]) take(target.files[0]);
-    // Otherwise the same file could not be chosen again once it is mended.
+    // Otherwise the same file could not be chosen again once it is corrected.
     target.value = "";
   }
   function dropped(event) {

@@ -2,9 +2,9 @@
 
 import { html } from "../html.js";
 import { forPython, forShell } from "../quoting.js";
-import { amend } from "../state.js";
-import { Note } from "../views/parts.js";
-import { direction, effect, isNumber, sentence } from "../words.js";
+import { replacePlace } from "../state.js";
+import { Note } from "../views/components.js";
+import { direction, effect, isRegression, sentence } from "../format.js";
 
 export const [noun, nouns, inFiles] = ["word", "words", true];
 export const baseline = "With every word hidden";
@@ -32,7 +32,7 @@ export function read(model, place) {
 export function Editor({ model, place, explaining, explanation, isCurrent, used, toggle, effects, warnings }) {
   const { target } = model;
   const text = textAt(model, place);
-  const [fault] = explaining.error?.faults.values() ?? [];
+  const [fieldError] = explaining.error?.fieldErrors.values() ?? [];
   // An earlier text's spans would fall on the wrong words.
   const spans = isCurrent ? Object.entries(explanation.spans).sort(([, a], [, b]) => a[0] - b[0]) : [];
   const strongest = Math.max(...[...effects.values()].map(Math.abs), Number.MIN_VALUE);
@@ -48,18 +48,18 @@ export function Editor({ model, place, explaining, explanation, isCurrent, used,
       onClick=${() => toggle(name)}>${between(start, end)}</button>`;
   }
 
-  const origin = place.from ? `It began as ${place.from}.` : place.values ? "" : "This text is made up from common words.";
+  const origin = place.from ? `It began as ${place.from}.` : place.values ? "" : "This text is generated from common words.";
   return html`
     <p class="quiet"><label for="text">${origin} Type or paste a text of your own.</label></p>
     <textarea id="text" dir="auto" rows="5" value=${text}
-      onInput=${(event) => amend({ ...placeOf(model, [event.target.value]), keep: null })} />
-    ${fault && html`<${Note} tone="bad">${sentence(fault)}<//>`}
+      onInput=${(event) => replacePlace({ ...placeOf(model, [event.target.value]), keep: null })} />
+    ${fieldError && html`<${Note} tone="bad">${sentence(fieldError)}<//>`}
     ${warnings.filter(({ feature }) => feature).map(({ message }) => html`<${Note} tone="doubt">${message}<//>`)}
     <p class="passage" dir="auto">${spans.map(word)}${between(spans.at(-1)?.[1][1] ?? 0)}</p>
     ${explanation && html`
       <p class="legend">
-        <span class="raises">${isNumber(target) ? `Raises ${target.name}` : `Speaks for ${String(explanation.reasons.toward)}`}</span>
-        <span class="lowers">${isNumber(target) ? "Lowers it" : "Speaks against it"}</span>
+        <span class="raises">${isRegression(target) ? `Raises ${target.name}` : `Supports ${String(explanation.reasons.toward)}`}</span>
+        <span class="lowers">${isRegression(target) ? "Lowers it" : "Opposes it"}</span>
       </p>
-      <p class="quiet">The stronger its colour, the larger a word's effect. Press a word to see the answer without it.</p>`}`;
+      <p class="quiet">The stronger its colour, the larger a word's effect. Press a word to see the prediction without it.</p>`}`;
 }

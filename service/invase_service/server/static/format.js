@@ -1,18 +1,18 @@
-// Numbers and names as a person reads them.
+// Formatting of numbers and names for display.
 
-const LEAST_SHOWN = 0.001;
+const MIN_SHOWN = 0.001;
 
 export const count = (number, noun, plural = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
 
 export const share = (part) => (part > 0 && part < 0.005 ? "<1%" : `${Math.round(100 * part)}%`);
 
 // No prediction is certain, so none is rounded to 0% or 100%.
-export function chance(probability) {
-  if (probability < LEAST_SHOWN) return "<0.1%";
-  return probability > 1 - LEAST_SHOWN ? ">99.9%" : `${(100 * probability).toFixed(1)}%`;
+export function formatProbability(probability) {
+  if (probability < MIN_SHOWN) return "<0.1%";
+  return probability > 1 - MIN_SHOWN ? ">99.9%" : `${(100 * probability).toFixed(1)}%`;
 }
 
-export const isNumber = (target) => target.task === "regression";
+export const isRegression = (target) => target.task === "regression";
 
 // With as many decimals as show about a hundredth of the target's spread.
 export function amount(target, value) {
@@ -23,10 +23,10 @@ export function amount(target, value) {
 }
 
 // A level or an effect of the reasons: in probability, or in the target's units.
-export const level = (target, value) => (isNumber(target) ? amount(target, value) : chance(value));
+export const level = (target, value) => (isRegression(target) ? amount(target, value) : formatProbability(value));
 
 export function effect(target, value) {
-  const size = isNumber(target) ? amount(target, Math.abs(value)) : (100 * Math.abs(value)).toFixed(1);
+  const size = isRegression(target) ? amount(target, Math.abs(value)) : (100 * Math.abs(value)).toFixed(1);
   return /[1-9]/.test(size) ? (value < 0 ? "−" : "+") + size : size;
 }
 
@@ -45,5 +45,5 @@ export function probabilityOf({ probabilities }, label) {
   return probabilities[key];
 }
 
-export const inBrief = (target, prediction) =>
-  isNumber(target) ? amount(target, prediction.value) : `${prediction.label}, ${chance(probabilityOf(prediction, prediction.label))}`;
+export const summarise = (target, prediction) =>
+  isRegression(target) ? amount(target, prediction.value) : `${prediction.label}, ${formatProbability(probabilityOf(prediction, prediction.label))}`;
