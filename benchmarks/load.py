@@ -56,7 +56,7 @@ async def exchange(reader, writer, request):
 
 
 async def repeating(request, statuses):
-    """Sends it again as soon as it is answered, whatever the answer."""
+    """Sends the request again after each response, whatever its status."""
     while True:
         reader, writer = await asyncio.open_connection(*ADDRESS, limit=1 << 20)
         try:
@@ -79,14 +79,14 @@ async def stalling(request, _):
 
 
 async def leaving(request, _):
-    """Hangs up before the answer, again and again."""
+    """Disconnects before the response, again and again."""
     while True:
         with suppress(TimeoutError):
             await asyncio.wait_for(stalling(request, _), 0.3)
 
 
 async def flooding(connections, seconds, bodies, statuses):
-    """Python could not send single rows as fast as the server answers them."""
+    """Python could not send single rows as fast as the server handles them."""
     script, url = Path(__file__).with_name("bodies.lua"), f"http://127.0.0.1:{PORT}/explain"
     command = f"wrk -t1 -c{connections} -d{seconds} --timeout 30 -s".split()
     wrk = await asyncio.create_subprocess_exec(
@@ -137,10 +137,10 @@ def loads(rows, seconds, folder):
         ),
         "256 callers who stop after a byte of the body": callers(256, post(b"{}")[:-1], stalling),
         "3,000 silent connections": callers(3000, b"", stalling),
-        "32 callers who never read 10,000 answers": callers(32, largest, stalling),
+        "32 callers who never read 10,000 explanations": callers(32, largest, stalling),
         "16 callers who hang up on 10,000 rows": callers(16, reasons, leaving),
     }
-    # The two crowds would only push the others past the limit on connections.
+    # These two loads would only push the others past the limit on connections.
     crowds = ("3,000 silent", "640 callers")
     together = [c for name, some in each.items() if not name.startswith(crowds) for c in some]
     together[0] = partial(flooding, 1280, 4 * seconds, folder / "rows")

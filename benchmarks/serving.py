@@ -40,7 +40,7 @@ class Server(NamedTuple):
     process: psutil.Process
 
 
-class Case(NamedTuple):
+class Scenario(NamedTuple):
     title: str
     server: str
     path: str
@@ -49,17 +49,17 @@ class Case(NamedTuple):
     connections: int = 16
 
 
-CASES = {
-    "one": Case("`/explain`", "ours", "/explain", "rows", 1),
-    "parse one": Case("Parse-only", "parse", "/explain", "rows", 1),
-    "mlserver one": Case("MLServer", "mlserver", INFER, "codes", 1),
-    "lone": Case("`/explain`", "ours", "/explain", "rows", 1, connections=1),
-    "parse lone": Case("Parse-only", "parse", "/explain", "rows", 1, connections=1),
-    "batch": Case("`/explain`", "ours", "/explain", "rows", 256),
-    "parse batch": Case("Parse-only", "parse", "/explain", "rows", 256),
-    "reasons": Case("`/explain` with `reasons`", "ours", "/explain", "reasons", 256),
-    "infer": Case("v2 `infer`", "ours", INFER, "columns", 256),
-    "mlserver batch": Case("MLServer", "mlserver", INFER, "codes", 256),
+SCENARIOS = {
+    "one": Scenario("`/explain`", "ours", "/explain", "rows", 1),
+    "parse one": Scenario("Parse-only", "parse", "/explain", "rows", 1),
+    "mlserver one": Scenario("MLServer", "mlserver", INFER, "codes", 1),
+    "lone": Scenario("`/explain`", "ours", "/explain", "rows", 1, connections=1),
+    "parse lone": Scenario("Parse-only", "parse", "/explain", "rows", 1, connections=1),
+    "batch": Scenario("`/explain`", "ours", "/explain", "rows", 256),
+    "parse batch": Scenario("Parse-only", "parse", "/explain", "rows", 256),
+    "reasons": Scenario("`/explain` with `reasons`", "ours", "/explain", "reasons", 256),
+    "infer": Scenario("v2 `infer`", "ours", INFER, "columns", 256),
+    "mlserver batch": Scenario("MLServer", "mlserver", INFER, "codes", 256),
 }
 
 
@@ -119,17 +119,22 @@ def mlserver(command, model, folder):
     )
 
 
-def load(servers, folder, case, seconds):
+def load(servers, folder, scenario, seconds):
     """wrk on the second core. `cpu` is the server's microseconds for a request."""
-    url, process = servers[case.server]
-    command = f"taskset -c 1 wrk -t1 -c{case.connections} -d{seconds} --timeout 10 -s".split()
-    command += [HERE / "bodies.lua", url + case.path, "--", folder / f"{case.bodies}-{case.rows}"]
+    url, process = servers[scenario.server]
+    command = f"taskset -c 1 wrk -t1 -c{scenario.connections} -d{seconds} --timeout 10 -s".split()
+    command += [
+        HERE / "bodies.lua",
+        url + scenario.path,
+        "--",
+        folder / f"{scenario.bodies}-{scenario.rows}",
+    ]
     before = sum(process.cpu_times()[:2])
     result = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     if result["errors"] or not result["requests"]:
-        raise SystemExit(f"{case} failed: {result}")
+        raise SystemExit(f"{scenario} failed: {result}")
     spent = sum(process.cpu_times()[:2]) - before
-    # The requests that wrk left behind must not take time from the next case.
+    # The requests that wrk left behind must not take time from the next scenario.
     while process.cpu_percent(interval=0.05) > 50:
         pass
     return result | {"cpu": 1e6 * spent / result["requests"]}
@@ -187,7 +192,7 @@ def frame_costs(table, explainer):
 def memory(run, worker, requests):
     warm, sent = worker.memory_info().rss, 0
     while sent < requests:
-        sent += run(CASES["one"])["requests"]
+        sent += run(SCENARIOS["one"])["requests"]
     return {"warm": warm / 1e6, "after": worker.memory_info().rss / 1e6, "sent": sent}
 
 
@@ -205,19 +210,22 @@ def serving(arguments, folder):
             "mlserver": stack.enter_context(mlserver(arguments.mlserver, model, folder)),
         }
         run = partial(load, servers, folder, seconds=arguments.seconds)
-        for case in CASES.values():
-            run(case, seconds=1)
-        rounds = [{name: run(case) for name, case in CASES.items()} for _ in range(ROUNDS)]
+        for scenario in SCENARIOS.values():
+            run(scenario, seconds=1)
+        rounds = [
+            {name: run(scenario) for name, scenario in SCENARIOS.items()} for _ in range(ROUNDS)
+        ]
         results = {
-            name: pd.DataFrame([each[name] for each in rounds]).median().to_dict() for name in CASES
+            name: pd.DataFrame([each[name] for each in rounds]).median().to_dict()
+            for name in SCENARIOS
         }
         results["memory"] = memory(run, servers["ours"].process, SOAK * arguments.seconds)
     return results | frame_costs(table, Explainer.load(trained))
 
 
 def report(results):
-    def against(case, peer, figure="rate"):
-        return f"{results[case][figure] / results[peer][figure]:.2f}"
+    def against(scenario, peer, figure="rate"):
+        return f"{results[scenario][figure] / results[peer][figure]:.2f}"
 
     rows = [
         ["`/explain`, 1 row, against parse-only", "0.6", against("one", "parse one")],
@@ -239,9 +247,9 @@ def report(results):
     write_table("benchmarks.md", "serving-ratios", ["Speed", "Aim", "Ratio"], rows)
     forms = {"rate": ",.0f", "cpu": ",.0f", "p50": ".2f", "p99": ".2f"}
     rows = [
-        [case.title, case.rows, case.connections]
+        [scenario.title, scenario.rows, scenario.connections]
         + [format(results[name][figure], form) for figure, form in forms.items()]
-        for name, case in CASES.items()
+        for name, scenario in SCENARIOS.items()
     ]
     header = ["Server", "Rows", "Callers", "Requests a second", "CPU, µs", "p50, ms", "p99, ms"]
     write_table("benchmarks.md", "serving", header, rows)
@@ -260,7 +268,7 @@ if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--mlserver", type=Path, required=True, help="the mlserver command")
     parser.add_argument("--model", type=Path, help="an adult model, in place of the suite's")
-    parser.add_argument("--seconds", type=int, default=3, help="for each case in each round")
+    parser.add_argument("--seconds", type=int, default=3, help="for each scenario in each round")
     arguments = parser.parse_args()
     results = run_jobs({"serving": partial(serving, arguments)}, arguments)
     if not arguments.only:

@@ -47,25 +47,30 @@ class NgramEmbedding(Record):
 
 
 class Special(Record):
-    """A value that is a state of its own, such as -9 for "no bureau record"."""
+    """A value that is a code for a state, and not a quantity."""
 
     value: float | str
-    """A number, in seconds for a date, time or duration, or else one of the categories."""
+    """A category, or a number in the units of `range`."""
     text: str
+    """What it stands for."""
 
 
 class Feature(Record):
     """A column of a table, a patch of an image, or the text whose words are selected."""
 
     name: str
+    """The key of this feature in instances and explanations."""
     kind: Literal[
         "number", "date", "time", "duration", "category", "boolean", "text", "patch", "words"
     ]
+    """What values it takes."""
     categories: list[str] | None = None
     """The categories seen in training, commonest first. For a text, only the common ones."""
     range: tuple[float, float] | None = None
-    """The least and greatest value seen in training; for a date, time or duration, in seconds."""
+    """The least and greatest value seen in training; for a date, in Unix seconds, and for a time
+    of day or a duration, in seconds."""
     has_missing: bool = False
+    """Whether training saw it missing."""
     example: Label | None = None
     """A typical value: the median or commonest category, within the commonest class."""
     edges: list[float] = []
@@ -82,11 +87,11 @@ class Feature(Record):
     pieces: NgramEmbedding | None = None
     histogram: Histogram | None = None
     label: str | None = None
-    """What people call it, if not by its name."""
+    """What the model's wording calls it."""
     shown: bool = True
     """If not, it may be selected, but is never a reason."""
     special: list[Special] = []
-    """An ordered feature's `range`, `edges` and `percentiles` leave these out."""
+    """The values that the wording gives a meaning. `range` leaves them out."""
 
     @property
     def title(self) -> str:
@@ -97,7 +102,9 @@ class FeatureGroup(Record):
     """Features that make one reason together."""
 
     label: str
+    """The reason's text."""
     features: list[str]
+    """Its members."""
 
 
 class LabelColumn(Record):
@@ -113,7 +120,9 @@ class Target(Record):
     """What the model predicts."""
 
     name: str
+    """The column that it learnt from."""
     task: Literal["classification", "regression"]
+    """Whether predictions are classes or values."""
     classes: list[Label] = []
     """The labels, in the order of the networks' outputs."""
     centre: float = 0.0
@@ -125,11 +134,11 @@ class Target(Record):
     whole: bool = False
     """For regression, whether every value seen in training was a whole number."""
     positive: Label | None = None
-    """Of two classes, the one whose probability decides the label, if one was named."""
+    """Of two classes, the one whose probability decides the label, if training named one."""
     cutoff: float = 0.5
     """The label is the positive class from this probability on."""
     imitates_model: bool = False
-    """Whether it learnt from another model's predictions, and so stands in for that model."""
+    """Whether it learnt from another model's predictions, and so explains that model."""
     labels: LabelColumn | None = None
 
 
@@ -169,11 +178,15 @@ class TrainedWith(Record):
     """The settings of the training run."""
 
     method: Method
+    """How the networks were trained."""
     penalty: float
+    """The penalty for each selected feature, in nats."""
     max_features: int | None
+    """The most features that an explanation may hold, if there is a limit."""
     seed: int
+    """The random seed."""
     rows: int
-    """How many rows it was fitted and chosen on."""
+    """How many rows it was fitted and validated on."""
     split: Split | None = None
     """Absent for images, and from bundles that are older than this field."""
 
@@ -202,8 +215,11 @@ class CurvePoint(Record):
     """One penalty that was tried, scored on rows that its selector was not fitted on."""
 
     penalty: float
+    """Nats per selected feature."""
     features_per_row: float
+    """The mean size of a selection."""
     divergence: float
+    """The mean KL from the full to the masked prediction."""
 
 
 class Input(Record):

@@ -1,4 +1,4 @@
-"""Putting the application together."""
+"""Assembles the FastAPI application from its routes and middleware."""
 
 import asyncio
 import os
@@ -17,12 +17,12 @@ from invase_service.server.error_responses import render
 from invase_service.server.middleware import traces
 from invase_service.server.middleware.admission import Admission
 from invase_service.server.middleware.delivery import Delivery
+from invase_service.server.middleware.fast_path import FastPath
 from invase_service.server.middleware.gateway import Gateway
 from invase_service.server.middleware.head import HeadAsGet
-from invase_service.server.middleware.shortcut import Shortcut
 from invase_service.server.observability.prometheus import SHARED_FOLDER
 from invase_service.server.openapi.document import document
-from invase_service.server.routes import kserve, native, open_inference, page, page_files
+from invase_service.server.routes import explorer_files, kserve, native, open_inference, page
 from invase_service.server.service import Service
 
 
@@ -31,12 +31,12 @@ def create_app(service: Service) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        chores = [
-            asyncio.create_task(chore()) for chore in (service.watch_models, service.flush_metrics)
+        tasks = [
+            asyncio.create_task(task()) for task in (service.watch_models, service.flush_metrics)
         ]
         yield
-        for chore in chores:
-            chore.cancel()
+        for task in tasks:
+            task.cancel()
         service.monitor.flush()
         if SHARED_FOLDER in os.environ:
             mark_process_dead(os.getpid())
@@ -53,13 +53,13 @@ def create_app(service: Service) -> FastAPI:
         telemetry=telemetry,
     )
     app.state.service = service
-    for module in (native, page, page_files, open_inference, kserve):
+    for module in (native, page, explorer_files, open_inference, kserve):
         app.include_router(module.router)
     app.mount("/static", page.Files(directory=page.STATIC))
     app.openapi = lambda: document(app, service)  # type: ignore[method-assign]
-    # FastAPI would answer these in its own format. Every other error reaches the gateway.
+    # FastAPI would render these in its own format. Every other error reaches the gateway.
     app.add_exception_handler(HTTPException, _reject)
-    app.add_middleware(Shortcut, routers=[native.router, open_inference.router])
+    app.add_middleware(FastPath, routers=[native.router, open_inference.router])
     app.add_middleware(Admission, settings=service.settings)
     app.add_middleware(Delivery, settings=service.settings)
     app.add_middleware(HeadAsGet)

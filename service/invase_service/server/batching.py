@@ -1,7 +1,7 @@
-"""Small requests that arrive together, explained together.
+"""Micro-batching: small requests that arrive together are explained in one batch.
 
-One row costs nearly as much as twenty. No clock is waited on: a pool holds only the requests that
-the event loop picked up within a few turns. An answer does not depend on its batch.
+One row costs nearly as much as twenty. There is no timer: a batch holds only the requests that
+the event loop picked up within a few iterations. An explanation does not depend on its batch.
 """
 
 import asyncio
@@ -19,14 +19,14 @@ from invase_service.server.lanes import SLICE_SECONDS
 
 Rows = list[Any]
 
-# A request takes about five turns of the event loop from its socket to its response. With a shorter
-# wait, busy callers stay out of step with each other, in as many small pools.
-TURNS = 6
+# A request takes about five event loop iterations from socket to response. With a shorter
+# wait, concurrent clients stay out of step with each other and form many small batches.
+WAIT_ITERATIONS = 6
 
 
 class PendingRequest(NamedTuple):
     rows: Rows
-    sent: Rows | None
+    supplied: Rows | None
     future: asyncio.Future[Rows]
 
 
@@ -44,48 +44,52 @@ class Batcher:
         self._searching: set[asyncio.Task[Rows]] = set()
 
     def explain(
-        self, model: Model, rows: Rows, options: Options, sent: Rows | None = None
+        self, model: Model, rows: Rows, options: Options, supplied: Rows | None = None
     ) -> asyncio.Future[Rows]:
-        # In a pool, one caller's spare prediction would make up for another's missing one.
-        check_count(sent, len(rows))
+        # In a shared batch, one client's extra prediction would make up for another's missing one.
+        check_count(supplied, len(rows))
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._answer_all, TURNS)
+            loop.call_soon(self._flush, WAIT_ITERATIONS)
         future: asyncio.Future[Rows] = loop.create_future()
-        self._waiting[model, options, sent is None].append(PendingRequest(rows, sent, future))
+        self._waiting[model, options, supplied is None].append(
+            PendingRequest(rows, supplied, future)
+        )
         return future
 
-    def _answer_all(self, turns: int) -> None:
-        if turns > 1:
-            asyncio.get_running_loop().call_soon(self._answer_all, turns - 1)
+    def _flush(self, iterations: int) -> None:
+        if iterations > 1:
+            asyncio.get_running_loop().call_soon(self._flush, iterations - 1)
             return
         while self._waiting:
-            (model, options, _), callers = self._waiting.popitem()
-            self._answer(model, options, callers)
+            (model, options, _), requests = self._waiting.popitem()
+            self._run_batch(model, options, requests)
 
-    def _answer(self, model: Model, options: Options, callers: list[PendingRequest]) -> None:
-        if not (callers := [caller for caller in callers if not caller.future.done()]):
+    def _run_batch(self, model: Model, options: Options, requests: list[PendingRequest]) -> None:
+        if not (requests := [request for request in requests if not request.future.done()]):
             return
-        rows = [row for caller in callers for row in caller.rows]
-        sent = [one for caller in callers for one in caller.sent or []]
-        work = partial(self._explain, model, rows, options, sent or None)
-        self._deliver(model, options, callers, work)
+        rows = [row for request in requests for row in request.rows]
+        supplied = [one for request in requests for one in request.supplied or []]
+        work = partial(self._explain, model, rows, options, supplied or None)
+        self._deliver(model, options, requests, work)
 
-    def _answer_each(self, model: Model, options: Options, callers: list[PendingRequest]) -> None:
-        """Finding the words for a mistake is slow, so this may take several turns of the loop."""
+    def _run_separately(
+        self, model: Model, options: Options, requests: list[PendingRequest]
+    ) -> None:
+        """Building error messages is slow, so this may take several event loop iterations."""
         end = time.perf_counter() + SLICE_SECONDS
-        for at, caller in enumerate(callers):
+        for at, request in enumerate(requests):
             if time.perf_counter() > end:
                 loop = asyncio.get_running_loop()
-                loop.call_soon(self._answer_each, model, options, callers[at:])
+                loop.call_soon(self._run_separately, model, options, requests[at:])
                 return
-            self._answer(model, options, [caller])
+            self._run_batch(model, options, [request])
 
     def _deliver(
         self,
         model: Model,
         options: Options,
-        callers: list[PendingRequest],
+        requests: list[PendingRequest],
         work: Callable[[], Rows],
     ) -> None:
         try:
@@ -95,20 +99,20 @@ class Batcher:
             def finish(task: asyncio.Task[Rows]) -> None:
                 self._searching.discard(task)
                 if not task.cancelled():
-                    self._deliver(model, options, callers, task.result)
+                    self._deliver(model, options, requests, task.result)
 
             task = asyncio.create_task(self._in_lane(work))
             self._searching.add(task)
             task.add_done_callback(finish)
         except Exception as error:
-            if len(callers) > 1:
-                # One caller's mistake must neither fail the others nor be shown to them.
-                self._answer_each(model, options, callers)
-            elif not callers[0].future.done():
-                callers[0].future.set_exception(error)
+            if len(requests) > 1:
+                # One request's error must neither fail the others nor be shown to them.
+                self._run_separately(model, options, requests)
+            elif not requests[0].future.done():
+                requests[0].future.set_exception(error)
         else:
             start = 0
-            for rows, _, future in callers:
+            for rows, _, future in requests:
                 if not future.done():
                     future.set_result(explanations[start : start + len(rows)])
                 start += len(rows)

@@ -22,11 +22,11 @@ _HEADERS = {
 
 
 class HttpError(HTTPException):
-    """A request that is turned away, with the status that says why."""
+    """A rejected request, with its HTTP status and the details of each invalid field."""
 
-    def __init__(self, status: int, detail: str, faults: Sequence[ErrorDetail] = ()) -> None:
+    def __init__(self, status: int, detail: str, details: Sequence[ErrorDetail] = ()) -> None:
         super().__init__(status, detail, _HEADERS.get(status))
-        self.faults = faults
+        self.details = details
 
 
 def json_response(
@@ -54,15 +54,15 @@ def render(scope: Scope, error: HTTPException | InvalidInput | NotAvailable) -> 
         return json_response(
             {"error": error.detail}, 400 if status == 422 else status, error.headers
         )
-    problem: dict[str, Any] = {
+    body: dict[str, Any] = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
         "status": status,
         "detail": error.detail,
     }
-    if isinstance(error, HttpError) and error.faults:
-        problem["errors"] = [
-            {"pointer": printable(fault.pointer, 300), "detail": fault.detail}
-            for fault in error.faults
+    if isinstance(error, HttpError) and error.details:
+        body["errors"] = [
+            {"pointer": printable(item.pointer, 300), "detail": item.detail}
+            for item in error.details
         ]
-    return json_response(problem, status, error.headers, PROBLEM_JSON)
+    return json_response(body, status, error.headers, PROBLEM_JSON)

@@ -1,4 +1,4 @@
-"""Where work runs: on the event loop if it is small, and otherwise in a lane."""
+"""Where work runs: on the event loop if it is small, or else in a lane (a worker thread)."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -15,67 +15,67 @@ from invase_service.server.request_state import RequestState, current_request
 
 Result = TypeVar("Result")
 
-# Work this small is over before a thread could be woken for it.
+# Work this small finishes sooner than a thread could wake up for it.
 INLINE_BYTES = 256 << 10
 INLINE_MICROSECONDS = 1000
 # A search that outgrows this starts again in a lane. It allows a few steps for twenty features.
 SEARCH_MICROSECONDS = 2000
-# How long requests may keep the event loop before it looks at its sockets again.
+# How long requests may block the event loop before it polls its sockets again.
 SLICE_SECONDS = 0.01
 
 
 class Lane:
     """One thread and a short queue, so that one kind of slow work cannot hold up the others."""
 
-    def __init__(self, name: str, places: int) -> None:
-        self._name, self._places = name, places
+    def __init__(self, name: str, capacity: int) -> None:
+        self._name, self._free_slots = name, capacity
         self._thread = ThreadPoolExecutor(1, name)
 
     async def run(self, work: Callable[[], Result]) -> Result:
-        """If the caller hangs up, the work is skipped, or stops before its next network."""
-        if (caller := current_request.get()) is None:
-            return await self.run_for_all(work)
-        departure = caller.departure()
+        """If the client disconnects, the work is skipped, or stops before its next network."""
+        if (request := current_request.get()) is None:
+            return await self.run_shared(work)
+        disconnection = request.disconnection()
 
-        def while_wanted() -> Result:
-            is_abandoned.set(departure.done)
+        def unless_disconnected() -> Result:
+            is_abandoned.set(disconnection.done)
             stop_if_abandoned()
             return work()
 
-        return await self.run_for_all(while_wanted)
+        return await self.run_shared(unless_disconnected)
 
-    async def run_for_all(self, work: Callable[[], Result]) -> Result:
-        """For work that several callers share."""
-        if not self._places:
+    async def run_shared(self, work: Callable[[], Result]) -> Result:
+        """For work that several requests share."""
+        if not self._free_slots:
             raise _too_many(self._name)
-        self._places -= 1
+        self._free_slots -= 1
         try:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._thread, copy_context().run, work)
         finally:
-            self._places += 1
+            self._free_slots += 1
 
 
-class Turns:
-    """A short queue of requests that go ahead one at a time."""
+class SerialQueue:
+    """A short queue of requests that run one at a time."""
 
-    def __init__(self, name: str, places: int) -> None:
-        self._name, self._places = name, places
+    def __init__(self, name: str, capacity: int) -> None:
+        self._name, self._free_slots = name, capacity
         self._lock = asyncio.Lock()
 
     @asynccontextmanager
-    async def turn(self, caller: RequestState) -> AsyncIterator[None]:
-        if not self._places:
+    async def turn(self, request: RequestState) -> AsyncIterator[None]:
+        if not self._free_slots:
             raise _too_many(self._name)
-        self._places -= 1
-        departure = caller.departure()
+        self._free_slots -= 1
+        disconnection = request.disconnection()
         try:
             async with self._lock:
-                if departure.done():
+                if disconnection.done():
                     raise Abandoned
                 yield
         finally:
-            self._places += 1
+            self._free_slots += 1
 
 
 def _too_many(name: str) -> HttpError:
@@ -84,15 +84,15 @@ def _too_many(name: str) -> HttpError:
 
 def has_small_body() -> bool:
     """Even one row can be a lot of work, if it has a million keys."""
-    caller = current_request.get()
-    return caller is None or caller.has_small_body
+    request = current_request.get()
+    return request is None or request.has_small_body
 
 
 def is_small(model: Model, rows: int, options: Options | None = None) -> bool:
     """Apart from any search for `until_agreed`, which most rows do not need."""
     # These two hide each selected feature in turn.
-    hidings = options.contributions + (options.max_features is not None) if options else 0
-    passes = 1 + hidings * len(model.manifest.features)
+    ablations = options.contributions + (options.max_features is not None) if options else 0
+    passes = 1 + ablations * len(model.manifest.features)
     return rows * passes * model.modality.cost <= INLINE_MICROSECONDS and has_small_body()
 
 

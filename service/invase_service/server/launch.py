@@ -1,11 +1,8 @@
 """Starting the service, in one process or several."""
 
-import ctypes
-import gc
 import logging.config
 import multiprocessing
 import os
-import platform
 import signal
 import sys
 import tempfile
@@ -21,24 +18,15 @@ from uvicorn.supervisors import Multiprocess
 
 from invase_service.errors import InvaseError, quote, suggest
 from invase_service.server.app import create_app
-from invase_service.server.connections import Connection
+from invase_service.server.limits.connections import Connection
+from invase_service.server.limits.tuning import tune_process
 from invase_service.server.observability import logs
 from invase_service.server.observability.prometheus import SHARED_FOLDER
 from invase_service.server.service import Service
 from invase_service.server.settings import Settings
 
-# A batch makes thousands of short-lived dicts. At Python 3.11's default of 700, `/explain` takes
-# 1.3 times the CPU time for 256 rows, and twice for 5,000 (`time.process_time` over interleaved
-# in-process ASGI calls, with the demo model).
-OBJECTS_PER_COLLECTION = 20_000
-# The event loop waits this long for a lane's thread after each of its system calls. Python's
-# default of 5 ms would add up to many times a single row's own time.
-SWITCH_SECONDS = 0.0001
 # Open files beside the connections: those being accepted, models, and metrics.
 SPARE_FILES = 1024
-# glibc's M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX. Left alone, it lets each thread keep
-# the most memory that it ever used.
-MALLOC_OPTIONS = {-3: 2 << 20, -1: 16 << 20, -8: 1}
 
 
 def serve(settings: Settings) -> None:
@@ -54,7 +42,7 @@ def serve(settings: Settings) -> None:
     settings = service.settings = _with_default_model(service)
     settings = service.settings = _within_open_files(settings)
     if settings.workers == 1:
-        uvicorn.run(_tuned(create_app(service)), **_uvicorn_options(settings))
+        uvicorn.run(_tuned_app(service), **_uvicorn_options(settings))
         return
     del service
     # Workers are started afresh, and read their settings from the environment.
@@ -73,7 +61,13 @@ def worker_app() -> FastAPI:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     service = Service(Settings())
     service.refresh()
-    return _tuned(create_app(service))
+    return _tuned_app(service)
+
+
+def _tuned_app(service: Service) -> FastAPI:
+    app = create_app(service)
+    tune_process()
+    return app
 
 
 def demo_folder() -> Path:
@@ -84,10 +78,10 @@ def demo_folder() -> Path:
 
 
 def _with_default_model(service: Service) -> Settings:
-    """Settled once, here, so that neither a reload nor a restarted worker can change it."""
+    """Decided once, at start-up, so that neither a reload nor a restarted worker can change it."""
     registry, settings = service.registry, service.settings
-    if registry.refusals and not registry.models:
-        raise InvaseError(f"No model can be served. {next(iter(registry.refusals.values()))[1]}")
+    if registry.load_errors and not registry.models:
+        raise InvaseError(f"No model can be served. {next(iter(registry.load_errors.values()))[1]}")
     if not registry.models:
         logs.log("warning", "no_models", detail=f"Not ready until a model is in {settings.path}.")
     elif settings.default_model and settings.default_model not in registry.models:
@@ -123,18 +117,6 @@ def _stop_with_parent() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _tuned(app: FastAPI) -> FastAPI:
-    gc.set_threshold(OBJECTS_PER_COLLECTION)
-    # Full collections stop every thread, and need not walk the libraries' objects.
-    gc.collect()
-    gc.freeze()
-    sys.setswitchinterval(SWITCH_SECONDS)
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
-    return app
-
-
 class _Supervisor(Multiprocess):
     def keep_subprocess_alive(self) -> None:
         # While the parent holds a worker's end of the pipe too, it cannot see that end close,
@@ -156,7 +138,9 @@ def _uvicorn_options(settings: Settings) -> dict[str, Any]:
         "proxy_headers": False,
         "ws": "none",
         "http": partial(Connection, settings),
-        "loop": "auto" if sys.platform == "win32" else f"{__package__}.accepting:AcceptingLoop",
+        "loop": "auto"
+        if sys.platform == "win32"
+        else f"{__package__}.limits.accepting:AcceptingLoop",
         "timeout_keep_alive": settings.keep_alive,
         "timeout_lame_duck": settings.drain_seconds,
         "timeout_graceful_shutdown": settings.shutdown_timeout,

@@ -9,20 +9,20 @@ from pydantic_core import from_json
 
 from invase_service.errors import ErrorDetail, InvalidInput, printable
 from invase_service.server.error_responses import HttpError
-from invase_service.server.json_splitter import JsonSplitter
+from invase_service.server.limits.json_splitter import JsonSplitter
 
 Body = TypeVar("Body", bound=BaseModel)
 
 # pydantic-core's own limit. Its error for passing it has no type of its own.
 MAX_DEPTH = 200
-# pydantic would describe every stray key, however many there are.
+# pydantic would describe every unknown key, however many there are.
 MAX_KEYS = 50
 # A body up to this size is parsed in a few milliseconds.
 WHOLE_BYTES = 1 << 20
 
 
-def parse_body(content: bytes, shape: type[Body]) -> Body:
-    """Whatever the content type says, since `curl -d` and tritonclient do not say JSON."""
+def parse_body(content: bytes, schema: type[Body]) -> Body:
+    """Ignores the content type, because `curl -d` and tritonclient do not declare JSON."""
     try:
         # NaN and Infinity get through here, so that the encoder can point at them.
         fields = _from_json(content.removeprefix(codecs.BOM_UTF8))
@@ -36,16 +36,16 @@ def parse_body(content: bytes, shape: type[Body]) -> Body:
     if len(fields) > MAX_KEYS:
         raise InvalidInput([ErrorDetail((), "the body has too many keys; rows go in 'instances'")])
     try:
-        return shape.model_validate(fields)
+        return schema.model_validate(fields)
     except ValidationError as error:
-        problems = error.errors(include_url=False, include_input=False, include_context=False)
-        faults = [ErrorDetail(tuple(p["loc"]), printable(p["msg"], 200)) for p in problems]
-        raise InvalidInput(faults) from None
+        errors = error.errors(include_url=False, include_input=False, include_context=False)
+        details = [ErrorDetail(tuple(e["loc"]), printable(e["msg"], 200)) for e in errors]
+        raise InvalidInput(details) from None
 
 
 def _from_json(content: bytes) -> Any:
-    if len(content) > WHOLE_BYTES and (pieces := JsonSplitter(content)).depth < MAX_DEPTH:
-        # If it is not JSON, parsing it whole says where.
+    if len(content) > WHOLE_BYTES and (splitter := JsonSplitter(content)).depth < MAX_DEPTH:
+        # On invalid JSON, fall through: parsing the whole body gives the error's position.
         with suppress(ValueError):
-            return pieces.parse()
+            return splitter.parse()
     return from_json(content)

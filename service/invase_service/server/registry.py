@@ -19,19 +19,19 @@ Stamp = tuple[tuple[str, int, int, int], ...]
 
 
 class NotAvailable(InvaseError):
-    """The model or version that was asked for is absent, or does not load."""
+    """The model or version that was requested is absent, or does not load."""
 
 
 class Registry:
     """Requests read `models` with no lock: `refresh` replaces it whole."""
 
     def __init__(
-        self, root: Path, cached_versions: int, limits: Limits, on_refusal: Callable[[str], None]
+        self, root: Path, cached_versions: int, limits: Limits, on_load_error: Callable[[str], None]
     ) -> None:
         self.root, self.cached_versions, self.limits = root, cached_versions, limits
-        self.on_refusal = on_refusal
+        self.on_load_error = on_load_error
         self.models: dict[str, Model] = {}
-        self.refusals: dict[Path, tuple[Stamp, str]] = {}
+        self.load_errors: dict[Path, tuple[Stamp, str]] = {}
         self._folders: dict[str, dict[str, Path]] = {}
         self._older: OrderedDict[tuple[str, str], Model] = OrderedDict()
         self._stamps: WeakKeyDictionary[Model, Stamp] = WeakKeyDictionary()
@@ -42,7 +42,7 @@ class Registry:
         with self._loading:
             models = {}
             for name, versions in self._folders.items():
-                model = self._best(name, versions)
+                model = self._choose_default(name, versions)
                 if model:
                     models[name] = model
                     if model is not self.models.get(name):
@@ -59,20 +59,20 @@ class Registry:
             for key, model in list(self._older.items()):
                 if self._has_changed(model):
                     self._older.pop(key, None)
-            self.refusals = {path: r for path, r in self.refusals.items() if path.exists()}
+            self.load_errors = {path: r for path, r in self.load_errors.items() if path.exists()}
 
     @property
     def names(self) -> list[str]:
-        """Of the models on disk, whether or not they load."""
+        """The names of the models on disk, whether or not they load."""
         return list(self._folders)
 
     def versions(self, name: str) -> dict[str, Path]:
-        """Those on disk that are not known to be damaged, highest first."""
+        """The versions on disk that are not known to be damaged, highest first."""
         on_disk = self._folders.get(name, {})
-        return {version: path for version, path in on_disk.items() if path not in self.refusals}
+        return {version: path for version, path in on_disk.items() if path not in self.load_errors}
 
     def digests(self, name: str) -> dict[str, str]:
-        """Of each version that may be asked for. Slow: call it from a thread."""
+        """The digest of each available version. Slow: call it from a thread."""
         current = self.default_version(name)
         digests = {current.version: current.digest}
         for version, folder in self.versions(name).items():
@@ -88,14 +88,14 @@ class Registry:
                 f"The promoted version of {quote(name)} does not load. The log says why."
             )
         for folder in self._folders.get(name, {}).values():
-            if folder in self.refusals:
+            if folder in self.load_errors:
                 raise NotAvailable(f"No version of {quote(name)} loads. The log says why.")
         raise NotAvailable(f"There is no model {quote(name)}.{suggest(name, self.models)}")
 
     def promotion_failed(self, name: str) -> bool:
         """Whether the version that is promoted does not load."""
         folder = next(iter(self._folders.get(name, {}).values()), None)
-        return folder is not None and folder.with_name(PROMOTED) in self.refusals
+        return folder is not None and folder.with_name(PROMOTED) in self.load_errors
 
     def cached(self, name: str, version: str) -> Model | None:
         with suppress(KeyError):
@@ -118,31 +118,31 @@ class Registry:
                 self._older.popitem(last=False)
         return model
 
-    def _best(self, name: str, versions: dict[str, Path]) -> Model | None:
-        """The default version. What is being served outlives damage to its files."""
+    def _choose_default(self, name: str, versions: dict[str, Path]) -> Model | None:
+        """The default version. A loaded model keeps serving if its files are damaged."""
         model_folder = next(iter(versions.values())).parent
         file, order = model_folder / PROMOTED, []
         try:
             # A path that names one version serves that one, whatever is promoted beside it.
             promotion = None if self.root in versions.values() else read_promotion(model_folder)
             if not promotion:
-                return self._first(name, list(versions.values()))
+                return self._first_that_loads(name, list(versions.values()))
             order = promotion.order
             if promotion.version not in versions:
                 raise absent(model_folder, promotion)
             model = self._keep_or_load(name, versions[promotion.version])
-            if model.folder in self.refusals:
-                raise BundleError(self.refusals[model.folder][1])
+            if model.folder in self.load_errors:
+                raise BundleError(self.load_errors[model.folder][1])
         except BundleError as error:
-            if self.refusals.get(file) != ((), str(error)):
-                self.refusals[file] = (), str(error)
+            if self.load_errors.get(file) != ((), str(error)):
+                self.load_errors[file] = (), str(error)
                 log("error", "promotion_failed", model=name, reason=str(error))
             fallbacks = [versions[version] for version in order if version in versions]
-            return self.models.get(name) or self._first(name, fallbacks)
-        self.refusals.pop(file, None)
+            return self.models.get(name) or self._first_that_loads(name, fallbacks)
+        self.load_errors.pop(file, None)
         return model
 
-    def _first(self, name: str, folders: list[Path]) -> Model | None:
+    def _first_that_loads(self, name: str, folders: list[Path]) -> Model | None:
         with suppress(BundleError):
             if folders:
                 return first_that_loads(folders, partial(self._keep_or_load, name))[0]
@@ -160,16 +160,16 @@ class Registry:
     def _load(self, name: str, folder: Path) -> Model:
         """A version that was rejected is not read or reported again until its files change."""
         stamp = _stamp(folder)
-        if folder in self.refusals and self.refusals[folder][0] == stamp:
-            raise BundleError(self.refusals[folder][1])
+        if folder in self.load_errors and self.load_errors[folder][0] == stamp:
+            raise BundleError(self.load_errors[folder][1])
         try:
             _, model = load_version(folder, self.limits)
         except BundleError as error:
-            self.refusals[folder] = stamp, str(error)
+            self.load_errors[folder] = stamp, str(error)
             log("error", "model_rejected", model=name, version=folder.name, reason=str(error))
-            self.on_refusal(name)
+            self.on_load_error(name)
             raise
-        self.refusals.pop(folder, None)
+        self.load_errors.pop(folder, None)
         self._stamps[model] = stamp
         return model
 

@@ -1,4 +1,4 @@
-"""What the lanes need to know of the request that they work for."""
+"""The state of the current request, which the lanes read."""
 
 import asyncio
 from contextvars import ContextVar
@@ -10,21 +10,21 @@ class RequestState:
     def __init__(self, receive: Receive, has_small_body: bool) -> None:
         self.has_small_body = has_small_body
         self._receive = receive
-        self._departure: asyncio.Task[None] | None = None
+        self._disconnection: asyncio.Task[None] | None = None
 
-    def departure(self) -> asyncio.Task[None]:
-        """Ends when the caller hangs up. Only a request that waits pays for watching that."""
-        if self._departure is None:
-            self._departure = asyncio.create_task(self._hang_up())
-        return self._departure
+    def disconnection(self) -> asyncio.Task[None]:
+        """A task that ends when the client disconnects. It is started on first use."""
+        if self._disconnection is None:
+            self._disconnection = asyncio.create_task(self._wait_for_disconnect())
+        return self._disconnection
 
     def stop_watching(self) -> None:
-        if self._departure:
-            self._departure.cancel()
+        if self._disconnection:
+            self._disconnection.cancel()
 
-    async def _hang_up(self) -> None:
+    async def _wait_for_disconnect(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
 
 
-current_request: ContextVar[RequestState | None] = ContextVar("current_caller", default=None)
+current_request: ContextVar[RequestState | None] = ContextVar("current_request", default=None)

@@ -17,10 +17,10 @@ from invase_service.engine.warnings import Warnings
 from invase_service.errors import ErrorDetail, InvalidInput
 from invase_service.loading import Model
 from invase_service.modalities.modality import Limits
-from invase_service.server import budgets
 from invase_service.server.batching import Batcher
 from invase_service.server.error_responses import HttpError
 from invase_service.server.lanes import Lane, Result, has_small_body, is_small, search_allowance
+from invase_service.server.limits import budgets
 from invase_service.server.observability.decision_log import DecisionLog
 from invase_service.server.observability.logs import describe_error, log
 from invase_service.server.observability.prometheus import Monitor
@@ -46,11 +46,11 @@ class Service:
             ),
             lambda name: self.monitor.load_failures.labels(name).inc(),
         )
-        places = settings.queue_places
-        self.batches, self.heavy = Lane("batches", places), Lane("slow requests", places)
+        capacity = settings.queue_capacity
+        self.batches, self.heavy = Lane("batches", capacity), Lane("slow requests", capacity)
         self.searches = Lane("searches", settings.max_in_flight)
-        self.pool = Batcher(self.explain_rows, self.searches.run_for_all)
-        self.disk = Lane("reads of models", places)
+        self.batcher = Batcher(self.explain_rows, self.searches.run_shared)
+        self.disk = Lane("model reads", capacity)
 
     def refresh(self) -> None:
         self.registry.refresh()
@@ -62,7 +62,7 @@ class Service:
             await asyncio.sleep(self.settings.reload_interval)
             try:
                 await asyncio.to_thread(self.refresh)
-            # Whatever went wrong, the loaded models go on serving and the next look may succeed.
+            # Whatever went wrong, the loaded models go on serving and the next poll may succeed.
             except Exception as error:
                 log("error", "reload_failed", **describe_error(error))
 
@@ -125,17 +125,19 @@ class Service:
         return explanations
 
     def explain_rows(
-        self, model: Model, rows: Any, options: Options, sent: list[Any] | None = None
+        self, model: Model, rows: Any, options: Options, supplied: list[Any] | None = None
     ) -> JsonColumn:
-        explanations = self.explain(model, model.engine.batch(rows, sent), options)
+        explanations = self.explain(model, model.engine.batch(rows, supplied), options)
         return explanations.to_texts(options.selection_probabilities)
 
     def predict(
         self, model: Model, batch: Batch, keep: list[str] | None
     ) -> tuple[JsonColumn, Warnings]:
-        predictions, warnings = model.engine.predict(batch, keep, partial(self.monitor.read, model))
+        predictions, warnings = model.engine.predict(
+            batch, keep, partial(self.monitor.count_inputs, model)
+        )
         self.check_response(model, len(batch), budgets.warnings_size(warnings))
-        self.monitor.answered(model.name, "predict", len(batch), warnings)
+        self.monitor.count_rows(model.name, "predict", len(batch), warnings)
         if self.decisions:
             self.decisions.predicted(model, predictions, warnings, keep)
         return predictions, warnings

@@ -24,13 +24,13 @@ class Settings(BaseSettings):
     default_model: str | None = None
     """The model of requests that name none. Without it, the only model present at start-up."""
     api_key: SecretStr | None = None
-    """The bearer token that callers must send. Prefer the variable: flags show in `ps`."""
+    """The bearer token that clients must send. Prefer the variable: flags show in `ps`."""
     cors_origins: str = ""
     """Origins that browsers may call from, separated by commas."""
     root_path: str = ""
     """The prefix that a proxy strips, so that /docs can find its files."""
     decision_log: Path | None = None
-    """A file that gets a JSON line for each instance that is answered. It holds users' values."""
+    """A file that gets a JSON line for each instance served. It holds users' values."""
     max_body_bytes: int = Field(default=16 << 20, ge=1)
     """The largest request body."""
     max_instances: int = Field(default=10_000, ge=1)
@@ -50,9 +50,9 @@ class Settings(BaseSettings):
     max_in_flight: int = Field(default=128, ge=1)
     """The most requests that a worker holds at once. Batches and images get a quarter each."""
     body_timeout: float = Field(default=30, gt=0)
-    """Seconds allowed to send a request's head, to send its body, or to read a response."""
+    """Seconds allowed to send a request's headers, to send its body, or to read a response."""
     reload_interval: float = Field(default=2, gt=0)
-    """Seconds between looks at the models' folder."""
+    """Seconds between checks of the models' folder for changes."""
     cached_versions: int = Field(default=4, ge=1)
     """How many older versions a worker keeps in memory, across all models."""
     threads: int | None = Field(default=None, ge=1)
@@ -65,7 +65,7 @@ class Settings(BaseSettings):
     """Seconds that requests in flight then get to finish."""
 
     @property
-    def queue_places(self) -> int:
+    def queue_capacity(self) -> int:
         return max(1, self.max_in_flight // 4)
 
     @property

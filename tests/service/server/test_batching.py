@@ -9,7 +9,7 @@ from invase_service.server.settings import Settings
 from tests.support import DEMO, PENGUIN, random_penguins
 
 
-def test_pooled_callers_get_their_own_answers_and_their_own_errors():
+def test_batched_requests_get_their_own_explanations_and_their_own_errors():
     service = Service(Settings(path=DEMO))
     service.refresh()
     model, rows = service.registry.models["penguins"], random_penguins(5)
@@ -17,7 +17,7 @@ def test_pooled_callers_get_their_own_answers_and_their_own_errors():
     good += [([row], Options(0.99, reasons=True)) for row in rows]
 
     async def together(requests):
-        calls = [service.pool.explain(model, *request) for request in requests]
+        calls = [service.batcher.explain(model, *request) for request in requests]
         return await asyncio.gather(*calls, return_exceptions=True)
 
     alone = [service.explain_rows(model, *request) for request in good]
@@ -28,14 +28,14 @@ def test_pooled_callers_get_their_own_answers_and_their_own_errors():
     assert error.faults[0].pointer == "/instances/0/sex"
 
 
-def test_pooled_callers_keep_their_own_predictions():
+def test_batched_requests_keep_their_own_predictions():
     service = Service(Settings(path=DEMO))
     service.refresh()
     model, one = service.registry.models["penguins"], [{"Gentoo": 1}]
     sent = [one, None, [{"Adelie": 1}], one * 2, []]
 
     async def ask(predictions):
-        return await service.pool.explain(model, [PENGUIN], Options(), predictions)
+        return await service.batcher.explain(model, [PENGUIN], Options(), predictions)
 
     async def together():
         return await asyncio.gather(*map(ask, sent), return_exceptions=True)
@@ -54,7 +54,7 @@ def test_only_a_long_search_leaves_the_event_loop(monkeypatch):
     )
 
     async def ask(rows, options):
-        pooled = await service.pool.explain(model, rows, options)
+        pooled = await service.batcher.explain(model, rows, options)
         work = partial(service.explain_rows, model, rows, options)
         assert await service.run(model, len(rows), work, options) == pooled
 

@@ -148,7 +148,7 @@ def test_a_killed_worker_does_not_hold_the_version_back(workers):
 
 
 def test_series_are_bounded_and_an_older_version_is_not_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(input_drift, "MOST_WATCHED", 1)
+    monkeypatch.setattr(input_drift, "MAX_MONITORED", 1)
     version = with_histograms(tmp_path / "penguins")
     old, new, monitor = load_model(version)[1], load_model(version)[1], prometheus.Monitor()
     monitor.serving({"penguins": old})

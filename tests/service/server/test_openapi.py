@@ -56,7 +56,7 @@ def test_the_overview_has_the_limits_in_force_and_every_code_in_the_manual():
     text = overview(Settings(max_instances=1234))
     assert "**1,234**" in text
     pages = "".join(
-        page.read_text() for page in (ROOT / "docs").glob("*.md") if page.stem != "auditing"
+        page.read_text() for page in (ROOT / "docs").rglob("*.md") if page.stem != "auditing"
     )
     tables = re.findall(r"^\| (?:Warning|Finding) \|.*?\n\n", pages, re.DOTALL | re.MULTILINE)
     codes = set(re.findall(r"^\| `(\w+)`", "".join(tables), re.MULTILINE))

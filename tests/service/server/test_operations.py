@@ -65,13 +65,13 @@ def test_metrics_count_what_was_explained():
         rows = [*random_penguins(40), PENGUIN | {"island": "Atlantis"}]
         explanations = server.explain(*rows).json()["explanations"]
         server.explain(PENGUIN, model="made-up")
-        island = sum("island" in answer["selected_features"] for answer in explanations)
-        single = sum(len(answer["selected_features"]) <= 1 for answer in explanations)
+        island = sum("island" in explanation["selected_features"] for explanation in explanations)
+        single = sum(len(explanation["selected_features"]) <= 1 for explanation in explanations)
         assert server.metric('invase_feature_selected_total{feature="island"') == island
         assert server.metric('invase_selection_size_rows_total{le="1"') == single
         assert server.metric('invase_warnings_total{code="unseen_category"') == 1
         assert server.metric('invase_errors_total{status="404"') == 1
-        nats = sum(answer["divergence"] for answer in explanations)
+        nats = sum(explanation["divergence"] for explanation in explanations)
         assert server.metric("invase_divergence_nats_total") == pytest.approx(nats)
         assert "made-up" not in server.get("/metrics").text
 

@@ -36,7 +36,7 @@ def decisions(server, response):
     return [line for line in lines if line["request_id"] == response.headers["x-request-id"]]
 
 
-def test_a_line_holds_the_answer_and_the_model_that_gave_it(recorded):
+def test_a_line_holds_the_explanation_and_the_model_that_gave_it(recorded):
     response = recorded.explain(*ROWS, reasons=True)
     [version] = recorded.get("/models/penguins").json()["versions"]
     lines, explanations = decisions(recorded, response), response.json()["explanations"]

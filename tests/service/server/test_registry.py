@@ -98,7 +98,7 @@ def test_with_nothing_that_loads_it_says_why_and_exits(models):
 def test_only_so_many_older_versions_stay_in_memory(models):
     for number in range(2, 6):
         add_version(models, number)
-    registry = Registry(models, cached_versions=2, limits=Limits(), on_refusal=Counter)
+    registry = Registry(models, cached_versions=2, limits=Limits(), on_load_error=Counter)
     registry.refresh()
     for number in "1231":
         registry.load_older("penguins", number)
@@ -107,7 +107,7 @@ def test_only_so_many_older_versions_stay_in_memory(models):
 
 def test_a_served_version_outlives_damage_that_is_reported_once(models):
     newest, rejected = add_version(models, 2), []
-    registry = Registry(models, cached_versions=2, limits=Limits(), on_refusal=rejected.append)
+    registry = Registry(models, cached_versions=2, limits=Limits(), on_load_error=rejected.append)
     registry.refresh()
     served = registry.default_version("penguins")
     (newest / "selector.onnx").write_bytes(b"half")

@@ -5,11 +5,12 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
+from invase_service.bundle.audit_records import Metrics
 from invase_service.bundle.folder import read_manifest
 from invase_service.bundle.manifest import Target
 from invase_service.evaluation.model_summary import summarise
 from invase_service.evaluation.training_findings import user_model_findings
-from invase_service.server.routes.model_schemas import Metrics
+from invase_service.server.routes.model_schemas import public_schema
 from invase_training import train
 from invase_training.audit.user_model import measure_user_model
 from invase_training.core.modality import HeldOut, UserModelOutputs
@@ -68,7 +69,7 @@ def test_it_all_reaches_the_summary_the_api_and_the_report(tmp_path):
     frame["score"] = 1 / (1 + np.exp(-2 * frame.signal - (frame.colour == "red")))
     options = {"predictions": "score", "target": "y", "drop": ["colour", "noise"], "effort": 0.1}
     assert train(frame, out=tmp_path, **options).features == ["signal"]
-    metrics = Metrics.model_validate(read_manifest(tmp_path / "1")[0].metrics)
+    metrics = public_schema(Metrics).model_validate(read_manifest(tmp_path / "1")[0].metrics)
     assert [driver.column for driver in metrics.explained.drivers] == ["colour"]
     assert [of.label for of in metrics.explained.agreement] == ["no", "yes"]
     expected = roc_auc_score(frame.y, frame.score)

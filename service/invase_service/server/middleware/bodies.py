@@ -8,8 +8,8 @@ import zlib
 from starlette.types import Receive, Scope
 
 from invase_service.runtime.cancellation import Abandoned
-from invase_service.server.budgets import FREE_BYTES, Reservation
 from invase_service.server.error_responses import HttpError
+from invase_service.server.limits.budgets import FREE_BYTES, Reservation
 from invase_service.server.settings import Settings
 
 Headers = dict[bytes, bytes]
@@ -18,22 +18,22 @@ Headers = dict[bytes, bytes]
 class BodyReader:
     def __init__(self, settings: Settings) -> None:
         self._limit, self._timeout = settings.max_body_bytes, settings.body_timeout
-        # What a body unpacks to is known only afterwards, so one is unpacked at a time.
-        self._unpacking = asyncio.Lock()
+        # The decompressed size is not known in advance, so only one body is decompressed at a time.
+        self._decompressing = asyncio.Lock()
 
     async def read(
-        self, scope: Scope, headers: Headers, receive: Receive, share: Reservation
+        self, scope: Scope, headers: Headers, receive: Receive, reservation: Reservation
     ) -> bytes:
-        """Only bytes that have arrived are held, so a promise of many keeps nobody out."""
-        promised = int(headers.get(b"content-length", 0))
-        self._check_size(promised)
-        if scope.get("has_arrived") and 0 < promised <= FREE_BYTES:
-            # The usual single row, which needs neither a timer nor a share.
+        """Reserves only bytes that have arrived, so a large Content-Length blocks no one else."""
+        declared = int(headers.get(b"content-length", 0))
+        self._check_size(declared)
+        if scope.get("has_arrived") and 0 < declared <= FREE_BYTES:
+            # The usual single row, which needs neither a timer nor a reservation.
             whole: bytes | None = (await receive()).get("body")
             if whole is None:
                 raise Abandoned
             return whole
-        share.check(promised)
+        reservation.check(declared)
         body = io.BytesIO()
         try:
             async with asyncio.timeout(self._timeout):
@@ -43,7 +43,7 @@ class BodyReader:
                         raise Abandoned
                     body.write(message.get("body", b""))
                     self._check_size(body.tell())
-                    share.hold(body.tell())
+                    reservation.hold(body.tell())
                     if not message.get("more_body"):
                         return body.getvalue()
         except TimeoutError:
@@ -52,15 +52,15 @@ class BodyReader:
             # An error's traceback would keep it, uncounted, until the next garbage collection.
             body.close()
 
-    async def unpack(self, packed: bytes, share: Reservation) -> bytes:
-        async with self._unpacking:
-            body = await asyncio.to_thread(self._gunzip, packed)
-            share.hold(len(body))
+    async def decompress(self, compressed: bytes, reservation: Reservation) -> bytes:
+        async with self._decompressing:
+            body = await asyncio.to_thread(self._gunzip, compressed)
+            reservation.hold(len(body))
             return body
 
-    def _gunzip(self, packed: bytes) -> bytes:
+    def _gunzip(self, compressed: bytes) -> bytes:
         try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(self._limit + 1)
+            body = gzip.GzipFile(fileobj=io.BytesIO(compressed)).read(self._limit + 1)
         except (OSError, EOFError, zlib.error):
             raise HttpError(400, "The body is not the gzip that Content-Encoding says.") from None
         self._check_size(len(body))
@@ -72,7 +72,7 @@ class BodyReader:
 
 
 def is_gzip(headers: Headers) -> bool:
-    """Rejects any other coding."""
+    """Whether the body is gzipped. Raises a 415 for any other content encoding."""
     coding = headers.get(b"content-encoding", b"").lower()
     if coding not in (b"", b"identity", b"gzip", b"x-gzip"):
         raise HttpError(415, "This Content-Encoding is not supported. Send gzip, or none.")

@@ -7,10 +7,10 @@ import re
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from invase_service.server.budgets import FREE_BYTES, Budget, Reservation
+from invase_service.server.limits.budgets import FREE_BYTES, Budget, Reservation
 from invase_service.server.settings import Settings
 
-# The quickest level, since a worker's time is dearer than the last few bytes.
+# The quickest level, because a worker's CPU time matters more than a few bytes.
 GZIP_LEVEL = 1
 _ACCEPTED = re.compile(r"([\w*-]+)\s*(?:;\s*q=([01](?:\.\d*)?))?")
 
@@ -44,9 +44,9 @@ class Delivery:
         await self.app(scope, receive, keep_large)
         if not start:
             return
-        share = Reservation(self.responses)
+        reservation = Reservation(self.responses)
         try:
-            share.hold(len(large))
+            reservation.hold(len(large))
             headers = MutableHeaders(scope=start)
             # A file's ETag and ranges are about its bytes as they are stored.
             if "etag" not in headers:
@@ -54,15 +54,15 @@ class Delivery:
                 if accepts_gzip(", ".join(Headers(scope=scope).getlist("accept-encoding"))):
                     large = await asyncio.to_thread(gzip.compress, large, GZIP_LEVEL, mtime=0)
                     headers.update({"Content-Encoding": "gzip", "Content-Length": str(len(large))})
-                    share.release()
-                    share.hold(len(large))
+                    reservation.release()
+                    reservation.hold(len(large))
             await send(start)
             await send({"type": "http.response.body", "body": large, "more_body": True})
-            # This one waits until the caller has taken the last.
+            # This final message waits until the client has read the body.
             await send({"type": "http.response.body"})
         finally:
             large = b""
-            share.release()
+            reservation.release()
 
 
 def accepts_gzip(accepted: str) -> bool:

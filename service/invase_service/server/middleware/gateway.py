@@ -1,4 +1,4 @@
-"""In front of every route: the key, errors, and the request's id, log and metrics."""
+"""In front of every route: authentication, error responses, request ids, logs and metrics."""
 
 import hashlib
 import hmac
@@ -21,7 +21,7 @@ PROBES = {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"
 OPEN_PAGES = {"/", "/docs", "/openapi.json"}
 OPEN_FOLDERS = ("/static/", "/docs-assets/")
 # No response is sent. The status is for the log and the metrics, and is the one that nginx uses.
-HUNG_UP = 499
+CLIENT_CLOSED = 499
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
@@ -56,9 +56,9 @@ class Gateway:
             self._check_key(path, headers)
             await self.app(scope, receive, send_with_id)
         except Abandoned:
-            status = HUNG_UP
-        except (HttpError, InvalidInput, NotAvailable) as refusal:
-            await render(scope, refusal)(scope, receive, send_with_id)
+            status = CLIENT_CLOSED
+        except (HttpError, InvalidInput, NotAvailable) as error:
+            await render(scope, error)(scope, receive, send_with_id)
         except Exception as error:
             log("error", "request_failed", **logged, **describe_error(error))
             if not status:
@@ -70,7 +70,7 @@ class Gateway:
         if path not in PROBES or status != 200:
             fields = {"method": scope["method"], "route": route, "status": status}
             # Not through `logging`, with which a one-row request takes 1.1 times the CPU time.
-            # It was measured as shortcut.py describes.
+            # It was measured as fast_path.py describes.
             write_line("info", "request", **logged, **fields, ms=round(seconds * 1000, 2))
 
     def _check_key(self, path: str, headers: dict[bytes, bytes]) -> None:

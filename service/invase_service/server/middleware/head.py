@@ -4,7 +4,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 class HeadAsGet:
-    """The server leaves the body out, since its own scope still says HEAD."""
+    """The server omits the body, because its scope still says HEAD."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app

@@ -1,4 +1,4 @@
-"""The decision log: a JSON line for each instance that is answered. It holds users' values."""
+"""The decision log: a JSON line for each instance served. It holds users' values."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,7 @@ from invase_service.errors import InvaseError
 from invase_service.loading import Model
 from invase_service.server.observability.logs import log
 
-# Its id and the numbers of its rows, which run on through a file that is answered in parts.
+# The request's id and its row counter, which continues across the chunks of a file.
 _request: ContextVar[tuple[str, Iterator[int]]] = ContextVar("request")
 
 
@@ -30,7 +30,7 @@ class DecisionLog:
             raise InvaseError(f"--decision-log: cannot write {path}: {error.strerror}.") from None
 
     def begin(self, request_id: str) -> None:
-        """What this task records from now on, and the lanes for it, belongs to this request."""
+        """Attributes later records of this task, including its work in lanes, to this request."""
         _request.set((request_id, count()))
 
     def explained(self, model: Model, explanations: ExplanationBatch) -> None:
@@ -68,5 +68,5 @@ class DecisionLog:
             self._on_failure()
 
     def _open(self) -> IO[bytes]:
-        """Anew for each request, so that the file can be rotated by renaming it."""
+        """Reopened for each request, so that the file can be rotated by renaming it."""
         return open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600))

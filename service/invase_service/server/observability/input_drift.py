@@ -1,4 +1,4 @@
-"""Live drift: how requests fall over the bins that the training rows were counted in."""
+"""Live drift: histograms of incoming rows, over the same bins as the training rows."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,24 +11,24 @@ from invase_service.errors import printable
 from invase_service.loading import Model
 from invase_service.modalities.table.histograms import bin_names
 
-# Each feature is a dozen series or so, twice over.
-MOST_WATCHED = 64
+# Each feature adds about two dozen Prometheus series.
+MAX_MONITORED = 64
 
 
-def worth_watching(manifest: Manifest) -> list[int]:
-    """The features that are selected most often. Dates are left out, since later is normal."""
+def monitored_features(manifest: Manifest) -> list[int]:
+    """The features that are selected most often. Dates are left out, because they always drift."""
     rates = manifest.metrics.selection_rates if manifest.metrics else {}
     features = manifest.features
     binned = [at for at, f in enumerate(features) if f.histogram and f.kind != "date"]
-    return sorted(binned, key=lambda at: -rates.get(features[at].name, 0))[:MOST_WATCHED]
+    return sorted(binned, key=lambda at: -rates.get(features[at].name, 0))[:MAX_MONITORED]
 
 
 class InputBins:
-    """Of one version. Bins are labelled by their places, so that a retraining adds no series."""
+    """One version's histograms. Bins are labelled by index, so retraining adds no series."""
 
-    def __init__(self, model: Model, watched: Sequence[int], rows: Counter) -> None:
-        self.model, self._watched = model, watched
-        self._features = [model.manifest.features[at] for at in watched]
+    def __init__(self, model: Model, monitored: Sequence[int], rows: Counter) -> None:
+        self.model, self._monitored = model, monitored
+        self._features = [model.manifest.features[at] for at in monitored]
         self._counters = [
             [rows.labels(model.name, feature.name, at) for at in range(len(bin_names(feature)))]
             for feature in self._features
@@ -36,21 +36,21 @@ class InputBins:
         self._pending: deque[Any] = deque()
 
     def add(self, values: Any) -> None:
-        """All that a request pays for. `flush` counts many requests at once."""
-        if self._watched:
+        """Only queues the values. `flush` counts many requests at once."""
+        if self._monitored:
             self._pending.append(values)
 
     def flush(self) -> None:
         if not (batches := [self._pending.popleft() for _ in range(len(self._pending))]):
             return
-        counts = self.model.modality.count_bins(batches, self._watched)
+        counts = self.model.modality.count_bins(batches, self._monitored)
         for counters, of_feature in zip(self._counters, counts, strict=True):
             for counter, count in zip(counters, of_feature.tolist(), strict=True):
                 if count:
                     counter.inc(count)
 
     def training_shares(self) -> Iterator[tuple[list[str], float]]:
-        """Each under its model, feature, bin, and what the bin holds."""
+        """Each bin's share of the training rows, labelled by model, feature, index and range."""
         for feature in self._features:
             counts = feature.histogram.counts if feature.histogram else []
             for at, (holds, count) in enumerate(zip(bin_names(feature), counts, strict=False)):

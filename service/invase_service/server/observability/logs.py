@@ -22,7 +22,7 @@ def write_line(level: str, event: str, **fields: Any) -> None:
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
-    """Where it arose, without its message, which may quote a value."""
+    """The error's type and stack, without its message, which may quote a value."""
     frames = traceback.extract_tb(error.__traceback__)
     return {"error": type(error).__name__, "stack": [f"{f.filename}:{f.lineno}" for f in frames]}
 

@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.warnings import MEANINGS, Warnings
 from invase_service.loading import Model
-from invase_service.server.observability.input_drift import InputBins, worth_watching
+from invase_service.server.observability.input_drift import InputBins, monitored_features
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MAX_FEATURE_LABELS = 256
@@ -28,7 +28,7 @@ NATS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
 
 
 class Monitor(Collector):
-    """What alerts watch starts at zero: Prometheus sees no increase in a series' first sample."""
+    """Series used by alerts start at zero, because a first sample never counts as an increase."""
 
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
@@ -36,11 +36,11 @@ class Monitor(Collector):
         def counter(name: str, about: str, *labels: str) -> Counter:
             return Counter(f"invase_{name}", about, labels, registry=registry)
 
-        self.requests = counter("requests", "Requests answered.", "route", "status")
+        self.requests = counter("requests", "Requests served.", "route", "status")
         self.errors = counter("errors", "Requests rejected or failed.", "status")
         self.load_failures = counter("model_load_failures", "Bundles rejected.", "model")
-        self.unlogged = counter("decision_log_failures", "Responses that it does not hold.")
-        self.rows = counter("rows", "Instances answered.", "model", "operation")
+        self.unlogged = counter("decision_log_failures", "Responses missing from the log.")
+        self.rows = counter("rows", "Instances served.", "model", "operation")
         self.warnings = counter("warnings", "Warnings given.", "model", "code")
         self.selected = counter("feature_selected", "Rows that selected it.", "model", "feature")
         # Cumulative like a histogram's buckets. A real Histogram can only be fed row by row.
@@ -50,7 +50,7 @@ class Monitor(Collector):
         self.bin_rows = counter("feature_bin_rows", "Rows in the bin.", "model", "feature", "bin")
         self.latency = Histogram(
             "invase_request_seconds",
-            "Time to answer.",
+            "Time to respond.",
             ["route"],
             buckets=SECONDS,
             registry=registry,
@@ -78,7 +78,7 @@ class Monitor(Collector):
         registry.register(self)
 
     def serving(self, models: Mapping[str, Model]) -> None:
-        """Takes note of the default versions."""
+        """Records the default version of each model."""
         before, served = self._served, {}
         for name, model in models.items():
             is_same = name in before and before[name].model is model
@@ -88,7 +88,7 @@ class Monitor(Collector):
             self.version.labels(name).set(0)
 
     def promotions(self, failed: dict[str, bool]) -> None:
-        """For each model on disk. One that was removed has no failure any more."""
+        """Records whether each model's promotion failed. A removed model is reset to zero."""
         for name in {*self._promotions, *failed}:
             self.promotion_failed.labels(name).set(failed.get(name, False))
         self._promotions = failed
@@ -99,7 +99,7 @@ class Monitor(Collector):
         if status >= 400:
             self.errors.labels(status).inc()
 
-    def answered(self, model: str, operation: str, rows: int, warnings: Warnings) -> None:
+    def count_rows(self, model: str, operation: str, rows: int, warnings: Warnings) -> None:
         self.rows.labels(model, operation).inc(rows)
         if warnings:
             codes = Tally(warning["code"] for row in warnings.values() for warning in row)
@@ -108,11 +108,11 @@ class Monitor(Collector):
 
     def explained(self, model: Model, explanations: ExplanationBatch) -> None:
         """Counted at the next `flush`, many requests at once, which is far cheaper."""
-        self.answered(model.name, "explain", len(explanations.divergence), explanations.warnings)
+        self.count_rows(model.name, "explain", len(explanations.divergence), explanations.warnings)
         self._pending.append((model.name, explanations))
-        self.read(model, explanations.values)
+        self.count_inputs(model, explanations.values)
 
-    def read(self, model: Model, values: Any) -> None:
+    def count_inputs(self, model: Model, values: Any) -> None:
         """An older version has other bins, so rows that are sent to it are not counted."""
         if (bins := self._served.get(model.name)) and bins.model is model:
             bins.add(values)
@@ -135,7 +135,7 @@ class Monitor(Collector):
                 for bound in bounds:
                     counter.labels(model, bound).inc(int((values <= bound).sum()))
                 counter.labels(model, "+Inf").inc(len(values))
-            # A word's place says nothing, and the word itself must not become a label.
+            # A word's position is not informative, and the word itself must not become a label.
             if group[0].lengths is not None:
                 continue
             selected = np.concatenate([explanations.selected for explanations in group])
@@ -144,12 +144,18 @@ class Monitor(Collector):
                     self.selected.labels(model, name).inc(int(count))
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        """What training saw, from the versions that this worker serves now."""
+        """Reference values from training, for the versions that this worker serves now."""
 
         def gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"invase_{name}", about, labels=["model", *labels])
 
-        shares = gauge("feature_bin_training_share", "Of its rows.", "feature", "bin", "holds")
+        shares = gauge(
+            "feature_bin_training_share",
+            "The bin's share of training rows.",
+            "feature",
+            "bin",
+            "holds",
+        )
         rates = gauge("audit_selection_rate", "The share of rows that selected it.", "feature")
         nats = gauge("audit_divergence_90", "The divergence that nine rows in ten stayed under.")
         for name, bins in self._served.items():
@@ -179,10 +185,12 @@ class Monitor(Collector):
             self.rows.labels(name, operation)
         for code in MEANINGS:
             self.warnings.labels(name, code)
-        watched = [f for f in worth_watching(model.manifest) if self._may_label(name, features[f])]
-        for at in watched:
+        monitored = [
+            f for f in monitored_features(model.manifest) if self._may_label(name, features[f])
+        ]
+        for at in monitored:
             self.selected.labels(name, features[at])
-        return InputBins(model, watched, self.bin_rows)
+        return InputBins(model, monitored, self.bin_rows)
 
     def _may_label(self, model: str, feature: str) -> bool:
         """The limit holds across versions, since a series stays as long as the process."""
@@ -194,7 +202,7 @@ class Monitor(Collector):
 
 def _forget_killed_workers(folder: Path) -> None:
     """A worker that is killed cannot remove its own gauges, and their last values would stay."""
-    # Elsewhere, signal 0 is not a mere question.
+    # Only on POSIX does signal 0 test for a process without affecting it.
     for file in folder.glob("gauge_live*.db") if os.name == "posix" else ():
         worker = int(file.stem.rpartition("_")[2])
         try:

@@ -36,8 +36,8 @@ _CSV = "/explain-csv"
 def _skeleton(app: FastAPI) -> dict[str, Any]:
     """The part that never changes, and is slow to make."""
     spec = get_openapi(title=app.title, version=app.version, routes=app.routes)
-    shapes: list[type[BaseModel]] = [*_BODIES.values(), schemas.Problem, ProtocolError]
-    _, extra = models_json_schema([(s, "validation") for s in shapes], ref_template=_REFERENCE)
+    bodies: list[type[BaseModel]] = [*_BODIES.values(), schemas.Problem, ProtocolError]
+    _, extra = models_json_schema([(s, "validation") for s in bodies], ref_template=_REFERENCE)
     spec["components"]["schemas"] |= extra["$defs"]
     for unused in ("HTTPValidationError", "ValidationError"):
         spec["components"]["schemas"].pop(unused, None)
@@ -45,7 +45,7 @@ def _skeleton(app: FastAPI) -> dict[str, Any]:
 
 
 def document(app: FastAPI, service: Service) -> dict[str, Any]:
-    """Made anew each time, since the examples come from a model that is being served."""
+    """Rebuilt on each call, since the examples come from a model that is being served."""
     spec, settings, examples = copy.deepcopy(_skeleton(app)), service.settings, Examples(service)
     spec["info"]["description"] = overview(settings)
     if settings.api_key:
@@ -54,7 +54,7 @@ def document(app: FastAPI, service: Service) -> dict[str, Any]:
         for method, operation in operations.items():
             responses = operation["responses"]
             responses.pop("422", None)
-            responses["200"]["description"] = "The answer."
+            responses["200"]["description"] = "Success."
             responses |= error_responses(method, path, settings)
             if settings.api_key and path not in PROBES:
                 operation["security"] = [{"key": []}]

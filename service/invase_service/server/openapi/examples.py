@@ -22,10 +22,10 @@ _DATATYPES = {str: "BYTES", bool: "BOOL"}
 
 
 class Examples:
-    """Bodies are under the endings of their routes' paths. Behind a key, no model is revealed."""
+    """Example bodies, keyed by path suffix. With an API key set, no real model is revealed."""
 
     def __init__(self, service: Service) -> None:
-        model = None if service.settings.api_key else _easiest_model(service)
+        model = None if service.settings.api_key else _example_model(service)
         name, version = (model.name, model.version) if model else ("my-model", "1")
         instance = model.modality.example if model else {"age": 39, "job": "teacher"}
         reasons = model.manifest.abilities.reasons if model else True
@@ -52,15 +52,15 @@ class Examples:
         engine, about = model.engine, {"model": model.name, "version": model.version}
         batch = engine.batch(model.modality.example)
         plain = engine.explain(batch, Options())
-        reasoned = engine.explain(batch, Options(reasons=self.requests["/explain"]["reasons"]))
+        with_reasons = engine.explain(batch, Options(reasons=self.requests["/explain"]["reasons"]))
         texts, warnings = engine.predict(batch, None)
-        predictions, doubts = {"predictions": parsed(texts)}, {"warnings": warnings.by_row(1)}
+        predictions, row_warnings = {"predictions": parsed(texts)}, {"warnings": warnings.by_row(1)}
         tensors = infer_response(model, InferRequest.model_validate(self.requests["/infer"]), plain)
         responses = {
-            "/explain": {**about, "explanations": reasoned.to_json()},
-            "/predict": about | predictions | doubts,
+            "/explain": {**about, "explanations": with_reasons.to_json()},
+            "/predict": about | predictions | row_warnings,
             ":explain": predictions | {"explanations": plain.to_json()},
-            ":predict": predictions | (doubts if warnings else {}),
+            ":predict": predictions | (row_warnings if warnings else {}),
             "/infer": orjson.loads(tensors.body),
         }
         # A model's odd column names may keep this one file from being read.
@@ -77,8 +77,8 @@ class Examples:
         return {"explanations": explanations, "notes": source.notes}
 
 
-def _easiest_model(service: Service) -> Model | None:
-    """The default one, or else one whose instances are light, and so easy to read and edit."""
+def _example_model(service: Service) -> Model | None:
+    """The default model, or else one whose instances are small enough to read and edit."""
     models = service.registry.models
     lightest = min(models.values(), key=lambda model: model.modality.is_heavy, default=None)
     return models.get(service.settings.default_model or "", lightest)

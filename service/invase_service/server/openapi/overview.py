@@ -1,4 +1,4 @@
-"""The head of /docs: how to begin, this service's limits, and what each code means."""
+"""The introduction to /docs: how to begin, this service's limits, and what each code means."""
 
 from collections.abc import Iterable
 
@@ -14,17 +14,18 @@ WITHOUT_KEY = (
     "`GET /models/{name}` gives each one's features and an `example` instance."
 )
 WITH_KEY = (
-    "**This service needs a key, so the examples on this page are made up.** Press **Authorize** "
+    "**This service needs a key, so the examples here are placeholders.** Press **Authorize** "
     "and enter the key. Then `GET /models` gives the models' names, and `GET /models/{name}` gives "
     "an `example` instance. Put those in place of `my-model` and its instance in `POST /explain`."
 )
 FINDINGS = {
     "weak_model": "The model is no better than guessing, so its explanations mean nothing.",
     "low_score": "The model is better than guessing, but not by much.",
-    "leak": "The choice of features, and not their values, may be carrying the answer.",
+    "leak": "The choice of features, and not their values, may be encoding the prediction.",
     "poor_fidelity": "The selected features lose much of what the full model knows.",
     "poor_calibration": "Its probabilities or intervals do not match how often things happen.",
-    "giveaway": "One column alone nearly gives the answer. It may not be known in time.",
+    "giveaway": "One column alone nearly determines the target. It may be unknown at "
+    "prediction time.",
     "unstable": "Selections often change when the hidden values do.",
     "known_by_absence": "A few patches cannot show one class of image, which is probably known "
     "by what is absent.",
@@ -52,13 +53,13 @@ def overview(settings: Settings) -> str:
         _folded("Limits", "Whoever runs this service can change these.", "Option", limits),
         _folded(
             "Warnings",
-            "An answer's `warnings` say why to take it with care. More codes may be added.",
+            "An explanation's `warnings` say why it needs caution. More codes may be added.",
             "Code",
             WARNINGS.items(),
         ),
         _folded(
             "Findings",
-            "These are doubts about a whole model, from its audit on held-out rows. They are in "
+            "These are concerns about a whole model, from its audit on held-out rows. They are in "
             "`metrics.findings` of `GET /models/{name}`, each with its seriousness.",
             "Code",
             FINDINGS.items(),

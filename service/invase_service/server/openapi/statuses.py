@@ -14,7 +14,7 @@ MEANINGS = {
     401: "The service has a key, and it was left out or is wrong.",
     404: "There is no such model or version, or it does not load.",
     408: "The body did not arrive in time.",
-    413: "The request, or its response, passes one of the limits. Split the batch.",
+    413: "The request, or its response, exceeds a limit. Split the batch.",
     415: "The body has a `Content-Encoding` other than gzip.",
     422: "A field, an instance or a value is wrong. `errors` points to each.",
     500: "The service failed. Its log has the cause, under the response's `X-Request-ID`.",

@@ -12,13 +12,13 @@ from invase_service.loading import Model
 from invase_service.server.error_responses import json_response
 from invase_service.server.routes import standard_schemas as responses
 from invase_service.server.routes.native import Name
-from invase_service.server.routes.schemas import Choices, Scored
+from invase_service.server.routes.schemas import ExplainOptions, WithPredictions
 from invase_service.server.service import service_of
 
 router = APIRouter(prefix="/v1/models", tags=["KServe v1"])
 
 
-class KServeRequest(Scored, Choices):
+class KServeRequest(WithPredictions, ExplainOptions):
     """Instances for KServe's v1 protocol. The other fields apply to `:explain`."""
 
     model_config = ConfigDict(extra="ignore")
@@ -43,8 +43,8 @@ async def v1_predict(request: Request, name: Name) -> Response:
 
     def work() -> Response:
         predictions, warnings = service.predict(model, _batch(model, body), None)
-        doubts = {"warnings": warnings.by_row(len(predictions))} if warnings else {}
-        return json_response({"predictions": as_list(predictions), **doubts})
+        row_warnings = {"warnings": warnings.by_row(len(predictions))} if warnings else {}
+        return json_response({"predictions": as_list(predictions), **row_warnings})
 
     return await service.run(model, len(body.instances), work)
 
@@ -73,7 +73,7 @@ async def v1_model_ready(request: Request, name: Name) -> Response:
     return json_response({"name": model.name, "ready": True})
 
 
-def _batch(model: Model, body: KServeRequest, sent: list[Any] | None = None) -> Batch:
+def _batch(model: Model, body: KServeRequest, supplied: list[Any] | None = None) -> Batch:
     names = model.modality.keys
     for index, row in enumerate(body.instances):
         if isinstance(row, list) and len(row) != len(names):
@@ -82,7 +82,7 @@ def _batch(model: Model, body: KServeRequest, sent: list[Any] | None = None) -> 
     rows = [dict(zip(names, r, strict=True)) if isinstance(r, list) else r for r in body.instances]
     if not model.modality.in_tables:
         rows = [_unwrapped(row, names[0]) for row in rows]
-    return model.engine.batch(rows, sent)
+    return model.engine.batch(rows, supplied)
 
 
 def _unwrapped(row: Any, key: str) -> Any:

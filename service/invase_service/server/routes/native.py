@@ -19,7 +19,7 @@ from invase_service.loading import Model
 from invase_service.server.error_responses import HttpError, json_response
 from invase_service.server.lanes import is_small
 from invase_service.server.routes import schemas
-from invase_service.server.routes.model_schemas import ModelDetails, ModelEntry, ModelList
+from invase_service.server.routes.model_schemas import ModelDetails, ModelList, public_schema
 from invase_service.server.service import service_of
 
 router = APIRouter()
@@ -36,24 +36,24 @@ async def explain(request: Request) -> Response:
     service = service_of(request)
     body = await service.parse(request.scope["body"], schemas.ExplainRequest)
     model = await service.model(request, body.model, body.version)
-    rows, options, sent = body.instances, body.options, body.predictions
-    # A pool does not know whose rows it explains, and the decision log must.
-    may_pool = FRAME_HEADER not in request.headers and not service.decisions
-    if may_pool and is_small(model, len(rows), options):
+    rows, options, supplied = body.instances, body.options, body.predictions
+    # A shared batch does not track which request each row is from; the decision log must.
+    may_batch = FRAME_HEADER not in request.headers and not service.decisions
+    if may_batch and is_small(model, len(rows), options):
         service.check_count(model, len(rows))
-        texts = await service.pool.explain(model, rows, options, sent)
-        return response(model, explanations=as_list(texts))
+        texts = await service.batcher.explain(model, rows, options, supplied)
+        return model_response(model, explanations=as_list(texts))
 
     def work() -> Response:
-        texts = service.explain_rows(model, _instances(request, rows), options, sent)
-        return response(model, explanations=as_list(texts))
+        texts = service.explain_rows(model, _instances(request, rows), options, supplied)
+        return model_response(model, explanations=as_list(texts))
 
     return await service.run(model, len(rows), work, options)
 
 
 @router.post("/predict", response_model=schemas.PredictReply, tags=["Explaining"])
 async def predict(request: Request) -> Response:
-    """The full prediction or, with `keep`, that from chosen features: a way to check an answer."""
+    """The full prediction or, with `keep`, the masked one: a way to check an explanation."""
     service = service_of(request)
     body = await service.parse(request.scope["body"], schemas.PredictRequest)
     model = await service.model(request, body.model, body.version)
@@ -61,25 +61,23 @@ async def predict(request: Request) -> Response:
     def work() -> Response:
         batch = model.engine.batch(_instances(request, body.instances))
         predictions, warnings = service.predict(model, batch, body.keep)
-        return response(
+        return model_response(
             model, predictions=as_list(predictions), warnings=warnings.by_row(len(batch))
         )
 
     return await service.run(model, len(body.instances), work)
 
 
-@router.get("/models", tags=["Models"])
-async def list_models(request: Request) -> ModelList:
+@router.get("/models", response_model=public_schema(ModelList), tags=["Models"])
+async def list_models(request: Request) -> dict[str, Any]:
     """The models that are being served."""
     service = service_of(request)
-    entries = [
-        ModelEntry.model_validate(_about(model)) for model in service.registry.models.values()
-    ]
-    return ModelList(models=entries, default_model=service.settings.default_model)
+    entries = [_model_fields(model) for model in service.registry.models.values()]
+    return {"models": entries, "default_model": service.settings.default_model}
 
 
-@router.get("/models/{name}", tags=["Models"])
-async def describe_model(request: Request, name: Name, version: Version = None) -> ModelDetails:
+@router.get("/models/{name}", response_model=public_schema(ModelDetails), tags=["Models"])
+async def describe_model(request: Request, name: Name, version: Version = None) -> dict[str, Any]:
     """A model's features, audit and versions, and an instance to try."""
     service = service_of(request)
     model = await service.model(request, name, version)
@@ -87,7 +85,7 @@ async def describe_model(request: Request, name: Name, version: Version = None) 
     versions = [{"version": version, "digest": digest} for version, digest in digests.items()]
     extra = {"versions": versions, "example": model.modality.example}
     abilities = {"has_reasons": model.manifest.abilities.reasons}
-    return ModelDetails.model_validate(_about(model) | extra | abilities)
+    return _model_fields(model) | extra | abilities
 
 
 @router.get("/models/{name}/report", response_class=HTMLResponse, tags=["Models"])
@@ -109,7 +107,7 @@ async def model_report(request: Request, name: Name, version: Version = None) ->
 
 @router.get("/health/live", tags=["Operations"])
 async def live() -> schemas.Health:
-    """Whether the process answers."""
+    """Whether the process responds."""
     return schemas.Health(status="ok")
 
 
@@ -129,12 +127,12 @@ async def metrics(request: Request) -> Response:
     return Response(monitor.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def response(model: Model, **fields: Any) -> Response:
+def model_response(model: Model, **fields: Any) -> Response:
     return json_response({"model": model.name, "version": model.version, **fields})
 
 
 def _instances(request: Request, rows: list[Any]) -> Table | list[Any]:
-    """A frame has no other way to write a gap than NaN or NA, so it is read more leniently."""
+    """A dataframe writes missing values as NaN or NA, so its rows are read more leniently."""
     if FRAME_HEADER not in request.headers:
         return rows
     keys = rows[0].keys() if isinstance(rows[0], dict) else None
@@ -145,7 +143,7 @@ def _instances(request: Request, rows: list[Any]) -> Table | list[Any]:
     return table_of_rows(rows)
 
 
-def _about(model: Model) -> dict[str, Any]:
-    """More than is sent: each schema takes only the fields that it declares."""
-    own = {"name": model.name, "version": model.version, "input": model.manifest.input.kind}
-    return dict(model.manifest) | own
+def _model_fields(model: Model) -> dict[str, Any]:
+    """A superset of the response: each schema takes only the fields that it declares."""
+    identity = {"name": model.name, "version": model.version, "input": model.manifest.input.kind}
+    return dict(model.manifest) | identity

@@ -18,17 +18,17 @@ from invase_service.server.error_responses import HttpError, json_response
 from invase_service.server.routes import standard_schemas as responses
 from invase_service.server.routes.native import Name
 from invase_service.server.routes.outputs import REASON_OUTPUTS, output_tensors, output_types
-from invase_service.server.routes.schemas import Choices
+from invase_service.server.routes.schemas import ExplainOptions
 from invase_service.server.routes.tensors import InputTensor, Lenient, read_tensors, to_binary
 from invase_service.server.service import service_of
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 Version = Annotated[str, Path(description="The model's version.")]
 HEADER_LENGTH = "Inference-Header-Content-Length"
-SENT = "predictions"
+PREDICTIONS_TENSOR = "predictions"
 
 
-class InferParameters(Choices, Lenient):
+class InferParameters(ExplainOptions, Lenient):
     """The options of `/explain`, and how to send the outputs."""
 
     binary_data_output: bool = False
@@ -53,7 +53,7 @@ class InferRequest(Lenient):
     """Options."""
     inputs: list[InputTensor] = Field(min_length=1, max_length=5000, fail_fast=True)
     """One tensor for each feature, or one matrix with the features in the model's order.
-    A further tensor named `predictions` may hold your own model's."""
+    A further tensor named `predictions` may hold the user model's predictions."""
     outputs: Annotated[list[WantedOutput], Field(max_length=20, fail_fast=True)] | None = None
     """The default is all, but reasons and `contributions` only if `parameters` asks for them."""
 
@@ -154,27 +154,31 @@ async def _infer(request: Request, name: str, version: str | None) -> Response:
 
 def _batch(model: Model, tensors: list[InputTensor], binary: bytes) -> Batch:
     names, values = model.modality.keys, read_tensors(tensors, binary)
-    sent = [at for at, tensor in enumerate(tensors) if tensor.name == SENT and SENT not in names]
-    if not sent:
+    supplied = [
+        at
+        for at, tensor in enumerate(tensors)
+        if tensor.name == PREDICTIONS_TENSOR and PREDICTIONS_TENSOR not in names
+    ]
+    if not supplied:
         return _features(names, dict(enumerate(tensors)), values)
-    if len(sent) > 1 or len(tensors) == 1:
-        detail = f"there may be one tensor named {quote(SENT)}, beside those of the features"
-        raise InvalidInput([ErrorDetail(("inputs", sent[-1], "name"), detail)])
-    others = {at: tensor for at, tensor in enumerate(tensors) if at != sent[0]}
-    flat = listed(values[sent[0]])
-    width = math.prod(tensors[sent[0]].shape[1:])
+    if len(supplied) > 1 or len(tensors) == 1:
+        detail = f"there may be one tensor named {quote(PREDICTIONS_TENSOR)}, beside the features"
+        raise InvalidInput([ErrorDetail(("inputs", supplied[-1], "name"), detail)])
+    others = {at: tensor for at, tensor in enumerate(tensors) if at != supplied[0]}
+    flat = listed(values[supplied[0]])
+    width = math.prod(tensors[supplied[0]].shape[1:])
     if not 0 < width <= (most := len(model.manifest.target.classes) or 1):
         raise InvalidInput(
-            [ErrorDetail(("inputs", sent[0], "shape"), f"must be [n] or [n, {most}]")]
+            [ErrorDetail(("inputs", supplied[0], "shape"), f"must be [n] or [n, {most}]")]
         )
     rows = [flat[start : start + width] for start in range(0, len(flat), width)]
     return replace(_features(names, others, values), supplied=rows)
 
 
 def _features(names: list[str], tensors: dict[int, InputTensor], values: list[Values]) -> Batch:
-    """The tensors are under their places in the request, as their values are."""
-    places = list(tensors)
-    first = tensors[places[0]]
+    """`tensors` and `values` are both indexed by position in the request."""
+    positions = list(tensors)
+    first = tensors[positions[0]]
     is_matrix = len(tensors) == 1 and first.shape[1:] == [len(names)]
     for index, tensor in tensors.items():
         if not is_matrix and (
@@ -183,16 +187,16 @@ def _features(names: list[str], tensors: dict[int, InputTensor], values: list[Va
             detail = f"must be [n] or [n, 1] with one n for all, or one matrix [n, {len(names)}]"
             raise InvalidInput([ErrorDetail(("inputs", index, "shape"), detail)])
     if is_matrix:
-        return Batch([values[places[0]][column :: len(names)] for column in range(len(names))])
-    return from_columns([t.name for t in tensors.values()], lambda at: values[places[at]], names)
+        return Batch([values[positions[0]][column :: len(names)] for column in range(len(names))])
+    return from_columns([t.name for t in tensors.values()], lambda at: values[positions[at]], names)
 
 
 def _options(body: InferRequest) -> Options:
-    """To name an output is to ask for it."""
+    """Naming an output turns on the option that produces it."""
     parameters = body.parameters or InferParameters.model_validate({})
     named = {output.name for output in body.outputs or []}
-    asked = {"reasons": named & REASON_OUTPUTS, "contributions": named & {"contributions"}}
-    return parameters.model_copy(update={key: True for key in asked if asked[key]}).options
+    requested = {"reasons": named & REASON_OUTPUTS, "contributions": named & {"contributions"}}
+    return parameters.model_copy(update={key: True for key in requested if requested[key]}).options
 
 
 def infer_response(model: Model, body: InferRequest, explanations: ExplanationBatch) -> Response:

@@ -43,7 +43,7 @@ def output_types(model: Model) -> dict[str, tuple[str, list[int]]]:
 def output_tensors(
     model: Model, explanations: ExplanationBatch
 ) -> dict[str, tuple[str, NDArray[Any]]]:
-    """The datatype and values of each output that these answers hold."""
+    """The datatype and values of each output that these explanations hold."""
     datatypes = {name: datatype for name, (datatype, _) in output_types(model).items()}
     arrays: dict[str, NDArray[Any]] = {
         "selected": explanations.selected,

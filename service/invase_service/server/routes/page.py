@@ -20,10 +20,10 @@ from invase_service.loading import Model
 from invase_service.readers.compression import unpacked
 from invase_service.readers.delimited import read_delimited
 from invase_service.readers.source import ReadOptions, Source, counted
-from invase_service.server import budgets
 from invase_service.server.error_responses import HttpError, json_response
+from invase_service.server.limits import budgets
 from invase_service.server.routes import schemas
-from invase_service.server.routes.native import Name, response
+from invase_service.server.routes.native import Name, model_response
 from invase_service.server.service import service_of
 
 STATIC = Path(__file__).parent.parent / "static"
@@ -34,16 +34,16 @@ POLICY = (
 )
 # A browser must ask whether its copy is current, or an upgrade would mix old scripts with new.
 REVALIDATE = {"Cache-Control": "no-cache"}
-# `Shortcut` passes no query on, so the route reads its own, and they are described here.
+# `FastPath` passes no query on, so the route reads its own, and they are described here.
 QUERY = [
     {"name": name, "in": "query", "description": schema["description"], "schema": schema}
-    for name, schema in schemas.Choices.model_json_schema()["properties"].items()
+    for name, schema in schemas.ExplainOptions.model_json_schema()["properties"].items()
 ]
 QUERY.append(
     {
         "name": "predictions",
         "in": "query",
-        "description": "The column that holds your own model's scores, or one for each class.",
+        "description": "The column that holds the user model's predictions, or one for each class.",
         "schema": {"type": "array", "items": {"type": "string"}},
     }
 )
@@ -105,14 +105,14 @@ async def explain_csv(request: Request, name: Name) -> Response:
         reading = ReadOptions(encoding=_charset(request))
         try:
             source = read_csv(request, model, reading)
-            # Every row is counted before any is explained, so that a refusal is quick.
+            # Every row is counted before any is explained, so that too many are rejected quickly.
             source.chunks = iter(list(counted(source, partial(service.check_count, model))))
             scores = request.query_params.getlist("predictions")
             for _, part in explain_table(source, model.manifest, explain, reading, scores):
                 explanations.extend(part.to_json())
         except InvaseError as error:
             raise HttpError(422, str(error)) from None
-        return response(model, explanations=explanations, notes=source.notes)
+        return model_response(model, explanations=explanations, notes=source.notes)
 
     return await service.batches.run(work)
 
@@ -122,7 +122,9 @@ def read_csv(request: Request, model: Model, reading: ReadOptions) -> Source:
     limit = service_of(request).settings.max_body_bytes
     content = unpacked(request.scope["body"], limit)
     with content.open() as file:
-        budgets.check_parsed_size(budgets.parsed_size(file.read(), budgets.CSV_MARKS), limit)
+        budgets.check_parsed_size(
+            budgets.parsed_size(file.read(), budgets.CSV_CHARACTER_COSTS), limit
+        )
     return read_delimited(content.open, model.engine.names, reading)
 
 
@@ -135,8 +137,8 @@ def _charset(request: Request) -> str | None:
 def _options(request: Request) -> Options:
     try:
         query = dict(request.query_params)
-        return schemas.Choices.model_validate(
-            {name: query[name] for name in schemas.Choices.model_fields if name in query},
+        return schemas.ExplainOptions.model_validate(
+            {name: query[name] for name in schemas.ExplainOptions.model_fields if name in query},
             strict=False,
         ).options
     except ValidationError as error:

@@ -21,7 +21,7 @@ from invase_service.results.types import Notice, Prediction
 # The encoder checks instances against the model, so pydantic need not walk them.
 Instance = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties": True})]
 _NUMBER = {"type": "number"}
-SentPrediction = Annotated[
+SuppliedPrediction = Annotated[
     Any,
     WithJsonSchema(
         {
@@ -41,7 +41,7 @@ Version = Annotated[
 
 
 def _one_class(value: Any, validate: Callable[[Any], Any]) -> Any:
-    """One fault at the field, in place of one under it for each type that a class may have."""
+    """Reports one error for the field, instead of one for each type in the union."""
     try:
         return validate(value)
     except ValidationError:
@@ -52,17 +52,17 @@ class Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True)
 
 
-class Sent(BaseModel):
+class ResponseSchema(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
 
-class Choices(Strict):
+class ExplainOptions(Strict):
     threshold: float = Field(0.5, ge=0, le=1)
     """Features whose selection probability exceeds this are selected."""
     max_features: int | None = Field(None, ge=0)
     """Cut each selection to the features whose hiding would move the prediction most."""
     contributions: bool = False
-    """Add how much the masked prediction falls when each selected feature is hidden too."""
+    """Add how much the masked prediction drops when each selected feature is hidden too."""
     reasons: bool = False
     """Add each selected feature's signed effect, largest first, with its value in words."""
     toward: Annotated[Label | None, WrapValidator(_one_class)] = None
@@ -98,13 +98,13 @@ class ModelRequest(Strict):
     For an image model, `{"image": "<base64>"}`. For a text model, its one column and the text."""
 
 
-class Scored(Strict):
-    predictions: list[SentPrediction] | None = None
-    """For a table model, your own model's prediction for each instance, to stand in for the full
+class WithPredictions(Strict):
+    predictions: list[SuppliedPrediction] | None = None
+    """For a table model, the user model's prediction for each instance, which replaces the full
     one: the positive class's probability, the value, or an object of class probabilities."""
 
 
-class ExplainRequest(Scored, Choices, ModelRequest):
+class ExplainRequest(WithPredictions, ExplainOptions, ModelRequest):
     """Instances to explain."""
 
 
@@ -115,21 +115,21 @@ class PredictRequest(ModelRequest):
     """Predict from just these features; `[]` hides all. Without it: the full prediction."""
 
 
-class Response(Sent):
+class ModelResponse(ResponseSchema):
     model: str
-    """The model that answered."""
+    """The model that served the request."""
     version: str
     """Its version."""
 
 
-class ExplainReply(Response):
+class ExplainReply(ModelResponse):
     """One explanation for each instance."""
 
     explanations: list[Explanation]
     """In the order of the instances."""
 
 
-class PredictReply(Response):
+class PredictReply(ModelResponse):
     """One prediction for each instance."""
 
     predictions: list[Prediction]
@@ -138,27 +138,27 @@ class PredictReply(Response):
     """Each instance's warnings."""
 
 
-class Health(Sent):
-    """A probe's answer."""
+class Health(ResponseSchema):
+    """The response to a health check."""
 
     status: str
     """`ok`."""
 
 
-class FieldError(Sent):
+class FieldError(ResponseSchema):
     """One thing wrong with a request."""
 
     pointer: str
     """Where, as a JSON Pointer such as `/instances/3/age`."""
     detail: str
-    """What."""
+    """What is wrong."""
 
 
-class Problem(Sent):
+class Problem(ResponseSchema):
     """An RFC 9457 problem detail."""
 
     type: str
-    """Always `about:blank`: the status says what kind of problem it is."""
+    """Always `about:blank`: the status says what kind of error it is."""
     title: str
     """The status in words."""
     status: int
@@ -166,4 +166,4 @@ class Problem(Sent):
     detail: str
     """The cause, and the remedy."""
     errors: list[FieldError] = []
-    """For bad input, the first twenty faults."""
+    """For bad input, the first twenty errors."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from invase_service.results.explanation import Explanation
 from invase_service.results.types import Notice, Prediction
-from invase_service.server.routes.schemas import Sent, Strict
+from invase_service.server.routes.schemas import ResponseSchema, Strict
 
 
 class ProtocolError(Strict):
@@ -14,15 +14,15 @@ class ProtocolError(Strict):
     """The cause, and the remedy."""
 
 
-class ModelNames(Sent):
+class ModelNames(ResponseSchema):
     """The models that are being served."""
 
     models: list[str]
     """Their names."""
 
 
-class ModelReady(Sent):
-    """A model that can answer."""
+class ModelReady(ResponseSchema):
+    """A model that can serve requests."""
 
     name: str
     """Its name."""
@@ -30,7 +30,7 @@ class ModelReady(Sent):
     """Always true: a model that is not ready gets a 404."""
 
 
-class KServePredictReply(Sent):
+class KServePredictReply(ResponseSchema):
     """One prediction for each instance."""
 
     predictions: list[Prediction]
@@ -39,7 +39,7 @@ class KServePredictReply(Sent):
     """Each instance's warnings. It is left out if there are none."""
 
 
-class KServeExplainReply(Sent):
+class KServeExplainReply(ResponseSchema):
     """One prediction and one explanation for each instance."""
 
     predictions: list[Prediction]
@@ -48,7 +48,7 @@ class KServeExplainReply(Sent):
     """As from `/explain`."""
 
 
-class ServerMetadata(Sent):
+class ServerMetadata(ResponseSchema):
     """What this server is."""
 
     name: str
@@ -59,21 +59,21 @@ class ServerMetadata(Sent):
     """The parts that it adds to the protocol: `binary_tensor_data`."""
 
 
-class ServerLive(Sent):
-    """That the process answers."""
+class ServerLive(ResponseSchema):
+    """The process is responding."""
 
     live: bool
     """Always true."""
 
 
-class ServerReady(Sent):
-    """Whether requests can be answered."""
+class ServerReady(ResponseSchema):
+    """Whether requests can be served."""
 
     ready: bool
     """Whether a model is loaded and warm."""
 
 
-class TensorMetadata(Sent):
+class TensorMetadata(ResponseSchema):
     """A tensor that a model takes or gives."""
 
     name: str
@@ -84,7 +84,7 @@ class TensorMetadata(Sent):
     """The first size is the number of rows, which is -1 in a model's metadata."""
 
 
-class ModelMetadata(Sent):
+class ModelMetadata(ResponseSchema):
     """A model's tensors."""
 
     name: str
@@ -110,11 +110,11 @@ class OutputTensor(TensorMetadata):
     """`binary_data_size` says how many bytes of the binary part are this tensor's."""
 
 
-class InferReply(Sent):
+class InferReply(ResponseSchema):
     """Explanations as tensors."""
 
     model_name: str
-    """The model that answered."""
+    """The model that served the request."""
     model_version: str
     """Its version."""
     id: str | None = None

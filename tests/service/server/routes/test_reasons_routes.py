@@ -12,7 +12,7 @@ from invase_service.results.explanation import explanation_from_json
 from invase_service.server.service import Service
 from invase_service.server.settings import Settings
 from tests.service.server.routes.test_standard_protocols import ROWS, tensors
-from tests.support import DEMO, FIXTURES, PENGUIN, serving
+from tests.support import DEMO, FIXTURES, PENGUIN
 
 CSV = pd.DataFrame(ROWS).to_csv(index=False)
 CHOICES = [
@@ -82,20 +82,22 @@ def test_a_wrong_choice_is_pointed_at(server, choices, pointer):
         assert [error["pointer"] for error in response.json()["errors"]] == [pointer]
 
 
-def test_a_format_1_model_answers_but_says_to_retrain_for_reasons():
+def test_a_format_1_model_explains_but_says_to_retrain_for_reasons(fixture_server):
     folder = FIXTURES / "format-1/classification"
     rows = json.loads((folder / "expected.json").read_text())["instances"]
-    with serving(folder) as server:
-        assert "reasons" not in server.explain(*rows).json()["explanations"][0]
-        assert server.explain(*rows, until_agreed=True).is_success
-        outputs = server.get("/v2/models/classification").json()["outputs"]
-        assert "effects" not in [output["name"] for output in outputs]
-        for response in [
-            server.explain(*rows, reasons=True),
-            server.post("/models/classification/explain-csv?reasons=true", content="size\n1"),
-        ]:
-            assert response.status_code == 422
-            assert "retrain" in response.json()["detail"]
+    assert (
+        "reasons"
+        not in fixture_server.explain(*rows, model="classification").json()["explanations"][0]
+    )
+    assert fixture_server.explain(*rows, model="classification", until_agreed=True).is_success
+    outputs = fixture_server.get("/v2/models/classification").json()["outputs"]
+    assert "effects" not in [output["name"] for output in outputs]
+    for response in [
+        fixture_server.explain(*rows, model="classification", reasons=True),
+        fixture_server.post("/models/classification/explain-csv?reasons=true", content="size\n1"),
+    ]:
+        assert response.status_code == 422
+        assert "retrain" in response.json()["detail"]
 
 
 def test_a_client_sends_no_field_that_an_older_service_rejects(server):

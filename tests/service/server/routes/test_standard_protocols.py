@@ -4,7 +4,7 @@ import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException
 
 from invase_service.server.routes.tensors import InputTensor, read_tensors
-from tests.support import FIXTURES, PENGUIN, random_penguins, serving
+from tests.support import PENGUIN, random_penguins
 
 ROWS = random_penguins(9)
 INFER = "/v2/models/penguins/infer"
@@ -152,21 +152,19 @@ def test_no_rows_give_outputs_of_no_rows(client, binary, shapes):
         assert list(result.as_numpy(output["name"]).shape) == [0, *output["shape"][1:]]
 
 
-def test_an_image_in_each_form_of_kserve_v1_and_none_in_v2():
-    with serving(FIXTURES / "format-2/image") as server:
-        image = server.get("/models/image").json()["example"]["image"]
-        wrapped = {"b64": image}
-        forms = [{"image": image}, {"image": wrapped}, wrapped, [wrapped], image]
-        response = server.post("/v1/models/image:explain", json={"instances": forms}).json()
-        assert response["explanations"] == server.explain(forms[0]).json()["explanations"] * len(
-            forms
-        )
-        rejected = server.post("/v1/models/image:predict", json={"instances": [{"b64": 3}]})
-        assert (rejected.status_code, "/instances/0/image" in rejected.json()["error"]) == (
-            400,
-            True,
-        )
-        empty = {"name": "image", "shape": [0], "datatype": "BYTES", "data": []}
-        body = {"inputs": [empty], "parameters": {"reasons": True}}
-        outputs = server.post("/v2/models/image/infer", json=body).json()["outputs"]
-        assert {output["shape"][0] for output in outputs} == {0}
+def test_an_image_in_each_form_of_kserve_v1_and_none_in_v2(fixture_server):
+    image = fixture_server.get("/models/image").json()["example"]["image"]
+    wrapped = {"b64": image}
+    forms = [{"image": image}, {"image": wrapped}, wrapped, [wrapped], image]
+    response = fixture_server.post("/v1/models/image:explain", json={"instances": forms}).json()
+    native = fixture_server.explain(forms[0], model="image").json()
+    assert response["explanations"] == native["explanations"] * len(forms)
+    rejected = fixture_server.post("/v1/models/image:predict", json={"instances": [{"b64": 3}]})
+    assert (rejected.status_code, "/instances/0/image" in rejected.json()["error"]) == (
+        400,
+        True,
+    )
+    empty = {"name": "image", "shape": [0], "datatype": "BYTES", "data": []}
+    body = {"inputs": [empty], "parameters": {"reasons": True}}
+    outputs = fixture_server.post("/v2/models/image/infer", json=body).json()["outputs"]
+    assert {output["shape"][0] for output in outputs} == {0}

@@ -1,4 +1,4 @@
-"""What requests take of a worker's memory, and the limits on that."""
+"""Estimates of the memory that requests and responses take, and the limits on it."""
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from invase_service.server.error_responses import HttpError
 # A body or response this small is never counted. The limit on connections bounds them all.
 FREE_BYTES = 16 << 10
 # A quarter of each budget is kept for those up to this size.
-MODEST_BYTES = 1 << 20
-# Roughly the memory of the Python object that each mark announces. A text has two quotes.
-JSON_MARKS = {",": 32, ":": 24, '"': 28, "[": 90, "{": 200}
+MEDIUM_BYTES = 1 << 20
+# Roughly the memory of the Python object that each character implies. A string has two quotes.
+JSON_CHARACTER_COSTS = {",": 32, ":": 24, '"': 28, "[": 90, "{": 200}
 CELL_BYTES = 64
-CSV_MARKS = dict.fromkeys(",;\t|\n", CELL_BYTES)
+CSV_CHARACTER_COSTS = dict.fromkeys(",;\t|\n", CELL_BYTES)
 # A parsed body may take this many times the largest body's size, and always the default's.
 PARSED_RATIO, ALWAYS_PARSED = 16, 256 << 20
 # Roughly the bytes in a response of a row's fixed parts, a number under its key, and a sentence.
@@ -38,7 +38,7 @@ class Reservation:
         """Rejects a size for which there is no room now. One request alone always has room."""
         budget = self._budget
         others = budget.used - self._size
-        room = budget.limit if size <= MODEST_BYTES else budget.limit * 3 // 4
+        room = budget.limit if size <= MEDIUM_BYTES else budget.limit * 3 // 4
         if size > FREE_BYTES and others and others + size > room:
             raise HttpError(
                 503, f"The service holds too many {budget.contents}. Try again shortly."
@@ -56,11 +56,11 @@ class Reservation:
         self._size = size
 
 
-def parsed_size(content: bytes, marks: dict[str, int]) -> int:
+def parsed_size(content: bytes, costs: dict[str, int]) -> int:
     """An estimate of what parsing adds to the text's own size, made without parsing."""
     codes = np.frombuffer(content, np.uint8)
-    size = sum(cost * int(np.count_nonzero(codes == ord(mark))) for mark, cost in marks.items())
-    # One emoji makes Python keep four bytes for every character of its text.
+    size = sum(cost * int(np.count_nonzero(codes == ord(char))) for char, cost in costs.items())
+    # One emoji makes Python keep four bytes for every character of its string.
     may_widen = not content.isascii() or (b"\\" in content and b"\\u" in content)
     return size + 3 * len(content) * may_widen
 

@@ -20,7 +20,7 @@ CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 @pytest.fixture(scope="module")
 def tight():
     limits = ["--max-instances", 20, "--max-text-length", 30, "--max-in-flight", 1]
-    with serving(*limits, "--body-timeout", 2, INVASE_MAX_BODY_BYTES="10000") as server:
+    with serving(*limits, "--body-timeout", 1, INVASE_MAX_BODY_BYTES="10000") as server:
         yield server
 
 
@@ -98,7 +98,7 @@ def test_ten_times_its_capacity_is_shed_and_it_recovers():
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_sigterm_finishes_requests_in_flight_within_a_limit(workers):
-    with serving("--workers", workers, "--shutdown-timeout", 3) as server:
+    with serving("--workers", workers, "--shutdown-timeout", 2) as server:
         finishing, stuck = begin_request(server), begin_request(server)
         server.process.terminate()
         wait_for(lambda: "Shutting down" in server.log())

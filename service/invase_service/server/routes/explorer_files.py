@@ -1,4 +1,4 @@
-"""The explorer's own routes, for a whole file. They serve only the page, and may change with it."""
+"""Routes with which the explorer page explains a file. They are not part of the public API."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -20,15 +20,15 @@ from invase_service.errors import ErrorDetail, InvalidInput, InvaseError, printa
 from invase_service.loading import Model
 from invase_service.parsing.cells import is_null
 from invase_service.readers.source import ReadOptions, Source, counted
-from invase_service.server import budgets
 from invase_service.server.error_responses import HttpError, json_response
+from invase_service.server.limits import budgets
 from invase_service.server.routes.page import read_csv
 from invase_service.server.service import service_of
 from invase_service.writers.flat_table import not_features, write_csv
 from invase_service.writers.sheet import Sheet
 from invase_service.writers.values import as_text
 
-REASONS, MOST_IDS, LONGEST_ID = 3, 3, 120
+REASONS, MAX_ID_COLUMNS, MAX_ID_LENGTH = 3, 3, 120
 # A workbook's XML is several times as long as the same table in CSV.
 WORKBOOK_PER_BODY = 4
 # Writing a workbook needs the `files` extra.
@@ -37,7 +37,7 @@ FORMATS = ["xlsx", "csv"] if find_spec("pyarrow") and find_spec("tqdm") else ["c
 router = APIRouter(include_in_schema=False)
 
 
-class Asked(BaseModel):
+class FileQuery(BaseModel):
     version: str | None = None
     toward: NonNegativeInt | None = None
     """A class, by its index."""
@@ -46,9 +46,9 @@ class Asked(BaseModel):
 
 
 @dataclass
-class Explained:
+class ExplainedFile:
     model: Model
-    asked: Asked
+    query: FileQuery
     sheet: Sheet
     toward: Label | None
     source: Source
@@ -58,37 +58,39 @@ class Explained:
 
 @router.post("/models/{name}/explorer-rows")
 async def explorer_rows(request: Request, name: str) -> Response:
-    return await _answer(request, name, _as_rows)
+    return await _explain_file(request, name, _as_rows)
 
 
 @router.post("/models/{name}/explorer-sheet")
 async def explorer_sheet(request: Request, name: str) -> Response:
-    return await _answer(request, name, _as_sheet)
+    return await _explain_file(request, name, _as_sheet)
 
 
-async def _answer(request: Request, name: str, write: Callable[[Explained], Response]) -> Response:
+async def _explain_file(
+    request: Request, name: str, write: Callable[[ExplainedFile], Response]
+) -> Response:
     try:
-        asked = Asked.model_validate(dict(request.query_params))
+        query = FileQuery.model_validate(dict(request.query_params))
     except ValidationError as error:
         raise InvalidInput([ErrorDetail(e["loc"][:1], e["msg"]) for e in error.errors()]) from None
     service = service_of(request)
-    model = await service.model(request, name, asked.version)
+    model = await service.model(request, name, query.version)
     manifest, settings, reading = model.manifest, service.settings, ReadOptions()
     if not model.modality.in_tables:
         raise HttpError(422, "This model's instances do not fit in a table file.")
-    if asked.toward is not None and asked.toward >= len(manifest.target.classes):
+    if query.toward is not None and query.toward >= len(manifest.target.classes):
         raise InvalidInput([ErrorDetail(("toward",), "is not the index of a class")])
-    if asked.format not in FORMATS:
+    if query.format not in FORMATS:
         raise InvalidInput([ErrorDetail(("format",), "needs the 'files' extra on the service")])
-    toward = None if asked.toward is None else manifest.target.classes[asked.toward]
+    toward = None if query.toward is None else manifest.target.classes[query.toward]
     reasons = REASONS if manifest.abilities.reasons else None
     sheet = Sheet(manifest, reasons, toward, digest=model.digest)
     explain = partial(service.explain, model, options=sheet.options())
 
     def work() -> Response:
         try:
-            source = (_read_workbook if asked.workbook else read_csv)(request, model, reading)
-            # Every row is counted before any is explained, so that a refusal is quick.
+            source = (_read_workbook if query.workbook else read_csv)(request, model, reading)
+            # Every row is counted before any is explained, so that too many are rejected quickly.
             chunks, cells = [], 0
             for chunk in counted(source, partial(service.check_count, model)):
                 chunks.append(chunk)
@@ -97,7 +99,7 @@ async def _answer(request: Request, name: str, write: Callable[[Explained], Resp
             source.chunks = iter(chunks)
             places = [place for chunk in chunks for place in chunk.places]
             parts = list(explain_table(source, manifest, explain, reading))
-            response = write(Explained(model, asked, sheet, toward, source, places, parts))
+            response = write(ExplainedFile(model, query, sheet, toward, source, places, parts))
         except InvaseError as error:
             raise HttpError(422, str(error)) from None
         budgets.check_response_size(len(response.body), settings.max_reply_bytes)
@@ -114,9 +116,9 @@ def _read_workbook(request: Request, model: Model, reading: ReadOptions) -> Sour
     return read_workbook(request.scope["body"], model.engine.names, reading, limit)
 
 
-def _as_sheet(file: Explained) -> Response:
+def _as_sheet(file: ExplainedFile) -> Response:
     content = io.BytesIO()
-    if file.asked.format == "csv":
+    if file.query.format == "csv":
         write_csv(file.parts, file.sheet, content)
     else:
         from invase_service.writers.formats import write_to
@@ -125,7 +127,7 @@ def _as_sheet(file: Explained) -> Response:
     return Response(content.getvalue(), media_type="application/octet-stream")
 
 
-def _as_rows(file: Explained) -> Response:
+def _as_rows(file: ExplainedFile) -> Response:
     ids = _ids(file.parts)
     rows = [
         row for _, explanations in file.parts for row in _rows(file.model, explanations, file.sheet)
@@ -142,23 +144,24 @@ def _ids(parts: list[Part]) -> dict[str, list[str]]:
     for rows, _ in parts:
         for name, values in not_features(rows).items():
             others.setdefault(name, []).extend(
-                "" if is_null(value) else printable(as_text(value), LONGEST_ID) for value in values
+                "" if is_null(value) else printable(as_text(value), MAX_ID_LENGTH)
+                for value in values
             )
-    best = sorted(others, key=lambda name: -len(set(others[name])))[:MOST_IDS]
+    best = sorted(others, key=lambda name: -len(set(others[name])))[:MAX_ID_COLUMNS]
     return {name: texts for name, texts in others.items() if name in best}
 
 
 def _rows(model: Model, explanations: ExplanationBatch, sheet: Sheet) -> Iterator[dict[str, Any]]:
     target, shape = explanations.manifest.target, explanations.selected.shape
     values = model.modality.values_as_read(explanations)
-    decided = listed(labels(target, explanations.full)) if target.classes else [None] * shape[0]
+    predicted = listed(labels(target, explanations.full)) if target.classes else [None] * shape[0]
     shown = np.array([feature.shown for feature in explanations.manifest.features])
     cells = sheet.columns(explanations) if sheet.reasons else {}
     reasons = [(cells[f"reason_{n}"], cells[f"effect_{n}"]) for n in range(1, sheet.reasons + 1)]
     for at, score in enumerate(sheet.scores(explanations).tolist()):
         yield {
             "values": values[at],
-            "label": decided[at],
+            "label": predicted[at],
             "score": score,
             "selected": np.flatnonzero(explanations.selected[at] & shown).tolist(),
             "reasons": [{"text": t[at], "effect": e[at]} for t, e in reasons if t[at] is not None],

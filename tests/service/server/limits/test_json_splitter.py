@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic_core import from_json
 
-from invase_service.server.json_splitter import JsonSplitter
+from invase_service.server.limits.json_splitter import JsonSplitter
 
 TEXTS = st.text('a,:[]{}"\\é\n ', max_size=6)
 VALUES = st.recursive(
@@ -16,11 +16,11 @@ VALUES = st.recursive(
 
 
 @given(VALUES, st.integers(1, 30), st.sampled_from([None, 1]))
-def test_pieces_give_the_whole(value, size, indent):
+def test_chunks_give_the_whole(value, size, indent):
     assert JsonSplitter(json.dumps(value, indent=indent).encode(), size).parse() == value
 
 
-def test_pieces_accept_nothing_that_the_whole_does_not():
+def test_chunks_accept_nothing_that_the_whole_does_not():
     sound, accepted = b'{"a":[1,[2,"],\\""],{}],"b":{"c":3,"c":4},"d":[]}', 0
     for at in range(len(sound) + 1):
         for insert, dropped in [(b"", 1), (b",", 0), (b"]", 0), (b"}", 1), (b'"', 0), (b" ", 0)]:

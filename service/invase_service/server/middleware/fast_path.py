@@ -1,10 +1,10 @@
-"""The busiest routes, called directly.
+"""Calls the busiest routes directly, bypassing FastAPI's router.
 
 A one-row `/explain` takes 1.8 times the CPU time through FastAPI's router, and 1.2 times as a plain
-Starlette route that stands first in it. That is `time.process_time` over 1,920 in-process ASGI
+Starlette route that comes first in it. That is `time.process_time` over 1,920 in-process ASGI
 calls of each kind, interleaved, 16 at a time, with the demo model.
 
-The routes stay registered with FastAPI, which describes them and answers their other methods.
+The routes stay registered with FastAPI, which describes them and handles their other methods.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from invase_service.server.error_responses import route_path
 
 
-class Shortcut:
+class FastPath:
     """Takes the POST routes of `routers`. Each gets only the request and its path's parameters."""
 
     def __init__(self, app: ASGIApp, routers: Iterable[APIRouter]) -> None:

@@ -11,8 +11,8 @@ import pytest
 import uvloop
 
 from invase_service.runtime.cancellation import Abandoned
-from invase_service.server.accepting import AcceptingLoop
 from invase_service.server.lanes import Lane
+from invase_service.server.limits.accepting import AcceptingLoop
 from invase_service.server.middleware.delivery import accepts_gzip
 from invase_service.server.request_state import RequestState, current_request
 from tests.support import PENGUIN, serving, wait_for
@@ -24,7 +24,7 @@ HEALTH = b"GET /health/live HTTP/1.1\r\nHost: test\r\n\r\n"
 @pytest.fixture(scope="module")
 def small():
     sizes = ["--max-held-bytes", 1_000_000, "--max-reply-bytes", 2_400_000]
-    with serving(*sizes, "--max-connections", 8, "--body-timeout", 3, "--keep-alive", 3) as server:
+    with serving(*sizes, "--max-connections", 8, "--body-timeout", 2, "--keep-alive", 2) as server:
         # So that the test's own idle connection is never the one that is closed.
         server.headers["Connection"] = "close"
         yield server
@@ -66,8 +66,8 @@ def test_bodies_share_a_budget_that_spares_small_ones(small):
 def test_stalled_connections_are_closed_and_their_responses_let_go(small):
     silent, halfway, unread = (connect(small, sent) for sent in (b"", HEALTH[:20], post(BATCH)))
     assert unread.recv(12) == b"HTTP/1.1 200"
-    refusal = small.explain(*[PENGUIN] * 100)
-    assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
+    rejection = small.explain(*[PENGUIN] * 100)
+    assert (rejection.status_code, rejection.headers["retry-after"]) == (503, "1")
     assert small.explain(PENGUIN).status_code == 200
     assert until_closed(silent) == until_closed(halfway) == b""
     wait_for(lambda: small.explain(*[PENGUIN] * 100).status_code == 200)
@@ -113,16 +113,16 @@ def test_a_few_requests_may_be_sent_ahead(small):
 def test_a_response_has_a_limit_that_counts_warnings(small):
     assert small.explain(*[PENGUIN] * 9000).status_code == 413
     assert small.explain(*[PENGUIN] * 2000).status_code == 200
-    refusal = small.explain(*[PENGUIN | dict.fromkeys("abcdefghij")] * 2000)
-    assert (refusal.status_code, "The response" in refusal.text) == (413, True)
+    rejection = small.explain(*[PENGUIN | dict.fromkeys("abcdefghij")] * 2000)
+    assert (rejection.status_code, "The response" in rejection.text) == (413, True)
 
 
 def test_a_body_has_a_limit_once_parsed(server):
-    refusal = server.post("/explain", content=b'{"instances": [' + b"{}," * 1_500_000 + b"{}]}")
-    assert (refusal.status_code, "so many values" in refusal.text) == (413, True)
+    rejection = server.post("/explain", content=b'{"instances": [' + b"{}," * 1_500_000 + b"{}]}")
+    assert (rejection.status_code, "so many values" in rejection.text) == (413, True)
 
 
-def test_a_row_with_very_many_keys_is_answered(server):
+def test_a_row_with_very_many_keys_is_explained(server):
     row = PENGUIN | dict.fromkeys(map(str, range(100_000, 200_000)))
     warnings = server.explain(row).json()["explanations"][0]["warnings"]
     assert [w["feature"] for w in warnings][:10] == [str(100_000 + n) for n in range(10)]
@@ -149,7 +149,7 @@ def test_running_work_stops_when_its_caller_leaves(demo):
 
     async def ask():
         current_request.set(caller := RequestState(receive, False))
-        caller.departure().add_done_callback(lambda _: hung_up.set())
+        caller.disconnection().add_done_callback(lambda _: hung_up.set())
         with pytest.raises(Abandoned):
             await Lane("tests", 1).run(work)
 
@@ -193,8 +193,8 @@ def test_a_gzip_body_is_read_within_the_limit(server):
     assert send(in_two_members, "GZIP").json() == server.explain(PENGUIN).json()
     assert send(gzip.compress(body.ljust((16 << 20) + 1), 1)).status_code == 413
     assert send(body).status_code == send(in_two_members[:-3]).status_code == 400
-    refusal = send(body, "br")
-    assert (refusal.status_code, refusal.headers["accept-encoding"]) == (415, "gzip")
+    rejection = send(body, "br")
+    assert (rejection.status_code, rejection.headers["accept-encoding"]) == (415, "gzip")
 
 
 def test_large_responses_are_compressed_for_callers_who_ask(server):

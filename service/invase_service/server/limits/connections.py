@@ -1,4 +1,8 @@
-"""The limits on connections that uvicorn lacks: on their number, their heads, and stalling."""
+"""Limits that uvicorn lacks: on the number of connections, header size, uploads and idle time.
+
+uvicorn's own `limit_concurrency` does not fit, because it gives health checks a 503 too.
+This subclasses a uvicorn internal, which is why pyproject.toml caps uvicorn's version.
+"""
 
 import asyncio
 import socket
@@ -10,25 +14,25 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from invase_service.server.settings import Settings
 
 MAX_HEAD_BYTES, MAX_HEADERS = 64 << 10, 100
-# Requests that a caller may send ahead of their responses.
+# Requests that a client may send without waiting for the responses.
 MAX_PIPELINED = 16
 # The kernel's buffers count toward a container's memory too, and would grow to megabytes each.
 UNREAD_BYTES, UNSENT_BYTES = 256 << 10, 128 << 10
 # A body over this size fills its connection's buffers while it arrives, even if it is rejected.
 UPLOAD_BYTES, MAX_UPLOADS = 128 << 10, 128
-WATCH_SECONDS = 1
+CHECK_SECONDS = 1
 
 
 class Connection(HttpToolsProtocol):
-    # A worker's connections, starting with the one that has been silent longest.
-    _by_silence: OrderedDict["Connection", None] = OrderedDict()
-    # Those that are in the middle of a large body, and how much of it has been taken.
+    # A worker's connections, starting with the one that has been idle longest.
+    _by_idle_time: OrderedDict["Connection", None] = OrderedDict()
+    # Connections that are receiving a large body, and the bytes received so far.
     _uploads: ClassVar[dict["Connection", int]] = {}
 
     def __init__(self, settings: Settings, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._settings = settings
-        # Bytes since the last head or piece of a body ended.
+        # Bytes since the last headers or body chunk ended.
         self._head_bytes = 0
         self._is_in_head = False
         self._stall: tuple[str | None, int] = None, 0
@@ -36,15 +40,15 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        own = transport.get_extra_info("socket")
-        own.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, UNREAD_BYTES)
+        sock = transport.get_extra_info("socket")
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, UNREAD_BYTES)
         if hasattr(socket, "TCP_NOTSENT_LOWAT"):
-            own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
-        self._by_silence[self] = None
-        self._watch()
-        if len(self._by_silence) > self._settings.max_connections:
-            # The newcomer may be a health check. It comes last, and so goes only if all are busy.
-            next(other for other in self._by_silence if other._awaited())._drop()
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
+        self._by_idle_time[self] = None
+        self._check_timeout()
+        if len(self._by_idle_time) > self._settings.max_connections:
+            # The new one may be a health check. It is last, so it closes only if all are busy.
+            next(other for other in self._by_idle_time if other._waiting_for())._drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._forget()
@@ -52,7 +56,7 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._by_silence.move_to_end(self)
+        self._by_idle_time.move_to_end(self)
         self._head_bytes += len(data)
         super().data_received(data)
         if (
@@ -102,8 +106,8 @@ class Connection(HttpToolsProtocol):
     def _count_upload(self, size: int) -> None:
         uploads = self._uploads
         if self not in uploads:
-            promised = dict(self.headers).get(b"content-length")
-            if (promised and int(promised) <= UPLOAD_BYTES) or self.transport.is_closing():
+            declared = dict(self.headers).get(b"content-length")
+            if (declared and int(declared) <= UPLOAD_BYTES) or self.transport.is_closing():
                 return
             if len(uploads) >= MAX_UPLOADS:
                 min(uploads, key=uploads.__getitem__)._drop()
@@ -116,31 +120,31 @@ class Connection(HttpToolsProtocol):
             )
             self.transport.close()
 
-    def _awaited(self) -> str | None:
-        """What the caller has yet to do, or None while it is the service's turn."""
+    def _waiting_for(self) -> str | None:
+        """What the client must do next, or None while the service is working."""
         if self.transport.get_write_buffer_size():
             return "read"
         if self.cycle is None or self.cycle.response_complete:
-            return "finish" if self._is_in_head else "begin"
-        return "send" if self.cycle.more_body else None
+            return "headers" if self._is_in_head else "request"
+        return "body" if self.cycle.more_body else None
 
-    def _watch(self) -> None:
-        awaited, now = self._awaited(), self.loop.time()
-        if (awaited, self._requests) != self._stall:
-            self._stall, self._stalled_since = (awaited, self._requests), now
-        self._timer = self.loop.call_later(WATCH_SECONDS, self._watch)
-        # A body that stalls is answered with a 408, by whoever reads it.
-        if awaited and awaited != "send":
+    def _check_timeout(self) -> None:
+        waiting_for, now = self._waiting_for(), self.loop.time()
+        if (waiting_for, self._requests) != self._stall:
+            self._stall, self._stalled_since = (waiting_for, self._requests), now
+        self._timer = self.loop.call_later(CHECK_SECONDS, self._check_timeout)
+        # BodyReader handles a stalled body, with a 408.
+        if waiting_for and waiting_for != "body":
             settings = self._settings
-            limit = settings.keep_alive if awaited == "begin" else settings.body_timeout
+            limit = settings.keep_alive if waiting_for == "request" else settings.body_timeout
             if now - self._stalled_since >= limit:
                 self._drop()
 
     def _forget(self) -> None:
-        self._by_silence.pop(self, None)
+        self._by_idle_time.pop(self, None)
         self._uploads.pop(self, None)
 
     def _drop(self) -> None:
         self._forget()
-        # To close would be to wait for the caller to read.
+        # close() would wait for the client to read what is buffered.
         self.transport.abort()

@@ -10,8 +10,7 @@ import pytest
 
 from invase_service.cli import main
 from invase_service.server.routes.page import STATIC
-from tests.odd_models import copy_of
-from tests.support import DEMO, PENGUIN, random_penguins, run, serving
+from tests.support import DEMO, PENGUIN, random_penguins, run
 
 FRAME = pd.DataFrame(random_penguins(20)).assign(ring=[f"N{at}" for at in range(20)])
 CSV = FRAME.to_csv(index=False)
@@ -52,16 +51,15 @@ def test_a_header_alone_gives_no_rows(server):
     assert post(server, CSV.splitlines()[0]).json()["rows"] == []
 
 
-@pytest.mark.parametrize("fixture", ["format-1/classification", "format-2/regression"])
-def test_a_rows_values_give_its_answer_whatever_the_files_spelling(tmp_path, fixture):
-    copy_of(fixture, tmp_path / "penguins/1")
+@pytest.mark.parametrize("model", ["classification", "regression"])
+def test_a_rows_values_give_its_prediction_whatever_the_files_spelling(fixture_server, model):
     content = "size;since;kind;member\n3,5;02/13/2024;A;TRUE\nn/a;03/04/2024;new;0\n"
-    with serving(tmp_path) as server:
-        rows = post(server, content).json()["rows"]
-        values = [[3.5, "2024-02-13", "a", True], [None, "2024-03-04", "new", False]]
-        assert [row["values"] for row in rows] == values
-        cases = [dict(zip(["size", "since", "kind", "member"], v, strict=True)) for v in values]
-        fulls = [e["full_prediction"] for e in server.explain(*cases).json()["explanations"]]
+    rows = fixture_server.post(f"/models/{model}/explorer-rows", content=content).json()["rows"]
+    values = [[3.5, "2024-02-13", "a", True], [None, "2024-03-04", "new", False]]
+    assert [row["values"] for row in rows] == values
+    instances = [dict(zip(["size", "since", "kind", "member"], v, strict=True)) for v in values]
+    explanations = fixture_server.explain(*instances, model=model).json()["explanations"]
+    fulls = [e["full_prediction"] for e in explanations]
     scores = [full.get("value") or max(full["probabilities"].values()) for full in fulls]
     assert [row["score"] for row in rows] == pytest.approx(scores)
 
@@ -91,7 +89,9 @@ def test_a_small_workbook_cannot_stand_for_endless_work(server):
 
 def test_the_routes_need_no_extra():
     blocked = "import sys; sys.modules.update(pyarrow=None, tqdm=None, pandas=None)\n"
-    code = "import invase_service.readers.xlsx, invase_service.server.routes.page_files as routes"
+    code = (
+        "import invase_service.readers.xlsx, invase_service.server.routes.explorer_files as routes"
+    )
     assert (
         run(sys.executable, "-c", f"{blocked}{code}; print(routes.FORMATS)").stdout == "['csv']\n"
     )

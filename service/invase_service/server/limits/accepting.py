@@ -1,7 +1,7 @@
 """An event loop that accepts every waiting connection at once.
 
-uvloop accepts one for each turn of the loop. Under load a turn is long, so a health check could
-wait for minutes behind other new connections. asyncio's own loop accepts them all, but is slower.
+uvloop accepts one connection per loop iteration. Under load an iteration is long, so a health check
+waits many seconds behind other new connections. asyncio's own loop accepts more, but is too slow.
 """
 
 import asyncio
@@ -12,8 +12,8 @@ from typing import Any, cast
 
 import uvloop
 
-# As many as a worker may take past its limit on connections, before it closes others.
-ACCEPTS_PER_TURN = 512
+# This also bounds how far a worker can exceed its connection limit before it closes others.
+ACCEPTS_PER_ITERATION = 512
 
 
 class AcceptingLoop(uvloop.Loop):
@@ -29,11 +29,14 @@ class AcceptingLoop(uvloop.Loop):
 
         def accept_the_rest() -> None:
             for listening in server.sockets:
-                # The usual error is that none is left.
-                with suppress(OSError), socket.socket(fileno=socket.dup(listening.fileno())) as own:
-                    own.setblocking(False)
-                    for _ in range(ACCEPTS_PER_TURN):
-                        task = self.create_task(open_connection(own.accept()[0]))
+                # The usual error means that no connection is waiting.
+                with (
+                    suppress(OSError),
+                    socket.socket(fileno=socket.dup(listening.fileno())) as copy,
+                ):
+                    copy.setblocking(False)
+                    for _ in range(ACCEPTS_PER_ITERATION):
+                        task = self.create_task(open_connection(copy.accept()[0]))
                         opening.add(task)
                         task.add_done_callback(opening.discard)
 

@@ -1,7 +1,7 @@
-"""Parsing a large JSON text a piece at a time.
+"""Parses a large JSON document in chunks.
 
-A parser holds Python's lock until it returns, so one call on a whole body would stop the event
-loop for up to a second. The pieces are cut at commas, and the usual parser checks each.
+A parser holds the GIL until it returns, so one call on a whole body would block the event
+loop, and with it the health checks, for over a second. The chunks are cut at commas.
 """
 
 import re
@@ -13,24 +13,24 @@ from pydantic_core import from_json
 
 from invase_service.runtime.cancellation import stop_if_abandoned
 
-PIECE_BYTES = 128 << 10
+CHUNK_BYTES = 128 << 10
 _OPENING = re.compile(rb"[ \t\r\n]*+([\[{])")
 _KEY = re.compile(rb'([ \t\r\n]*+"(?:[^"\\]++|\\.)*+"[ \t\r\n]*+):')
 
 
 class JsonSplitter:
-    def __init__(self, content: bytes, piece_bytes: int = PIECE_BYTES) -> None:
-        self._content, self._piece_bytes = content, piece_bytes
-        self._commas, self._depths, self.depth = _outline(content, piece_bytes)
+    def __init__(self, content: bytes, chunk_bytes: int = CHUNK_BYTES) -> None:
+        self._content, self._chunk_bytes = content, chunk_bytes
+        self._commas, self._depths, self.depth = _outline(content, chunk_bytes)
 
     def parse(self) -> Any:
-        """A ValueError does not say where in the whole text its cause lies."""
+        """Raises ValueError on invalid JSON, with a position that is relative to one chunk."""
         return self._value(0, len(self._content), 1)
 
     def _value(self, start: int, end: int, depth: int) -> Any:
         content = self._content
         opening = _OPENING.match(content, start, end)
-        if end - start <= self._piece_bytes or not opening:
+        if end - start <= self._chunk_bytes or not opening:
             return from_json(content[start:end])
         is_list = opening[1] == b"["
         closer = b"]" if is_list else b"}"
@@ -45,7 +45,7 @@ class JsonSplitter:
         add, at = whole.extend if is_list else whole.update, 0
         while at < len(cuts) - 1:
             stop_if_abandoned()
-            reach = int(cuts.searchsorted(cuts[at] + self._piece_bytes, "right")) - 1
+            reach = int(cuts.searchsorted(cuts[at] + self._chunk_bytes, "right")) - 1
             left, right = int(cuts[at]) + 1, int(cuts[max(reach, at + 1)])
             if reach > at:
                 members = from_json(opening[1] + content[left:right] + closer)
@@ -63,7 +63,7 @@ class JsonSplitter:
 
 
 def _outline(content: bytes, step: int) -> tuple[NDArray[np.int64], NDArray[np.int32], int]:
-    """Outside strings: the commas' places, how many brackets are open at each, and the most."""
+    """The positions of commas outside strings, the depth at each, and the maximum depth."""
     if b"\\" in content:
         content = content.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     commas, depths = [np.empty(0, np.int64)], [np.empty(0, np.int32)]
