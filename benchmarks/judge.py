@@ -1,7 +1,7 @@
-"""A judge of selections that shares nothing with the product.
+"""An evaluator of selections that shares no code with the product.
 
-A reference LightGBM sees every column. A surrogate learns its answers with columns hidden at
-random, and so can say how much of an answer any selection keeps.
+A reference LightGBM sees every column. A surrogate learns its predictions under random masks, and
+so can measure how much of a prediction any selection preserves.
 """
 
 import lightgbm
@@ -14,13 +14,13 @@ from harness import LIGHTGBM
 
 JUDGED_ROWS = 1500
 # The boosted surrogate sees each row under so many masks, up to a total.
-MASKS_A_ROW, MASKED_ROWS = 60, 150_000
+MASKS_PER_ROW, MASKED_ROWS = 60, 150_000
 BOOSTING = {"n_estimators": 300, "num_leaves": 63, "max_bin": 127, "n_jobs": 1, "verbose": -1}
-STEPS, BATCH, WIDTH, RATE = 2000, 256, 128, 1e-2
-# Its inputs: the commonest categories, and a number's rank cut into so many ramps.
+STEPS, BATCH_SIZE, WIDTH, LEARNING_RATE = 2000, 256, 128, 1e-2
+# The network's inputs: the commonest categories, and a piecewise-linear encoding of ranks.
 CATEGORIES, RAMPS = 30, 4
-# A network would memorise a small table, so it gets this many rows, with some values swapped.
-CROSSED_ROWS, SWAPPED_SHARE = 12_000, 0.25
+# A network would memorise a small table, so it trains on this many augmented rows.
+AUGMENTED_ROWS, SWAPPED_SHARE = 12_000, 0.25
 
 
 class Judge:
@@ -32,11 +32,11 @@ class Judge:
         self.reference = learner(**LIGHTGBM).fit(table.frame, table.labels)
         self.rows, self.variance = table.test[:JUDGED_ROWS], table.labels.var()
         self.full = self.model(self.rows)
-        explanations = self.model(table.frame)
-        if self.regression or explanations.shape[1] == 2:
-            self.surrogate = Boosted(table.frame, explanations)
+        predictions = self.model(table.frame)
+        if self.regression or predictions.shape[1] == 2:
+            self.surrogate = Boosted(table.frame, predictions)
         else:
-            distillation_rows = crossed(table.frame, explanations.argmax(1))
+            distillation_rows = augmented_rows(table.frame, predictions.argmax(1))
             self.surrogate = Network(distillation_rows, self.model(distillation_rows))
         self.tree_shap = self._tree_shap()
 
@@ -61,40 +61,40 @@ class Judge:
 class Boosted:
     """The surrogate for a value, or for two classes."""
 
-    def __init__(self, frame, explanations):
-        self.regression = explanations.ndim == 1
+    def __init__(self, frame, predictions):
+        self.regression = predictions.ndim == 1
         rng = np.random.default_rng(0)
-        rows = rng.integers(len(frame), size=min(MASKS_A_ROW * len(frame), MASKED_ROWS))
+        rows = rng.integers(len(frame), size=min(MASKS_PER_ROW * len(frame), MASKED_ROWS))
         hidden = hide(frame.iloc[rows], random_masks(rng, len(rows), frame.shape[1]))
         objective, goal = (
-            ("l2", explanations) if self.regression else ("cross_entropy", explanations[:, 1])
+            ("l2", predictions) if self.regression else ("cross_entropy", predictions[:, 1])
         )
         self.trees = lightgbm.LGBMRegressor(objective=objective, **BOOSTING).fit(hidden, goal[rows])
 
     def predict(self, frame, masks):
-        said = self.trees.predict(hide(frame, masks))
-        return said if self.regression else np.column_stack([1 - said, said])
+        predicted = self.trees.predict(hide(frame, masks))
+        return predicted if self.regression else np.column_stack([1 - predicted, predicted])
 
 
 class Network:
     """The surrogate for many classes, where boosting would need an ensemble for each."""
 
-    def __init__(self, frame, explanations):
+    def __init__(self, frame, predictions):
         self.known = frame
         inputs, self.owners = self._encode(frame)
-        explanations, rng = torch.tensor(explanations).float(), np.random.default_rng(0)
+        predictions, rng = torch.tensor(predictions).float(), np.random.default_rng(0)
         torch.manual_seed(0)
         self.layers = torch.nn.Sequential(
             *(torch.nn.Linear(inputs.shape[1], WIDTH), torch.nn.SiLU()),
             *(torch.nn.Linear(WIDTH, WIDTH), torch.nn.SiLU()),
-            torch.nn.Linear(WIDTH, explanations.shape[1]),
+            torch.nn.Linear(WIDTH, predictions.shape[1]),
         )
         optimizer = torch.optim.Adam(self.layers.parameters(), fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, RATE, total_steps=STEPS)
-        for rows in rng.integers(len(frame), size=(STEPS, BATCH)):
-            logits = self._logits(inputs[rows], random_masks(rng, BATCH, frame.shape[1]))
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=STEPS)
+        for rows in rng.integers(len(frame), size=(STEPS, BATCH_SIZE)):
+            logits = self._logits(inputs[rows], random_masks(rng, BATCH_SIZE, frame.shape[1]))
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(logits, explanations[rows]).backward()
+            torch.nn.functional.cross_entropy(logits, predictions[rows]).backward()
             optimizer.step()
             schedule.step()
 
@@ -121,10 +121,10 @@ class Network:
         return torch.tensor(np.hstack(blocks)), owners
 
 
-def crossed(frame, classes):
+def augmented_rows(frame, classes):
     """Rows of `frame`, each with some values of another row of its class."""
     rng = np.random.default_rng(0)
-    rows = rng.integers(len(frame), size=CROSSED_ROWS)
+    rows = rng.integers(len(frame), size=AUGMENTED_ROWS)
     partners = pd.Series(rows).groupby(classes[rows]).transform(rng.permutation)
     own, other = (frame.iloc[some].reset_index(drop=True) for some in (rows, partners))
     return own.mask(rng.random(own.shape) < SWAPPED_SHARE, other)

@@ -1,15 +1,11 @@
-"""The main benchmark, on the suite's 26 tables. Writes to docs/benchmarks.md, and can resume.
+"""The main benchmark, on the suite's 26 tables. Writes tables in the docs, and can resume.
 
-A job's name is KIND/TABLE. The kinds `judge` and `released` do not depend on today's product.
-After a change to it, delete only `ours` and `models` from the work folder.
+A job's name is KIND/TABLE. The kind `judge` does not depend on the product. After a change to it,
+delete only `ours` and `models` from the work folder.
 """
 
-import os
 import pickle
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -53,15 +49,6 @@ def explained_job(data, work, name, folder):
     return result
 
 
-def measure_release(arguments):
-    packages = [str(arguments.released.resolve() / part) for part in ("service", "training")]
-    if not all(map(os.path.isdir, packages)):
-        raise SystemExit(f"{arguments.released} is not a checkout of this project.")
-    options = [f"--{name}={getattr(arguments, name)}" for name in ("data", "work", "only")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(packages)}
-    subprocess.run([sys.executable, scoring.__file__, *options], env=environment, check=True)
-
-
 def our_jobs(data, work):
     jobs = {}
     for name in suite.DEVELOPMENT + suite.OTHERS:
@@ -72,12 +59,8 @@ def our_jobs(data, work):
 
 
 if __name__ == "__main__":
-    parser = argument_parser(__doc__)
-    parser.add_argument("--released", type=Path, help="a checkout of a commit to compare with")
-    arguments = parser.parse_args()
+    arguments = argument_parser(__doc__).parse_args()
     judges = {f"judge/{name}": partial(judge_job, arguments.data, name) for name in suite.NAMES}
     run_jobs(judges, arguments)
-    if arguments.released:
-        measure_release(arguments)
     run_jobs(our_jobs(arguments.data, arguments.work), arguments)
     report(arguments.work, publish=not arguments.only)

@@ -10,44 +10,30 @@ from harness import jaccard, markdown, write_table
 from scoring import BUDGET
 
 NONE = ""
-HALVES = {"Development half": suite.DEVELOPMENT, "Other half": suite.OTHERS}
+SUBSETS = {"Development half": suite.DEVELOPMENT, "Other half": suite.OTHERS, "All": suite.NAMES}
 TAILS = ["full_below", "full_above", "masked_below", "masked_above"]
 MEASURED = """regression columns lightgbm all_shown full masked size share agrees stability jaccard
 budget_stability seconds megabytes full_impossible masked_impossible default_size default_kl
 default_shap agreed_size agreed_kl agreed_shap"""
-SPREAD = ("mean", "min")
-# Title, target, figure, its format, and the statistics shown.
+MEAN_AND_WORST = ("mean", "min")
+# Title, figure, its format, and the statistics shown.
 SUMMARY = [
-    ("Baseline less LightGBM, AUROC: mean; worst", "≥ 0; ≥ -0.01", "lead_auroc", "+.4f", *SPREAD),
-    ("Baseline less LightGBM, R²: mean; worst", "≥ 0; ≥ -0.02", "lead_r2", "+.4f", *SPREAD),
-    (
-        "Masked less baseline, AUROC: mean; worst",
-        "≥ -0.005; ≥ -0.015",
-        "loss_auroc",
-        "+.4f",
-        *SPREAD,
-    ),
-    ("Masked less baseline, R²: mean; worst", "≥ -0.005; ≥ -0.03", "loss_r2", "+.4f", *SPREAD),
-    ("Share of the columns selected: mean", "≤ 35%", "share", ".0%", "mean"),
-    (
-        "KL over TreeSHAP's: geometric mean; worst",
-        "≤ 0.9",
-        "default_ratio",
-        ".2f",
-        "geometric",
-        "max",
-    ),
-    ("The same with `until_agreed`", "≤ 0.7; ≤ 1", "agreed_ratio", ".2f", "geometric", "max"),
-    ("Stability: mean; worst", "1.00", "stability", ".3f", *SPREAD),
-    (f"The same with `max_features={BUDGET}`", "1.00", "budget_stability", ".3f", *SPREAD),
-    ("Jaccard between seeds: mean; worst", "≥ 0.85; ≥ 0.7", "jaccard", ".2f", *SPREAD),
-    ("Masked label equals full label: mean; worst", "≥ 98%", "agrees", ".1%", *SPREAD),
-    ("Thinnest tail of a 90% interval", "≥ 3%", "thin", ".1%", "min"),
-    ("Fattest tail of a 90% interval", "≤ 7%", "fat", ".1%", "max"),
-    ("Rows with a negative bound for a positive target: worst", "0%", "wrong", ".1%", "max"),
-    ("CPU seconds to train: median", "", "seconds", ".1f", "median"),
-    ("That time over the release's: median", "≤ 0.5", "time_ratio", ".2f", "median"),
-    ("Peak memory in training, MB: worst", "≤ 1,500", "megabytes", ",.0f", "max"),
+    ("Baseline less LightGBM, AUROC: mean; worst", "lead_auroc", "+.4f", *MEAN_AND_WORST),
+    ("Baseline less LightGBM, R²: mean; worst", "lead_r2", "+.4f", *MEAN_AND_WORST),
+    ("Masked less baseline, AUROC: mean; worst", "loss_auroc", "+.4f", *MEAN_AND_WORST),
+    ("Masked less baseline, R²: mean; worst", "loss_r2", "+.4f", *MEAN_AND_WORST),
+    ("Share of the columns selected: mean", "share", ".0%", "mean"),
+    ("KL over TreeSHAP's: geometric mean; worst", "default_ratio", ".2f", "geometric", "max"),
+    ("The same with `until_agreed`", "agreed_ratio", ".2f", "geometric", "max"),
+    ("Stability: mean; worst", "stability", ".3f", *MEAN_AND_WORST),
+    (f"The same with `max_features={BUDGET}`", "budget_stability", ".3f", *MEAN_AND_WORST),
+    ("Jaccard between seeds: mean; worst", "jaccard", ".2f", *MEAN_AND_WORST),
+    ("Masked label equals full label: mean; worst", "agrees", ".1%", *MEAN_AND_WORST),
+    ("Thinnest tail of a 90% interval", "thin", ".1%", "min"),
+    ("Fattest tail of a 90% interval", "fat", ".1%", "max"),
+    ("Rows with a negative bound for a positive target: worst", "wrong", ".1%", "max"),
+    ("CPU seconds to train: median", "seconds", ".1f", "median"),
+    ("Peak memory in training, MB: worst", "megabytes", ",.0f", "max"),
 ]
 EACH = {
     "suite-scores": {
@@ -58,9 +44,6 @@ EACH = {
         "Same label": "{agrees:.1%}",
         "Jaccard": "{jaccard:.2f}",
         "Cost": "{seconds:.0f} s, {megabytes:.0f} MB",
-        "Release: baseline, masked, features": "{old_full:.3f}, {old_masked:.3f}, {old_size:.1f}",
-        "Same label, release": "{old_agrees:.1%}",
-        "Cost, release": "{old_seconds:.0f} s, {old_megabytes:.0f} MB",
     },
     "suite-judged": {
         "Features": "{default_size:.1f}",
@@ -73,27 +56,25 @@ EACH = {
         "Full: below, above": "{full_below:.1%}, {full_above:.1%}",
         "Masked: below, above": "{masked_below:.1%}, {masked_above:.1%}",
         "Negative bound": "{wrong:.1%}",
-        "Release, full: below, above": "{old_full_below:.1%}, {old_full_above:.1%}",
-        "Negative bound, release": "{old_wrong:.1%}",
     },
 }
 
 
-def figures(work, name, model):
-    """One table's figures for the model of the job `model`. Those not measured are absent."""
-    jobs = ["judge", model] + ["ours/explained"] * (model != "released")
+def figures(work, name):
+    """One table's figures. Those not measured are absent."""
+    jobs = ["judge", "ours/seed0", "ours/explained"]
     found = {}
     for path in (work / job / f"{name}.json" for job in jobs):
         found |= json.loads(path.read_text()) if path.exists() else {}
     masks = [work / f"ours/seed{seed}/{name}/selected.npy" for seed in (0, 1)]
-    if model != "released" and all(path.exists() for path in masks):
+    if all(path.exists() for path in masks):
         found["jaccard"] = jaccard(*map(np.load, masks))
     return found
 
 
-def gather(work, model):
+def gather(work):
     """A row for each table, with NaN for what was not measured."""
-    found = pd.DataFrame([figures(work, name, model) for name in suite.NAMES], suite.NAMES)
+    found = pd.DataFrame([figures(work, name) for name in suite.NAMES], suite.NAMES)
     found = found.reindex(columns=found.columns.union(MEASURED.split() + TAILS)).astype(float)
     for task, regression in {"auroc": 0, "r2": 1}.items():
         found[f"lead_{task}"] = (found.full - found.lightgbm).where(found.regression == regression)
@@ -119,16 +100,12 @@ def summarised(values, form, *statistics):
     )
 
 
-def summary(ours, released):
-    ours = ours.assign(time_ratio=ours.seconds / released.seconds)
-    released = released.assign(time_ratio=np.nan)
+def summary(found):
     rows = [
-        [title, target]
-        + [summarised(ours[figure][names], *how) for names in HALVES.values()]
-        + [summarised(found[figure], *how) for found in (ours, released)]
-        for title, target, figure, *how in SUMMARY
+        [title, *(summarised(found[figure][names], *how) for names in SUBSETS.values())]
+        for title, figure, *how in SUMMARY
     ]
-    return ["Figure", "Target", *HALVES, "All", "Release, all"], rows
+    return ["Figure", *SUBSETS], rows
 
 
 def each(found, columns):
@@ -146,10 +123,9 @@ def each(found, columns):
 
 
 def report(work, publish):
-    ours, released = gather(work, "ours/seed0"), gather(work, "released")
-    both = ours.join(released.add_prefix("old_"))
-    tables = {"suite": summary(ours, released)}
-    tables |= {name: each(both, columns) for name, columns in EACH.items()}
+    found = gather(work)
+    tables = {"suite": summary(found)}
+    tables |= {name: each(found, columns) for name, columns in EACH.items()}
     for name, table in tables.items():
         if publish:
             write_table("benchmarks.md", name, *table)

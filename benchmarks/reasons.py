@@ -17,8 +17,8 @@ from invase_service.loading import load_model
 from invase_training import train
 
 BACKGROUND, CHECKED_ROWS = 200, 100
-# Larger selections are not played out, but walked along so many orders for each background row.
-MAX_PLAYED_OUT, ORDERS = 8, 10
+# Larger selections are not enumerated, but sampled with this many permutations a background row.
+MAX_ENUMERATED, PERMUTATIONS = 8, 10
 ROWS = 10_000
 
 
@@ -32,18 +32,20 @@ def exact_effects(predict, codes, mask, background):
         mixed[..., shown] = np.where(own, codes[shown], others[..., shown])
         return predict(mixed.reshape(-1, len(codes))).reshape(mixed.shape[:-1])
 
-    if size <= MAX_PLAYED_OUT:
+    if size <= MAX_ENUMERATED:
         own = (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(bool)
-        worth = values(np.tile(background, (2**size, 1, 1)), own[:, None]).mean(1)
+        coalition_values = values(np.tile(background, (2**size, 1, 1)), own[:, None]).mean(1)
         for place, feature in enumerate(shown):
             without = np.flatnonzero(~own[:, place])
             weights = [1 / (size * math.comb(size - 1, s)) for s in own[without].sum(1)]
-            effects[feature] = (worth[without + 2**place] - worth[without]) @ weights
+            effects[feature] = (
+                coalition_values[without + 2**place] - coalition_values[without]
+            ) @ weights
         return effects
-    ranks = np.random.default_rng(0).random((ORDERS // 2 * BACKGROUND, size)).argsort(1)
+    ranks = np.random.default_rng(0).random((PERMUTATIONS // 2 * BACKGROUND, size)).argsort(1)
     ranks = np.concatenate([ranks, size - 1 - ranks])
     own = ranks[:, None] < np.arange(size + 1)[:, None]
-    gains = np.diff(values(np.tile(background[:, None], (ORDERS, size + 1, 1)), own), axis=1)
+    gains = np.diff(values(np.tile(background[:, None], (PERMUTATIONS, size + 1, 1)), own), axis=1)
     effects[shown] = np.take_along_axis(gains, ranks, 1).mean(0)
     return effects
 

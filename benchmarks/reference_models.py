@@ -44,14 +44,14 @@ update_registered_converter(
 
 
 def exportable(frame):
-    """Plain names, float32 numbers and text without gaps, as skl2onnx needs them."""
+    """Plain names, float32 numbers and text without missing values, as skl2onnx needs them."""
     words = frame.select_dtypes("category").columns
     plain = frame.astype({name: object if name in words else "float32" for name in frame})
     plain = plain.fillna(dict.fromkeys(words, "not given"))
     return plain.rename(columns=lambda name: "c_" + "".join(filter(str.isalnum, name)))
 
 
-class TheirModel:
+class ReferenceModel:
     """A pipeline. Its first step gives a number for each column, and SHAP explains the rest."""
 
     def __init__(self, kind, task, frame, labels):
@@ -63,8 +63,8 @@ class TheirModel:
         if kind == "MLP":
             places = list(range(len(self.columns)))
             scaled = StandardScaler(), places[: len(numbers)]
-            spread = OneHotEncoder(handle_unknown="ignore"), places[len(numbers) :]
-            steps.append(make_column_transformer(scaled, spread, sparse_threshold=0))
+            one_hot = OneHotEncoder(handle_unknown="ignore"), places[len(numbers) :]
+            steps.append(make_column_transformer(scaled, one_hot, sparse_threshold=0))
         classifier, regressor, settings = KINDS[kind]
         if task == "regression":
             labels = (labels - labels.mean()) / labels.std()
@@ -105,10 +105,10 @@ class TheirModel:
             return lambda frame: np.atleast_3d(
                 trees.shap_values(encode(frame), check_additivity=False)
             )[..., -1]
-        walker = shap.PermutationExplainer(
+        permutation = shap.PermutationExplainer(
             lambda rows: _output(self._pipeline[1:], rows), encode(self._sample), seed=0
         )
-        return lambda frame: walker(encode(frame), silent=True).values
+        return lambda frame: permutation(encode(frame), silent=True).values
 
 
 def _output(model, rows):

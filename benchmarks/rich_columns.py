@@ -1,4 +1,4 @@
-"""Dates with rhythms against LightGBM, and raw files with text against skrub."""
+"""Cyclical date features against LightGBM, and raw files with text against skrub."""
 
 import time
 from functools import partial
@@ -13,7 +13,7 @@ from harness import LIGHTGBM, argument_parser, run_jobs, write_table
 from invase_service import Explainer
 from invase_training import train
 
-# Months of training rows. Only the longer table can teach a season.
+# Months of training rows. Only the longer table shows a whole season twice.
 HOURLY = {"hourly-6": 6, "hourly-24": 24}
 LATER_MONTHS = 2
 FILES = {
@@ -80,12 +80,12 @@ def ours(data, test, target, task, folder):
     train(data, target=target, task=task, out=folder / "model")
     seconds = time.process_time() - start
     predictions = Explainer.load(folder / "model").predict(test.drop(columns=target))
-    said = [p.value if task == "regression" else p.label for p in predictions]
-    return {"score": score(task, test[target], said), "seconds": seconds}
+    predicted = [p.value if task == "regression" else p.label for p in predictions]
+    return {"score": score(task, test[target], predicted), "seconds": seconds}
 
 
-def score(task, truth, said):
-    return (r2_score if task == "regression" else accuracy_score)(truth, said)
+def score(task, truth, predicted):
+    return (r2_score if task == "regression" else accuracy_score)(truth, predicted)
 
 
 def main():

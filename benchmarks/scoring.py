@@ -1,28 +1,22 @@
-"""What is measured of a suite model that learnt the true labels.
-
-It uses only the released interface, so that real_tables.py can also run this file as a script on
-an earlier commit's packages.
-"""
+"""The measurements of a suite model that was trained on the true labels."""
 
 import json
-from functools import partial
-from statistics import NormalDist
 
 import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
 
 import suite
-from harness import argument_parser, run_jobs, selections, stability
+from harness import selections, stability
 from invase_service import Explainer
 
 BUDGET = 3
 
 
-def score(table, said):
-    """R², or each class's AUROC against the rest, averaged. `said` has a column for each class."""
+def score(table, predicted):
+    """R², or the mean one-vs-rest AUROC. `predicted` has a column for each class."""
     if table.task == "regression":
-        return r2_score(table.test_labels, said)
-    return np.mean([roc_auc_score(table.test_labels == c, p) for c, p in enumerate(said.T)])
+        return r2_score(table.test_labels, predicted)
+    return np.mean([roc_auc_score(table.test_labels == c, p) for c, p in enumerate(predicted.T)])
 
 
 def numbers(table, predictions):
@@ -32,15 +26,8 @@ def numbers(table, predictions):
     return np.array([[p.probabilities.get(c, 0.0) for c in classes] for p in predictions])
 
 
-def interval(prediction):
-    """The 90% interval. Earlier commits give none, and mean a normal distribution."""
-    reach = NormalDist().inv_cdf(0.95) * prediction.std
-    normal = prediction.value - reach, prediction.value + reach
-    return getattr(prediction, "interval", None) or normal
-
-
 def tails(table, predictions):
-    low, high = np.array([interval(p) for p in predictions]).T
+    low, high = np.array([p.interval for p in predictions]).T
     return {
         "below": np.mean(table.test_labels < low),
         "above": np.mean(table.test_labels > high),
@@ -70,9 +57,3 @@ def model_job(data, work, name, seed, folder):
     if table.task == "classification":
         result["agrees"] = np.mean([f.label == m.label for f, m in zip(full, masked, strict=True)])
     return result
-
-
-if __name__ == "__main__":
-    arguments = argument_parser(__doc__).parse_args()
-    job = partial(model_job, arguments.data, arguments.work / "released")
-    run_jobs({f"released/{name}": partial(job, name, 0) for name in suite.NAMES}, arguments)

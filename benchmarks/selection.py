@@ -9,12 +9,12 @@ import synthetic
 from harness import argument_parser, run_jobs, selections, stability, write_table
 from invase_training import train
 
-RIVALS = ["joint", "l2x"]
+PUBLISHED_METHODS = ["joint", "l2x"]
 ROWS, FEW_ROWS = 10_000, 500
 PAPER = [(name, dimensions) for dimensions in (11, 100) for name in synthetic.PAPER]
 VARIANTS = [(name, 11) for name in synthetic.VARIANTS]
 SMALL = synthetic.PAPER + synthetic.VARIANTS
-# As the L2X paper gives it the answer, so do we: the mean number of relevant features.
+# As in the L2X paper, k is the true mean number of relevant features.
 L2X_K = dict(zip(synthetic.PAPER, [2, 4, 4, 4, 4, 5], strict=True))
 # TPR/FDR as reprinted by Peng et al. (UAI 2023), in the order of PAPER.
 PUBLISHED = {
@@ -64,7 +64,7 @@ def all_jobs():
         jobs[f"staged-{name}-{dimensions}"] = partial(synthetic_job, name, dimensions, "staged")
     for name in SMALL:
         jobs[f"few-{name}"] = partial(synthetic_job, name, 11, "staged", rows=FEW_ROWS)
-    for method in RIVALS:
+    for method in PUBLISHED_METHODS:
         for name, dimensions in PAPER:
             jobs[f"{method}-{name}-{dimensions}"] = partial(synthetic_job, name, dimensions, method)
     return jobs
@@ -88,9 +88,11 @@ def report(results):
     for dimensions in (11, 100):
         others = []
         for name in synthetic.PAPER:
-            rivals = [rates(results[f"{method}-{name}-{dimensions}"]) for method in RIVALS]
+            published = [
+                rates(results[f"{method}-{name}-{dimensions}"]) for method in PUBLISHED_METHODS
+            ]
             at = PAPER.index((name, dimensions))
-            others.append(rivals + [figures.split()[at] for figures in PUBLISHED.values()])
+            others.append(published + [figures.split()[at] for figures in PUBLISHED.values()])
             rows.append(
                 [name.title(), dimensions, *ours(f"staged-{name}-{dimensions}"), *others[-1]]
             )

@@ -38,7 +38,7 @@ hotel_rates hpc_data leaf_id_flavia lending_club midwest_survey mlc_churn oj sta
 NAMES = sorted([*LOOSE, *INDEXED.split()])
 # Every other table, in the order of the alphabet.
 DEVELOPMENT, OTHERS = NAMES[::2], NAMES[1::2]
-# Ids, free text, and the columns of support2 that give its answer away.
+# Ids, free text, and the columns of support2 that leak its target.
 DROPPED = ["ID", "customerID", "RespondentID", "PassengerId", "Name", "Ticket"]
 DROPPED += ["death", "d.time", "slos", "sfdm2"]
 DATES = {"email": "time", "employee_salaries": "date_first_hired", "hotel_rates": "arrival_date"}

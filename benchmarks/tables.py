@@ -24,11 +24,11 @@ from invase_training import train
 def housing(data, folder):
     frame, values, test, truth = load_table(data, "housing")
     explanations = train(frame.assign(value=values), target="value", out=folder).explain(test)
-    said, low, high = np.array(
+    predicted, low, high = np.array(
         [(e.masked_prediction.value, *e.masked_prediction.interval) for e in explanations]
     ).T
     return {
-        "masked": r2_score(truth, said),
+        "masked": r2_score(truth, predicted),
         "lightgbm": lightgbm.LGBMRegressor(**LIGHTGBM).fit(frame, values).score(test, truth),
         "coverage": np.mean((low <= truth) & (truth <= high)),
         "size": np.mean([len(e.selected_features) for e in explanations]),
@@ -44,8 +44,11 @@ def later_rows(data, folder):
     for name, column in [("time", time), ("random", None)]:
         explainer = train(early, target=target, time=column, out=folder / name)
         manifest, _ = read_manifest(folder / name / explainer.version)
-        said = [e.full_prediction.value for e in explainer.explain(late)]
-        result[name] = {"audit": manifest.metrics.full.r2, "later": r2_score(late[target], said)}
+        predicted = [e.full_prediction.value for e in explainer.explain(late)]
+        result[name] = {
+            "audit": manifest.metrics.full.r2,
+            "later": r2_score(late[target], predicted),
+        }
     return result
 
 

@@ -1,4 +1,4 @@
-"""What each member of the teacher buys: the blend is weighed again without each in turn."""
+"""An ablation of the teacher: the ensemble is reweighted without each member in turn."""
 
 import time
 from dataclasses import replace
@@ -28,56 +28,63 @@ WHOLE = "all"
 
 
 def predictions(frame, labels, task, test):
-    """The whole teacher's answers and those without each member, and the whole one's CPU time."""
+    """Predictions of the whole teacher and without each member, and the whole one's CPU time."""
     text = list(frame.select_dtypes("category"))
     request = Request(frame.assign(label=labels), "label", task=task, categorical=text)
     dataset = build_dataset(request, Settings())
-    problem, target = dataset.problem, dataset.target
+    table, target = dataset.problem, dataset.target
     cells = test.astype(object).where(test.notna(), None)
     batch = Batch([cells[feature.name].tolist() for feature in dataset.features])
     codes = torch.from_numpy(TableEncoder(dataset.features).encode(batch, Warnings()).codes)
 
     torch.manual_seed(0)
     start = time.process_time()
-    trials = {name: kind(problem, make_folds(problem)) for name, kind in KINDS.items()}
+    trials = {name: kind(table, make_folds(table)) for name, kind in KINDS.items()}
     trials = {name: replace(trial, finish=cache(trial.finish)) for name, trial in trials.items()}
-    teachers = {WHOLE: Ensemble(problem, trials)}
+    teachers = {WHOLE: Ensemble(table, trials)}
     seconds = time.process_time() - start
     for name in trials:
-        teachers[name] = Ensemble(problem, {n: t for n, t in trials.items() if n != name})
+        teachers[name] = Ensemble(table, {n: t for n, t in trials.items() if n != name})
 
-    def explanations(teacher):
-        said = teacher(codes).double().numpy()
+    def outputs(teacher):
+        predicted = teacher(codes).double().numpy()
         if task == "regression":
-            return target.centre + target.scale * said[:, 0]
-        return said[:, np.argsort([int(label) for label in target.classes])]
+            return target.centre + target.scale * predicted[:, 0]
+        return predicted[:, np.argsort([int(label) for label in target.classes])]
 
-    return {name: explanations(teacher) for name, teacher in teachers.items()}, seconds
+    return {name: outputs(teacher) for name, teacher in teachers.items()}, seconds
 
 
-def score(labels, said):
-    if said.ndim == 1:
-        return r2_score(labels, said)
-    return np.mean([roc_auc_score(labels == label, said[:, label]) for label in np.unique(labels)])
+def score(labels, predicted):
+    if predicted.ndim == 1:
+        return r2_score(labels, predicted)
+    return np.mean(
+        [roc_auc_score(labels == label, predicted[:, label]) for label in np.unique(labels)]
+    )
 
 
 def real(data, name, _):
     table = suite.load(data, name)
-    explanations, seconds = predictions(table.frame, table.labels, table.task, table.test)
-    is_number = table.task == "regression"
-    peer = (lightgbm.LGBMRegressor if is_number else lightgbm.LGBMClassifier)(**harness.LIGHTGBM)
+    outputs, seconds = predictions(table.frame, table.labels, table.task, table.test)
+    is_regression = table.task == "regression"
+    peer = (lightgbm.LGBMRegressor if is_regression else lightgbm.LGBMClassifier)(
+        **harness.LIGHTGBM
+    )
     peer.fit(table.frame, table.labels)
-    bar = score(table.test_labels, (peer.predict if is_number else peer.predict_proba)(table.test))
-    leads = {part: score(table.test_labels, said) - bar for part, said in explanations.items()}
+    bar = score(
+        table.test_labels, (peer.predict if is_regression else peer.predict_proba)(table.test)
+    )
+    leads = {part: score(table.test_labels, predicted) - bar for part, predicted in outputs.items()}
     return leads | {"seconds": seconds}
 
 
-def made_up(name, dimensions, _):
+def synthetic_job(name, dimensions, _):
     sample, test = (synthetic.generate(name, ROWS, dimensions, seed) for seed in (1, 2))
-    explanations, _ = predictions(sample.frame, sample.labels, "classification", test.frame)
+    outputs, _ = predictions(sample.frame, sample.labels, "classification", test.frame)
     truth = np.column_stack([1 - test.ideal, test.ideal])
     return {
-        part: rel_entr(truth, said.clip(1e-7)).sum(1).mean() for part, said in explanations.items()
+        part: rel_entr(truth, predicted.clip(1e-7)).sum(1).mean()
+        for part, predicted in outputs.items()
     }
 
 
@@ -86,7 +93,7 @@ def main():
     torch.set_num_threads(1)
     jobs = {f"teacher-{name}": partial(real, arguments.data, name) for name in suite.DEVELOPMENT}
     tables = harness.run_jobs(jobs, arguments)
-    jobs = {f"teacher-{name}": partial(made_up, name, width) for name, width in SYNTHETIC}
+    jobs = {f"teacher-{name}": partial(synthetic_job, name, width) for name, width in SYNTHETIC}
     sets = harness.run_jobs(jobs, arguments)
 
     def row(part):

@@ -55,7 +55,7 @@ def tf_idf(fitted, held):
 
 
 def train_keeping_evaluator(fitted, held, out):
-    """The audit's evaluator is no part of a bundle, so it is caught on its way."""
+    """The audit's evaluator is not saved in a bundle, so it is captured during training."""
     caught, fit_evaluator = [], TextTraining.fit_evaluator
 
     def catching(kind):

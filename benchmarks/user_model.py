@@ -1,4 +1,4 @@
-"""How well is a caller's own model explained? Writes tables in docs/benchmarks.md, and resumes."""
+"""How well is a user model explained? Writes tables in the docs, and can resume."""
 
 import time
 import timeit
@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 import suite
 from harness import argument_parser, run_jobs, write_table
 from invase_training import train
-from reference_models import KINDS, TheirModel, exportable
+from reference_models import KINDS, ReferenceModel, exportable
 
 TABLES = ["adult", "heloc", "lending_club", "ames"]
 SHAP_ROWS = {"LightGBM": 100, "forest": 100, "MLP": 30}
@@ -25,10 +25,10 @@ CONVERSION_TOLERANCE, ROWS_OFF = 1e-4, 0.01
 def job(data, name, kind, effort, folder):
     table = suite.load(data, name)
     frame, test = exportable(table.frame), exportable(table.test)
-    model, file = TheirModel(kind, table.task, frame, table.labels), folder / "their-model.onnx"
+    model, file = ReferenceModel(kind, table.task, frame, table.labels), folder / "user-model.onnx"
     model.export(file)
-    theirs = model.run_export(file, test)
-    off = np.mean(abs(theirs - model(test)) > CONVERSION_TOLERANCE)
+    reference = model.run_export(file, test)
+    off = np.mean(abs(reference - model(test)) > CONVERSION_TOLERANCE)
     if off > ROWS_OFF:
         raise SystemExit(f"The export of {kind} on {name} is wrong in {off:.1%} of rows.")
 
@@ -48,10 +48,10 @@ def job(data, name, kind, effort, folder):
     everything = [*plain, *agreed, *small.explain(test, reasons=True)]
     return {
         "off": off,
-        "gap": float(abs(outputs(e.full_prediction for e in plain) - theirs).max()),
-        "default": agreement(plain, theirs, table.task),
-        "agreed": agreement(agreed, theirs, table.task),
-        "few": agreement(from_few, theirs, table.task),
+        "gap": float(abs(outputs(e.full_prediction for e in plain) - reference).max()),
+        "default": agreement(plain, reference, table.task),
+        "agreed": agreement(agreed, reference, table.task),
+        "few": agreement(from_few, reference, table.task),
         "copied": sum("near_copy" in e.selected_features for e in everything),
         "first": np.mean([first in top for first, top in zip(firsts, leading, strict=False)]),
         "cost": 1e6 * cost,
@@ -60,7 +60,7 @@ def job(data, name, kind, effort, folder):
 
 
 def shap_values(model, rows):
-    """They come with their cost for a row. SHAP compiles code at first use, which is not timed."""
+    """SHAP values and their time per row. SHAP compiles code at first use, which is not timed."""
     explain = model.shap_explainer()
     explain(rows[:1])
     start = time.process_time()
@@ -82,12 +82,12 @@ def outputs(predictions):
     return np.array([p.value if hasattr(p, "value") else p.probabilities["1"] for p in predictions])
 
 
-def agreement(explanations, theirs, task):
+def agreement(explanations, reference, task):
     masked = outputs(e.masked_prediction for e in explanations)
     size = np.mean([len(e.selected_features) for e in explanations])
     if task == "regression":
-        return {"size": size, "r2": r2_score(theirs, masked)}
-    labels = theirs > 0.5
+        return {"size": size, "r2": r2_score(reference, masked)}
+    labels = reference > 0.5
     same, rarer = (masked > 0.5) == labels, labels == (labels.mean() < 0.5)
     within = same[rarer].mean() if rarer.any() else None
     return {"size": size, "all": same.mean(), "rarer": within, "rarer_rows": int(rarer.sum())}
@@ -117,7 +117,7 @@ def report(results):
         ]
         for name, r in results.items()
     ]
-    write_table("benchmarks.md", "own-model", ["Check", "Aim", "Result"], overall(results))
+    write_table("benchmarks.md", "own-model", ["Check", "Result"], overall(results))
     write_table("benchmarks.md", "own-model-each", header, rows)
 
 
@@ -126,21 +126,30 @@ def overall(results):
     is_mlp = runs.index.str.endswith("MLP")
     added, lost = runs["agreed.size"] - runs["default.size"], runs["default.all"] - runs["few.all"]
 
-    def spread(figures, form, worst="min"):
+    def mean_and_worst(figures, form, worst="min"):
         figures = figures.astype(float)
         return f"{figures.mean():{form}} on average; at worst {figures.agg(worst):{form}}"
 
     return [
-        ["`full_prediction` against their model", "1e-05", f"at most {runs.gap.max():.0e} apart"],
-        ["The masked label agrees", "98% on average", spread(runs["default.all"], ".1%")],
-        ["The same, in the rarer class", "90%", spread(runs["default.rarer"], ".1%")],
-        ["The same, with `until_agreed`", "100%", spread(runs["agreed.all"], ".1%")],
-        ["Features that `until_agreed` adds", "1 at most", spread(added, ".2f", "max")],
-        ["Selections that hold the near copy", "none", f"{runs.copied.sum():,}"],
-        ["Points of agreement lost with 1,000 rows", "1.5", spread(100 * lost, ".1f", "max")],
-        ["The first reason is among SHAP's first three", "90%", spread(runs["first"], ".0%")],
-        ["Times cheaper than TreeSHAP", "10", spread(runs.times[~is_mlp], ",.0f")],
-        ["Times cheaper than the permutation explainer", "300", spread(runs.times[is_mlp], ",.0f")],
+        ["`full_prediction` against the user model", f"at most {runs.gap.max():.0e} apart"],
+        ["The masked label agrees", mean_and_worst(runs["default.all"], ".1%")],
+        ["The same, in the rarer class", mean_and_worst(runs["default.rarer"], ".1%")],
+        ["The same, with `until_agreed`", mean_and_worst(runs["agreed.all"], ".1%")],
+        ["Features that `until_agreed` adds", mean_and_worst(added, ".2f", "max")],
+        ["Selections that hold the near copy", f"{runs.copied.sum():,}"],
+        [
+            "Points of agreement lost with 1,000 rows",
+            mean_and_worst(100 * lost, ".1f", "max"),
+        ],
+        [
+            "The first reason is among SHAP's first three",
+            mean_and_worst(runs["first"], ".0%"),
+        ],
+        ["Times cheaper than TreeSHAP", mean_and_worst(runs.times[~is_mlp], ",.0f")],
+        [
+            "Times cheaper than the permutation explainer",
+            mean_and_worst(runs.times[is_mlp], ",.0f"),
+        ],
     ]
 
 

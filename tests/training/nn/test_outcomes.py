@@ -65,5 +65,5 @@ def test_a_spread_that_overshot_its_ceiling_is_pulled_back_whatever_the_error(er
 
 
 def test_coarsening_adds_the_resolution_as_independent_noise():
-    coarse = Gaussian().coarsened(torch.tensor([2.0, math.log(0.05)]))
+    coarse = Gaussian().with_noise_floor(torch.tensor([2.0, math.log(0.05)]))
     assert_close(Gaussian().distribution(coarse), torch.tensor([2, math.hypot(0.05, RESOLUTION)]))

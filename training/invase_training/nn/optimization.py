@@ -6,19 +6,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# However low the effort, the schedule needs steps to rise and fall in.
+# However low the effort, the schedule needs steps for warm-up and decay.
 MIN_STEPS = 10
-# The rate rises for this share of the steps, while Adam's estimates are rough. It then falls
-# towards zero at SCHEDULE_END, just past the last step, so that the last step still moves.
+# The learning rate warms up for this fraction of the steps. It then decays linearly to zero at
+# SCHEDULE_END, just past the last step, so that the last step still has an effect.
 WARM_UP, SCHEDULE_END = 0.1, 1.01
 # Adam's usual 0.999 would remember the first gradients for the whole of a short training.
 BETAS = (0.9, 0.99)
-# One odd batch must not undo what has been learnt.
+# Gradient clipping, so that one unusual batch cannot undo what has been learnt.
 MAX_GRADIENT_NORM = 1.0
 
 
-class Descent:
-    """AdamW on a one-cycle schedule. Iterate for the share done; call `step` with each loss."""
+class OneCycleAdamW:
+    """AdamW on a one-cycle schedule. Iterate for the fraction done; call `step` with each loss."""
 
     def __init__(
         self, parameters: Iterable[Any], steps: int, rate: float, decay: float = 0.0

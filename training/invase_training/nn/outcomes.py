@@ -1,8 +1,8 @@
 """What the networks predict: a distribution over classes, or a Gaussian over a number.
 
-A network's `output` is unconstrained. A `distribution` is one row of probabilities, or a mean and
-a standard deviation. An observed label is a distribution too (one-hot, or with no spread), so one
-loss serves both learning from labels and learning from another model.
+A network's `output` is unconstrained. A `distribution` is one row of probabilities, or a mean and a
+standard deviation. An observed label is a distribution too (one-hot, or with zero variance), so one
+loss serves both supervised learning and distillation.
 """
 
 import math
@@ -17,7 +17,7 @@ from invase_training.nn.onnx_graph import Graph
 
 # Every row holds a probability for each class, in training and in a response.
 MAX_CLASSES = 200
-# In units of the target's own spread. No feature is selected for an effect much finer than this.
+# In standard deviations of the target. No feature is selected for a much smaller effect.
 RESOLUTION = 0.1
 # Rows added to each class's count (Jeffreys' prior), so that a class with none stays possible.
 PSEUDO_COUNT = 0.5
@@ -44,8 +44,8 @@ class Outcome(ABC):
     def prior(self, targets: Tensor) -> Tensor:
         """The best output that ignores every feature."""
 
-    def coarsened(self, output: Tensor) -> Tensor:
-        """`output` without the detail that is too fine to be worth a feature."""
+    def with_noise_floor(self, output: Tensor) -> Tensor:
+        """`output` with a noise floor, so that negligible differences do not justify a feature."""
         return output
 
     def divergence(self, target: Tensor, output: Tensor) -> Tensor:
@@ -86,16 +86,16 @@ class Gaussian(Outcome):
         return torch.stack([output[..., 0], output[..., 1].clamp(*LOG_STD_RANGE).exp()], -1)
 
     def distribution_to_onnx(self, graph: Graph, output: str) -> str:
-        spread = graph.op("Exp", graph.op("Clip", graph.column(output, 1), *LOG_STD_RANGE))
-        return graph.op("Concat", graph.column(output, 0), spread, axis=1)
+        std = graph.op("Exp", graph.op("Clip", graph.column(output, 1), *LOG_STD_RANGE))
+        return graph.op("Concat", graph.column(output, 0), std, axis=1)
 
     def cross_entropy(self, target: Tensor, output: Tensor) -> Tensor:
-        # The gradient passes the clamp, so a spread that overshot it can come back.
+        # Straight-through gradient, so that a log standard deviation past the clamp can recover.
         log_std = output[..., 1]
         log_std = log_std + (log_std.clamp(*LOG_STD_RANGE) - log_std).detach()
-        spread = target[..., 1].clamp_min(math.exp(LOG_STD_RANGE[0]))
-        error = (target[..., 0] - output[..., 0]).square() + spread.square()
-        # Past the ceiling it only passes downwards, or a large error would raise it without end.
+        std = target[..., 1].clamp_min(math.exp(LOG_STD_RANGE[0]))
+        error = (target[..., 0] - output[..., 0]).square() + std.square()
+        # Above the ceiling the gradient only lowers it, or a large error would raise it for ever.
         weighing = log_std.where(output[..., 1] <= LOG_STD_RANGE[1], log_std.detach())
         return log_std + 0.5 * error * (-2 * weighing).exp()
 
@@ -106,7 +106,7 @@ class Gaussian(Outcome):
     def prior(self, targets: Tensor) -> Tensor:
         return self.output_for(torch.stack([targets[:, 0].mean(), targets[:, 0].std()]))
 
-    def coarsened(self, output: Tensor) -> Tensor:
-        # Beside the tiny spread of a noiseless target, any ripple in a network would count.
-        spread = (self.distribution(output)[..., 1].square() + RESOLUTION**2).sqrt()
-        return torch.stack([output[..., 0], spread.log()], -1)
+    def with_noise_floor(self, output: Tensor) -> Tensor:
+        # With the tiny variance of a noiseless target, any approximation error would count.
+        std = (self.distribution(output)[..., 1].square() + RESOLUTION**2).sqrt()
+        return torch.stack([output[..., 0], std.log()], -1)

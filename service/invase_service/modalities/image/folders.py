@@ -1,4 +1,4 @@
-"""Folders of images: listing them, explaining them, and drawing the answers on them."""
+"""Folders of images: listing them, explaining them, and writing overlays."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"}
 
 
 def list_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The images under a folder, in order of name, and the stray files."""
+    """The images under a folder, sorted by name, and all other files."""
     found: tuple[list[Path], list[Path]] = [], []
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
@@ -31,14 +31,14 @@ def explain_images(
     explain: Callable[[Batch], ExplanationBatch],
     effects: Callable[[Path, ExplanationBatch], Floats],
 ) -> Iterator[Part]:
-    """The job's data is a folder or one image. Each answer carries its file's name."""
+    """The job's data is a folder or one image. Each explanation carries its file's name."""
     data, overlays = job.data, job.overlays
     folder = data if data.is_dir() else data.parent
-    paths, strays = list_files(data) if data.is_dir() else ([data], [])
+    paths, skipped = list_files(data) if data.is_dir() else ([data], [])
     if not paths:
         raise InvaseError(f"{data} holds no JPEG, PNG or WebP file.")
-    for stray in strays:
-        print(f"Skipped {printable(str(stray), 200)}: not an image.", file=sys.stderr)
+    for path in skipped:
+        print(f"Skipped {printable(str(path), 200)}: not an image.", file=sys.stderr)
     for path in paths:
         try:
             explanations = explain(Batch([[path]]))

@@ -25,10 +25,10 @@ from invase_service.modalities.modality import FileJob, Limits, Modality
 from invase_service.runtime.cancellation import stop_if_abandoned
 from invase_service.runtime.session import Session
 
-# Each set of patches that is tried costs a run of the backbone. Seven patches can be done exactly.
-PLAYS = 128
-# Sizing, the answer, its contributions and its reasons ask for some of the same sets of patches.
-REMEMBERED = 32
+# Coalitions evaluated for Shapley values, at one backbone pass each. Exact for up to seven patches.
+MAX_EVALUATIONS = 128
+# Selection, contributions and reasons evaluate some of the same masks, so predictions are cached.
+CACHED_PREDICTIONS = 32
 
 
 class ImageModality(Modality):
@@ -48,7 +48,7 @@ class ImageModality(Modality):
         self._baseline = Session(files["baseline.onnx"])
         self._target, self._penalty = manifest.target, manifest.settings.penalty
         predict = partial(_predict, self.layout, self._backbone, Session(files["predictor.onnx"]))
-        self._predict = lru_cache(REMEMBERED)(predict)
+        self._predict = lru_cache(CACHED_PREDICTIONS)(predict)
 
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
         layout, values = self.layout, batch.columns[0]
@@ -72,63 +72,63 @@ class ImageModality(Modality):
         )
 
     def select(self, inputs: Inputs, threshold: float, budget: int) -> tuple[Floats, Floats]:
-        features = self._whole(inputs[0])
+        features = self._full_features(inputs[0])
         scores, full = self._selector(features), self._baseline(features)
         if not self.layout.sizes:
             return scores, full
 
-        def lost(size: int) -> float:
+        def loss_at(size: int) -> float:
             masked = self.masked(inputs, sizing.top(scores[0], size)[None])
-            return float(sizing.shortfall(self._target, full, masked)[0])
+            return float(sizing.fidelity_loss(self._target, full, masked)[0])
 
-        size = sizing.best_size(self.layout.sizes, self._penalty, lost)
+        size = sizing.best_size(self.layout.sizes, self._penalty, loss_at)
         return sizing.probabilities(scores[0], size)[None], full
 
     def extend(self, search: Search) -> None:
         follow_ranking(search)
 
     def full(self, inputs: Inputs) -> Floats:
-        return self._baseline(self._whole(inputs[0]))
+        return self._baseline(self._full_features(inputs[0]))
 
     def masked(self, inputs: Inputs, mask: Mask) -> Floats:
         return self._predict(inputs[0, mask[0]].tobytes(), mask[0].tobytes())
 
     def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
-        return self.patch_effects(inputs[0], mask[0], toward[0], PLAYS)[None]
+        return self.patch_effects(inputs[0], mask[0], toward[0], MAX_EVALUATIONS)[None]
 
-    def patch_effects(self, patches: Inputs, mask: Mask, toward: int, plays: int) -> Floats:
-        """For one image. A patch is compared with its being hidden."""
-        places = mask.nonzero()[0]
+    def patch_effects(self, patches: Inputs, mask: Mask, toward: int, evaluations: int) -> Floats:
+        """Shapley values of one image's selected patches. An absent patch is masked."""
+        indices = mask.nonzero()[0]
 
         def value(shown: Coalition) -> float:
-            some = np.zeros_like(mask)
-            some[places[list(shown)]] = True
-            return float(self.masked(patches[None], some[None])[0, toward])
+            coalition_mask = np.zeros_like(mask)
+            coalition_mask[indices[list(shown)]] = True
+            return float(self.masked(patches[None], coalition_mask[None])[0, toward])
 
         effects = np.zeros(len(mask))
-        effects[places] = shapley_values(value, len(places), plays)
+        effects[indices] = shapley_values(value, len(indices), evaluations)
         return effects
 
     def explain_files(
         self, job: FileJob, explain: Callable[[Batch], ExplanationBatch]
     ) -> Iterator[Part]:
-        return explain_images(job, explain, self._drawn_effects)
+        return explain_images(job, explain, self._overlay_effects)
 
-    def _drawn_effects(self, path: Path, explanations: ExplanationBatch) -> Floats:
-        """The effects of one image's reasons, whether or not those were asked for."""
+    def _overlay_effects(self, path: Path, explanations: ExplanationBatch) -> Floats:
+        """The effects of one image's patches, computed here if reasons were not requested."""
         if explanations.reasons:
             effects: Floats = explanations.reasons.effects[0]
             return effects
         patches, _ = preprocessing.cut(preprocessing.open_image(path, self.layout), self.layout)
         toward = decide(self._target, explanations.full)[0]
-        return self.patch_effects(patches, explanations.selected[0], toward, PLAYS)
+        return self.patch_effects(patches, explanations.selected[0], toward, MAX_EVALUATIONS)
 
     def _describe(self, rows: Indices, patches: Indices) -> tuple[None, NDArray[np.object_]]:
         return None, np.array(preprocessing.patch_sentences(self.layout.grid), dtype=object)[
             patches
         ]
 
-    def _whole(self, patches: Inputs) -> Floats:
+    def _full_features(self, patches: Inputs) -> Floats:
         return self._backbone(patches[None], np.arange(len(patches), dtype=np.int64)[None])
 
 
@@ -139,10 +139,10 @@ def _predict(
     shown: bytes,
     mask: bytes,
 ) -> Floats:
-    """From the bytes of the shown patches and of their mask. The hidden ones are not even given."""
+    """Takes bytes so that it can be cached. Hidden patches never reach the backbone."""
     is_shown, side = np.frombuffer(mask, np.bool_), layout.patch_pixels
     features = np.zeros((1, 1 + len(is_shown), layout.width), dtype=np.float32)
-    if len(places := is_shown.nonzero()[0]):
+    if len(indices := is_shown.nonzero()[0]):
         patches = np.frombuffer(shown, np.uint8).reshape(1, -1, side, side, 3)
-        features[:, [0, *(places + 1)]] = backbone(patches, places[None].astype(np.int64))
+        features[:, [0, *(indices + 1)]] = backbone(patches, indices[None].astype(np.int64))
     return predictor(features, is_shown[None].astype(np.float32))

@@ -1,4 +1,4 @@
-"""Images as people have them, cut into patches. Training and serving both come through here."""
+"""Decoding images and cutting them into patches, shared by training and serving."""
 
 import base64
 import io
@@ -18,8 +18,8 @@ from invase_service.bundle.audit_records import Record
 
 FORMATS = ["JPEG", "PNG", "WEBP"]
 MAX_PIXELS = 50_000_000
-# What sets an image upright, by its EXIF orientation.
-_TURNS = {
+# The transpose that makes an image upright, for each EXIF orientation.
+_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -28,15 +28,15 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SWAPS_SIDES = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
-_REVERSES_COLUMNS = {_TURNS[orientation] for orientation in (2, 3, 7, 8)}
-_REVERSES_ROWS = {_TURNS[orientation] for orientation in (3, 4, 6, 7)}
+_SWAPS_SIDES = {_TRANSPOSES[orientation] for orientation in (5, 6, 7, 8)}
+_REVERSES_COLUMNS = {_TRANSPOSES[orientation] for orientation in (2, 3, 7, 8)}
+_REVERSES_ROWS = {_TRANSPOSES[orientation] for orientation in (3, 4, 6, 7)}
 
 Box = tuple[int, int, int, int]
 
 
 class ImageLayout(Record):
-    """How an image model cuts an image, and what looks at the pieces."""
+    """An image model's patch grid and backbone."""
 
     grid: int = Field(gt=0)
     """Patches along each side."""
@@ -46,11 +46,11 @@ class ImageLayout(Record):
     """The length of the backbone's vectors."""
     backbone: str
     sizes: list[int] = []
-    """How many of the selector's ranked patches to try, rising. Without any, it decides alone."""
+    """Selection sizes to try, ascending. If empty, the selector's output is thresholded."""
 
 
 class BadImage(ValueError):
-    """Says what is wrong, as a sentence about "the image"."""
+    """An unreadable image. The message is a sentence about "the image"."""
 
 
 def open_image(value: Any, layout: ImageLayout | None, max_bytes: int | None = None) -> Image.Image:
@@ -87,7 +87,7 @@ def decoding_size(image: Image.Image) -> int:
     width, height = image.size
     per_pixel = 4.0 if len(image.getbands()) > 1 or image.mode == "I" else 2.0
     if image.format == "WEBP":
-        # Its decoder keeps two canvases, and hands over a copy.
+        # The WebP decoder keeps two canvases and returns a copy.
         per_pixel *= 4
     elif isinstance(image, JpegImageFile) and _has_several_scans(image):
         # All its coefficients are kept until the last scan, in two bytes each.
@@ -106,9 +106,9 @@ def _has_several_scans(image: JpegImageFile) -> bool:
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
-    """Decodes all of it at once."""
-    stored_as = _decode(image)
-    return _as_shown(image, _turn(image), stored_as)
+    """Decodes the whole image to RGB and applies its EXIF orientation."""
+    raw_mode = _decode(image)
+    return _to_upright_rgb(image, _exif_transpose(image), raw_mode)
 
 
 def cut(image: Image.Image, layout: ImageLayout) -> tuple[NDArray[np.uint8], list[Box]]:
@@ -116,21 +116,23 @@ def cut(image: Image.Image, layout: ImageLayout) -> tuple[NDArray[np.uint8], lis
 
     Each patch is cropped first, so no neighbour bleeds in and the whole is never copied.
     """
-    stored_as, turn = _decode(image), _turn(image)
+    raw_mode, transpose = _decode(image), _exif_transpose(image)
     width, height = image.size
-    upright = boxes((height, width) if turn in _SWAPS_SIDES else (width, height), layout.grid)
-    crops = (image.crop(_as_stored(box, turn, width, height)) for box in upright)
+    upright = boxes((height, width) if transpose in _SWAPS_SIDES else (width, height), layout.grid)
+    crops = (image.crop(_as_stored(box, transpose, width, height)) for box in upright)
     side = (layout.patch_pixels, layout.patch_pixels)
     patches = [
-        np.asarray(_as_shown(crop, turn, stored_as).resize(side, Image.Resampling.BICUBIC))
+        np.asarray(
+            _to_upright_rgb(crop, transpose, raw_mode).resize(side, Image.Resampling.BICUBIC)
+        )
         for crop in crops
     ]
     return np.stack(patches), upright
 
 
 def _decode(image: Image.Image) -> Any:
-    """Gives the form in which the file stored its pixels, which decoding forgets."""
-    stored_as = next((tile.args for tile in getattr(image, "tile", ())), None)
+    """Loads the pixels. Returns the file's raw mode, which Pillow discards on loading."""
+    raw_mode = next((tile.args for tile in getattr(image, "tile", ())), None)
     try:
         image.load()
     except MemoryError:
@@ -138,57 +140,61 @@ def _decode(image: Image.Image) -> Any:
     # Pillow's decoders raise many kinds of error on damaged files.
     except Exception:
         raise BadImage("the image is damaged or cut short") from None
-    return stored_as
+    return raw_mode
 
 
-def _as_stored(box: Box, turn: Image.Transpose | None, width: int, height: int) -> Box:
+def _as_stored(box: Box, transpose: Image.Transpose | None, width: int, height: int) -> Box:
     """Where a box of the upright image lies in the stored one, which has this size."""
     left, top, right, bottom = box
-    if turn in _SWAPS_SIDES:
+    if transpose in _SWAPS_SIDES:
         left, top, right, bottom = top, left, bottom, right
-    if turn in _REVERSES_COLUMNS:
+    if transpose in _REVERSES_COLUMNS:
         left, right = width - right, width - left
-    if turn in _REVERSES_ROWS:
+    if transpose in _REVERSES_ROWS:
         top, bottom = height - bottom, height - top
     return left, top, right, bottom
 
 
-def _as_shown(image: Image.Image, turn: Image.Transpose | None, stored_as: Any) -> Image.Image:
-    """Every step treats each pixel alone, and transparency shows as white."""
-    if turn is not None:
-        image = image.transpose(turn)
-    image = _in_eight_bits(image, stored_as)
+def _to_upright_rgb(
+    image: Image.Image, transpose: Image.Transpose | None, raw_mode: Any
+) -> Image.Image:
+    """Orients and converts to RGB, pixel by pixel. Transparency is composited on white."""
+    if transpose is not None:
+        image = image.transpose(transpose)
+    image = _in_eight_bits(image, raw_mode)
     if not image.has_transparency_data:
         return image if image.mode == "RGB" else image.convert("RGB")
     white = Image.new("RGBA", image.size, "white")
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _exif_transpose(image: Image.Image) -> Image.Transpose | None:
     """Pillow's `exif_transpose` writes all tags back, and fails if any one is mistyped."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        return _TURNS.get(ord(orientation) if isinstance(orientation, bytes) else int(orientation))
+        return _TRANSPOSES.get(
+            ord(orientation) if isinstance(orientation, bytes) else int(orientation)
+        )
     # A viewer shows an image with unreadable tags as it is stored.
     except Exception:
         return None
 
 
-def _in_eight_bits(image: Image.Image, stored_as: Any) -> Image.Image:
+def _in_eight_bits(image: Image.Image, raw_mode: Any) -> Image.Image:
     """A PNG may name one colour as transparent, at its own depth, which Pillow does not scale."""
-    clear = image.info.get("transparency")
+    transparent = image.info.get("transparency")
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit values instead of scaling them.
         values = np.asarray(image)
         image = Image.fromarray((values >> 8).astype(np.uint8))
-        if clear is not None:
-            image.putalpha(Image.fromarray(values != clear))
-    elif clear is not None and stored_as == "RGB;16B":
-        image.info["transparency"] = tuple(value >> 8 for value in clear)
-    elif clear is not None and stored_as in ("L;2", "L;4"):
-        image.info["transparency"] = clear * {"L;2": 85, "L;4": 17}[stored_as]
+        if transparent is not None:
+            image.putalpha(Image.fromarray(values != transparent))
+    elif transparent is not None and raw_mode == "RGB;16B":
+        image.info["transparency"] = tuple(value >> 8 for value in transparent)
+    elif transparent is not None and raw_mode in ("L;2", "L;4"):
+        image.info["transparency"] = transparent * {"L;2": 85, "L;4": 17}[raw_mode]
     return image
 
 
@@ -203,17 +209,17 @@ def patch_names(grid: int) -> list[str]:
 
 
 def patch_sentences(grid: int) -> list[str]:
-    """Each patch's name, and the ninth of the image that its middle lies in."""
+    """Each patch's name, and which ninth of the image contains its centre."""
     ninths = [
         ["top left", "top", "top right"],
         ["left", "centre", "right"],
         ["bottom left", "bottom", "bottom right"],
     ]
     thirds = [int(3 * (step + 0.5) / grid) for step in range(grid)]
-    places = [ninths[down][across] for down in thirds for across in thirds]
+    regions = [ninths[down][across] for down in thirds for across in thirds]
     return [
-        f"patch {name}, at the {place} of the image"
-        for name, place in zip(patch_names(grid), places, strict=True)
+        f"patch {name}, at the {region} of the image"
+        for name, region in zip(patch_names(grid), regions, strict=True)
     ]
 
 

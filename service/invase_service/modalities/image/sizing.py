@@ -1,4 +1,4 @@
-"""How many of an image's ranked patches to select. Training and serving both come through here."""
+"""How many of an image's ranked patches to select, shared by training and serving."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,25 +9,25 @@ from invase_service.arrays import Floats, Mask
 from invase_service.bundle.manifest import Target
 from invase_service.engine.predictions import decide, divergence
 
-# In nats. Near a tie the divergence is small, but an explanation of another label is of no use.
-OTHER_LABEL = 1.0
-# Keeps the last patch that is selected and the first that is not apart, where their scores tie.
+# In nats, added if the label changes. Near a tie the divergence alone would be too small.
+LABEL_PENALTY = 1.0
+# Separates the last selected patch from the first unselected one when their scores tie.
 MARGIN = 1e-3
-_LEAST_PROBABILITY = 1e-9
+_MIN_PROBABILITY = 1e-9
 
 
-def shortfall(target: Target, full: Floats, masked: Floats) -> Floats:
-    """What each masked prediction loses of the full one."""
-    full, masked = (np.maximum(p, _LEAST_PROBABILITY) for p in (full, masked))
+def fidelity_loss(target: Target, full: Floats, masked: Floats) -> Floats:
+    """The KL divergence from each full prediction, plus a penalty if the label differs."""
+    full, masked = (np.maximum(p, _MIN_PROBABILITY) for p in (full, masked))
     differs = decide(target, full) != decide(target, masked)
-    lost: Floats = divergence(target, full, masked) + OTHER_LABEL * differs
+    lost: Floats = divergence(target, full, masked) + LABEL_PENALTY * differs
     return lost
 
 
 def best_size(sizes: Sequence[int], penalty: float, lost: Callable[[int], float]) -> int:
-    """The one of the rising `sizes` that minimises INVASE's objective for one image.
+    """The one of the ascending `sizes` that minimises INVASE's objective for one image.
 
-    Each call of `lost` runs the backbone, so it stops once a larger size could not win.
+    Each call of `loss_at` runs the backbone, so the search stops once no larger size can win.
     """
     best, least = sizes[0], math.inf
     for size in sizes:
@@ -44,7 +44,7 @@ def top(scores: Floats, size: int) -> Mask:
 
 
 def probabilities(scores: Floats, size: int) -> Floats:
-    """In the order of the scores, and over a half for exactly the first `size`."""
+    """Selection probabilities, monotone in the scores and over 0.5 for exactly the top `size`."""
     chosen = top(scores, size)
     middle = (scores[chosen].min() + scores[~chosen].max()) / 2
     odds: Floats = np.exp((scores - middle + np.where(chosen, MARGIN, -MARGIN)).clip(-30, 30))

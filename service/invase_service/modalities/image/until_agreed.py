@@ -4,7 +4,7 @@ import numpy as np
 
 from invase_service.engine.until_agreed import Search
 
-# A selection grows by this share at each step, so that a long one takes few steps.
+# A selection grows by this fraction at each step, so that a large one takes few steps.
 GROWTH = 1 / 3
 
 

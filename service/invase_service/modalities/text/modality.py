@@ -21,12 +21,12 @@ from invase_service.modalities.modality import FileJob, Limits, Modality
 from invase_service.modalities.text import phrases
 from invase_service.modalities.text.negations import Negations
 from invase_service.modalities.text.terms import (
-    ORDERS,
+    PERMUTATIONS,
     SLOTS,
+    full_terms,
     lengths_of,
+    masked_terms,
     predicted,
-    read_shown,
-    read_whole,
     shapley_values,
 )
 from invase_service.modalities.text.vocabulary import (
@@ -59,7 +59,7 @@ class TextModality(Modality):
         self.vocabulary = Vocabulary.load(files[TOKENIZER_FILE], files[VOCABULARY_FILE])
         self._negations = Negations(self.vocabulary.words)
         self._width = len(self._target.classes) or 1
-        self._reader = Session(files["terms.onnx"])
+        self._term_network = Session(files["terms.onnx"])
         self._predictor = Session(files["predictor.onnx"])
 
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
@@ -73,7 +73,7 @@ class TextModality(Modality):
             if not text.spans:
                 message = "The text has no words, so this is the prediction from nothing."
                 warnings.add([row], "empty_text", message, key)
-            if text.is_cut:
+            if text.is_truncated:
                 message = (
                     f"Only the first {MAX_WORDS:,} words were read, which are the first "
                     f"{text.spans[-1][1]:,} of the text's {len(text.content):,} characters."
@@ -92,20 +92,20 @@ class TextModality(Modality):
         return lengths_of(inputs)
 
     def select(self, inputs: Inputs, threshold: float, budget: int) -> tuple[Floats, Floats]:
-        """A phrase that is just worth the penalty has a probability of a half."""
+        """A phrase whose gain per word equals the penalty has a probability of 0.5."""
         penalty = self._manifest.settings.penalty
         phrase_penalty = penalty * threshold / max(1 - threshold, 1e-9)
         probabilities, fulls = np.zeros(inputs.shape[:2]), []
         for row, words in enumerate(self.lengths(inputs).tolist()):
             selection = self._selection(inputs[row, :words], budget)
             fulls.append(selection.with_everything())
-            steps = phrases.walk(selection, self._target, fulls[-1], phrase_penalty)
-            for step, worth in zip(steps, phrases.penalties(steps), strict=True):
-                probabilities[row, step.start : step.end] = 1 - penalty / (worth + penalty)
+            steps = phrases.greedy_search(selection, self._target, fulls[-1], phrase_penalty)
+            for step, gain in zip(steps, phrases.penalties(steps), strict=True):
+                probabilities[row, step.start : step.end] = 1 - penalty / (gain + penalty)
         return probabilities, np.concatenate(fulls)
 
     def extend(self, search: Search) -> None:
-        """Adds whole phrases, so that a negation is never parted from its word."""
+        """Adds whole phrases, so that a negation is never separated from its word."""
         rows, selected = search.disagreeing(), search.selected
         for row, words in zip(rows, self.lengths(search.inputs[rows]).tolist(), strict=True):
             selection = self._selection(search.inputs[row, :words], search.budget)
@@ -120,17 +120,17 @@ class TextModality(Modality):
 
     def masked(self, inputs: Inputs, mask: Mask) -> Floats:
         """No hidden word goes into a network. The predictor is told only how many there are."""
-        sums, shown = read_shown(self._read, inputs, mask).sums(len(inputs))
+        sums, shown = masked_terms(self._read, inputs, mask).sums(len(inputs))
         return predicted(self._predictor, sums, shown, self.lengths(inputs))
 
     def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
-        return self.word_effects(inputs, mask, toward, ORDERS)
+        return self.word_effects(inputs, mask, toward, PERMUTATIONS)
 
     def word_effects(self, inputs: Inputs, mask: Mask, toward: Indices, orders: int) -> Floats:
-        """A word is compared with its being hidden."""
+        """Shapley values of the selected words. An absent word is masked."""
         effects, lengths = np.zeros(mask.shape), self.lengths(inputs)
         for row in np.flatnonzero(mask.any(1)):
-            terms, shown, _ = read_shown(self._read, inputs[row, None], mask[row, None])
+            terms, shown, _ = masked_terms(self._read, inputs[row, None], mask[row, None])
             effects[row, mask[row]] = shapley_values(
                 self._predictor, terms, shown, lengths[row], toward[row], orders
             )
@@ -143,18 +143,18 @@ class TextModality(Modality):
         self, job: FileJob, explain: Callable[[Batch], ExplanationBatch]
     ) -> Iterator[Part]:
         source = job.open_table(self.keys)
-        source.chunks = (part for chunk in source.chunks for part in _in_parts(chunk))
+        source.chunks = (part for chunk in source.chunks for part in _split_chunk(chunk))
         return explain_table(source, self._manifest, explain, job.reading, job.predictions)
 
     def _selection(self, codes: Codes, budget: int) -> phrases.PhraseSelection:
-        terms, bound = read_whole(self._read, codes), self._negations.bound(codes)
+        terms, bound = full_terms(self._read, codes), self._negations.bound(codes)
         return phrases.PhraseSelection(terms, bound, self._predictor, budget)
 
-    def _read(self, line: Codes) -> Floats:
-        if not len(line):
+    def _read(self, sequence: Codes) -> Floats:
+        if not len(sequence):
             return np.zeros((0, SLOTS, self._width), np.float32)
-        terms = self._reader(line[None], self.vocabulary.pair_codes(line[:, 0])[None])
-        return terms.reshape(len(line), SLOTS, self._width)
+        terms = self._term_network(sequence[None], self.vocabulary.pair_codes(sequence[:, 0])[None])
+        return terms.reshape(len(sequence), SLOTS, self._width)
 
 
 def _describe(
@@ -166,7 +166,7 @@ def _describe(
     return np.array(values, dtype=object), np.array(sentences, dtype=object)
 
 
-def _in_parts(chunk: Chunk) -> Iterator[Chunk]:
+def _split_chunk(chunk: Chunk) -> Iterator[Chunk]:
     for start in range(0, max(1, len(chunk.places)), FILE_ROWS):
         some = slice(start, start + FILE_ROWS)
         columns = {name: values[some] for name, values in chunk.columns.items()}

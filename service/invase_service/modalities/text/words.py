@@ -1,4 +1,4 @@
-"""What counts as a word, where each lies in a text, and how a reason quotes it."""
+"""Splitting a text into words with their spans, and quoting them in reasons."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -27,12 +27,12 @@ class Text:
     content: str
     spans: list[tuple[int, int]]
     """Where each word that is read starts and ends, in code points."""
-    is_cut: bool
-    """Whether more words follow those."""
+    is_truncated: bool
+    """Whether the text was truncated to MAX_WORDS."""
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        """A gap is an empty text, and a number is its digits. Raises `Unreadable`."""
+        """A missing value is an empty text, and a number is its digits. Raises `Unreadable`."""
         if not isinstance(value, str):
             value = "" if is_null(value) else category_text(value)
         spans = [match.span() for match in islice(_WORD.finditer(value), MAX_WORDS + 1)]
@@ -42,24 +42,24 @@ class Text:
     def words(self) -> list[str]:
         return [self.content[start:end] for start, end in self.spans]
 
-    def word(self, place: int) -> str:
-        return self.content[slice(*self.spans[place])]
+    def word(self, index: int) -> str:
+        return self.content[slice(*self.spans[index])]
 
-    def sentence(self, place: int, selected: Mask) -> str:
+    def sentence(self, index: int, selected: Mask) -> str:
         """The word, within its phrase if the words next to it are selected too."""
-        first = last = place
-        while first > max(0, place - _QUOTED_NEIGHBOURS) and selected[first - 1]:
+        first = last = index
+        while first > max(0, index - _QUOTED_NEIGHBOURS) and selected[first - 1]:
             first -= 1
-        while last < min(len(self.spans) - 1, place + _QUOTED_NEIGHBOURS) and selected[last + 1]:
+        while last < min(len(self.spans) - 1, index + _QUOTED_NEIGHBOURS) and selected[last + 1]:
             last += 1
-        alone = f"“{self.phrase(place, place)}”"
+        alone = f"“{self.phrase(index, index)}”"
         return alone if first == last else f"{alone} in “{self.phrase(first, last)}”"
 
     def phrase(self, first: int, last: int) -> str:
         """Whatever lay between two words becomes one space, so the phrase fits on a line."""
         phrase = ""
-        for place in range(first, last + 1):
-            word = self.word(place)
-            phrase += " " * (place > first and self.spans[place - 1][1] < self.spans[place][0])
+        for index in range(first, last + 1):
+            word = self.word(index)
+            phrase += " " * (index > first and self.spans[index - 1][1] < self.spans[index][0])
             phrase += word[:_QUOTED_CHARACTERS] + "…" * (len(word) > _QUOTED_CHARACTERS)
         return phrase

@@ -39,9 +39,9 @@ def pixels(content):
 def assert_cut_as_if_whole(content, grid):
     layout = LAYOUT.model_copy(update={"grid": grid, "patch_pixels": 4})
     whole = upright_rgb(open_image(content, layout))
-    patches, places = cut(open_image(content, layout), layout)
-    assert places == boxes(whole.size, grid)
-    assert np.array_equal(patches, [np.asarray(whole.crop(box).resize((4, 4))) for box in places])
+    patches, indices = cut(open_image(content, layout), layout)
+    assert indices == boxes(whole.size, grid)
+    assert np.array_equal(patches, [np.asarray(whole.crop(box).resize((4, 4))) for box in indices])
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

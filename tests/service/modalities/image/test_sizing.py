@@ -32,5 +32,5 @@ def test_exactly_the_first_patches_pass_a_half_even_where_scores_tie(scores, siz
 def test_a_near_miss_with_another_label_costs_more_than_a_far_one_with_the_same():
     target = Target(name="y", task="classification", classes=["a", "b"])
     full, masked = np.array([[0.52, 0.48]] * 2), np.array([[0.48, 0.52], [0.8, 0.2]])
-    near, far = sizing.shortfall(target, full, masked)
+    near, far = sizing.fidelity_loss(target, full, masked)
     assert near > far > 0

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from invase_service.bundle.manifest import Target
 from invase_service.engine.shapley import shapley_values as played_out
 from invase_service.modalities.text import phrases
-from invase_service.modalities.text.terms import ORDERS, REACH, shapley_values
+from invase_service.modalities.text.terms import PERMUTATIONS, WINDOW, shapley_values
 
 TARGET = Target(name="mood", task="classification", classes=["sad", "happy"])
 
@@ -17,13 +17,15 @@ def predict(sums, counts):
 
 
 def random_terms(words, seed):
-    terms = np.random.default_rng(seed).normal(size=(words, 1 + REACH, 2))
+    terms = np.random.default_rng(seed).normal(size=(words, 1 + WINDOW, 2))
     terms[:, 1:] *= 0.3
-    return terms * (np.arange(words)[:, None] >= np.arange(1 + REACH))[..., None]
+    return terms * (np.arange(words)[:, None] >= np.arange(1 + WINDOW))[..., None]
 
 
 def plainly(terms, shown):
-    total = sum(terms[i, gap] for i in shown for gap in range(1 + REACH) if i - gap in shown)
+    total = sum(
+        terms[i, offset] for i in shown for offset in range(1 + WINDOW) if i - offset in shown
+    )
     return predict(np.zeros((1, 2)) + total, np.array([[len(shown)]]))[0]
 
 
@@ -31,7 +33,7 @@ def plainly(terms, shown):
 def test_effects_are_shapley_values(words, error):
     terms = random_terms(words, seed=words)
     exact = played_out(lambda shown: plainly(terms, shown)[1], words, 2**words)
-    found = shapley_values(predict, terms, np.arange(words), words, 1, ORDERS)
+    found = shapley_values(predict, terms, np.arange(words), words, 1, PERMUTATIONS)
     assert abs(found - exact).sum() <= error * abs(exact).sum()
 
 
@@ -50,11 +52,11 @@ def test_a_selection_keeps_its_sums_right_as_it_grows(seed):
 
 def test_a_word_that_its_neighbour_turns_round_is_not_taken_for_what_it_says_alone():
     """In "not good but lovely", "good" alone would be the strongest word for the answer."""
-    happy = np.zeros((4, 1 + REACH))
+    happy = np.zeros((4, 1 + WINDOW))
     happy[:, 0], happy[1, 1] = [0, 6, 0, 5], -7
     terms = np.stack([0 * happy, happy], 2)
     selection = phrases.PhraseSelection(terms, np.zeros(4, bool), predict, budget=4)
-    steps = phrases.walk(selection, TARGET, plainly(terms, range(4))[None], price=1e-4)
+    steps = phrases.greedy_search(selection, TARGET, plainly(terms, range(4))[None], penalty=1e-4)
     assert [(step.start, step.end) for step in steps[:2]] == [(3, 4), (0, 2)]
 
 
@@ -62,8 +64,8 @@ def test_a_word_that_its_neighbour_turns_round_is_not_taken_for_what_it_says_alo
 def test_the_steps_that_are_worth_a_price_are_the_best_stop_at_that_price(seed):
     losses = np.random.default_rng(seed).random(9) / np.arange(1, 10)
     steps = [phrases.PhraseStep(0, 0, 2 * at + 1, loss, loss) for at, loss in enumerate(losses)]
-    for price in (0.001, 0.01, 0.1):
-        best = np.argmin([step.loss + price * step.size for step in steps])
-        assert [worth > price for worth in phrases.penalties(steps)] == [
+    for penalty in (0.001, 0.01, 0.1):
+        best = np.argmin([step.loss + penalty * step.size for step in steps])
+        assert [worth > penalty for worth in phrases.penalties(steps)] == [
             n <= best for n in range(9)
         ]

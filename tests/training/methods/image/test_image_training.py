@@ -51,10 +51,10 @@ def test_the_test_folder_is_the_audit_and_the_patches_lie_on_the_spot(model):
     rng, hits = np.random.default_rng(5), 0
     for colour in ["red", "blue"] * 10:
         image, (x, y) = spotted(colour, rng, size=(120, 72))
-        [answer] = model.explain({"image": encoded(image)})
-        assert list(answer.boxes) == answer.selected_features
-        touches = any(a <= x < c and b <= y < d for a, b, c, d in answer.boxes.values())
-        hits += touches and answer.masked_prediction.label == colour
+        [explanation] = model.explain({"image": encoded(image)})
+        assert list(explanation.boxes) == explanation.selected_features
+        touches = any(a <= x < c and b <= y < d for a, b, c, d in explanation.boxes.values())
+        hits += touches and explanation.masked_prediction.label == colour
     assert hits >= 16
 
 
@@ -66,10 +66,10 @@ def test_a_class_with_nothing_in_it_is_named_and_no_tuning_is_advised(model):
 def test_until_agreed_shows_more_of_an_empty_image_but_keeps_to_a_budget(model):
     row = {"image": encoded(spotted(None, np.random.default_rng(4))[0])}
     [plain], [agreed] = model.explain(row), model.explain(row, until_agreed=True)
-    said, full = (
+    predicted, full = (
         p.probabilities["nothing"] for p in (agreed.masked_prediction, agreed.full_prediction)
     )
-    assert plain.masked_prediction.probabilities["nothing"] < full - 0.05 <= said
+    assert plain.masked_prediction.probabilities["nothing"] < full - 0.05 <= predicted
     assert set(plain.boxes) < set(agreed.boxes)
     assert [warning.code for warning in agreed.warnings] == ["extended"]
     assert len(model.explain(row, until_agreed=True, max_features=20)[0].boxes) == 20
@@ -83,14 +83,14 @@ def test_the_exported_networks_hold_no_path_of_the_machine_that_trained_them(fol
 def test_an_images_reasons_start_from_nothing_and_add_up(model):
     image, (x, y) = spotted("red", np.random.default_rng(1))
     row = {"image": encoded(image)}
-    [answer], [nothing] = (
+    [explanation], [nothing] = (
         model.explain(row, reasons=True, toward="red"),
         model.predict(row, keep=[]),
     )
-    reasons, first = answer.reasons, answer.reasons.items[0]
+    reasons, first = explanation.reasons, explanation.reasons.items[0]
     assert reasons.base == pytest.approx(nothing.probabilities["red"])
     total = reasons.base + sum(item.effect for item in reasons.items)
-    assert total == pytest.approx(answer.masked_prediction.probabilities["red"])
+    assert total == pytest.approx(explanation.masked_prediction.probabilities["red"])
     assert (first.feature, first.value, first.effect > 0) == (f"r{y // 8}c{x // 8}", None, True)
     assert "of the image" in first.text
 
@@ -98,15 +98,17 @@ def test_an_images_reasons_start_from_nothing_and_add_up(model):
 def test_repainting_every_unselected_patch_changes_nothing(both):
     rng = np.random.default_rng(1)
     image, _ = spotted("red", rng, size=(101, 67))
-    [answer] = both.explain({"image": encoded(image)}, model="spots").json()["explanations"]
+    [explanation] = both.explain({"image": encoded(image)}, model="spots").json()["explanations"]
     repainted = Image.fromarray(rng.integers(0, 256, (67, 101, 3), dtype=np.uint8))
-    for box in answer["boxes"].values():
+    for box in explanation["boxes"].values():
         repainted.paste(image.crop(box), box[:2])
     body = {"model": "spots", "instances": [{"image": encoded(repainted)}]}
-    kept = both.post("/predict", json=body | {"keep": answer["selected_features"]}).json()
-    assert 0 < len(answer["boxes"]) < 32
-    assert kept["predictions"] == [answer["masked_prediction"]]
-    assert both.post("/predict", json=body).json()["predictions"] != [answer["full_prediction"]]
+    kept = both.post("/predict", json=body | {"keep": explanation["selected_features"]}).json()
+    assert 0 < len(explanation["boxes"]) < 32
+    assert kept["predictions"] == [explanation["masked_prediction"]]
+    assert both.post("/predict", json=body).json()["predictions"] != [
+        explanation["full_prediction"]
+    ]
     nothing = both.post("/predict", json=body | {"keep": []}).json()["predictions"][0]
     assert nothing["probabilities"]["red"] == pytest.approx(1 / 3, abs=0.01)
 
@@ -161,9 +163,9 @@ def claiming_size(side):
 )
 def test_a_bad_image_is_pointed_at(both, value, message):
     good = both.get("/models/spots").json()["example"]
-    [fault] = both.explain(good, {"image": value}, model="spots").json()["errors"]
-    assert fault["pointer"] == "/instances/1/image"
-    assert message in fault["detail"]
+    [error] = both.explain(good, {"image": value}, model="spots").json()["errors"]
+    assert error["pointer"] == "/instances/1/image"
+    assert message in error["detail"]
 
 
 def test_the_client_sends_files_bytes_in_batches_beside_a_table_model(both, model):
@@ -187,9 +189,9 @@ def test_a_folder_is_explained_with_overlays(folder, tmp_path, capfd):
 
 def test_a_plot_shows_a_patch_that_speaks_against_a_class_in_blue(model):
     image, _ = spotted("red", np.random.default_rng(1))
-    [answer] = model.explain({"image": encoded(image)}, reasons=True, toward="blue")
-    ax = plots.overlay(answer, encoded(image), ax=Figure().add_subplot())
-    left, top, _, _ = answer.boxes[answer.reasons.items[0].feature]
+    [explanation] = model.explain({"image": encoded(image)}, reasons=True, toward="blue")
+    ax = plots.overlay(explanation, encoded(image), ax=Figure().add_subplot())
+    left, top, _, _ = explanation.boxes[explanation.reasons.items[0].feature]
     assert tuple(ax.images[0].get_array()[top, left]) == ImageColor.getrgb(LOWERS)
     assert "“blue”" in ax.get_title()
 

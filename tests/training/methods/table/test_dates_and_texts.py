@@ -52,11 +52,11 @@ def dataset(frame, **options):
     return build_dataset(Request(frame, **options), Settings())
 
 
-def test_later_dates_keep_their_rhythm_and_do_not_warn(model):
+def test_later_dates_keep_their_cyclical_features_and_do_not_warn(model):
     later = FRAME.dropna().assign(pickup=lambda frame: frame.pickup + pd.Timedelta(days=400))
     explanations = model.explain(later)
-    said = np.array([e.full_prediction.value for e in explanations])
-    assert abs(said - fare(later)).mean() < 0.7
+    predicted = np.array([e.full_prediction.value for e in explanations])
+    assert abs(predicted - fare(later)).mean() < 0.7
     assert "out_of_range" not in {w.code for e in explanations for w in e.warnings}
     [early] = model.explain(SATURDAY | {"pickup": "1990-01-01"})
     assert "out_of_range" in [w.code for w in early.warnings]
@@ -122,26 +122,26 @@ def test_a_date_has_the_rhythms_that_its_rows_can_teach(step, rhythms):
 
 
 def test_a_callers_model_is_asked_about_the_dates_and_texts_that_the_codes_stand_for():
-    problem = dataset(FRAME, predictions=fare).problem
-    teacher = UserModelTeacher(problem)
+    table = dataset(FRAME, predictions=fare).problem
+    teacher = UserModelTeacher(table)
     assert teacher.columns() == {0, 1}
-    assert torch.allclose(teacher(problem.codes), problem.targets)
+    assert torch.allclose(teacher(table.codes), table.targets)
 
 
 def test_summed_terms_give_what_the_network_does():
-    problem = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).problem
-    embedding = PlainEmbedding(problem.columns)
+    table = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).problem
+    embedding = PlainEmbedding(table.columns)
     network = ColumnNetwork(embedding, GatedBody(3 * embedding.channels, 8, torch.zeros(2)))
     summed = SummedNetwork(network)
-    outputs = summed.outputs(summed.terms(summed.places(problem.codes)).sum(1))
-    assert torch.allclose(outputs, network.outputs(problem.codes), atol=1e-5)
+    outputs = summed.outputs(summed.terms(summed.indices(table.codes)).sum(1))
+    assert torch.allclose(outputs, network.outputs(table.codes), atol=1e-5)
 
 
 @pytest.mark.parametrize("kept", [[True, False, True], [False, True, True], [False, False, True]])
 def test_a_lookup_of_fewer_columns_keeps_all_of_their_digits(kept):
-    problem = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).problem
-    lookup, kept = PlainEmbedding(problem.columns), torch.tensor(kept)
-    assert torch.equal(lookup.only(kept)(problem.codes), lookup(problem.codes)[:, kept])
+    table = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).problem
+    lookup, kept = PlainEmbedding(table.columns), torch.tensor(kept)
+    assert torch.equal(lookup.only(kept)(table.codes), lookup(table.codes)[:, kept])
 
 
 def test_a_date_is_moved_later_but_a_number_with_special_values_is_not():

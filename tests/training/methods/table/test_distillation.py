@@ -8,9 +8,7 @@ from invase_training.nn.tabular.embedding import Column
 
 def test_made_up_rows_of_a_very_wide_table_take_little_memory():
     codes = torch.randint(2, 4, (200, 1500))
-    problem = TrainingTable(
-        codes, torch.ones(200, 2) / 2, [Column(torch.ones(4))] * 1500, Classes(2)
-    )
-    made_up = augmented_rows(problem, torch.arange(3), codes, 40_000)
-    assert len(made_up) > 10 * len(codes)
-    assert made_up.nbytes < 100e6
+    table = TrainingTable(codes, torch.ones(200, 2) / 2, [Column(torch.ones(4))] * 1500, Classes(2))
+    augmented = augmented_rows(table, torch.arange(3), codes, 40_000)
+    assert len(augmented) > 10 * len(codes)
+    assert augmented.nbytes < 100e6

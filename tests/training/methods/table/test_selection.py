@@ -108,7 +108,7 @@ def test_a_trained_budget_binds_every_request(tmp_path):
 @pytest.mark.parametrize(
     ("method", "options"), [("joint", {"effort": 0.4}), ("l2x", {"max_features": 1, "effort": 0.2})]
 )
-def test_the_published_methods_find_the_signal_and_warn_of_a_callers_mask(
+def test_the_published_methods_find_the_signal_and_warn_of_a_supplied_mask(
     tmp_path, method, options
 ):
     frame = simple_frame(500)
@@ -135,11 +135,11 @@ def test_l2x_finds_two_columns_that_tell_nothing_apart(tmp_path):
     assert rates(explainer, sample)[0] > 90
 
 
-def test_an_existing_models_probabilities_are_imitated(tmp_path):
+def test_an_existing_models_probabilities_are_distilled(tmp_path):
     frame = simple_frame(500).drop(columns="y")
     chance = 1 / (1 + np.exp(-2 * frame.signal))
     outputs = frame.assign(low=1 - chance, high=chance)
     explainer = train(outputs, predictions=["low", "high"], out=tmp_path, effort=0.2)
-    said = [e.masked_prediction.probabilities["high"] for e in explainer.explain(frame)]
-    assert abs(said - chance).mean() < 0.03
+    predicted = [e.masked_prediction.probabilities["high"] for e in explainer.explain(frame)]
+    assert abs(predicted - chance).mean() < 0.03
     assert explainer.metrics["masked"]["accuracy"] > 0.93

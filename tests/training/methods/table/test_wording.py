@@ -27,7 +27,14 @@ shown = false
 label = "Debts"
 features = ["cards", "loans"]
 """
-CASE = {"months": 30, "plan": "a", "closed": "2024-03-01", "age": 40, "cards": 2.0, "loans": 2.0}
+INSTANCE = {
+    "months": 30,
+    "plan": "a",
+    "closed": "2024-03-01",
+    "age": 40,
+    "cards": 2.0,
+    "loans": 2.0,
+}
 
 
 def applicants(rows):
@@ -68,7 +75,7 @@ def model(folder):
 
 
 def items(model, **changes):
-    reasons = model.explain([CASE | changes], reasons=True)[0].reasons
+    reasons = model.explain([INSTANCE | changes], reasons=True)[0].reasons
     return {item.feature: item for item in reasons.items}
 
 
@@ -96,14 +103,14 @@ def test_a_special_value_is_a_state_of_its_own(model):
     ],
 )
 def test_only_an_implausible_value_warns(model, changes, warns):
-    codes = [warning.code for warning in model.predict([CASE | changes])[0].warnings]
+    codes = [warning.code for warning in model.predict([INSTANCE | changes])[0].warnings]
     assert codes == ["out_of_range"] * warns
 
 
 @given(st.sampled_from([-9, -7, 3]), st.integers(20, 70), st.floats(-3, 3), st.floats(-3, 3))
 def test_groups_and_withheld_effects_add_up(model, months, age, cards, loans):
-    case = CASE | {"months": months, "age": age, "cards": cards, "loans": loans}
-    explanation = model.explain([case], reasons=True)[0]
+    instance = INSTANCE | {"months": months, "age": age, "cards": cards, "loans": loans}
+    explanation = model.explain([instance], reasons=True)[0]
     reasons, effects = explanation.reasons, [item.effect for item in explanation.reasons.items]
     total = reasons.base + sum(effects) + reasons.withheld + reasons.rest
     assert total == pytest.approx(explanation.full_prediction.value, abs=1e-4)
@@ -136,16 +143,16 @@ def test_the_sheet_and_the_plots_follow_it(model):
 
 def test_the_service_follows_it_and_the_report_owns_up(model, folder):
     with serving(folder / "loans") as server:
-        served = Client(server.url).explain([CASE], reasons=True)[0].reasons
+        served = Client(server.url).explain([INSTANCE], reasons=True)[0].reasons
         details = server.get("/models/loans").json()
         report = server.get("/models/loans/report").text
         inputs = [
             {"name": name, "shape": [1], "datatype": "BYTES", "data": [str(value)]}
-            for name, value in CASE.items()
+            for name, value in INSTANCE.items()
         ]
         body = {"inputs": inputs, "parameters": {"reasons": True}}
         outputs = server.post("/v2/models/loans/infer", json=body).json()["outputs"]
-    assert served == model.explain([CASE], reasons=True)[0].reasons
+    assert served == model.explain([INSTANCE], reasons=True)[0].reasons
     tensors = {output["name"]: output["data"] for output in outputs}
     assert (tensors["effects"][3], tensors["texts"][3]) == (0, "")
     assert tensors["withheld"] == [pytest.approx(served.withheld)]

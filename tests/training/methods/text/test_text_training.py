@@ -36,30 +36,30 @@ def explain(model, *texts, **options):
     return model.explain([{"review": text} for text in texts], **options)
 
 
-def selected_words(text, answer):
-    return [text[start:end] for start, end in sorted(answer.spans.values())]
+def selected_words(text, explanation):
+    return [text[start:end] for start, end in sorted(explanation.spans.values())]
 
 
-def codes(answer):
-    return [warning.code for warning in answer.warnings]
+def codes(explanation):
+    return [warning.code for warning in explanation.warnings]
 
 
 def test_the_verdict_is_selected_whole_and_little_else(model):
     explanations = explain(model, *FRESH.review)
     selections = list(map(selected_words, FRESH.review, explanations))
-    assert [answer.masked_prediction.label for answer in explanations] == list(FRESH.mood)
+    assert [explanation.masked_prediction.label for explanation in explanations] == list(FRESH.mood)
     assert all(v in " ".join(words) for v, words in zip(FRESH.verdict, selections, strict=True))
     assert np.mean(list(map(len, selections))) < 2.5
 
 
 def test_a_negation_that_training_never_met_stays_with_its_word(model):
     text = "the soup wasn\u2019t very lovely"
-    [answer], [tight] = (explain(model, text, reasons=True, max_features=n) for n in (None, 1))
-    assert " ".join(selected_words(text, answer)).endswith("wasn\u2019t very lovely")
+    [explanation], [tight] = (explain(model, text, reasons=True, max_features=n) for n in (None, 1))
+    assert " ".join(selected_words(text, explanation)).endswith("wasn\u2019t very lovely")
     assert "lovely" not in selected_words(text, tight)
 
 
-def test_the_evaluator_finds_the_answer_in_the_selections_and_not_in_other_words(model):
+def test_the_evaluator_finds_the_label_in_the_selections_and_not_in_other_words(model):
     metrics = model.metrics
     assert metrics["evaluated"]["accuracy"] > 0.95
     assert max(metrics["random"]["accuracy"], metrics["fixed"]["accuracy"]) < 0.75
@@ -82,36 +82,44 @@ def test_replacing_hidden_words_leaves_the_masked_prediction_exactly_as_it_was(m
 
 
 def test_the_masked_prediction_is_that_from_the_selected_words(model):
-    for text, answer in zip(FRESH.review[:10], explain(model, *FRESH.review[:10]), strict=True):
-        [kept] = model.predict({"review": text}, keep=answer.selected_features)
-        assert kept.probabilities == pytest.approx(answer.masked_prediction.probabilities, abs=1e-6)
+    for text, explanation in zip(
+        FRESH.review[:10], explain(model, *FRESH.review[:10]), strict=True
+    ):
+        [kept] = model.predict({"review": text}, keep=explanation.selected_features)
+        assert kept.probabilities == pytest.approx(
+            explanation.masked_prediction.probabilities, abs=1e-6
+        )
 
 
 def test_spans_count_code_points_and_reasons_name_the_phrase(model):
-    [answer] = explain(model, AWKWARD, reasons=True)
-    reasons = answer.reasons
-    assert answer.full_prediction.label == reasons.toward == "sad"
-    assert answer.spans["w10"] == [AWKWARD.index("NOT"), AWKWARD.index("NOT") + 3]
-    assert all(AWKWARD[slice(*answer.spans[item.feature])] == item.value for item in reasons.items)
+    [explanation] = explain(model, AWKWARD, reasons=True)
+    reasons = explanation.reasons
+    assert explanation.full_prediction.label == reasons.toward == "sad"
+    assert explanation.spans["w10"] == [AWKWARD.index("NOT"), AWKWARD.index("NOT") + 3]
+    assert all(
+        AWKWARD[slice(*explanation.spans[item.feature])] == item.value for item in reasons.items
+    )
     assert "NOT Good" in {item.value: item.text for item in reasons.items}["Good"]
-    assert list(answer.selection_probabilities) == [f"w{place}" for place in range(15)]
+    assert list(explanation.selection_probabilities) == [f"w{place}" for place in range(15)]
 
 
-def test_reasons_are_signed_add_up_and_agree_with_the_answer(model):
+def test_reasons_are_signed_add_up_and_agree_with_the_prediction(model):
     mixed = [f"{a} {b}" for a, b in zip(FRESH.review[:40], FRESH.review[40:], strict=False)]
     explanations = explain(model, *mixed, reasons=True, toward="happy")
-    for answer in explanations:
-        masked, full = answer.masked_prediction, answer.full_prediction
-        reached = answer.reasons.base + sum(item.effect for item in answer.reasons.items)
+    for explanation in explanations:
+        masked, full = explanation.masked_prediction, explanation.full_prediction
+        reached = explanation.reasons.base + sum(item.effect for item in explanation.reasons.items)
         assert reached == pytest.approx(masked.probabilities["happy"], abs=1e-4)
-        assert reached + answer.reasons.rest == pytest.approx(full.probabilities["happy"], abs=1e-4)
-        assert (masked.label, abs(answer.reasons.rest) <= 0.05) == (full.label, True)
-    assert any("extended" in codes(answer) for answer in explanations)
+        assert reached + explanation.reasons.rest == pytest.approx(
+            full.probabilities["happy"], abs=1e-4
+        )
+        assert (masked.label, abs(explanation.reasons.rest) <= 0.05) == (full.label, True)
+    assert any("extended" in codes(explanation) for explanation in explanations)
     lovely, awful = explain(model, "a lovely day", "an awful day", reasons=True, toward="happy")
     assert lovely.reasons.items[0].effect > 0.2 > -0.2 > awful.reasons.items[0].effect
 
 
-def test_an_answer_does_not_depend_on_the_other_texts_in_its_batch(model):
+def test_an_explanation_does_not_depend_on_the_other_texts_in_its_batch(model):
     texts = ["", "not bad", " ".join(FRESH.review[:9]), AWKWARD]
     for text, together in zip(texts, explain(model, *texts, reasons=True), strict=True):
         [alone] = explain(model, text, reasons=True)
@@ -124,13 +132,13 @@ def test_an_answer_does_not_depend_on_the_other_texts_in_its_batch(model):
 def test_a_budget_and_a_threshold_change_the_size(model):
     text = " ".join(FRESH.review[:6])
     for most in (0, 1, 3):
-        [answer] = explain(model, text, max_features=most, reasons=True, threshold=0.01)
-        assert min(most, 1) <= len(answer.spans) <= most
+        [explanation] = explain(model, text, max_features=most, reasons=True, threshold=0.01)
+        assert min(most, 1) <= len(explanation.spans) <= most
     sizes = [len(explain(model, text, threshold=t)[0].spans) for t in (0, 0.9, 1)]
     assert sizes[0] > sizes[1] > sizes[2] == 0
 
 
-def test_a_score_that_is_sent_is_aimed_at_but_does_not_drag_in_every_word(model):
+def test_a_supplied_prediction_is_aimed_at_but_does_not_drag_in_every_word(model):
     text = "lovely soup " + "and then tea " * 10 + "but awful bread"
     happy, sad = explain(
         model,
@@ -155,10 +163,16 @@ def test_a_score_that_is_sent_is_aimed_at_but_does_not_drag_in_every_word(model)
 
 @pytest.mark.parametrize("text", ["", " ?!\n", None])
 def test_a_text_without_words_gets_the_base_and_a_warning(model, text):
-    [answer] = explain(model, text, reasons=True, contributions=True)
-    assert (answer.spans, answer.selection_probabilities, answer.reasons.items) == ({}, {}, [])
-    assert max(answer.full_prediction.probabilities.values()) == pytest.approx(answer.reasons.base)
-    assert "empty_text" in codes(answer)
+    [explanation] = explain(model, text, reasons=True, contributions=True)
+    assert (explanation.spans, explanation.selection_probabilities, explanation.reasons.items) == (
+        {},
+        {},
+        [],
+    )
+    assert max(explanation.full_prediction.probabilities.values()) == pytest.approx(
+        explanation.reasons.base
+    )
+    assert "empty_text" in codes(explanation)
 
 
 def test_a_long_text_says_how_much_was_read(model):
@@ -182,9 +196,9 @@ def test_what_a_text_model_cannot_do_is_rejected_with_the_reason(model):
 
 
 def test_a_notebook_shows_the_words_and_a_pickle_answers_alike(model):
-    [answer] = explain(model, "not good <i>", reasons=True)
-    assert "All other words" in answer._repr_html_()
-    assert explain(pickle.loads(pickle.dumps(model)), "not good <i>", reasons=True) == [answer]
+    [explanation] = explain(model, "not good <i>", reasons=True)
+    assert "All other words" in explanation._repr_html_()
+    assert explain(pickle.loads(pickle.dumps(model)), "not good <i>", reasons=True) == [explanation]
 
 
 def test_every_route_carries_text(model, served):
@@ -197,8 +211,8 @@ def test_every_route_carries_text(model, served):
     table = pd.DataFrame(instances).assign(id=[1, 2]).to_csv(index=False).encode()
     by_csv = served.post("/models/reviews/explain-csv", content=table)
     for response in (by_v1, by_csv):
-        spans = [answer["spans"] for answer in response.json()["explanations"]]
-        assert spans == [answer.spans for answer in explain(model, *texts)]
+        spans = [explanation["spans"] for explanation in response.json()["explanations"]]
+        assert spans == [explanation.spans for explanation in explain(model, *texts)]
 
     tensor = {"name": "review", "datatype": "BYTES", "shape": [2], "data": texts}
     response = served.post("/v2/models/reviews/infer", json={"inputs": [tensor]}).json()
@@ -260,21 +274,26 @@ def test_a_number_is_explained_in_its_own_units(text_folder, tmp_path):
     frame = reviews(600).assign(weight=[1, 2] * 300)
     frame.loc[:5, "review"] = None
     model = quickly(text_folder, frame, tmp_path, target="stars", weight="weight")
-    [answer] = explain(model, "the soup was lovely and we had tea", reasons=True)
+    [explanation] = explain(model, "the soup was lovely and we had tea", reasons=True)
     assert model.metrics["full"]["r2"] > 0.7
     assert model.metrics["features_per_row"] < 5
-    assert (answer.reasons.items[0].value, answer.reasons.items[0].effect > 0.7) == ("lovely", True)
-    assert answer.full_prediction.interval[0] < 4.5 < answer.full_prediction.interval[1]
+    assert (explanation.reasons.items[0].value, explanation.reasons.items[0].effect > 0.7) == (
+        "lovely",
+        True,
+    )
+    assert explanation.full_prediction.interval[0] < 4.5 < explanation.full_prediction.interval[1]
 
 
-def test_their_model_is_explained_and_not_the_labels_and_a_rerun_is_the_same(text_folder, tmp_path):
+def test_the_user_model_is_explained_and_not_the_labels_and_a_rerun_is_the_same(
+    text_folder, tmp_path
+):
     frame = reviews(200)
     frame["score"] = np.where(frame.review.str.contains("soup"), 0.9, 0.1)
     frame["mood"] = (frame.mood == "happy").astype(int)
     for name in "ab":
         model = quickly(text_folder, frame, tmp_path / name, predictions="score", target="mood")
-    [answer] = explain(model, "we had lovely soup for lunch", reasons=True)
-    assert answer.reasons.items[0].value == "soup"
+    [explanation] = explain(model, "we had lovely soup for lunch", reasons=True)
+    assert explanation.reasons.items[0].value == "soup"
     assert model.metrics["explained"]["truth"]["accuracy"] < 0.7 < model.metrics["full"]["accuracy"]
     first, second = ((tmp_path / name / "1/manifest.json").read_bytes() for name in "ab")
     assert first == second

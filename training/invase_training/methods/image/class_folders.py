@@ -1,4 +1,4 @@
-"""A folder of images, a sub-folder for each class, read and split."""
+"""Reading and splitting a folder of images that has a sub-folder for each class."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,8 +35,8 @@ class FolderContents:
 
 
 def list_folder(folder: Path) -> FolderContents:
-    """Quick: no image is opened."""
-    files, strays = list_files(folder)
+    """Lists and checks the files without opening any image."""
+    files, skipped = list_files(folder)
     roots = _roots(folder, files)
     labelled: dict[bool, list[tuple[Path, str]]] = {False: [], True: []}
     for path in files:
@@ -45,7 +45,7 @@ def list_folder(folder: Path) -> FolderContents:
         if len(inner) > 1:
             labelled[part == "test"].append((path, inner[0]))
         else:
-            strays.append(path)
+            skipped.append(path)
     classes = sorted({label for _, label in labelled[False]})
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InvaseError(
@@ -63,8 +63,8 @@ def list_folder(folder: Path) -> FolderContents:
     if len(files) > MAX_IMAGES:
         raise InvaseError(f"There are {len(files):,} images, and the limit is {MAX_IMAGES:,}.")
     check_enough(len(labelled[False]), "images")
-    for stray in strays:
-        say(f"Skipped {printable(str(stray), 200)}: not an image in a class's folder.")
+    for path in skipped:
+        say(f"Skipped {printable(str(path), 200)}: not an image in a class's folder.")
     numbered = ([(path, classes.index(c)) for path, c in labelled[k]] for k in (False, True))
     return FolderContents(classes, *numbered)
 
@@ -83,7 +83,7 @@ def _roots(folder: Path, files: list[Path]) -> dict[str, Path]:
 def read_images(
     listing: FolderContents, layout: ImageLayout, seed: int
 ) -> tuple[LabelledImages, LabelledImages]:
-    """Those to fit on and those to audit on, each in random order."""
+    """The training images and the audit's images, each in random order."""
     files = listing.fitted + listing.audited
     side = layout.patch_pixels
     patches = np.empty((len(files), layout.grid**2, side, side, 3), dtype=np.uint8)

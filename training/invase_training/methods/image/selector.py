@@ -1,4 +1,4 @@
-"""The selector, which ranks an image's patches by what they tell the predictor."""
+"""The selector, which ranks an image's patches by how informative they are to the predictor."""
 
 import torch
 from torch import Tensor, nn
@@ -6,20 +6,20 @@ from torch import Tensor, nn
 from invase_training.methods.image.backbone import GRID, PATCHES
 from invase_training.methods.image.views import Views
 from invase_training.nn.onnx_graph import Graph
-from invase_training.nn.optimization import Descent
+from invase_training.nn.optimization import OneCycleAdamW
 
-BATCH, RATE, RIDGE = 128, 1e-2, 0.03
-# Most patches tell little, so scores start low. Their offset moves this many times as fast.
-START, OFFSET_GAIN = -2, 5
-# The share of a patch's score that comes from the patches beside it.
-NEIGHBOURS = 0.4
+BATCH_SIZE, LEARNING_RATE, RIDGE = 128, 1e-2, 0.03
+# Most patches are uninformative, so scores start low. The offset learns this many times as fast.
+INITIAL_LOGIT, OFFSET_GAIN = -2, 5
+# Spatial smoothing: the fraction of a patch's score that comes from its four neighbours.
+NEIGHBOUR_WEIGHT = 0.4
 
 
 class PatchSelector(nn.Module):
-    """Gives each patch a score: the log-odds that it alone would tell the predictor the answer.
+    """Scores each patch by the log-odds that it alone would recover the full prediction.
 
-    One set of weights serves all classes. A selector that scored patches for the class that it
-    already knows would pick grass to say "dog".
+    All classes share one set of weights. That makes it harder, but not impossible, for the choice
+    of patches to encode the class.
     """
 
     def __init__(self, whole: Views) -> None:
@@ -28,35 +28,41 @@ class PatchSelector(nn.Module):
         self.mean, self.std = mean[1], std[1]
         self.weights = nn.Parameter(torch.zeros(len(self.mean)))
         self.offset = nn.Parameter(torch.zeros(()))
-        places = torch.cartesian_prod(torch.arange(GRID), torch.arange(GRID)).float()
-        beside = (torch.cdist(places, places, p=1) == 1).float()
-        self.blend = (1 - NEIGHBOURS) * torch.eye(PATCHES) + NEIGHBOURS * beside / beside.sum(0)
+        positions = torch.cartesian_prod(torch.arange(GRID), torch.arange(GRID)).float()
+        adjacent = (torch.cdist(positions, positions, p=1) == 1).float()
+        self.smoothing = (1 - NEIGHBOUR_WEIGHT) * torch.eye(
+            PATCHES
+        ) + NEIGHBOUR_WEIGHT * adjacent / adjacent.sum(0)
 
-    def worth(self, patches: Tensor) -> Tensor:
+    def logits(self, patches: Tensor) -> Tensor:
         weights = self.weights / self.std
-        return patches @ weights - self.mean @ weights + OFFSET_GAIN * self.offset + START
+        return patches @ weights - self.mean @ weights + OFFSET_GAIN * self.offset + INITIAL_LOGIT
 
     def forward(self, features: Tensor) -> Tensor:
-        """Patches that lie together show a thing better than scattered ones do."""
-        return self.worth(features[:, 1:]) @ self.blend
+        """Smoothed scores, since adjacent patches show an object better than scattered ones."""
+        return self.logits(features[:, 1:]) @ self.smoothing
 
     def to_onnx(self, graph: Graph, features: str) -> str:
         patches = graph.op("Slice", features, [1], [1 + PATCHES], [1])
-        worth = graph.op("MatMul", patches, self.weights / self.std)
-        return graph.op("MatMul", graph.op("Add", worth, self.worth(0 * self.mean)), self.blend)
+        logits = graph.op("MatMul", patches, self.weights / self.std)
+        return graph.op(
+            "MatMul", graph.op("Add", logits, self.logits(0 * self.mean)), self.smoothing
+        )
 
-    def fit(self, whole: Views, images: Tensor, masks: Tensor, told: Tensor, steps: int) -> None:
-        """Each mask of one of `images` told the predictor the share `told` of what all does.
+    def fit(
+        self, whole: Views, images: Tensor, masks: Tensor, recovered: Tensor, steps: int
+    ) -> None:
+        """`recovered` is the fraction of its image's information that each mask gave the predictor.
 
-        A mask's odds of telling are modelled as the sum of its patches' odds.
+        This is multiple-instance learning: a mask's odds are the sum of its patches' odds.
         """
         sizes = masks.sum(1, keepdim=True)
-        places = masks.byte().argsort(dim=1, descending=True, stable=True)[:, : sizes.max()]
-        is_hidden = torch.arange(places.shape[1]) >= sizes
-        descent = Descent(self.parameters(), steps, RATE)
-        for _ in descent:
-            some = torch.randint(len(told), (BATCH,))
-            patches = whole.features[images[some, None], 1 + places[some]].float()
-            odds = self.worth(patches).masked_fill(is_hidden[some], -torch.inf).logsumexp(1)
-            loss = nn.functional.binary_cross_entropy_with_logits(odds, told[some])
-            descent.step(loss + RIDGE * self.weights.square().sum())
+        positions = masks.byte().argsort(dim=1, descending=True, stable=True)[:, : sizes.max()]
+        is_hidden = torch.arange(positions.shape[1]) >= sizes
+        optimizer = OneCycleAdamW(self.parameters(), steps, LEARNING_RATE)
+        for _ in optimizer:
+            batch = torch.randint(len(recovered), (BATCH_SIZE,))
+            patches = whole.features[images[batch, None], 1 + positions[batch]].float()
+            odds = self.logits(patches).masked_fill(is_hidden[batch], -torch.inf).logsumexp(1)
+            loss = nn.functional.binary_cross_entropy_with_logits(odds, recovered[batch])
+            optimizer.step(loss + RIDGE * self.weights.square().sum())

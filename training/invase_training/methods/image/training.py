@@ -28,11 +28,11 @@ from invase_training.core.settings import Settings
 from invase_training.methods.image.backbone import GRID, Backbone
 from invase_training.methods.image.class_folders import list_folder, read_images
 from invase_training.methods.image.stages import ImageStages
-from invase_training.methods.image.views import Viewer
+from invase_training.methods.image.views import FeatureExtractor
 from invase_training.nn.outcomes import Classes
 
-# Enough to play out nine patches exactly.
-EXACT_PLAYS = 512
+# Enough for exact Shapley values of nine patches.
+EXACT_EVALUATIONS = 512
 # How many images the backbone's export is checked on.
 CHECKED_IMAGES = 4
 
@@ -53,7 +53,7 @@ class ImageTraining(TrainingModality):
         self._images, audited = read_images(listing, layout, settings.seed)
         count = len(self._images.patches)
         say(f"{count:,} images of {len(listing.classes)} classes, on {device}")
-        self._viewer = Viewer(backbone, self._images.patches[:CHECKED_IMAGES], device)
+        self._extractor = FeatureExtractor(backbone, self._images.patches[:CHECKED_IMAGES], device)
 
         self.outcome = Classes(len(listing.classes))
         self.prior = self.outcome.prior(self._images.targets)
@@ -64,7 +64,7 @@ class ImageTraining(TrainingModality):
             {},
             target,
             count,
-            {"backbone.onnx": self._viewer.file},
+            {"backbone.onnx": self._extractor.file},
         )
         self.terms = ReportNouns(
             instance="image",
@@ -79,28 +79,26 @@ class ImageTraining(TrainingModality):
 
     def fit(self) -> Fitted:
         description, settings = self.description, self._settings
-        self._stages = stages = ImageStages(self._viewer, self._images, settings)
-        pricing = stages.price(description.target)
-        layout = description.input.layout | {"sizes": pricing.sizes}
+        self._stages = stages = ImageStages(self._extractor, self._images, settings)
+        choice = stages.tune_penalty(description.target)
+        layout = description.input.layout | {"sizes": choice.sizes}
         description.input = Input(kind="image", layout=layout)
-        self.known_by_absence = pricing.by_absence
-        description.findings += [
-            _absence(description.target.classes[i]) for i in pricing.by_absence
-        ]
+        self.known_by_absence = choice.by_absence
+        description.findings += [_absence(description.target.classes[i]) for i in choice.by_absence]
         if settings.penalty is None and settings.max_features is None:
             self.fidelity_advice = (
                 "No few patches are enough for these images. Ask for reasons or until_agreed, "
                 "which add patches until the two predictions agree."
             )
         base = self.outcome.distribution(self.prior).tolist()
-        return Fitted(stages.networks(), pricing.penalty, pricing.curve, base)
+        return Fitted(stages.networks(), choice.penalty, choice.curve, base)
 
     def fit_evaluator(self) -> Evaluator:
         head = self._stages.evaluator()
 
         def evaluate(patches: Tensor, mask: Tensor) -> Tensor:
             rows = torch.arange(len(mask))
-            return head.outputs(self._viewer.view(patches, rows, mask))
+            return head.outputs(self._extractor.view(patches, rows, mask))
 
         return evaluate
 
@@ -109,7 +107,7 @@ class ImageTraining(TrainingModality):
     ) -> Floats:
         assert isinstance(served, ImageModality)
         images = zip(inputs, mask, toward, strict=True)
-        return np.stack([served.patch_effects(*image, EXACT_PLAYS) for image in images])
+        return np.stack([served.patch_effects(*image, EXACT_EVALUATIONS) for image in images])
 
 
 def _check(request: Request, settings: Settings) -> None:

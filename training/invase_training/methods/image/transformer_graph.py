@@ -18,7 +18,7 @@ class TransformerGraph:
     """The operators are in the patterns that onnxruntime fuses."""
 
     graph: Graph
-    in_bytes: bool
+    quantized: bool
 
     def encoder(self, layers: nn.ModuleList, norm: nn.LayerNorm, hidden: str) -> str:
         for layer in layers:
@@ -54,7 +54,7 @@ class TransformerGraph:
     def _linear(self, layer: nn.Linear, value: str, scale: Tensor | float = 1.0) -> str:
         """`scale` multiplies the outputs."""
         op, weights = self.graph.op, layer.weight.T * scale
-        if self.in_bytes:
+        if self.quantized:
             steps = weights.abs().amax(0).clamp_min(1e-12) / LARGEST_WEIGHT
             rounded, step, zero = self.graph.ops("DynamicQuantizeLinear", 3, value)
             sums = op("MatMulInteger", rounded, (weights / steps).round().to(torch.int8), zero)

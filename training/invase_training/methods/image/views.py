@@ -1,4 +1,4 @@
-"""Images as the backbone sees them through masks. Each such view costs a run of it."""
+"""Backbone features of masked images. A view is one image under one mask, and costs one pass."""
 
 import copy
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ from invase_training.export.onnx_export import check
 from invase_training.methods.image.backbone import PATCHES, Backbone
 from invase_training.nn.onnx_graph import Graph
 
-# A narrower backbone gains little from integers, and floats answer alike on every processor.
-LEAST_WIDTH_FOR_BYTES = 128
-# The mean cosine between the vectors in integers and in floats. Under this, floats are served.
-LEAST_LIKENESS = 0.95
-# How many patches to run at once. On a CPU, more would share one coarser scale for their integers.
-AT_ONCE = {"cpu": 48, "cuda": 4096}
-# Each image gives many patches, so this many views are enough for a mean and a spread.
+# A narrower backbone gains little from quantization, and floats agree across processors.
+MIN_QUANTIZED_WIDTH = 128
+# The mean cosine similarity of quantized and float features. Below this, floats are served.
+MIN_SIMILARITY = 0.95
+# Patches per batch. On a CPU, a larger batch would share a coarser quantization scale.
+CHUNK_SIZE = {"cpu": 48, "cuda": 4096}
+# Each view has many patches, so this many are enough for a mean and a standard deviation.
 STATISTICS_VIEWS = 500
 CHUNK = 64
 
@@ -31,13 +31,13 @@ class Views:
     """Which image each view is of."""
     masks: Tensor
     features: Tensor
-    """[views, 1 + most patches shown, width], as halves: a summary, those patches, then zeros."""
+    """[views, 1 + most patches shown, width], float16: the CLS token, the patches, then padding."""
 
     def __len__(self) -> int:
         return len(self.masks)
 
     def take(self, views: Tensor) -> tuple[Tensor, Tensor]:
-        """Their features with no more zeros than need be, and which of the patches' are real."""
+        """These views' features with minimal padding, and the mask of the real patches."""
         sizes = self.masks[views].sum(1, keepdim=True)
         most = max(1, int(sizes.max()))
         return self.features[:, : 1 + most][views].float(), (torch.arange(most) < sizes).float()
@@ -46,15 +46,15 @@ class Views:
         return map(self.take, torch.arange(len(self)).split(CHUNK))
 
     def statistics(self) -> tuple[Tensor, Tensor]:
-        """The mean and the spread, each [2, width]: of the summaries, and of the shown patches."""
+        """The mean and standard deviation, each [2, width]: of CLS tokens, and of shown patches."""
         sample, shown = self.take(torch.arange(min(len(self), STATISTICS_VIEWS)))
         parts = sample[:, 0], sample[:, 1:][shown.bool()]
-        means, spreads = [p.mean(0) for p in parts], [p.std(0) + 1e-4 for p in parts]
-        return torch.stack(means), torch.stack(spreads)
+        means, stds = [p.mean(0) for p in parts], [p.std(0) + 1e-4 for p in parts]
+        return torch.stack(means), torch.stack(stds)
 
 
-class Viewer:
-    """On a CPU it runs the very file that will be served, which is quicker than torch."""
+class FeatureExtractor:
+    """Runs the backbone. On a CPU it uses the served ONNX file, which is faster than torch."""
 
     def __init__(self, backbone: Backbone, examples: Tensor, device: str) -> None:
         self.file = export_backbone(backbone, examples)
@@ -72,45 +72,45 @@ class Viewer:
             for size in sizes[sizes > 0].unique().tolist()
             for group in (sizes == size)
             .nonzero()[:, 0]
-            .split(max(1, AT_ONCE[self._device] // size))
+            .split(max(1, CHUNK_SIZE[self._device] // size))
         ]
         for group in track(groups, title) if title else groups:
-            places = masks[group].nonzero()[:, 1].view(len(group), -1).contiguous()
-            seen = self._run(patches[images[group, None], places], places)
-            features[group, : seen.shape[1]] = seen.half()
+            indices = masks[group].nonzero()[:, 1].view(len(group), -1).contiguous()
+            encoded = self._run(patches[images[group, None], indices], indices)
+            features[group, : encoded.shape[1]] = encoded.half()
         return Views(images, masks, features)
 
-    def _run(self, patches: Tensor, places: Tensor) -> Tensor:
+    def _run(self, patches: Tensor, indices: Tensor) -> Tensor:
         if self._on_gpu is None:
-            return torch.from_numpy(self._session(patches.numpy(), places.numpy()))
-        seen: Tensor = self._on_gpu(patches.to(self._device), places.to(self._device))
-        return seen.cpu()
+            return torch.from_numpy(self._session(patches.numpy(), indices.numpy()))
+        encoded: Tensor = self._on_gpu(patches.to(self._device), indices.to(self._device))
+        return encoded.cpu()
 
 
 def export_backbone(backbone: Backbone, examples: Tensor) -> bytes:
-    """In 8-bit integers, unless that changes what it sees in the images `examples`."""
-    places = torch.arange(PATCHES).repeat(len(examples), 1)
-    trials = [(examples, places), (examples[:, ::7].contiguous(), places[:, ::7].contiguous())]
+    """Quantizes to 8-bit integers, unless that changes the features of `examples` too much."""
+    indices = torch.arange(PATCHES).repeat(len(examples), 1)
+    trials = [(examples, indices), (examples[:, ::7].contiguous(), indices[:, ::7].contiguous())]
 
-    def file(in_bytes: bool) -> bytes:
+    def file(quantized: bool) -> bytes:
         graph = Graph()
-        output = backbone.to_onnx(graph, "patches", "places", in_bytes)
-        return graph.file({"patches": examples, "places": places}, output, free_axes=2)
+        output = backbone.to_onnx(graph, "patches", "places", quantized)
+        return graph.file({"patches": examples, "places": indices}, output, free_axes=2)
 
-    if backbone.layout.width >= LEAST_WIDTH_FOR_BYTES:
-        content = file(in_bytes=True)
+    if backbone.layout.width >= MIN_QUANTIZED_WIDTH:
+        content = file(quantized=True)
         session = Session(content)
-        if all(_likeness(backbone, session, *trial) >= LEAST_LIKENESS for trial in trials):
+        if all(_similarity(backbone, session, *trial) >= MIN_SIMILARITY for trial in trials):
             return content
         say("This backbone loses too much in 8-bit integers. It stays in floats, which are slower.")
-    content = file(in_bytes=False)
+    content = file(quantized=False)
     for trial in trials:
         check("backbone", backbone, content, trial)
     return content
 
 
-def _likeness(backbone: Backbone, session: Session, patches: Tensor, places: Tensor) -> float:
-    """Each image is run alone, as it is served, since a batch shares one scale of integers."""
-    pairs = zip(patches.split(1), places.split(1), strict=True)
+def _similarity(backbone: Backbone, session: Session, patches: Tensor, indices: Tensor) -> float:
+    """Each image is run alone, as in serving, since a batch shares one quantization scale."""
+    pairs = zip(patches.split(1), indices.split(1), strict=True)
     served = torch.cat([torch.from_numpy(session(p.numpy(), at.numpy())) for p, at in pairs])
-    return float(torch.cosine_similarity(served, backbone(patches, places), 2).mean())
+    return float(torch.cosine_similarity(served, backbone(patches, indices), 2).mean())

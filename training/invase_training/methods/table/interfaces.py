@@ -13,25 +13,25 @@ from invase_training.nn.tabular.gated import ColumnNetwork
 
 
 class Teacher(Protocol):
-    """The model that the baseline and the predictor learn to imitate."""
+    """The model that is distilled into the baseline and the predictor."""
 
     def __call__(self, codes: Tensor) -> Tensor:
-        """A distribution for each row, real or made up."""
+        """A predictive distribution for each row, real or augmented."""
 
     def columns(self) -> set[int]:
-        """The columns that it may react to."""
+        """The columns that its predictions may depend on."""
 
 
 @dataclass
-class Groundwork:
+class SelectorData:
     """What a selector is trained from."""
 
     predictor: ColumnNetwork
     codes: Tensor
     """Rows to fit on."""
-    unseen: Tensor
-    """Other rows, to choose the penalty on."""
-    unseen_answers: Tensor
+    held_out: Tensor
+    """Held-out rows, to choose the penalty on."""
+    held_out_targets: Tensor
     """The teacher's distributions for those."""
 
 
@@ -54,8 +54,8 @@ class Trained:
     curve: list[CurvePoint] = field(default_factory=list)
     abilities: Abilities = field(default_factory=Abilities)
     read: set[int] | None = None
-    """The columns that a caller's model reacts to, if that is known."""
+    """The columns that the user model depends on, if known."""
 
 
 Method = Callable[[TrainingTable, Settings], Trained]
-SelectorTraining = Callable[[TrainingTable, Settings, Groundwork], Selection]
+SelectorTraining = Callable[[TrainingTable, Settings, SelectorData], Selection]

@@ -1,4 +1,4 @@
-"""Which columns the served networks read."""
+"""Feature screening: which columns the served networks read."""
 
 import torch
 from torch import Tensor
@@ -10,30 +10,34 @@ from invase_training.methods.table.interfaces import Teacher
 # Up to this many columns all are kept, so that any of them can be tried with `keep`.
 NARROW = 32
 MAX_USED = 128
-# In a wider table each column is redrawn in so many rows, to see how far the teacher moves. Those
-# that move it least are left out, until together they come to this share of the information.
+# A wider table is screened by permutation importance under the teacher, on this many rows. The
+# least important columns are dropped, up to this fraction of the information in total.
 SCREENED_ROWS, LEFT_OUT_SHARE = 400, 0.01
 
 
-def screen(problem: TrainingTable, teacher: Teacher) -> Tensor:
-    # A column that a caller's model ignores must not stand in for one that it reads.
-    offered = sorted(teacher.columns()) if problem.ask else problem.all_columns.tolist()
+def screen(table: TrainingTable, teacher: Teacher) -> Tensor:
+    # A column that the user model ignores must not become a proxy for one that it reads.
+    offered = sorted(teacher.columns()) if table.ask else table.all_columns.tolist()
     if 0 < len(offered) <= NARROW:
         return torch.tensor(offered)
-    outcome, codes = problem.outcome, problem.cases[:SCREENED_ROWS]
-    reference = outcome.coarsened(outcome.output_for(teacher(codes)))
-    moves = torch.zeros(len(problem.columns))
+    outcome, codes = table.outcome, table.cases[:SCREENED_ROWS]
+    reference = outcome.with_noise_floor(outcome.output_for(teacher(codes)))
+    importances = torch.zeros(len(table.columns))
     for column in sorted(teacher.columns()):
-        # Rare values are drawn more often and weighted less, so that a decisive one is not missed.
-        seen, counts = problem.seen_codes(column)
-        redrawn = codes.clone()
+        # Importance sampling: rare values are oversampled, so that a decisive one is not missed.
+        seen, counts = table.seen_codes(column)
+        resampled = codes.clone()
         drawn = torch.multinomial(counts.sqrt(), len(codes), replacement=True)
-        redrawn[:, column] = seen[drawn]
-        moved = outcome.distribution(outcome.coarsened(outcome.output_for(teacher(redrawn))))
+        resampled[:, column] = seen[drawn]
+        perturbed = outcome.distribution(
+            outcome.with_noise_floor(outcome.output_for(teacher(resampled)))
+        )
         weights = counts[drawn].sqrt()
-        moves[column] = outcome.divergence(moved, reference).clamp_min(0) @ weights / weights.sum()
-    information = outcome.divergence(outcome.distribution(reference), problem.prior).mean()
-    needed = moves.sort().values.cumsum(0) > LEFT_OUT_SHARE * information.clamp_min(0)
+        importances[column] = (
+            outcome.divergence(perturbed, reference).clamp_min(0) @ weights / weights.sum()
+        )
+    information = outcome.divergence(outcome.distribution(reference), table.prior).mean()
+    needed = importances.sort().values.cumsum(0) > LEFT_OUT_SHARE * information.clamp_min(0)
     count = int(needed.sum().clamp(1, MAX_USED))
-    say(f"Screening kept {count} of {len(moves)} columns")
-    return moves.topk(count).indices.sort().values
+    say(f"Screening kept {count} of {len(importances)} columns")
+    return importances.topk(count).indices.sort().values

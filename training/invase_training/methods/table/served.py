@@ -16,66 +16,66 @@ CHECKED_ROWS = 512
 
 
 def served_networks(
-    trained: Trained, effects: EffectNetwork, problem: TrainingTable
+    trained: Trained, effects: EffectNetwork, table: TrainingTable
 ) -> dict[str, Network]:
-    codes, used, outcome = problem.codes[:CHECKED_ROWS], trained.baseline.used, problem.outcome
-    spread, predictor = Spread(used, codes.shape[1]), ServedPredictor(trained.predictor, outcome)
+    codes, used, outcome = table.codes[:CHECKED_ROWS], trained.baseline.used, table.outcome
+    scatter, predictor = Scatter(used, codes.shape[1]), ServedPredictor(trained.predictor, outcome)
     whole, masked = {"codes": codes}, {"codes": codes, "mask": random_masks(*codes.shape)}
-    asked = {
+    effect_inputs = {
         "masked": predictor(*masked.values()).detach(),
         "toward": torch.randint(len(effects.base), (len(codes),)),
     }
     stops = {"threshold": torch.rand(len(codes), 1)} if trained.abilities.in_steps else {}
     return {
-        "selector": Network(ServedSelector(trained.selector, spread), whole | stops),
+        "selector": Network(ServedSelector(trained.selector, scatter), whole | stops),
         "predictor": Network(predictor, masked),
         "baseline": Network(ServedPredictor(trained.baseline, outcome), whole),
-        "effects": Network(ServedEffects(effects, spread), masked | asked),
+        "effects": Network(ServedEffects(effects, scatter), masked | effect_inputs),
     }
 
 
-class Spread(nn.Module):
-    """From a number for each used column to one for every column: 0 for those screened out."""
+class Scatter(nn.Module):
+    """Scatters the used columns' values over all columns, with 0 for those screened out."""
 
     def __init__(self, used: Tensor, columns: int) -> None:
         super().__init__()
-        self.used, self.places = used, torch.full((columns,), len(used))
-        self.places[used] = torch.arange(len(used))
+        self.used, self.indices = used, torch.full((columns,), len(used))
+        self.indices[used] = torch.arange(len(used))
 
     def forward(self, values: Tensor) -> Tensor:
-        return nn.functional.pad(values, (0, 1)).index_select(1, self.places)
+        return nn.functional.pad(values, (0, 1)).index_select(1, self.indices)
 
     def to_onnx(self, graph: Graph, values: str) -> str:
-        return graph.columns(graph.op("Pad", values, [0, 0, 0, 1]), self.places)
+        return graph.columns(graph.op("Pad", values, [0, 0, 0, 1]), self.indices)
 
 
 class ServedSelector(nn.Module):
-    def __init__(self, selector: nn.Module, spread: Spread) -> None:
+    def __init__(self, selector: nn.Module, scatter: Scatter) -> None:
         super().__init__()
-        self.selector, self.spread = selector, spread
+        self.selector, self.scatter = selector, scatter
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        probabilities: Tensor = self.spread(self.selector(*inputs))
+        probabilities: Tensor = self.scatter(self.selector(*inputs))
         return probabilities
 
     def to_onnx(self, graph: Graph, *inputs: str) -> str:
-        return graph.call(self.spread, graph.call(self.selector, *inputs))
+        return graph.call(self.scatter, graph.call(self.selector, *inputs))
 
 
 class ServedEffects(nn.Module):
-    def __init__(self, network: EffectNetwork, spread: Spread) -> None:
+    def __init__(self, network: EffectNetwork, scatter: Scatter) -> None:
         super().__init__()
-        self.network, self.spread = network, spread
+        self.network, self.scatter = network, scatter
 
     def forward(self, codes: Tensor, mask: Tensor, masked: Tensor, toward: Tensor) -> Tensor:
-        effects: Tensor = self.spread(
-            self.network(codes, mask[:, self.spread.used], masked, toward)
+        effects: Tensor = self.scatter(
+            self.network(codes, mask[:, self.scatter.used], masked, toward)
         )
         return effects
 
     def to_onnx(self, graph: Graph, codes: str, mask: str, masked: str, toward: str) -> str:
-        mask = graph.columns(mask, self.spread.used)
-        return graph.call(self.spread, graph.call(self.network, codes, mask, masked, toward))
+        mask = graph.columns(mask, self.scatter.used)
+        return graph.call(self.scatter, graph.call(self.network, codes, mask, masked, toward))
 
 
 class ServedPredictor(nn.Module):

@@ -24,7 +24,7 @@ from invase_training.data.encoded_table import TrainingTable
 from invase_training.methods.table.distillation import (
     augmented_rows,
     distil,
-    random_hiding,
+    mask_sampler,
     surrogate_network,
 )
 from invase_training.methods.table.effects.date_parts import with_date_part_effects
@@ -40,8 +40,8 @@ from invase_training.methods.table.teacher.user_model import UserModelTeacher
 from invase_training.preparation import build_dataset
 
 
-def _fit_teacher(problem: TrainingTable) -> Teacher:
-    return UserModelTeacher(problem) if problem.ask else UnpackedEnsemble(problem)
+def _fit_teacher(table: TrainingTable) -> Teacher:
+    return UserModelTeacher(table) if table.ask else UnpackedEnsemble(table)
 
 
 METHODS: dict[str, Method] = {
@@ -49,10 +49,10 @@ METHODS: dict[str, Method] = {
     "joint": train_joint,
     "l2x": train_l2x,
 }
-# The evaluator learns from at least this many rows, made up if need be, in this many steps.
+# The evaluator trains on at least this many rows, augmented if need be, for this many steps.
 EVALUATOR_ROWS, EVALUATOR_STEPS = 20_000, 500
-# With this many walks, sampled effects are about 3% off.
-EXACT_WALKS = 600
+# With this many permutations, sampled effects are about 3% off.
+EXACT_PERMUTATIONS = 600
 
 
 class TableTraining(TrainingModality):
@@ -67,7 +67,7 @@ class TableTraining(TrainingModality):
 
     def __init__(self, request: Request, settings: Settings) -> None:
         dataset = build_dataset(request, settings)
-        self._settings, self._problem = settings, dataset.problem
+        self._settings, self._table = settings, dataset.problem
         self.outcome, self.prior = dataset.problem.outcome, dataset.problem.prior
         self.held_out = HeldOut(dataset.audit_codes.numpy(), dataset.audit_targets)
         self.held_out.ties, self.held_out.weights = dataset.audit_ties, dataset.audit_weights
@@ -85,36 +85,43 @@ class TableTraining(TrainingModality):
             dataset.groups,
         )
         if dataset.target.imitates_model:
-            asked = dataset.problem.ask is not None
-            self.held_out.model = UserModelOutputs(asked, dataset.audit_truth, dataset.audit_unused)
+            is_callable = dataset.problem.ask is not None
+            self.held_out.model = UserModelOutputs(
+                is_callable, dataset.audit_truth, dataset.audit_unused
+            )
 
     def fit(self) -> Fitted:
-        trained = METHODS[self._settings.method](self._problem, self._settings)
+        trained = METHODS[self._settings.method](self._table, self._settings)
         self._baseline, self._predictor = trained.baseline, trained.predictor
-        problem, target = self._problem, self.description.target
-        full = self.outcome.distribution(trained.baseline.outputs(problem.cases))
+        table, target = self._table, self.description.target
+        full = self.outcome.distribution(trained.baseline.outputs(table.cases))
         base = full.double().mean(0)[: len(target.classes) or 1]
         say("Learning each feature's effect")
-        effects = fit_effects(problem, target, trained, base.float())
+        effects = fit_effects(table, target, trained, base.float())
         self.description.features = [
-            with_date_part_effects(feature, place, trained.baseline, self.outcome, problem.codes)
+            with_date_part_effects(feature, place, trained.baseline, self.outcome, table.codes)
             for place, feature in enumerate(self.description.features)
         ]
         read = trained.read or set(trained.baseline.used.tolist())
-        unread = frozenset(range(len(problem.columns))) - read
-        networks = served_networks(trained, effects, problem)
+        unread = frozenset(range(len(table.columns))) - read
+        networks = served_networks(trained, effects, table)
         return Fitted(
             networks, trained.penalty, trained.curve, base.tolist(), trained.abilities, unread
         )
 
     def fit_evaluator(self) -> Evaluator:
-        problem, used = self._problem, self._baseline.used
-        made_up = augmented_rows(problem, used, problem.cases, EVALUATOR_ROWS - problem.rows)
-        distillation_rows = torch.cat([problem.cases, made_up])
-        taught = self.outcome.distribution(self._baseline.outputs(distillation_rows))
-        evaluator, hide = surrogate_network(problem, used), random_hiding(len(used))
+        table, used = self._table, self._baseline.used
+        augmented = augmented_rows(table, used, table.cases, EVALUATOR_ROWS - table.rows)
+        distillation_rows = torch.cat([table.cases, augmented])
+        soft_targets = self.outcome.distribution(self._baseline.outputs(distillation_rows))
+        evaluator, sample_masks = surrogate_network(table, used), mask_sampler(len(used))
         distil(
-            evaluator, self.outcome, distillation_rows, taught, hide, problem.steps(EVALUATOR_STEPS)
+            evaluator,
+            self.outcome,
+            distillation_rows,
+            soft_targets,
+            sample_masks,
+            table.steps(EVALUATOR_STEPS),
         )
 
         def evaluate(codes: Tensor, mask: Tensor) -> Tensor:
@@ -125,8 +132,8 @@ class TableTraining(TrainingModality):
     def exact_effects(
         self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
     ) -> Floats:
-        game = ShapleySampler(self._predictor, self.outcome, self._problem.cases)
+        sampler = ShapleySampler(self._predictor, self.outcome, self._table.cases)
         used, effects = self._predictor.used.numpy(), np.zeros(mask.shape)
         codes, shown, classes = map(torch.from_numpy, (inputs, mask[:, used], toward[:, None]))
-        effects[:, used] = game.effects(codes, shown, classes, EXACT_WALKS)[..., 0]
+        effects[:, used] = sampler.effects(codes, shown, classes, EXACT_PERMUTATIONS)[..., 0]
         return effects

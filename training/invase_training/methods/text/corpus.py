@@ -10,33 +10,33 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from invase_service.arrays import Indices, Mask
-from invase_service.modalities.text.negations import DEGREES, NEGATIONS
-from invase_service.modalities.text.terms import REACH, SLOTS
-from invase_service.modalities.text.vocabulary import FIRST_KNOWN, Vocabulary, folded, pair_keys
+from invase_service.modalities.text.negations import DEGREE_MODIFIERS, NEGATIONS
+from invase_service.modalities.text.terms import SLOTS, WINDOW
+from invase_service.modalities.text.vocabulary import FIRST_KNOWN, Vocabulary, normalised, pair_keys
 from invase_service.modalities.text.words import Text
 
-# A word or a pair gets a weight of its own if this many texts hold it.
+# A word or bigram gets its own weight if its document frequency is at least this.
 MIN_TEXTS = 2
-# The most weights for words, and again for pairs. The commonest come first.
+# The maximum number of weights for words, and again for bigrams. The commonest are kept.
 MAX_WEIGHTS = 1_000_000
 # Random masks hide runs of words, which are this long on average.
 RUN_WORDS = 2
 EXAMPLE_WORDS = 12
 
-Spelt = NDArray[np.int32]
-"""One text, as the number of each word's spelling. The number 0 is a blank."""
+WordIds = NDArray[np.int32]
+"""One text, as an id for each word's surface form. The id 0 is padding."""
 
 
 @dataclass(frozen=True)
-class Line:
-    """Several texts end to end, with blanks between them and in place of hidden words."""
+class PackedTexts:
+    """Several texts packed end to end, with padding between them and in place of hidden words."""
 
-    spellings: Tensor
+    form_ids: Tensor
     pairs: Tensor
     rows: Tensor
-    """The text that each place belongs to."""
+    """The text that each position belongs to."""
     used: Tensor
-    """For each place, which of its terms and guesses count. A guess does beside a hidden word."""
+    """Which of each position's terms count. An expected interaction does beside a hidden word."""
     counts: Tensor
     """For each text, how many words are shown, and how many it has."""
 
@@ -49,31 +49,35 @@ class Corpus:
     def __init__(self, values: Sequence[object], tokenizer: bytes, width: int) -> None:
         """`width` is how many weights each word has."""
         numbers: dict[str, int] = {}
-        self.texts: list[Spelt] = []
+        self.texts: list[WordIds] = []
         for text in map(Text.of, values):
-            spelt = [numbers.setdefault(word, len(numbers) + 1) for word in text.words]
-            self.texts.append(np.array(spelt, np.int32))
+            ids = [numbers.setdefault(word, len(numbers) + 1) for word in text.words]
+            self.texts.append(np.array(ids, np.int32))
         self.vocabulary = self._vocabulary(list(numbers), tokenizer, MAX_WEIGHTS // width)
         codes = self.vocabulary.codes(list(numbers))
         self.codes = torch.from_numpy(np.pad(codes, [(1, 0), (0, 0)]))
 
-    def line(self, texts: Sequence[Spelt], shares: NDArray[np.floating] | None = None) -> Line:
-        """With `shares`, about that much of each text is shown, whatever its words are."""
-        gap, lengths = np.zeros(REACH, np.int32), np.array([len(text) for text in texts])
-        spellings = np.concatenate([part for text in texts for part in (text, gap)])
-        rows = np.arange(len(texts)).repeat(lengths + REACH)
+    def line(
+        self, texts: Sequence[WordIds], shares: NDArray[np.floating] | None = None
+    ) -> PackedTexts:
+        """Packs the texts. With `shares`, about that fraction of each is shown, at random."""
+        padding, lengths = np.zeros(WINDOW, np.int32), np.array([len(text) for text in texts])
+        form_ids = np.concatenate([part for text in texts for part in (text, padding)])
+        rows = np.arange(len(texts)).repeat(lengths + WINDOW)
         used = np.ones((len(rows), SLOTS), np.float32)
-        hidden = (spellings > 0) & (False if shares is None else ~_random_runs(shares[rows]))
-        spellings[hidden], used[:, -2], used[:, -1] = 0, np.roll(hidden, 1), np.roll(hidden, -1)
-        pairs = self.vocabulary.pair_codes(self.codes.numpy()[spellings, 0])
-        counts = np.stack([np.bincount(rows, spellings > 0), lengths], 1).astype(np.float32)
-        return Line(*map(torch.from_numpy, (spellings.astype(np.int64), pairs, rows, used, counts)))
+        hidden = (form_ids > 0) & (False if shares is None else ~_random_runs(shares[rows]))
+        form_ids[hidden], used[:, -2], used[:, -1] = 0, np.roll(hidden, 1), np.roll(hidden, -1)
+        pairs = self.vocabulary.pair_codes(self.codes.numpy()[form_ids, 0])
+        counts = np.stack([np.bincount(rows, form_ids > 0), lengths], 1).astype(np.float32)
+        return PackedTexts(
+            *map(torch.from_numpy, (form_ids.astype(np.int64), pairs, rows, used, counts))
+        )
 
-    def of(self, rows: Indices) -> list[Spelt]:
+    def of(self, rows: Indices) -> list[WordIds]:
         return [self.texts[row] for row in rows]
 
     def example(self) -> str:
-        """A made-up text, in which each word is the one that most often follows the last."""
+        """A synthetic text, in which each word is the one that most often follows the last."""
         line, words = self.line(self.texts), self.vocabulary.words
         counts = line.pairs.bincount(minlength=len(self.vocabulary.pairs) + 1)[1:].numpy()
         firsts, seconds = np.divmod(self.vocabulary.pairs[np.argsort(-counts, stable=True)], 2**32)
@@ -85,24 +89,24 @@ class Corpus:
             chain.append(following[0])
         return " ".join(words[code - FIRST_KNOWN] for code in chain)
 
-    def _vocabulary(self, spellings: list[str], tokenizer: bytes, most: int) -> Vocabulary:
-        keys = ["", *map(folded, spellings)]
+    def _vocabulary(self, form_ids: list[str], tokenizer: bytes, most: int) -> Vocabulary:
+        keys = ["", *map(normalised, form_ids)]
         words = Counter(
             key for text in self.texts for key in dict.fromkeys(keys[s] for s in text.tolist())
         )
         known = [word for word, count in words.most_common(most) if count >= MIN_TEXTS]
-        known = list(dict.fromkeys([*known, *NEGATIONS, *DEGREES]))
-        places = {word: place for place, word in enumerate(known, FIRST_KNOWN)}
-        codes = np.array([places.get(key, 0) for key in keys])
-        met = np.concatenate([np.unique(pair_keys(codes[text])) for text in self.texts])
-        pairs, counts = np.unique(met[np.all(np.divmod(met, 2**32), 0)], return_counts=True)
+        known = list(dict.fromkeys([*known, *NEGATIONS, *DEGREE_MODIFIERS]))
+        indices = {word: place for place, word in enumerate(known, FIRST_KNOWN)}
+        codes = np.array([indices.get(key, 0) for key in keys])
+        seen = np.concatenate([np.unique(pair_keys(codes[text])) for text in self.texts])
+        pairs, counts = np.unique(seen[np.all(np.divmod(seen, 2**32), 0)], return_counts=True)
         commonest = np.argsort(-counts, stable=True)[:most]
         kept = np.sort(pairs[commonest[counts[commonest] >= MIN_TEXTS]])
         return Vocabulary(tokenizer, known, kept.tolist())
 
 
 def random_shares(count: int) -> NDArray[np.floating]:
-    """Mostly small, as selections are."""
+    """Fractions of words to show: mostly small, as selections are."""
     return torch.rand(count).square().numpy()
 
 

@@ -1,4 +1,4 @@
-"""A weight for each known word and pair: a linear model on counts, as TF-IDF would give."""
+"""A linear model on unigram and bigram counts, with features scaled as in NBSVM."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +11,13 @@ from torch import Tensor
 from invase_service.modalities.text.vocabulary import FIRST_KNOWN
 from invase_training.methods.text.corpus import Corpus
 
-MOST_ITERATIONS = 100
+MAX_ITERATIONS = 100
 
 
 def count_matrix(corpus: Corpus) -> Any:
     """[texts, codes]: how often each text holds each word's code, and then each pair's."""
     line, vocabulary = corpus.line(corpus.texts), corpus.vocabulary
-    words, pairs, rows = corpus.codes[line.spellings, 0], line.pairs, line.rows
+    words, pairs, rows = corpus.codes[line.form_ids, 0], line.pairs, line.rows
     first_pair = FIRST_KNOWN + len(vocabulary.words)
     known, paired = words >= FIRST_KNOWN, pairs > 0
     at_rows = torch.cat([rows[known], rows[paired]]).numpy()
@@ -38,20 +38,20 @@ def fit_weights(
         sums = _SparseProduct.apply(scaled, weights)  # type: ignore[no-untyped-call]
         return loss(sums) + ridge / 2 * weights.square().sum()
 
-    return minimised(objective, torch.zeros(shape)) * torch.from_numpy(scales)[:, None]
+    return minimise_lbfgs(objective, torch.zeros(shape)) * torch.from_numpy(scales)[:, None]
 
 
-def minimised(
+def minimise_lbfgs(
     objective: Callable[[Tensor], Tensor], start: Tensor, least: float | None = None
 ) -> Tensor:
-    """By L-BFGS, for the small smooth problems that need no schedule."""
+    """Minimises by L-BFGS, for small smooth problems. `least` is a lower bound."""
 
     def with_gradient(flat: Any) -> tuple[float, Any]:
         point = torch.tensor(flat, dtype=torch.float32).view(start.shape).requires_grad_()
         value = objective(point)
         return value.item(), torch.autograd.grad(value, point)[0].double().flatten().numpy()
 
-    limits = {"maxiter": MOST_ITERATIONS, "ftol": 1e-5}
+    limits = {"maxiter": MAX_ITERATIONS, "ftol": 1e-5}
     found = optimize.minimize(
         with_gradient,
         start.flatten().numpy(),
@@ -64,18 +64,18 @@ def minimised(
 
 
 def _scales(counts: Any, targets: Tensor) -> Any:
-    """A code may take a larger weight the rarer it is, and the more it leans to some classes.
+    """Feature scales, from the inverse document frequency and the naive Bayes log-count ratio.
 
-    The second is the naive Bayes ratio. A number's classes are its upper and lower half.
+    For regression, the two classes are the targets above and below the median.
     """
     if targets.shape[1] == 1:
         upper = (targets > targets.median()).float()
         targets = torch.cat([upper, 1 - upper], 1)
-    holds = (counts > 0).astype(np.float32)
-    by_class = holds.T @ targets.numpy() + 1
-    leaning = np.log(by_class / by_class.sum(0)).std(1)
-    rarity = np.log((counts.shape[0] + 1) / (holds.sum(0) + 1))
-    scales = np.sqrt(leaning * rarity)
+    occurs = (counts > 0).astype(np.float32)
+    by_class = occurs.T @ targets.numpy() + 1
+    log_count_ratio = np.log(by_class / by_class.sum(0)).std(1)
+    idf = np.log((counts.shape[0] + 1) / (occurs.sum(0) + 1))
+    scales = np.sqrt(log_count_ratio * idf)
     return (scales / max(scales.mean(), 1e-6)).astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""A pretrained encoder's tokenizer, and its vector for each piece of a word. No layer is used."""
+"""A pretrained encoder's tokenizer and subword embeddings. Its other layers are not used."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,18 +23,18 @@ class Pretrained:
     name: str
     tokenizer: bytes
     vectors: Tensor
-    """Standardised. The first is zero and stands for no piece, so piece i is at i + 1."""
+    """Standardised. Row 0 is zero, for padding, so subword i is at row i + 1."""
 
 
 def load_pretrained(name: str) -> Pretrained:
-    """`name` is a model's on Hugging Face, or its folder."""
+    """`name` is a model id on Hugging Face, or a local folder."""
     try:
         tokenizer = _file(name, TOKENIZER_FILE).read_bytes()
-        pieces = Tokenizer.from_buffer(tokenizer).get_vocab_size()
+        subwords = Tokenizer.from_buffer(tokenizer).get_vocab_size()
         with safe_open(_file(name, _WEIGHTS_FILE), "pt") as weights:
             keys = [key for key in weights.keys() if key.endswith(_VECTORS)]  # noqa: SIM118
             vectors = weights.get_tensor(keys[0]).float() if keys else torch.empty(0)
-        if len(vectors) < pieces:
+        if len(vectors) < subwords:
             raise ValueError(f"it has no {_VECTORS} for its tokenizer.")
     # The errors of the hub, of safetensors and of tokenizers share no base class but this one.
     except Exception as error:

@@ -13,7 +13,7 @@ from invase_service.engine.engine import Engine
 from invase_service.engine.networks import Networks
 from invase_service.errors import InvaseError, quote
 from invase_service.modalities.text.modality import TextModality
-from invase_service.modalities.text.terms import lengths_of, read_shown
+from invase_service.modalities.text.terms import lengths_of, masked_terms
 from invase_service.modalities.text.vocabulary import FIRST_KNOWN, TOKENIZER_FILE, VOCABULARY_FILE
 from invase_service.modalities.text.words import MAX_WORDS, Text
 from invase_service.parsing.cells import Unreadable
@@ -39,7 +39,7 @@ from invase_training.methods.text.common_phrases import common_phrases
 from invase_training.methods.text.corpus import Corpus, random_shares
 from invase_training.methods.text.networks import term_width
 from invase_training.methods.text.pretrained import ENCODER, load_pretrained
-from invase_training.methods.text.stages import TEXTS_AT_ONCE, TextStages
+from invase_training.methods.text.stages import CHUNK_TEXTS, TextStages
 from invase_training.nn.outcomes import Classes, Gaussian, Outcome
 from invase_training.preparation import read_labelled
 
@@ -47,8 +47,8 @@ from invase_training.preparation import read_labelled
 MAX_AUDITED = 5000
 # The audit lists how often this many words are selected, the most selected first.
 TALLIED_WORDS = 40
-# Enough to play out seven words exactly.
-EXACT_ORDERS = 5040
+# Enough for exact Shapley values of seven words.
+EXACT_PERMUTATIONS = 5040
 # The export is checked on this many texts.
 CHECKED_TEXTS = 100
 
@@ -123,12 +123,12 @@ class TextTraining(TrainingModality):
         self._model, penalty, curve = self._stages.fit(target, self._ties)
         texts = corpus.texts[:CHECKED_TEXTS]
         line = corpus.line(texts)
-        # The texts' words, cut into three lines of one length.
-        places = torch.arange(len(line.pairs) // 3 * 3).view(3, -1)
-        words = {"codes": corpus.codes[line.spellings[places]], "pairs": line.pairs[places]}
+        # The texts' words, cut into three sequences of equal length.
+        indices = torch.arange(len(line.pairs) // 3 * 3).view(3, -1)
+        words = {"codes": corpus.codes[line.form_ids[indices]], "pairs": line.pairs[indices]}
         sums, counts = self._model.all_sums(texts, random_shares(len(texts)))
         networks = {
-            "terms": Network(self._model.reader, words, free_axes=2),
+            "terms": Network(self._model.term_network, words, free_axes=2),
             "predictor": Network(self._model.predictor, {"sums": sums, "counts": counts}),
         }
         base = self.outcome.distribution(self.prior)[: term_width(self.outcome)]
@@ -139,21 +139,21 @@ class TextTraining(TrainingModality):
 
         @torch.no_grad()
         def evaluate(inputs: Tensor, mask: Tensor) -> Tensor:
-            sums, shown = read_shown(model.reader.read, inputs.numpy(), mask.numpy()).sums(
+            sums, shown = masked_terms(model.term_network.read, inputs.numpy(), mask.numpy()).sums(
                 len(mask)
             )
             counts = np.stack([shown, lengths_of(inputs.numpy())], 1)
             return model.predictor.outputs(*(torch.tensor(a).float() for a in (sums, counts)))
 
         return lambda inputs, mask: torch.cat(
-            [*map(evaluate, inputs.split(TEXTS_AT_ONCE), mask.split(TEXTS_AT_ONCE))]
+            [*map(evaluate, inputs.split(CHUNK_TEXTS), mask.split(CHUNK_TEXTS))]
         )
 
     def exact_effects(
         self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
     ) -> Floats:
         assert isinstance(served, TextModality)
-        return served.word_effects(inputs, mask, toward, EXACT_ORDERS)
+        return served.word_effects(inputs, mask, toward, EXACT_PERMUTATIONS)
 
     def redrawn(self, inputs: Inputs, selected: Mask) -> Inputs:
         """Each hidden word is replaced by a random word of any text."""
@@ -178,7 +178,7 @@ class TextTraining(TrainingModality):
 def _check(request: Request, settings: Settings) -> None:
     if request.model or request.model_inputs:
         raise InvaseError(
-            "--model is for tables. To explain your own model of text, give its outputs with "
+            "--model is for tables. To explain your text model, give its outputs with "
             "--predictions."
         )
     if request.categorical or request.numeric or request.wording:
@@ -198,7 +198,7 @@ def _check_texts(table: RawTable, name: str, rows: Indices, values: list[object]
         except Unreadable:
             place = f"Column {quote(name)}, {table.where(row)}"
             raise InvaseError(f"{place}: {quote(value)} is not text.") from None
-        empty, cut = empty + (not text.spans), cut + text.is_cut
+        empty, cut = empty + (not text.spans), cut + text.is_truncated
     check_enough(len(values) - empty, f"rows with words in {quote(name)}")
     if empty:
         say(f"Warning: {empty:,} text(s) have no words.")
@@ -210,5 +210,5 @@ def _prior(outcome: Outcome, targets: Tensor, weights: Tensor) -> Tensor:
     if isinstance(outcome, Classes):
         return outcome.prior(targets * weights[:, None])
     mean = (weights * targets[:, 0]).mean()
-    spread = (weights * (targets[:, 0] - mean).square()).mean().sqrt()
-    return outcome.output_for(torch.stack([mean, spread]))
+    std = (weights * (targets[:, 0] - mean).square()).mean().sqrt()
+    return outcome.output_for(torch.stack([mean, std]))

@@ -1,4 +1,4 @@
-"""The digits of a date's or a text's code, as columns of their own."""
+"""Unpacking a date's or a text's mixed-radix code into one column for each digit."""
 
 from collections.abc import Sequence
 
@@ -13,12 +13,12 @@ class Digits:
 
     def __init__(self, sizes: Sequence[Sequence[int]]) -> None:
         """For each column, how many values each of its digits can take."""
-        places = [(column, 0) for column in range(len(sizes))]
-        places += [(column, at) for column, own in enumerate(sizes) for at in range(1, len(own))]
-        self.columns, self.are_packed = len(sizes), len(places) > len(sizes)
-        self.owners = torch.tensor([column for column, _ in places])
-        self.sizes = torch.tensor([sizes[column][at] for column, at in places])
-        self._strides = torch.stack([torch.tensor([1, *sizes[c][:at]]).prod() for c, at in places])
+        indices = [(column, 0) for column in range(len(sizes))]
+        indices += [(column, at) for column, own in enumerate(sizes) for at in range(1, len(own))]
+        self.columns, self.are_packed = len(sizes), len(indices) > len(sizes)
+        self.owners = torch.tensor([column for column, _ in indices])
+        self.sizes = torch.tensor([sizes[column][at] for column, at in indices])
+        self._strides = torch.stack([torch.tensor([1, *sizes[c][:at]]).prod() for c, at in indices])
 
     def __call__(self, codes: Tensor) -> Tensor:
         if not self.are_packed:
@@ -29,8 +29,8 @@ class Digits:
         """From a vector for each digit to one for each column, which is their sum."""
         if not self.are_packed:
             return vectors
-        first, further = vectors.tensor_split([self.columns], 1)
-        return first.index_add(1, self.owners[self.columns :], further)
+        first, extra = vectors.tensor_split([self.columns], 1)
+        return first.index_add(1, self.owners[self.columns :], extra)
 
     def to_onnx(self, graph: Graph, codes: str) -> str:
         if not self.are_packed:

@@ -1,4 +1,4 @@
-"""One short vector for each code of each column."""
+"""Embeddings: one short vector for each code of each column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,22 +13,21 @@ from invase_training.nn.tabular.digits import Digits
 
 # In standard deviations. An outlier must not swamp a network's other inputs.
 MAX_SCALE = 5
-# A free curve has this many straight pieces, between normal scores of ±CURVE_REACH. More pieces
-# follow finer detail, with fewer rows to learn each from.
-COARSE_KNOTS, CURVE_REACH = 16, 3
-# Thresholds start spread between normal scores of ± this, where most rows lie.
-THRESHOLD_REACH = 1.5
-# A threshold's log slope starts gentle, moves this much faster than other weights so that it can
+# A piecewise-linear curve has this many segments, between normal scores of ±CURVE_RANGE. More
+# segments follow finer detail, with fewer rows to learn each from.
+COARSE_KNOTS, CURVE_RANGE = 16, 3
+# Thresholds are initialised between normal scores of ± this, where most rows lie.
+THRESHOLD_RANGE = 1.5
+# A threshold's log slope starts low, learns this much faster than other weights so that it can
 # become a step in a short training, and is capped so that its gradient does not vanish.
 START_LOG_SLOPE, SHARPENING, MAX_LOG_SLOPE = 1, 3, 5
-# A rare category's vector moves slowly, or it would memorise its few rows. With this many rows it
-# moves at half speed.
-HALF_FREEDOM_ROWS = 20
-# Free vectors start apart, but nearer to each other than an ordered column's values are.
-FREE_SPREAD = 0.5
-# Faint, so that a price on weights makes it dear for a predictor to read a code from the mask.
-VISIBLE_MARK = 0.1
-# The size of a category's random point. More keeps categories apart, but widens the first layer.
+# Shrinkage of a rare category's vector, against overfitting. With this many rows it is halved.
+SHRINKAGE_ROWS = 20
+# The initial scale of free vectors, smaller than that of an ordered column's values.
+FREE_INIT_STD = 0.5
+# Small, so that the weight penalty makes it costly for a predictor to decode the mask itself.
+VISIBLE_INDICATOR = 0.1
+# The size of a category's random embedding. More separates categories, but widens the first layer.
 PLAIN_CATEGORY_CHANNELS = 5
 
 
@@ -43,8 +42,8 @@ class Column:
     """For a date or a text, its codes' further digits. The fields above describe the first."""
 
     @property
-    def has_rhythms(self) -> bool:
-        """Rhythms have an order. The digit that tells special values apart has none."""
+    def has_cyclical_features(self) -> bool:
+        """Cyclical date features are ordered. The digit that marks special values is not."""
         return self.centres is not None and any(part.centres is not None for part in self.parts)
 
     def scales(self) -> Tensor:
@@ -58,16 +57,16 @@ class Column:
         values = self.centres / self.centres.abs().max().clamp_min(1e-300)
         for row, scale in enumerate([torch.special.ndtri(ranks), ranks, values]):
             centred = scale - (shares * scale).sum()
-            spread = (shares * centred.square()).sum().sqrt().clamp_min(1e-12)
-            scales[row, FIRST_VALUE:] = (centred / spread).clamp(-MAX_SCALE, MAX_SCALE)
+            std = (shares * centred.square()).sum().sqrt().clamp_min(1e-12)
+            scales[row, FIRST_VALUE:] = (centred / std).clamp(-MAX_SCALE, MAX_SCALE)
         return scales
 
 
 def unpack(columns: Sequence[Column]) -> tuple[Digits, list[Column]]:
     """How to take these columns' codes apart, and a plain column for each digit."""
     digits = Digits([[len(part.counts) for part in (c, *c.parts)] for c in columns])
-    further = [part for column in columns for part in column.parts]
-    return digits, [*(replace(column, parts=()) for column in columns), *further]
+    extra = [part for column in columns for part in column.parts]
+    return digits, [*(replace(column, parts=()) for column in columns), *extra]
 
 
 class Lookup(nn.Module):
@@ -90,12 +89,12 @@ class Lookup(nn.Module):
         self.channels = vectors.shape[1]
 
     def forward(self, codes: Tensor) -> Tensor:
-        return self.at(self.places(codes))
+        return self.at(self.indices(codes))
 
-    def at(self, places: Tensor) -> Tensor:
-        return self.digits.joined(nn.functional.embedding(places, self.vectors))
+    def at(self, indices: Tensor) -> Tensor:
+        return self.digits.joined(nn.functional.embedding(indices, self.vectors))
 
-    def places(self, codes: Tensor) -> Tensor:
+    def indices(self, codes: Tensor) -> Tensor:
         """The rows in the table of the used columns' digits."""
         return self.digits(codes.index_select(1, self.used)) + self.offsets
 
@@ -109,28 +108,28 @@ class Lookup(nn.Module):
     def to_onnx(self, graph: Graph, codes: str, mask: str | None = None) -> str:
         """A column whose `mask` is 0 gets zeros."""
         if mask is None:
-            return self._from_table(graph, self.vectors, self._places_to_onnx(graph, codes))
+            return self._from_table(graph, self.vectors, self._indices_to_onnx(graph, codes))
         # To look up a row of zeros is much quicker than to multiply each short vector.
         shown = graph.op("Cast", graph.columns(mask, self.digits.owners), to=TensorProto.INT64)
-        places = graph.op("Mul", self._places_to_onnx(graph, codes, first=1), shown)
-        return self._from_table(graph, nn.functional.pad(self.vectors, (0, 0, 1, 0)), places)
+        indices = graph.op("Mul", self._indices_to_onnx(graph, codes, first=1), shown)
+        return self._from_table(graph, nn.functional.pad(self.vectors, (0, 0, 1, 0)), indices)
 
     def terms_to_onnx(self, graph: Graph, codes: str, layer: nn.Linear) -> str:
         """[rows, used columns, width]: what each value adds to a layer over all the vectors."""
         weights = layer.weight.T.split(self.channels)
         vectors = self.vectors.tensor_split(self.offsets[1:])
-        # onnxruntime works this table out as it loads the file, which so stays small.
+        # onnxruntime constant-folds this table on loading, so the file stays small.
         pairs = zip(vectors, self.digits.owners, strict=True)
         terms = [graph.op("MatMul", own, weights[owner]) for own, owner in pairs]
         table = graph.op("Concat", *terms, axis=0)
-        return self._from_table(graph, table, self._places_to_onnx(graph, codes))
+        return self._from_table(graph, table, self._indices_to_onnx(graph, codes))
 
-    def _places_to_onnx(self, graph: Graph, codes: str, first: int = 0) -> str:
+    def _indices_to_onnx(self, graph: Graph, codes: str, first: int = 0) -> str:
         digits = graph.call(self.digits, graph.columns(codes, self.used))
         return graph.op("Add", digits, self.offsets + first)
 
-    def _from_table(self, graph: Graph, table: Operand, places: str) -> str:
-        return self.digits.joined_to_onnx(graph, graph.op("Gather", table, places))
+    def _from_table(self, graph: Graph, table: Operand, indices: str) -> str:
+        return self.digits.joined_to_onnx(graph, graph.op("Gather", table, indices))
 
 
 class Embedding(nn.Module):
@@ -158,18 +157,18 @@ class Embedding(nn.Module):
         self.is_first = (self.owner < len(used)).float()
         self.ordered = (is_value & has_order[self.owner]) * self.is_first
         counts = torch.cat([column.counts for column in columns])
-        self.freedom = counts / (counts + HALF_FREEDOM_ROWS) * (1 if detailed else 1 - self.ordered)
+        self.shrinkage = counts / (counts + SHRINKAGE_ROWS) * (1 if detailed else 1 - self.ordered)
 
         self.detailed = detailed
         self.channels = 1 + steps + detailed
         self.mix = nn.Parameter(torch.tensor([[1.0], [0.0], [0.0]]).repeat(1, len(columns)))
         spaced = (torch.arange(steps)[:, None] + torch.rand(steps, len(columns))) / max(steps, 1)
-        self.location = nn.Parameter(2 * THRESHOLD_REACH * spaced - THRESHOLD_REACH)
+        self.location = nn.Parameter(2 * THRESHOLD_RANGE * spaced - THRESHOLD_RANGE)
         self.sharpness = nn.Parameter(torch.zeros(steps, len(columns)))
-        scattered = FREE_SPREAD * torch.randn(1 + steps, len(counts))
+        scattered = FREE_INIT_STD * torch.randn(1 + steps, len(counts))
         self.free = nn.Parameter(scattered * (self.is_first - self.ordered))
         self.curve = nn.Parameter(torch.zeros(1 + steps, len(columns) * (COARSE_KNOTS + 1)))
-        along = (self.scales[0] + CURVE_REACH) / (2 * CURVE_REACH)
+        along = (self.scales[0] + CURVE_RANGE) / (2 * CURVE_RANGE)
         position = along.clamp(0, 0.9999) * COARSE_KNOTS
         self.knot = self.owner * (COARSE_KNOTS + 1) + position.long()
         self.past_knot = position.frac()
@@ -184,7 +183,7 @@ class Embedding(nn.Module):
         if self.detailed:
             left, right = _take(self.curve, self.knot), _take(self.curve, self.knot + 1)
             ordered = ordered + torch.lerp(left, right, self.past_knot)
-        table = ordered * self.ordered + self.free * self.freedom
+        table = ordered * self.ordered + self.free * self.shrinkage
         if self.detailed:
             table = torch.cat([table, self.is_first[None]])
         return table
@@ -204,15 +203,15 @@ def _take(table: Tensor, index: Tensor) -> Tensor:
 
 
 class PlainEmbedding(Lookup):
-    """The published methods' input, with nothing learnt: a value, and a mark that it is visible.
+    """The published methods' fixed input: a value, and an indicator that it is visible.
 
-    A number is its standard score. A category, or a gap, is a random point. A date's or a text's
-    further digits add random points of their own.
+    A number is its standard score. A category or a missing value is a random vector. A date's or a
+    text's further digits add random vectors of their own.
     """
 
     def __init__(self, columns: Sequence[Column]) -> None:
         has_categories = any(column.centres is None or column.parts for column in columns)
-        tables, further = [], []
+        tables, extra = [], []
         for column in columns:
             table = torch.randn(
                 len(column.counts), PLAIN_CATEGORY_CHANNELS if has_categories else 2
@@ -221,15 +220,15 @@ class PlainEmbedding(Lookup):
             if column.centres is not None:
                 table[FIRST_VALUE:] = 0
                 table[:, 1] = column.scales()[2]
-            table[:, 0] = VISIBLE_MARK
+            table[:, 0] = VISIBLE_INDICATOR
             if column.counts[MISSING]:
                 table[MISSING, 0] = -1
             tables.append(table)
             for part in column.parts:
                 points = torch.randn(len(part.counts), table.shape[1]) / len(column.parts) ** 0.5
                 points[:, 0] = 0
-                further.append(points * (part.counts[:, None] > 0))
-        tables += further
+                extra.append(points * (part.counts[:, None] > 0))
+        tables += extra
         sizes = torch.tensor([len(table) for table in tables])
         offsets, digits = sizes.cumsum(0) - sizes, unpack(columns)[0]
         super().__init__(torch.arange(len(columns)), offsets, torch.cat(tables), digits)

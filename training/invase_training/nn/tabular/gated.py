@@ -9,12 +9,12 @@ from invase_training.nn.onnx_graph import Graph
 from invase_training.nn.tabular.embedding import Embedding, Lookup
 
 # The last layer starts this much smaller, so that the first outputs lie near `start`.
-QUIET_START = 0.1
-ROWS_AT_ONCE = 8192
+OUTPUT_INIT_SCALE = 0.1
+CHUNK_ROWS = 8192
 
 
 class GatedBody(nn.Module):
-    """Residual layers of SiLU(a)·b. Products of features, which plain layers miss, come easily."""
+    """Residual SwiGLU layers, SiLU(a)·b, which learn products of features more easily than an MLP."""
 
     def __init__(self, inputs: int, width: int, start: Tensor, depth: int = 2) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class GatedBody(nn.Module):
         self.gates = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
         self.values = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
         self.last = nn.Linear(width, len(start))
-        self.last.weight.data.mul_(QUIET_START)
+        self.last.weight.data.mul_(OUTPUT_INIT_SCALE)
         self.last.bias.data.copy_(start)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ class ColumnNetwork(nn.Module):
     @torch.no_grad()
     def outputs(self, codes: Tensor, mask: Tensor | None = None) -> Tensor:
         """`forward` for any number of rows, when nothing is to be learnt."""
-        parts = [slice(at, at + ROWS_AT_ONCE) for at in range(0, len(codes), ROWS_AT_ONCE)]
+        parts = [slice(at, at + CHUNK_ROWS) for at in range(0, len(codes), CHUNK_ROWS)]
         return torch.cat([self(codes[at], None if mask is None else mask[at]) for at in parts])
 
     def to_onnx(self, graph: Graph, codes: str, mask: str | None = None) -> str:

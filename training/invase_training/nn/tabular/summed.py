@@ -1,4 +1,4 @@
-"""A frozen network, arranged for running it on many masks or mixtures of the same rows."""
+"""A frozen network, arranged for fast evaluation on many masks or coalitions of the same rows."""
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +10,8 @@ from invase_training.nn.tabular.gated import ColumnNetwork
 class SummedNetwork:
     """The first layer is a sum of one term for each shown value, so terms can be swapped."""
 
-    # So many predictions at a time stay in the processor's cache.
-    AT_ONCE = 4000
+    # A batch of this many predictions stays in the processor's cache.
+    CHUNK_SIZE = 4000
 
     @torch.no_grad()
     def __init__(self, network: ColumnNetwork) -> None:
@@ -25,20 +25,20 @@ class SummedNetwork:
         digits = [(owners == column).nonzero()[:, 0] for column in range(len(network.used))]
         self._slots = nn.utils.rnn.pad_sequence(digits, batch_first=True, padding_value=-1)
 
-    def places(self, codes: Tensor) -> Tensor:
+    def indices(self, codes: Tensor) -> Tensor:
         """[rows, used columns, digits]: where a value's terms are, and -1 past its last digit."""
-        places = self.lookup.places(codes)
+        indices = self.lookup.indices(codes)
         if not self.lookup.digits.are_packed:
-            return places[..., None]
-        return nn.functional.pad(places, (0, 1), value=-1)[:, self._slots]
+            return indices[..., None]
+        return nn.functional.pad(indices, (0, 1), value=-1)[:, self._slots]
 
-    def terms(self, places: Tensor) -> Tensor:
-        terms = nn.functional.embedding(places[..., 0], self._terms)
+    def terms(self, indices: Tensor) -> Tensor:
+        terms = nn.functional.embedding(indices[..., 0], self._terms)
         if self.lookup.digits.are_packed:
-            packed = places[..., 1] >= 0
-            further = places[packed][:, 1:]
+            packed = indices[..., 1] >= 0
+            extra = indices[packed][:, 1:]
             terms[packed] += nn.functional.embedding_bag(
-                further.relu(), self._terms, mode="sum", per_sample_weights=(further >= 0).float()
+                extra.relu(), self._terms, mode="sum", per_sample_weights=(extra >= 0).float()
             )
         return terms
 

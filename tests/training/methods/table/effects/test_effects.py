@@ -29,7 +29,7 @@ def test_sampled_effects_are_those_of_playing_every_coalition_out():
 
     exact = exact_effects(predict, row[0].numpy(), mask[0].numpy(), background.numpy())
     game = ShapleySampler(predictor, Classes(3), background)
-    sampled = game.effects(row, mask, torch.tensor([[2]]), walks=20_000)[0, :, 0].numpy()
+    sampled = game.effects(row, mask, torch.tensor([[2]]), permutations=20_000)[0, :, 0].numpy()
     assert abs(sampled - exact).sum() < 0.05 * abs(exact).sum()
 
 

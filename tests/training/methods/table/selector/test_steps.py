@@ -43,8 +43,10 @@ def at(threshold):
 @pytest.mark.parametrize("budget", [3, COLUMNS])
 def test_hidden_values_cannot_change_a_selection(selector, codes, threshold, budget):
     def selected(rows):
-        chances = selector(rows, at(threshold))
-        return (chances > threshold) & (chances.argsort(descending=True).argsort() < budget)
+        probabilities = selector(rows, at(threshold))
+        return (probabilities > threshold) & (
+            probabilities.argsort(descending=True).argsort() < budget
+        )
 
     shown = selected(codes)
     assert len(shown.unique(dim=0)) > 1
@@ -59,17 +61,17 @@ def test_a_higher_threshold_stops_the_same_steps_sooner(selector, codes):
 
 def test_the_export_takes_the_same_steps_for_a_row_alone(selector, codes):
     session = Session(export("selector", Network(selector, {"codes": codes, "threshold": at(0.5)})))
-    alone = [session(row[None].numpy(), at(0.5)[:1].numpy())[0] for row in codes[:20]]
-    assert np.array(alone) == pytest.approx(selector(codes[:20]).numpy(), abs=1e-5)
+    marginal = [session(row[None].numpy(), at(0.5)[:1].numpy())[0] for row in codes[:20]]
+    assert np.array(marginal) == pytest.approx(selector(codes[:20]).numpy(), abs=1e-5)
 
 
 def test_rows_that_stop_at_different_steps_keep_their_own_answers(selector, codes):
-    selector.handicaps[1] = 0.5
+    selector.redundancy_penalties[1] = 0.5
     stops = torch.linspace(0, 1, ROWS)[:, None]
     session = Session(export("selector", Network(selector, {"codes": codes, "threshold": stops})))
     together = session(codes.numpy(), stops.numpy())
     assert {0, COLUMNS} < set((together > stops.numpy()).sum(1))
     assert together == pytest.approx(selector(codes, stops).numpy(), abs=1e-5)
     for row in range(0, ROWS, 10):
-        alone = session(codes[row, None].numpy(), stops[row, None].numpy())
-        assert (alone == together[row]).all()
+        marginal = session(codes[row, None].numpy(), stops[row, None].numpy())
+        assert (marginal == together[row]).all()

@@ -7,9 +7,9 @@ import torch
 
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
-from invase_training.methods.table.teacher.additive import try_additive
+from invase_training.methods.table.teacher.additive import cross_validate_additive
 from invase_training.methods.table.teacher.ensemble import Ensemble, make_folds
-from invase_training.methods.table.teacher.rule import Rule, try_rule
+from invase_training.methods.table.teacher.rule import Rule, cross_validate_rule
 from invase_training.preparation import build_dataset
 
 
@@ -55,18 +55,20 @@ def test_each_side_of_a_switch_ignores_the_other_sides_columns(is_first):
 
 def test_a_folds_rule_is_not_shaped_by_its_held_out_labels():
     x, rng = normal(400, 20)
-    problem = encoded(x, np.where(x.x0 > 0, x.x1, x.x2) + rng.normal(size=400))[0].problem
-    fold = make_folds(problem)[0]
-    targets = problem.targets.clone()
+    table = encoded(x, np.where(x.x0 > 0, x.x1, x.x2) + rng.normal(size=400))[0].problem
+    fold = make_folds(table)[0]
+    targets = table.targets.clone()
     # The same values in another order, so that their mean stays, but now they follow x9.
-    by_x9 = fold.held_out[problem.codes[fold.held_out, 9].argsort()]
+    by_x9 = fold.held_out[table.codes[fold.held_out, 9].argsort()]
     targets[by_x9, 0] = targets[by_x9, 0].sort().values
-    first, second = (try_rule(p, [fold]) for p in (problem, replace(problem, targets=targets)))
+    first, second = (
+        cross_validate_rule(p, [fold]) for p in (table, replace(table, targets=targets))
+    )
     assert first.scores.std() > 0.2
     torch.testing.assert_close(first.scores, second.scores, atol=1e-3, rtol=0)
 
 
-def test_labels_that_are_noise_get_one_answer_for_every_row():
+def test_labels_that_are_noise_get_one_prediction_for_every_row():
     x, rng = normal(200, 10)
     dataset, _ = encoded(x, rng.choice(["yes", "no"], len(x)))
     teacher = Ensemble(dataset.problem)
@@ -78,8 +80,8 @@ def test_many_classes_are_learnt():
     x, rng = normal(700, 6)
     classes = rng.integers(32, size=len(x))
     dataset, _ = encoded(x + 4 * rng.normal(size=(32, 6))[classes], [f"c{c}" for c in classes])
-    said = Ensemble(dataset.problem)(dataset.audit_codes)
-    assert (said.argmax(1) == dataset.audit_targets.argmax(1)).float().mean() > 0.85
+    predicted = Ensemble(dataset.problem)(dataset.audit_codes)
+    assert (predicted.argmax(1) == dataset.audit_targets.argmax(1)).float().mean() > 0.85
 
 
 def test_each_of_many_categories_gets_its_own_score():
@@ -87,16 +89,16 @@ def test_each_of_many_categories_gets_its_own_score():
     shop, worth = rng.integers(150, size=len(x)), rng.normal(size=150)
     x["shop"] = [f"s{number}" for number in shop]
     dataset, unseen = encoded(x, worth[shop] + 0.5 * rng.normal(size=len(x)))
-    member = try_additive(dataset.problem, make_folds(dataset.problem)).finish()
+    member = cross_validate_additive(dataset.problem, make_folds(dataset.problem)).finish()
     assert np.corrcoef(member(dataset.audit_codes)[:, 0], worth[shop[unseen.index]])[0, 1] > 0.95
 
 
 @pytest.mark.parametrize("louder", [1, 4])
-def test_the_spread_varies_only_where_the_noise_does(louder):
+def test_the_residual_variance_varies_only_where_the_noise_does(louder):
     x, rng = normal(1900, 3)
     noise = np.where(x.x1 > 0, louder, 1)
     dataset, unseen = encoded(x, 3 * x.x0 + noise * rng.normal(size=len(x)))
-    spreads = Ensemble(dataset.problem)(dataset.audit_codes)[:, 1].numpy() * dataset.target.scale
-    assert np.median(spreads[unseen.x1 > 0]) == pytest.approx(louder, rel=0.25)
-    assert np.median(spreads[unseen.x1 < 0]) == pytest.approx(1, rel=0.25)
-    assert (len(set(spreads)) == 1) == (louder == 1)
+    stds = Ensemble(dataset.problem)(dataset.audit_codes)[:, 1].numpy() * dataset.target.scale
+    assert np.median(stds[unseen.x1 > 0]) == pytest.approx(louder, rel=0.25)
+    assert np.median(stds[unseen.x1 < 0]) == pytest.approx(1, rel=0.25)
+    assert (len(set(stds)) == 1) == (louder == 1)

@@ -15,7 +15,7 @@ from tests.support import simple_frame
 FRAME = simple_frame(200).drop(columns="y")
 
 
-def chances(frame):
+def probabilities(frame):
     logit = 2 * np.asarray(frame["signal"]) + 2 * np.asarray(frame["colour"] == "red") - 1
     return 1 / (1 + np.exp(-logit))
 
@@ -26,15 +26,15 @@ def test_it_is_asked_in_the_frames_own_types_and_a_copy_that_it_ignores_is_never
 
     def model(rows):
         asked.append(rows)
-        return pd.DataFrame({1: 1 - chances(rows), 2: chances(rows)})
+        return pd.DataFrame({1: 1 - probabilities(rows), 2: probabilities(rows)})
 
     explainer = train(frame, predictions=model, out=tmp_path, effort=0.15)
     assert all(rows.dtypes.equals(frame.dtypes) for rows in asked)
     assert len(pd.concat(asked).drop_duplicates()) > 5 * len(frame)
     explanations = explainer.explain(frame, reasons=True, threshold=0)
     assert {name for e in explanations for name in e.selected_features} == {"signal", "colour"}
-    said = [e.masked_prediction.probabilities["2"] for e in explanations]
-    assert abs(said - chances(frame)).mean() < 0.02
+    predicted = [e.masked_prediction.probabilities["2"] for e in explanations]
+    assert abs(predicted - probabilities(frame)).mean() < 0.02
     report = (tmp_path / "1/report.html").read_text()
     assert "never selected: <strong>noise</strong>, <strong>copy</strong>." in report
 
@@ -42,17 +42,23 @@ def test_it_is_asked_in_the_frames_own_types_and_a_copy_that_it_ignores_is_never
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas])
 @pytest.mark.parametrize(
     "model",
-    [chances, lambda f: 1e6 * chances(f), lambda f: np.where(chances(f) > 0.5, "yes", "no")],
+    [
+        probabilities,
+        lambda f: 1e6 * probabilities(f),
+        lambda f: np.where(probabilities(f) > 0.5, "yes", "no"),
+    ],
     ids=["probability", "number", "label"],
 )
 def test_every_kind_of_answer_is_read_as_it_was_for_the_given_rows(make, model):
-    problem = build_dataset(Request(make(FRAME), predictions=model), Settings()).problem
-    teacher = UserModelTeacher(problem)
-    assert teacher(problem.codes).numpy() == pytest.approx(problem.targets.numpy(), abs=1e-5)
+    table = build_dataset(Request(make(FRAME), predictions=model), Settings()).problem
+    teacher = UserModelTeacher(table)
+    assert teacher(table.codes).numpy() == pytest.approx(table.targets.numpy(), abs=1e-5)
     assert teacher.columns() == {0, 2}
 
 
-@pytest.mark.parametrize("model", [lambda _: chances(FRAME), lambda f: chances(FRAME)[f.index]])
+@pytest.mark.parametrize(
+    "model", [lambda _: probabilities(FRAME), lambda f: probabilities(FRAME)[f.index]]
+)
 def test_a_function_that_only_knows_the_given_rows_is_not_asked_about_others(model, capsys):
     assert build_dataset(Request(FRAME, predictions=model), Settings()).problem.ask is None
     assert "only its answers to the given rows" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""How far each part of a date moves the prediction, so that a reason can name the one that did."""
+"""Partial dependence on each part of a date, so that a reason can name the part that mattered."""
 
 import torch
 from torch import Tensor
@@ -13,22 +13,22 @@ ROWS = 128
 
 
 def with_date_part_effects(
-    feature: Feature, place: int, baseline: ColumnNetwork, outcome: Outcome, codes: Tensor
+    feature: Feature, index: int, baseline: ColumnNetwork, outcome: Outcome, codes: Tensor
 ) -> Feature:
-    """`place` is the feature's column in `codes`."""
+    """Adds the effects to a date feature. `index` is its column in `codes`."""
     if not feature.rhythms:
         return feature
-    codes = codes[(codes[:, place] % code_count(feature) != MISSING).nonzero()[:ROWS, 0]]
-    pulls, stride = {}, 1
+    codes = codes[(codes[:, index] % code_count(feature) != MISSING).nonzero()[:ROWS, 0]]
+    effects, stride = {}, 1
     for part, size in zip(["time", *feature.rhythms], digit_sizes(feature), strict=False):
-        own = codes[:, place] // stride % size
+        digits = codes[:, index] // stride % size
         tried = codes.repeat(size - FIRST_VALUE, 1, 1)
-        tried[..., place] += (torch.arange(FIRST_VALUE, size)[:, None] - own) * stride
-        said = outcome.distribution(baseline.outputs(tried.flatten(0, 1)))
-        means = said.unflatten(0, tried.shape[:2]).mean(1)
-        moves = (means - means[own - FIRST_VALUE].mean(0)).abs()
-        # A number's second output is its spread, of which a reason does not speak.
-        sizes = moves[:, 0] if moves.shape[1] == 2 else moves.amax(1)
-        pulls[part] = [round(pull, 4) for pull in sizes.tolist()]
+        tried[..., index] += (torch.arange(FIRST_VALUE, size)[:, None] - digits) * stride
+        predicted = outcome.distribution(baseline.outputs(tried.flatten(0, 1)))
+        means = predicted.unflatten(0, tried.shape[:2]).mean(1)
+        changes = (means - means[digits - FIRST_VALUE].mean(0)).abs()
+        # In regression the second output is the standard deviation, which reasons do not explain.
+        sizes = changes[:, 0] if changes.shape[1] == 2 else changes.amax(1)
+        effects[part] = [round(effect, 4) for effect in sizes.tolist()]
         stride *= size
-    return feature.model_copy(update={"pulls": pulls})
+    return feature.model_copy(update={"pulls": effects})

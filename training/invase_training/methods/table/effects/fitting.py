@@ -1,4 +1,4 @@
-"""Teaching an `EffectNetwork` sampled Shapley values, on selections like those that are served."""
+"""Amortised Shapley values: fitting an `EffectNetwork` to sampled ones, on realistic selections."""
 
 import numpy as np
 import torch
@@ -12,78 +12,80 @@ from invase_training.methods.table.distillation import augmented_rows
 from invase_training.methods.table.effects.network import EffectNetwork
 from invase_training.methods.table.effects.sampling import ShapleySampler
 from invase_training.methods.table.interfaces import Trained
-from invase_training.nn.optimization import Descent
+from invase_training.nn.optimization import OneCycleAdamW
 from invase_training.nn.tabular.embedding import Lookup
 
-# Many rows with a rough estimate each teach more than a few exact ones. Half of them are made up.
-ROWS, FEWEST_ROWS, WALKS = 18_000, 1500, 8
-STEPS, BATCH, RATE, DECAY = 900, 256, 1e-2, 0.05
-# Of many classes, each row teaches this many, its likeliest first. The rarest keep this weight.
-CLASSES_A_ROW, LEAST_CHANCE = 4, 0.02
-# Of every so many selections, one is drawn at random, for callers who set a threshold or a budget.
+# Many noisy estimates train better than a few exact ones. Half of the rows are augmented.
+ROWS, MIN_ROWS, PERMUTATIONS = 18_000, 1500, 8
+STEPS, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 900, 256, 1e-2, 0.05
+# Each row trains on this many classes, drawn by probability. Rare classes keep a minimum weight.
+CLASSES_PER_ROW, MIN_CLASS_WEIGHT = 4, 0.02
+# One selection in this many is perturbed at random, for requests that set a threshold or budget.
 RANDOM_EVERY = 8
 # Rows that need more features than this beyond a large selection are few, and slow to extend.
-MOST_ADDED = 3
-# Errors count relative to a row's effects, plus this share of a usual prediction's distance.
-SMALL_EFFECTS = 0.3
-# The effects' sum is known exactly, so it is taught too, with this weight.
-SUM_WEIGHT = 0.5
-# Where predictions barely vary, their spread is no unit to measure by.
-LEAST_SCALE = 0.01
+MAX_ADDED = 3
+# The loss is relative to the size of a row's effects plus this constant, in units of the scale.
+LOSS_OFFSET = 0.3
+# The weight of the efficiency loss: the effects' sum is known exactly.
+EFFICIENCY_WEIGHT = 0.5
+# A floor on the scale, for models whose predictions barely vary.
+MIN_SCALE = 0.01
 STATISTICS_ROWS = 5000
 
 
 def fit_effects(
-    problem: TrainingTable, target: Target, trained: Trained, base: Tensor
+    table: TrainingTable, target: Target, trained: Trained, base: Tensor
 ) -> EffectNetwork:
-    outcome, predictor, lookup = problem.outcome, trained.predictor, trained.predictor.embedding
+    outcome, predictor, lookup = table.outcome, trained.predictor, trained.predictor.embedding
     assert isinstance(lookup, Lookup)
-    count = max(FEWEST_ROWS, int(ROWS * min(problem.effort, 4)))
-    real = problem.codes[problem.draw(count // 2)]
-    codes = torch.cat([real, augmented_rows(problem, predictor.used, problem.cases, count // 2)])
-    masks = _masks(problem, target, trained, codes)
+    count = max(MIN_ROWS, int(ROWS * min(table.effort, 4)))
+    real = table.codes[table.draw(count // 2)]
+    codes = torch.cat([real, augmented_rows(table, predictor.used, table.cases, count // 2)])
+    masks = _masks(table, target, trained, codes)
     masked = outcome.distribution(predictor.outputs(codes, masks))
-    toward = _taught_classes(masked, len(base))
-    sampled = ShapleySampler(predictor, outcome, problem.cases).effects(codes, masks, toward, WALKS)
+    toward = _training_classes(masked, len(base))
+    sampled = ShapleySampler(predictor, outcome, table.cases).effects(
+        codes, masks, toward, PERMUTATIONS
+    )
     totals = masked.gather(1, toward) - base[toward]
 
-    scale = max(float(totals[:, 0].square().mean().sqrt()), LEAST_SCALE)
-    network = EffectNetwork(lookup, problem.cases[:STATISTICS_ROWS], base, scale)
-    steps = STEPS * problem.effort * toward.shape[1] ** 0.5
-    descent = Descent(network.parameters(), int(steps), RATE, DECAY)
-    for _ in descent:
-        rows = torch.randint(len(codes), (BATCH,))
-        # The lesser of two draws, so that the likelier classes are taught more.
-        which = torch.randint(toward.shape[1], (2, BATCH)).amin(0)
+    scale = max(float(totals[:, 0].square().mean().sqrt()), MIN_SCALE)
+    network = EffectNetwork(lookup, table.cases[:STATISTICS_ROWS], base, scale)
+    steps = STEPS * table.effort * toward.shape[1] ** 0.5
+    optimizer = OneCycleAdamW(network.parameters(), int(steps), LEARNING_RATE, WEIGHT_DECAY)
+    for _ in optimizer:
+        rows = torch.randint(len(codes), (BATCH_SIZE,))
+        # The minimum of two draws, so that likelier classes are trained on more often.
+        which = torch.randint(toward.shape[1], (2, BATCH_SIZE)).amin(0)
         effects = network(codes[rows], masks[rows], masked[rows], toward[rows, which]) / scale
         error = (effects - sampled[rows, :, which] / scale).square().sum(1)
-        error += SUM_WEIGHT * (effects.sum(1) - totals[rows, which] / scale).square()
-        descent.step((error / (effects.detach().abs().sum(1) + SMALL_EFFECTS)).mean())
+        error += EFFICIENCY_WEIGHT * (effects.sum(1) - totals[rows, which] / scale).square()
+        optimizer.step((error / (effects.detach().abs().sum(1) + LOSS_OFFSET)).mean())
     return network
 
 
-def _taught_classes(masked: Tensor, classes: int) -> Tensor:
+def _training_classes(masked: Tensor, classes: int) -> Tensor:
     if classes <= 2:
         return torch.zeros(len(masked), 1, dtype=torch.long)
-    return torch.multinomial(masked + LEAST_CHANCE / classes, min(classes, CLASSES_A_ROW))
+    return torch.multinomial(masked + MIN_CLASS_WEIGHT / classes, min(classes, CLASSES_PER_ROW))
 
 
 @torch.no_grad()
-def _masks(problem: TrainingTable, target: Target, trained: Trained, codes: Tensor) -> Tensor:
-    """The selector's own, extended as `until_agreed` does, and some random ones."""
-    outcome, columns = problem.outcome, len(trained.predictor.used)
+def _masks(table: TrainingTable, target: Target, trained: Trained, codes: Tensor) -> Tensor:
+    """The selector's masks, extended as `until_agreed` does, with some perturbed at random."""
+    outcome, columns = table.outcome, len(trained.predictor.used)
 
     def predict(inputs: Inputs, rows: Indices, masks: Mask) -> Floats:
         some, shown = torch.from_numpy(inputs[rows]), torch.from_numpy(masks).float()
         return outcome.distribution(trained.predictor.outputs(some, shown)).numpy()
 
-    chances = torch.cat([trained.selector(part) for part in codes.split(8192)]).numpy()
-    selected, inputs = chances > 0.5, codes.numpy()
+    probabilities = torch.cat([trained.selector(part) for part in codes.split(8192)]).numpy()
+    selected, inputs = probabilities > 0.5, codes.numpy()
     usual = int(np.quantile(selected.sum(1), 0.9))
     masked = predict(inputs, np.arange(len(codes)), selected)
     full = outcome.distribution(trained.baseline.outputs(codes)).numpy()
-    budget = usual + MOST_ADDED
-    state = inputs, chances, selected, masked, full, full
+    budget = usual + MAX_ADDED
+    state = inputs, probabilities, selected, masked, full, full
     extend_greedily(Search(target, predict, np.ones(columns, dtype=bool), budget, *state))
 
     masks = torch.from_numpy(selected).float()

@@ -1,7 +1,7 @@
-"""A network that gives every selected feature's effect in one pass.
+"""An amortised explainer: a network that gives every selected feature's effect in one pass.
 
-An effect is the feature's vector, less the average one, times slopes that depend on the whole
-selection. The true effects have nearly that form, so a small network learns them quickly.
+An effect is the feature's centred embedding times coefficients that depend on the whole selection.
+The true effects have nearly that form, so a small network learns them quickly.
 """
 
 import torch
@@ -12,56 +12,58 @@ from invase_training.nn.tabular.embedding import Lookup
 from invase_training.nn.tabular.gated import GatedBody
 
 WIDTH, WIDTH_PER_CLASS, MAX_WIDTH = 64, 4, 256
-# A channel that hardly varies is not blown up to a spread of 1, which would swamp its rare values.
-LEAST_SPREAD = 0.3
-# A feature at its average still has an effect, through the others. This channel carries it.
+# A floor for standardising, so that a nearly constant channel's rare values are not inflated.
+MIN_STD = 0.3
+# A constant channel, since a feature at its mean still has an effect through interactions.
 CONSTANT = 0.5
 
 
 class EffectNetwork(nn.Module):
-    """With two classes or a number it learns column 0, and the other class is the opposite."""
+    """For regression or two classes it learns output 0. The second class's effects are negated."""
 
     def __init__(self, lookup: Lookup, codes: Tensor, base: Tensor, scale: float) -> None:
-        """`scale` is the usual distance of a prediction from `base`."""
+        """`scale` is the typical distance of a prediction from `base`."""
         super().__init__()
         self.lookup, self.base, self.scale = lookup, base, scale
         vectors = lookup(codes)
         digit = torch.repeat_interleave(lookup.digits.sizes)
         # A column's digits are summed, so only its first carries the mean and the constant.
         owner, is_first = lookup.digits.owners[digit], digit[:, None] < len(lookup.used)
-        spreads = vectors.std(0).clamp_min(LEAST_SPREAD)
-        centred = (lookup.vectors - vectors.mean(0)[owner] * is_first) / spreads[owner]
+        stds = vectors.std(0).clamp_min(MIN_STD)
+        centred = (lookup.vectors - vectors.mean(0)[owner] * is_first) / stds[owner]
         centred = torch.cat([centred, CONSTANT * is_first], 1)
         self.centred = Lookup(lookup.used, lookup.offsets, centred, lookup.digits)
 
         classes = len(base)
         self.learnt = torch.arange(classes) * (classes > 2)
         self.signs = torch.tensor([1.0, -1.0]) if classes == 2 else torch.ones(classes)
-        self.marks = torch.eye(classes)
+        self.one_hot = torch.eye(classes)
         inputs = len(lookup.used) * lookup.channels + 2 * classes + 2
         width = min(MAX_WIDTH, max(WIDTH, WIDTH_PER_CLASS * classes))
         self.body = GatedBody(inputs, width, torch.zeros(len(lookup.used) * self.centred.channels))
 
     def forward(self, codes: Tensor, mask: Tensor, masked: Tensor, toward: Tensor) -> Tensor:
         """[rows, used columns]. `mask` covers the used columns, and `masked` is its prediction."""
-        marks, shown = self.marks[self.learnt[toward]], mask[..., None]
-        moves = (masked[:, : len(self.base)] - self.base) / self.scale
-        total = (moves * marks).sum(1, keepdim=True)
-        context = [(self.lookup(codes) * shown).flatten(1), moves, marks, total, total.square()]
+        one_hot, shown = self.one_hot[self.learnt[toward]], mask[..., None]
+        deltas = (masked[:, : len(self.base)] - self.base) / self.scale
+        total = (deltas * one_hot).sum(1, keepdim=True)
+        context = [(self.lookup(codes) * shown).flatten(1), deltas, one_hot, total, total.square()]
         vectors = self.centred(codes) * shown
-        slopes = self.body(torch.cat(context, 1)).view_as(vectors)
-        effects: Tensor = (slopes * vectors).sum(2) * (self.signs * self.scale / 2)[toward, None]
+        coefficients = self.body(torch.cat(context, 1)).view_as(vectors)
+        effects: Tensor = (coefficients * vectors).sum(2) * (self.signs * self.scale / 2)[
+            toward, None
+        ]
         return effects
 
     def to_onnx(self, graph: Graph, codes: str, mask: str, masked: str, toward: str) -> str:
         op = graph.op
-        marks = op("Gather", self.marks[self.learnt], toward)
+        one_hot = op("Gather", self.one_hot[self.learnt], toward)
         reached = op("Slice", masked, [0], [len(self.base)], [1])
-        moves = op("Div", op("Sub", reached, self.base), self.scale)
-        total = graph.last_axis_sum(op("Mul", moves, marks))
+        deltas = op("Div", op("Sub", reached, self.base), self.scale)
+        total = graph.last_axis_sum(op("Mul", deltas, one_hot))
         seen = op("Flatten", graph.call(self.lookup, codes, mask))
-        context = op("Concat", seen, moves, marks, total, op("Mul", total, total), axis=1)
+        context = op("Concat", seen, deltas, one_hot, total, op("Mul", total, total), axis=1)
         vectors = graph.call(self.centred, codes, mask)
-        slopes = op("Reshape", graph.call(self.body, context), op("Shape", vectors))
-        effects = op("Flatten", graph.last_axis_sum(op("Mul", slopes, vectors)))
+        coefficients = op("Reshape", graph.call(self.body, context), op("Shape", vectors))
+        effects = op("Flatten", graph.last_axis_sum(op("Mul", coefficients, vectors)))
         return op("Mul", effects, op("Gather", (self.signs * self.scale / 2)[:, None], toward))

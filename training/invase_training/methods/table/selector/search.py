@@ -1,4 +1,4 @@
-"""Training the selector, and then settling its order and penalty on rows that it has not seen."""
+"""Training the selector, then choosing its switches and penalty on held-out rows."""
 
 from dataclasses import dataclass
 
@@ -10,49 +10,49 @@ from invase_training.core import penalty as penalties
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
 from invase_training.data.encoded_table import TrainingTable
-from invase_training.methods.table.interfaces import Groundwork, Selection
-from invase_training.methods.table.selector.gains import Coach
+from invase_training.methods.table.interfaces import Selection, SelectorData
+from invase_training.methods.table.selector.gains import SelectorTrainer
+from invase_training.methods.table.selector.redundancy import redundancy_penalties
 from invase_training.methods.table.selector.steps import StepSelector
 from invase_training.methods.table.selector.switches import propose_switches
-from invase_training.methods.table.selector.twins import handicaps
 from invase_training.nn.outcomes import Outcome
 from invase_training.nn.tabular.gated import ColumnNetwork
 from invase_training.nn.tabular.summed import SummedNetwork
 
-# The steps of each turn of play and learning.
-TURNS = 200, 200, 200, 400
-# Switches are judged at this penalty, as a share of the unit of information, on so many rows.
-USUAL_SHARE, TRIAL_ROWS = 0.02, 1000
+# Gradient steps in each round of rollouts and fitting.
+ROUND_STEPS = 200, 200, 200, 400
+# Switches are validated at this penalty, as a fraction of the information unit, on this many rows.
+TYPICAL_PENALTY_SHARE, VALIDATION_ROWS = 0.02, 1000
 # A switch must save this many features a row, or as much in divergence.
-LEAST_SAVING = 0.2
+MIN_SAVING = 0.2
 
 
-def train_step_selector(problem: TrainingTable, settings: Settings, work: Groundwork) -> Selection:
+def train_step_selector(table: TrainingTable, settings: Settings, data: SelectorData) -> Selection:
     say("Training the selector")
-    outcome = problem.outcome
-    full = outcome.distribution(outcome.coarsened(outcome.output_for(work.unseen_answers)))
+    outcome = table.outcome
+    full = outcome.distribution(outcome.with_noise_floor(outcome.output_for(data.held_out_targets)))
     unit = penalties.information_unit(
-        float(outcome.divergence(full, problem.prior).mean()), problem.size
+        float(outcome.divergence(full, table.prior).mean()), table.size
     )
-    predictor = SummedNetwork(work.predictor)
-    coach = Coach(predictor, outcome, work.codes, unit, problem.effort)
-    selector = coach.selector
-    selector.penalty, selector.commits = settings.penalty or USUAL_SHARE * unit, True
-    scorer = Scorer(selector, work.predictor, outcome, work.unseen, full)
-    columns = problem.first_digits(coach.sample)[:, work.predictor.used]
-    selector.precedence = propose_switches(columns, coach.last_gains, selector.penalty)
-    selector.handicaps = handicaps(predictor, outcome, work.codes)
-    for steps in TURNS:
-        coach.turn(steps)
-    _drop_idle_switches(scorer)
+    predictor = SummedNetwork(data.predictor)
+    trainer = SelectorTrainer(predictor, outcome, data.codes, unit, table.effort)
+    selector = trainer.selector
+    selector.penalty, selector.commits = settings.penalty or TYPICAL_PENALTY_SHARE * unit, True
+    scorer = Scorer(selector, data.predictor, outcome, data.held_out, full)
+    columns = table.first_digits(trainer.sample)[:, data.predictor.used]
+    selector.precedence = propose_switches(columns, trainer.leave_one_out_gains, selector.penalty)
+    selector.redundancy_penalties = redundancy_penalties(predictor, outcome, data.codes)
+    for steps in ROUND_STEPS:
+        trainer.train_round(steps)
+    _prune_switches(scorer)
 
-    prices = penalties.candidates(unit)
-    curve = scorer.curve(prices)
-    penalty = penalties.on_plateau(curve, unit, len(problem.columns))
+    candidates = penalties.candidates(unit)
+    curve = scorer.curve(candidates)
+    penalty = penalties.on_plateau(curve, unit, len(table.columns))
     if penalty is None:
         selector.commits = False
-        _drop_idle_switches(scorer)
-        curve = scorer.curve(prices)
+        _prune_switches(scorer)
+        curve = scorer.curve(candidates)
         penalty = penalties.within_tolerance(curve, unit)
     selector.penalty = settings.penalty or penalty
     [chosen] = scorer.curve([selector.penalty])
@@ -68,38 +68,42 @@ class Scorer:
     codes: Tensor
     full: Tensor
 
-    def chances(self, threshold: float = 0.5, rows: int | None = None) -> Tensor:
+    def selection_probabilities(self, threshold: float = 0.5, rows: int | None = None) -> Tensor:
         codes = self.codes[:rows]
-        chances: Tensor = self.selector(codes, torch.full((len(codes), 1), threshold))
-        return chances
+        selection_probabilities: Tensor = self.selector(
+            codes, torch.full((len(codes), 1), threshold)
+        )
+        return selection_probabilities
 
     def divergences(self, mask: Tensor) -> Tensor:
         masked = self.predictor.outputs(self.codes[: len(mask)], mask.float())
-        return self.outcome.divergence(self.full[: len(mask)], self.outcome.coarsened(masked))
+        return self.outcome.divergence(
+            self.full[: len(mask)], self.outcome.with_noise_floor(masked)
+        )
 
-    def curve(self, prices: list[float]) -> list[CurvePoint]:
-        """One play serves every price, since a price is a threshold."""
-        thresholds = [price / (price + self.selector.penalty) for price in prices]
-        chances = self.chances(min(thresholds))
-        masks = [chances > threshold for threshold in thresholds]
+    def curve(self, candidates: list[float]) -> list[CurvePoint]:
+        """One rollout serves every penalty, since a penalty is equivalent to a threshold."""
+        thresholds = [penalty / (penalty + self.selector.penalty) for penalty in candidates]
+        selection_probabilities = self.selection_probabilities(min(thresholds))
+        masks = [selection_probabilities > threshold for threshold in thresholds]
         return [
-            penalties.curve_point(price, mask, self.divergences(mask))
-            for price, mask in zip(prices, masks, strict=True)
+            penalties.curve_point(penalty, mask, self.divergences(mask))
+            for penalty, mask in zip(candidates, masks, strict=True)
         ]
 
     def cost(self) -> float:
-        """The objective on the trial rows, in penalties."""
-        mask = self.chances(rows=TRIAL_ROWS) > 0.5
+        """The objective on the validation rows, in units of the penalty."""
+        mask = self.selection_probabilities(rows=VALIDATION_ROWS) > 0.5
         return float((mask.sum(1) + self.divergences(mask) / self.selector.penalty).mean())
 
 
-def _drop_idle_switches(scorer: Scorer) -> None:
-    """The last is tried first, since an inner switch needs the one around it."""
+def _prune_switches(scorer: Scorer) -> None:
+    """Backward elimination, innermost first, since an inner switch depends on the outer one."""
     precedence, cost = scorer.selector.precedence, scorer.cost()
     for column in precedence.argsort().tolist():
         if rank := float(precedence[column]):
             precedence[column] = 0
-            if (without := scorer.cost()) > cost + LEAST_SAVING:
+            if (without := scorer.cost()) > cost + MIN_SAVING:
                 precedence[column] = rank
             else:
                 cost = without

@@ -1,7 +1,7 @@
-"""Finding columns that switch the rule.
+"""Finding switches: columns that determine which other features matter.
 
-A switch may gain little itself, so a greedy selector takes it late. Taken first, it would spare the
-features of the rule that does not apply.
+A switch may gain little itself, so a greedy selector takes it late. Taking it first avoids
+selecting the features of a rule that does not apply.
 """
 
 import torch
@@ -9,22 +9,25 @@ from sklearn.tree import DecisionTreeRegressor
 from torch import Tensor
 
 # The tree has at most this many leaves, each with this share of the rows or more.
-MOST_RULES, LEAST_RULE_SHARE = 7, 0.03
-# A feature counts as needed where its gain repays the penalty, and as idle at this share of that.
-IDLE_SHARE = 0.02
+MAX_LEAVES, MIN_LEAF_SHARE = 7, 0.03
+# A feature is needed where its gain exceeds the penalty, and irrelevant at this fraction of it.
+IRRELEVANT_SHARE = 0.02
 # A split must explain this much variance in which features are needed, summed over the features.
-LEAST_EXPLAINED = 0.03
-# In log gain: enough to come before any feature that is no switch, or a later one.
+MIN_EXPLAINED = 0.03
+# In log gain: enough to rank ahead of any ordinary feature or later switch.
 PRECEDENCE = 20.0
 
 
 def propose_switches(codes: Tensor, gains: Tensor, penalty: float) -> Tensor:
-    """Each column's precedence, from a tree that tells which features each row needs."""
-    needed = 1 - (gains / penalty).clamp(IDLE_SHARE, 1).log() / torch.tensor(IDLE_SHARE).log()
+    """Each column's precedence, from a decision tree that predicts which features a row needs."""
+    needed = (
+        1
+        - (gains / penalty).clamp(IRRELEVANT_SHARE, 1).log() / torch.tensor(IRRELEVANT_SHARE).log()
+    )
     tree = DecisionTreeRegressor(
-        max_leaf_nodes=MOST_RULES,
-        min_samples_leaf=LEAST_RULE_SHARE,
-        min_impurity_decrease=LEAST_EXPLAINED / gains.shape[1],
+        max_leaf_nodes=MAX_LEAVES,
+        min_samples_leaf=MIN_LEAF_SHARE,
+        min_impurity_decrease=MIN_EXPLAINED / gains.shape[1],
         random_state=0,
     ).fit(codes.numpy(), needed.numpy())
     # Nodes are numbered as they were made, so an outer switch comes before those inside it.

@@ -1,1 +1,1 @@
-"""The model of the labels that the served networks learn to imitate."""
+"""The teacher: the model that is distilled into the served networks."""

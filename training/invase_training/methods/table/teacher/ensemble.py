@@ -1,4 +1,4 @@
-"""The strongest model of the labels that training can find. The served networks imitate it."""
+"""The teacher for labelled data: a stacked ensemble of regressions and boosted trees."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -12,110 +12,121 @@ from torch import Tensor
 
 from invase_training.core.progress import say
 from invase_training.data.encoded_table import TrainingTable
-from invase_training.methods.table.teacher.additive import try_additive
+from invase_training.methods.table.teacher.additive import cross_validate_additive
 from invase_training.methods.table.teacher.residual_variance import ResidualVariance
-from invase_training.methods.table.teacher.rule import try_rule
-from invase_training.methods.table.teacher.scores import Fold, Loss, Trial, is_positive
-from invase_training.methods.table.teacher.trees import try_trees
+from invase_training.methods.table.teacher.rule import cross_validate_rule
+from invase_training.methods.table.teacher.scores import (
+    Fold,
+    Loss,
+    Trial,
+    is_significantly_positive,
+)
+from invase_training.methods.table.teacher.trees import cross_validate_trees
 
 KINDS: dict[str, Callable[[TrainingTable, list[Fold]], Trial]] = {
-    "rule": try_rule,
-    "additive": try_additive,
-    "trees": try_trees,
-    "random trees": partial(try_trees, random_cuts=True),
+    "rule": cross_validate_rule,
+    "additive": cross_validate_additive,
+    "trees": cross_validate_trees,
+    "random trees": partial(cross_validate_trees, random_cuts=True),
 }
-# Of these folds, only as many are run as hold out ENOUGH_SCORES. None holds out over MAX_HELD_OUT.
+# Only as many folds are run as hold out ENOUGH_SCORES values. None holds out over MAX_HELD_OUT.
 FOLDS, ENOUGH_SCORES, MAX_HELD_OUT = 5, 1500, 10_000
-# Towards equal weights, in nats. It steadies them where the held-out rows are few.
-PULL = 5
+# Shrinkage towards equal weights, in nats. It stabilises them when held-out rows are few.
+SHRINKAGE = 5
 # A member with less than this share of the weight is not worth its time.
 MIN_SHARE = 0.08
-# The other members lean a little on every column, which clutters selections. So the rule stands
-# alone unless they improve it by this many standard errors, or twice as many if it beats them.
-CLUTTER_ERRORS = 1
-# The blend must beat guessing by this many, or noise would be explained as if it were a rule.
-GUESSING_ERRORS = 2
+# The other members depend slightly on every column, which inflates selections. So the sparse rule
+# is used alone unless they improve on it by this many standard errors, or twice as many if it is
+# the best.
+RULE_Z_SCORE = 1
+# The ensemble must beat the prior by this many standard errors, or noise would be explained.
+PRIOR_Z_SCORE = 2
 # Fewer rows at once would be slower, and more would cost memory.
-CELLS_AT_ONCE = 2_000_000
+CHUNK_CELLS = 2_000_000
 
 
 class Ensemble:
     """Members that are weighted by cross-validation, and then fitted on every row."""
 
-    def __init__(self, problem: TrainingTable, trials: Mapping[str, Trial] | None = None) -> None:
+    def __init__(self, table: TrainingTable, trials: Mapping[str, Trial] | None = None) -> None:
         say("Fitting regressions and boosted trees as a teacher")
-        self.loss, folds = Loss(problem), make_folds(problem)
-        trials = trials or {name: kind(problem, folds) for name, kind in KINDS.items()}
+        self.loss, folds = Loss(table), make_folds(table)
+        trials = trials or {name: kind(table, folds) for name, kind in KINDS.items()}
         rows = torch.cat([fold.held_out for fold in folds])
-        self.weights, scores = _choose(self.loss, rows, trials)
+        self.weights, scores = _select_members(self.loss, rows, trials)
         self.members = {name: trials[name].finish() for name in self.weights}
-        self.spread = None
-        if self.loss.is_number:
+        self.residual_std = None
+        if self.loss.is_regression:
             means, errors = self.loss.predictions(scores), self.loss.errors(scores, rows)
-            self.spread = ResidualVariance(problem, rows, means[:, 0], errors[:, 0])
+            self.residual_std = ResidualVariance(table, rows, means[:, 0], errors[:, 0])
 
     def __call__(self, codes: Tensor) -> Tensor:
         """A distribution for each row."""
-        parts = codes.split(math.ceil(CELLS_AT_ONCE / codes.shape[1]))
+        parts = codes.split(math.ceil(CHUNK_CELLS / codes.shape[1]))
         return torch.cat([self._distributions(part) for part in parts])
 
     def columns(self) -> set[int]:
-        """The columns that some member leans on."""
-        parts = [*self.members.values(), self.spread]
+        """The columns that any member depends on."""
+        parts = [*self.members.values(), self.residual_std]
         return {column for part in parts if part for column in part.columns()}
 
     def _distributions(self, codes: Tensor) -> Tensor:
         scores = torch.zeros(len(codes), self.loss.width)
         for name, member in self.members.items():
             scores += self.weights[name] * member(codes)
-        said = self.loss.predictions(scores)
-        if self.spread:
-            return torch.column_stack([said, self.spread(codes, said[:, 0])])
-        return said if self.loss.width > 1 else torch.column_stack([1 - said, said])
+        predicted = self.loss.predictions(scores)
+        if self.residual_std:
+            return torch.column_stack([predicted, self.residual_std(codes, predicted[:, 0])])
+        return predicted if self.loss.width > 1 else torch.column_stack([1 - predicted, predicted])
 
 
-def make_folds(problem: TrainingTable) -> list[Fold]:
-    parts = max(FOLDS, problem.rows // MAX_HELD_OUT)
-    count = min(parts, math.ceil(parts * ENOUGH_SCORES / problem.rows / Loss(problem).width))
-    return [Fold(*map(torch.from_numpy, fold)) for fold in problem.ties.folds(parts, count)]
+def make_folds(table: TrainingTable) -> list[Fold]:
+    parts = max(FOLDS, table.rows // MAX_HELD_OUT)
+    count = min(parts, math.ceil(parts * ENOUGH_SCORES / table.rows / Loss(table).width))
+    return [Fold(*map(torch.from_numpy, fold)) for fold in table.ties.folds(parts, count)]
 
 
-def _choose(
+def _select_members(
     loss: Loss, rows: Tensor, trials: Mapping[str, Trial]
 ) -> tuple[dict[str, float], Tensor]:
-    """The weights of the members that stay, and their blend's scores for the held-out `rows`."""
+    """The weights of the members that are kept, and the ensemble's scores for the held-out `rows`."""
 
-    def blend(names: list[str]) -> tuple[dict[str, float], Tensor]:
+    def stack(names: list[str]) -> tuple[dict[str, float], Tensor]:
         scores = torch.stack([trials[name].scores for name in names], -1)
-        weights = _weigh(loss, rows, scores)
+        weights = _stacking_weights(loss, rows, scores)
         if weights.min() < MIN_SHARE * weights.sum():
-            return blend([name for name in names if name != names[int(weights.argmin())]])
+            return stack([name for name in names if name != names[int(weights.argmin())]])
         return dict(zip(names, weights.tolist(), strict=True)), scores @ weights
 
-    weights, scores = blend(list(trials))
+    weights, scores = stack(list(trials))
     if "rule" in weights and len(weights) > 1:
-        alone, others = blend(["rule"]), blend([name for name in trials if name != "rule"])
+        alone, others = stack(["rule"]), stack([name for name in trials if name != "rule"])
         losses = loss(alone[1], rows)
         is_best = losses.mean() < loss(others[1], rows).mean()
-        if not is_positive(losses - loss(scores, rows), CLUTTER_ERRORS * (2 if is_best else 1)):
+        if not is_significantly_positive(
+            losses - loss(scores, rows), RULE_Z_SCORE * (2 if is_best else 1)
+        ):
             weights, scores = alone
-    if is_positive(loss(0 * scores, rows) - loss(scores, rows), GUESSING_ERRORS):
+    if is_significantly_positive(loss(0 * scores, rows) - loss(scores, rows), PRIOR_Z_SCORE):
         return weights, scores
     return {}, 0 * scores
 
 
-def _weigh(loss: Loss, rows: Tensor, scores: Tensor) -> Tensor:
-    """The best weights for the last axis. They need not add up to 1, so they also calibrate."""
+def _stacking_weights(loss: Loss, rows: Tensor, scores: Tensor) -> Tensor:
+    """Non-negative stacking weights for the last axis. Their sum is free, so they also calibrate."""
     equal = np.full(scores.shape[-1], 1 / scores.shape[-1])
     # Squared errors become nats when they are divided by the noise's variance.
     noise = 2 * min(float(loss(one, rows).mean()) for one in scores.unbind(-1)) + 1e-9
-    unit = noise if loss.is_number else 1
+    unit = noise if loss.is_regression else 1
 
     def objective(weights: Any) -> tuple[float, Any]:
-        blended, away = scores @ torch.tensor(weights).float(), weights - equal
-        slopes = torch.einsum("rs,rsm->m", loss.slopes(blended, rows), scores).numpy()
-        total = float(loss(blended, rows).sum())
-        return total / unit + PULL * away @ away, slopes / unit + 2 * PULL * away
+        combined, deviation = scores @ torch.tensor(weights).float(), weights - equal
+        gradients = torch.einsum("rs,rsm->m", loss.gradients(combined, rows), scores).numpy()
+        total = float(loss(combined, rows).sum())
+        return (
+            total / unit + SHRINKAGE * deviation @ deviation,
+            gradients / unit + 2 * SHRINKAGE * deviation,
+        )
 
     found = minimize(objective, equal, jac=True, bounds=[(0, None)] * len(equal))
     return torch.tensor(found.x).float()

@@ -1,43 +1,45 @@
-"""How far a number falls from the teacher's mean, learnt from held-out errors."""
+"""The teacher's residual variance in regression, fitted to its out-of-fold errors."""
 
 import lightgbm
 import torch
 from torch import Tensor
 
 from invase_training.data.encoded_table import TrainingTable
-from invase_training.methods.table.teacher.scores import is_positive, strongest
+from invase_training.methods.table.teacher.scores import is_significantly_positive, strongest
 from invase_training.methods.table.teacher.trees import SETTINGS
 
-# In units of the target's own spread. An exact fit must not claim to be certain.
-MIN_SPREAD = 0.02
+# In standard deviations of the target. A floor, so that an exact fit does not claim certainty.
+MIN_STD = 0.02
 # Squared errors are very noisy, so the trees are few and small.
 BOOSTING = {"objective": "gamma", "num_leaves": 4, "min_data_in_leaf": 40, "learning_rate": 0.1}
 ROUNDS = 30
-# A spread that varies draws columns into selections, so it must beat a constant one by this many
+# Heteroscedasticity adds columns to selections, so it must beat a constant variance by this many
 # standard errors.
-VARYING_ERRORS = 2
+HETEROSCEDASTIC_Z_SCORE = 2
 
 
 class ResidualVariance:
-    """One spread for all rows, unless small trees on the columns and the mean do better."""
+    """A constant variance, unless small boosted trees on the columns and the mean do better."""
 
-    def __init__(self, problem: TrainingTable, rows: Tensor, means: Tensor, errors: Tensor) -> None:
-        codes = problem.codes[rows]
-        weights = torch.ones(len(rows)) if problem.weights is None else problem.weights[rows]
+    def __init__(self, table: TrainingTable, rows: Tensor, means: Tensor, errors: Tensor) -> None:
+        codes = table.codes[rows]
+        weights = torch.ones(len(rows)) if table.weights is None else table.weights[rows]
         weights = weights / weights.mean()
-        inputs, squares = torch.column_stack([codes, means]), errors.square() + MIN_SPREAD**2
+        inputs, squares = torch.column_stack([codes, means]), errors.square() + MIN_STD**2
         self.variance = (weights * squares).mean()
         ratios = squares / self.variance
-        halves = torch.from_numpy(problem.ties.of(rows.numpy()).parts(2) == 0)
-        unseen = torch.ones(len(codes))
+        halves = torch.from_numpy(table.ties.of(rows.numpy()).parts(2) == 0)
+        out_of_fold = torch.ones(len(codes))
         for half in (halves, ~halves):
-            unseen[half] = _predict(
+            out_of_fold[half] = _predict(
                 _fit(inputs[~half], ratios[~half], weights[~half]), inputs[half]
             )
-        # Trees that are fitted to noisy squares expect too little of new rows.
-        self.inflation = (weights * ratios / unseen).mean()
-        unseen *= self.inflation
-        varies = is_positive(weights * (ratios - ratios / unseen - unseen.log()), VARYING_ERRORS)
+        # Trees fitted to noisy squared errors underestimate the variance of new rows.
+        self.inflation = (weights * ratios / out_of_fold).mean()
+        out_of_fold *= self.inflation
+        varies = is_significantly_positive(
+            weights * (ratios - ratios / out_of_fold - out_of_fold.log()), HETEROSCEDASTIC_Z_SCORE
+        )
         self.booster = _fit(inputs, ratios, weights) if varies else None
 
     def __call__(self, codes: Tensor, means: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A few significant terms on each side of each switch: exact where the truth is a simple rule."""
+"""A model tree with a sparse regression in each region: exact where the truth is a simple rule."""
 
 import torch
 from torch import Tensor
@@ -12,13 +12,13 @@ from invase_training.methods.table.teacher.terms import RIDGE, RegressionTerms, 
 class Rule:
     """Its columns, switches and terms are all chosen on the labels of `rows` alone."""
 
-    def __init__(self, problem: TrainingTable, rows: Tensor) -> None:
-        self.terms, self.loss = RegressionTerms(problem, rows), Loss(problem)
+    def __init__(self, table: TrainingTable, rows: Tensor) -> None:
+        self.terms, self.loss = RegressionTerms(table, rows), Loss(table)
         self.regions = find_regions(self.terms, rows)
         self.chosen, self.weights = [], []
-        for part in self.regions.split(problem.codes, rows):
+        for part in self.regions.split(table.codes, rows):
             self.chosen.append(Stepwise(self.terms, part).chosen)
-            design = self.terms.values(problem.codes[part], self.chosen[-1]).T
+            design = self.terms.values(table.codes[part], self.chosen[-1]).T
             self.weights.append(torch.from_numpy(self.loss.ridge(design.numpy(), part, RIDGE)))
 
     def __call__(self, codes: Tensor) -> Tensor:
@@ -32,6 +32,6 @@ class Rule:
         return self.regions.columns() + [c for part in self.chosen for c in self.terms.reads(part)]
 
 
-def try_rule(problem: TrainingTable, folds: list[Fold]) -> Trial:
-    scores = [Rule(problem, fold.fitted)(problem.codes[fold.held_out]) for fold in folds]
-    return Trial(torch.cat(scores), lambda: Rule(problem, torch.arange(problem.rows)))
+def cross_validate_rule(table: TrainingTable, folds: list[Fold]) -> Trial:
+    scores = [Rule(table, fold.fitted)(table.codes[fold.held_out]) for fold in folds]
+    return Trial(torch.cat(scores), lambda: Rule(table, torch.arange(table.rows)))

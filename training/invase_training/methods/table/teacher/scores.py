@@ -1,4 +1,4 @@
-"""What the teacher's members have in common: scores that add up, and one loss on them."""
+"""What the teacher's members share: additive raw scores (logits or values), and their loss."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Member(Protocol):
         """Scores, as [rows, `Loss.width`]."""
 
     def columns(self) -> list[int]:
-        """Those that it leans on."""
+        """The columns that it depends on."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,15 @@ class Trial:
 class Loss:
     """Log loss, or half the squared error. A score of zero predicts the average row."""
 
-    def __init__(self, problem: TrainingTable) -> None:
-        self.is_number, prior = isinstance(problem.outcome, Gaussian), problem.prior
-        if self.is_number:
-            self.targets, self.start = problem.targets[:, :1], prior[:1]
+    def __init__(self, table: TrainingTable) -> None:
+        self.is_regression, prior = isinstance(table.outcome, Gaussian), table.prior
+        if self.is_regression:
+            self.targets, self.start = table.targets[:, :1], prior[:1]
         elif len(prior) == 2:
-            self.targets, self.start = problem.targets[:, 1:], prior.diff()
+            self.targets, self.start = table.targets[:, 1:], prior.diff()
         else:
-            self.targets, self.start = problem.targets, prior
-        self.width, self._weights = len(self.start), problem.weights
+            self.targets, self.start = table.targets, prior
+        self.width, self._weights = len(self.start), table.weights
 
     def __call__(self, scores: Tensor, rows: Tensor) -> Tensor:
         return self.weighted(self._unweighted(scores, rows)[:, None], rows)[:, 0]
@@ -63,31 +63,31 @@ class Loss:
 
     def _unweighted(self, scores: Tensor, rows: Tensor) -> Tensor:
         scores, targets = self.start + scores, self.targets[rows]
-        if self.is_number:
+        if self.is_regression:
             return (scores - targets)[:, 0].square() / 2
         total = scores.logsumexp(1) if self.width > 1 else nn.functional.softplus(scores[:, 0])
         return total - (targets * scores).sum(1)
 
     def predictions(self, scores: Tensor) -> Tensor:
         scores = self.start + scores
-        if self.is_number:
+        if self.is_regression:
             return scores
         return scores.softmax(1) if self.width > 1 else scores.sigmoid()
 
-    def slopes(self, scores: Tensor, rows: Tensor) -> Tensor:
+    def gradients(self, scores: Tensor, rows: Tensor) -> Tensor:
         return self.weighted(self.errors(scores, rows), rows)
 
     def errors(self, scores: Tensor, rows: Tensor) -> Tensor:
         return self.predictions(scores) - self.targets[rows]
 
     def ridge(self, design: Any, rows: Tensor, penalty: float, start: Any = None) -> Any:
-        """Weights that turn the `design` of these rows, a matrix or an operator, into scores."""
+        """Fits ridge-penalised weights. `design` is these rows' matrix or linear operator."""
 
         def objective(flat: Any) -> tuple[float, Any]:
             weights = flat.reshape(-1, self.width).astype(np.float32)
             scores = torch.from_numpy(design @ weights)
-            slopes = design.T @ self.slopes(scores, rows).numpy() + penalty * weights
-            return float(self(scores, rows).sum()) + penalty * (flat @ flat) / 2, slopes.ravel()
+            gradients = design.T @ self.gradients(scores, rows).numpy() + penalty * weights
+            return float(self(scores, rows).sum()) + penalty * (flat @ flat) / 2, gradients.ravel()
 
         start = np.zeros((design.shape[1], self.width)) if start is None else start
         options = {"maxiter": MAX_ITERATIONS, "ftol": TOLERANCE}
@@ -96,11 +96,11 @@ class Loss:
 
 
 def strongest(strengths: Any) -> list[int]:
-    """The columns to report, given how much a member leans on each."""
+    """The columns to report, given their importances."""
     best = np.argsort(-strengths, kind="stable")[:MAX_REPORTED]
     return [int(column) for column in best if strengths[column] > 0]
 
 
-def is_positive(values: Tensor, errors: float) -> bool:
-    """Whether their mean is above zero by so many standard errors."""
+def is_significantly_positive(values: Tensor, errors: float) -> bool:
+    """A one-sided z-test: whether the mean exceeds zero by this many standard errors."""
     return bool(values.mean() > errors * values.std() / len(values) ** 0.5)

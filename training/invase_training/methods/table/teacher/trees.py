@@ -1,4 +1,4 @@
-"""Boosted trees: the part of the teacher that is good at ragged, real-world columns."""
+"""Gradient-boosted trees: the member of the teacher that suits irregular, real-world columns."""
 
 from typing import Any
 
@@ -13,12 +13,12 @@ from invase_training.methods.table.teacher.scores import Fold, Loss, Trial, stro
 
 # A lower rate fits a little better and needs more rounds. Each round grows a tree for every class,
 # so many classes raise the rate and cut the rounds. So does less effort.
-RATE, MAX_RATE, MAX_ROUNDS = 0.07, 0.3, 400
-# Every tree is later walked for tens of thousands of rows.
+LEARNING_RATE, MAX_RATE, MAX_ROUNDS = 0.07, 0.3, 400
+# Every tree is later evaluated on tens of thousands of rows.
 MAX_TREES = 800
-# Boosting stops once the held-out loss has not fallen for so many rounds.
+# Early stopping: rounds without an improvement in the held-out loss.
 PATIENCE = 20
-# Leaves number the root of the rows over this, so that both they and their rows grow with a table.
+# The number of leaves is sqrt(rows) over this, so that both leaf count and leaf size grow.
 LEAF_DIVISOR, LEAF_RANGE = 6, (4, 127)
 # A leaf needs one row in this many, within the range, so that a small table can still be split.
 LEAF_ONE_IN, LEAF_ROWS_RANGE = 25, (3, 20)
@@ -45,20 +45,22 @@ SETTINGS = {
 
 
 class Trees:
-    def __init__(self, problem: TrainingTable, booster: lightgbm.Booster) -> None:
-        self.problem, self.booster = problem, booster
+    def __init__(self, table: TrainingTable, booster: lightgbm.Booster) -> None:
+        self.table, self.booster = table, booster
 
     def __call__(self, codes: Tensor) -> Tensor:
-        raw = self.booster.predict(_matrix(self.problem, codes), raw_score=True, num_threads=1)
+        raw = self.booster.predict(_matrix(self.table, codes), raw_score=True, num_threads=1)
         return torch.tensor(raw, dtype=torch.float32).view(len(codes), -1)
 
     def columns(self) -> list[int]:
         return strongest(self.booster.feature_importance("gain"))
 
 
-def try_trees(problem: TrainingTable, folds: list[Fold], random_cuts: bool = False) -> Trial:
-    """`random_cuts` make smoother curves, but miss a threshold that must be exact."""
-    loss = Loss(problem)
+def cross_validate_trees(
+    table: TrainingTable, folds: list[Fold], random_cuts: bool = False
+) -> Trial:
+    """`random_cuts` gives extremely randomised trees: smoother, but less exact at a threshold."""
+    loss = Loss(table)
 
     # LightGBM's own losses cannot learn from several classes' probabilities. So its labels are
     # row numbers, and these look the targets up.
@@ -68,52 +70,56 @@ def try_trees(problem: TrainingTable, folds: list[Fold], random_cuts: bool = Fal
 
     def objective(raw: Any, data: lightgbm.Dataset) -> tuple[Any, Any]:
         scores, rows = unpacked(raw, data)
-        said = loss.predictions(scores)
-        curvature = torch.ones_like(said) if loss.is_number else said * (1 - said) + 1e-6
-        slopes, curvature = (loss.weighted(v, rows) for v in (said - loss.targets[rows], curvature))
-        return slopes.squeeze(1).numpy(), curvature.squeeze(1).numpy()
+        predicted = loss.predictions(scores)
+        hessian = (
+            torch.ones_like(predicted) if loss.is_regression else predicted * (1 - predicted) + 1e-6
+        )
+        gradients, hessian = (
+            loss.weighted(v, rows) for v in (predicted - loss.targets[rows], hessian)
+        )
+        return gradients.squeeze(1).numpy(), hessian.squeeze(1).numpy()
 
     def metric(raw: Any, data: lightgbm.Dataset) -> tuple[str, float, bool]:
         return "loss", float(loss(*unpacked(raw, data)).mean()), False
 
-    haste = loss.width**0.5 / problem.effort
+    speedup = loss.width**0.5 / table.effort
     settings = SETTINGS | {
         "objective": objective,
         "num_class": loss.width,
         "extra_trees": random_cuts,
-        "learning_rate": min(MAX_RATE, RATE * haste),
-        "num_leaves": int(np.clip(problem.rows**0.5 / LEAF_DIVISOR, *LEAF_RANGE)),
-        "min_data_in_leaf": int(np.clip(problem.rows // LEAF_ONE_IN, *LEAF_ROWS_RANGE)),
+        "learning_rate": min(MAX_RATE, LEARNING_RATE * speedup),
+        "num_leaves": int(np.clip(table.rows**0.5 / LEAF_DIVISOR, *LEAF_RANGE)),
+        "min_data_in_leaf": int(np.clip(table.rows // LEAF_ONE_IN, *LEAF_ROWS_RANGE)),
     }
     data = lightgbm.Dataset(
-        _matrix(problem, problem.codes),
-        np.arange(problem.rows),
-        categorical_feature=[i for i, c in enumerate(problem.columns) if c.centres is None],
+        _matrix(table, table.codes),
+        np.arange(table.rows),
+        categorical_feature=[i for i, c in enumerate(table.columns) if c.centres is None],
     )
     tried: Any = lightgbm.cv(
         settings,
         data,
-        max(PATIENCE, min(int(MAX_ROUNDS / haste), MAX_TREES // loss.width)),
+        max(PATIENCE, min(int(MAX_ROUNDS / speedup), MAX_TREES // loss.width)),
         [(fold.fitted.numpy(), fold.held_out.numpy()) for fold in folds],
         feval=metric,
         callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
         return_cvbooster=True,
     )["cvbooster"]
-    models = [Trees(problem, booster) for booster in tried.boosters]
+    models = [Trees(table, booster) for booster in tried.boosters]
 
     def finish() -> Trees:
-        share = len(folds[0].fitted) / problem.rows
-        # In time, the rows that a fold lacks are the latest, which matter most.
-        if share >= NEARLY_ALL and problem.ties.times is None:
+        share = len(folds[0].fitted) / table.rows
+        # In a temporal split, a fold lacks the latest rows, which matter most.
+        if share >= NEARLY_ALL and table.ties.times is None:
             return models[0]
-        return Trees(problem, lightgbm.train(settings, data, round(tried.best_iteration / share)))
+        return Trees(table, lightgbm.train(settings, data, round(tried.best_iteration / share)))
 
     parts = zip(models, folds, strict=True)
-    return Trial(torch.cat([model(problem.codes[fold.held_out]) for model, fold in parts]), finish)
+    return Trial(torch.cat([model(table.codes[fold.held_out]) for model, fold in parts]), finish)
 
 
-def _matrix(problem: TrainingTable, codes: Tensor) -> Any:
+def _matrix(table: TrainingTable, codes: Tensor) -> Any:
     matrix = codes.numpy().astype(np.float32)
-    is_ordered = np.array([column.centres is not None for column in problem.columns])
+    is_ordered = np.array([column.centres is not None for column in table.columns])
     matrix[(matrix == MISSING) & is_ordered] = np.nan
     return matrix

@@ -10,11 +10,9 @@ from invase_training.nn.tabular.embedding import unpack
 
 
 class UnpackedEnsemble:
-    def __init__(self, problem: TrainingTable) -> None:
-        self._digits, columns = unpack(problem.columns)
-        self._teacher = Ensemble(
-            replace(problem, codes=self._digits(problem.codes), columns=columns)
-        )
+    def __init__(self, table: TrainingTable) -> None:
+        self._digits, columns = unpack(table.columns)
+        self._teacher = Ensemble(replace(table, codes=self._digits(table.codes), columns=columns))
 
     def __call__(self, codes: Tensor) -> Tensor:
         return self._teacher(self._digits(codes))
