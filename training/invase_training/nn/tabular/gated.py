@@ -14,7 +14,7 @@ CHUNK_ROWS = 8192
 
 
 class GatedBody(nn.Module):
-    """Residual SwiGLU layers, SiLU(a)·b, which learn products of features more easily than an MLP."""
+    """Residual SwiGLU layers, SiLU(a)·b. They learn products of features easily."""
 
     def __init__(self, inputs: int, width: int, start: Tensor, depth: int = 2) -> None:
         super().__init__()

@@ -13,7 +13,7 @@ from invase_training.nn.tabular.gated import ColumnNetwork, GatedBody
 from reasons import effects_of, exact_effects
 
 
-def test_sampled_effects_are_those_of_playing_every_coalition_out():
+def test_sampled_effects_are_those_of_enumerating_every_coalition():
     torch.manual_seed(0)
     lookup = Lookup(torch.arange(4), 5 * torch.arange(4), 4 * torch.randn(20, 3))
     predictor = ColumnNetwork(lookup, GatedBody(12, 8, torch.zeros(3)))
@@ -28,8 +28,8 @@ def test_sampled_effects_are_those_of_playing_every_coalition_out():
         )
 
     exact = exact_effects(predict, row[0].numpy(), mask[0].numpy(), background.numpy())
-    game = ShapleySampler(predictor, Classes(3), background)
-    sampled = game.effects(row, mask, torch.tensor([[2]]), permutations=20_000)[0, :, 0].numpy()
+    sampler = ShapleySampler(predictor, Classes(3), background)
+    sampled = sampler.effects(row, mask, torch.tensor([[2]]), permutations=20_000)[0, :, 0].numpy()
     assert abs(sampled - exact).sum() < 0.05 * abs(exact).sum()
 
 

@@ -42,7 +42,7 @@ class SelectorTrainer:
         self.selector = StepSelector(predictor.lookup, usual.log())
 
     def train_round(self, steps: int) -> None:
-        """Rolls out and refits. Switches are enabled at random, so that any can be dropped later."""
+        """Rolls out and refits. Switches are enabled at random, so any can be dropped later."""
         batch, last = self._draw() if self._buffer else (self.sample, self.leave_one_out_gains)
         kept = (torch.rand(last.shape) < SWITCH_PROBABILITY).float()
         rows, masks = _rollout_states(self.selector, batch, MIN_PENALTY * self._unit, kept)

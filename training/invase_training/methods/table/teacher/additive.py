@@ -77,7 +77,7 @@ def cross_validate_additive(table: TrainingTable, folds: list[Fold]) -> Trial:
 def _harmful(
     table: TrainingTable, folds: list[Fold], fold_coefficients: list[Any], scores: Tensor
 ) -> list[bool]:
-    """Whether dropping each column lowers the held-out loss. Its noise would otherwise be selected."""
+    """Whether dropping each column lowers the held-out loss. Its noise would be selected."""
     loss, rows = Loss(table), torch.cat([fold.held_out for fold in folds])
     harmful, start, usual = [], 0, loss(scores, rows).mean()
     for index, column in enumerate(table.columns):
@@ -94,7 +94,7 @@ def _harmful(
 
 
 def _basis(column: Column) -> Any:
-    """For each code: a one-hot category, or two linear terms, steps and a missing-value indicator."""
+    """For each code: a one-hot category, or two linear terms, steps and a missing indicator."""
     if column.centres is None:
         return sparse.eye_array(len(column.counts))
     score, _, value = column.scales()

@@ -19,7 +19,7 @@ WAVE_FREQUENCY = 2.7
 
 
 def target_directions(table: TrainingTable, rows: Tensor) -> Tensor:
-    """The target, or the probabilities of the commonest classes in `rows`: [directions, all rows]."""
+    """The target, or the commonest classes' probabilities in `rows`: [directions, all rows]."""
     targets = table.targets
     if isinstance(table.outcome, Gaussian) or table.outcome.width == 2:
         targets = targets[:, :1]

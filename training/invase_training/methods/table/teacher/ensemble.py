@@ -89,7 +89,7 @@ def make_folds(table: TrainingTable) -> list[Fold]:
 def _select_members(
     loss: Loss, rows: Tensor, trials: Mapping[str, Trial]
 ) -> tuple[dict[str, float], Tensor]:
-    """The weights of the members that are kept, and the ensemble's scores for the held-out `rows`."""
+    """The weights of the members kept, and the ensemble's scores for the held-out `rows`."""
 
     def stack(names: list[str]) -> tuple[dict[str, float], Tensor]:
         scores = torch.stack([trials[name].scores for name in names], -1)
@@ -113,7 +113,7 @@ def _select_members(
 
 
 def _stacking_weights(loss: Loss, rows: Tensor, scores: Tensor) -> Tensor:
-    """Non-negative stacking weights for the last axis. Their sum is free, so they also calibrate."""
+    """Non-negative stacking weights. Their sum is free, so they also calibrate."""
     equal = np.full(scores.shape[-1], 1 / scores.shape[-1])
     # Squared errors become nats when they are divided by the noise's variance.
     noise = 2 * min(float(loss(one, rows).mean()) for one in scores.unbind(-1)) + 1e-9

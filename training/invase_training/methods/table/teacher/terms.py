@@ -46,7 +46,7 @@ class RegressionTerms:
         single = nn.functional.pad(torch.repeat_interleave(sizes), (1, 0), value=-1)
         self.owners = torch.cat([single.expand(2, -1), self.pairs], 1)
         # A column's linear term is a priori likelier than its other basis functions.
-        self.candidates = torch.cat([sizes[single], torch.ones(self.pairs.function[1])])
+        self.candidates = torch.cat([sizes[single], torch.ones(self.pairs.shape[1])])
         self.candidates[self.slopes] = 1
         self.entry_penalty = NEW_COLUMN_PENALTY * math.log(max(1, len(rows) / FEW_ROWS))
 
