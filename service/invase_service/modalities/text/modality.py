@@ -98,7 +98,7 @@ class TextModality(Modality):
         probabilities, fulls = np.zeros(inputs.shape[:2]), []
         for row, words in enumerate(self.lengths(inputs).tolist()):
             selection = self._selection(inputs[row, :words], budget)
-            fulls.append(selection.with_everything())
+            fulls.append(selection.full_prediction())
             steps = phrases.greedy_search(selection, self._target, fulls[-1], phrase_penalty)
             for step, gain in zip(steps, phrases.penalties(steps), strict=True):
                 probabilities[row, step.start : step.end] = 1 - penalty / (gain + penalty)
