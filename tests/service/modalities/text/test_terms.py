@@ -41,7 +41,7 @@ def test_effects_are_shapley_values(words, error):
 def test_a_selection_keeps_its_sums_right_as_it_grows(seed):
     terms = random_terms(11, seed)
     selection = phrases.PhraseSelection(terms, np.zeros(11, bool), predict, budget=11)
-    while len(open_ones := selection.open.nonzero()[0]):
+    while len(open_ones := selection.available.nonzero()[0]):
         shown = set(selection.shown.nonzero()[0])
         spans = [*zip(selection.starts[open_ones], selection.ends[open_ones], strict=True)]
         expected = [plainly(terms, shown | set(range(*span))) for span in spans]
