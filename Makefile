@@ -11,7 +11,7 @@ run: .venv/serving
 	$(BIN)/invase serve models --port $(PORT)
 
 test: .venv/developing $(GENERATOR)/installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/developing
 	$(BIN)/ruff check .

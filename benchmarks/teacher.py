@@ -32,7 +32,7 @@ def predictions(frame, labels, task, test):
     text = list(frame.select_dtypes("category"))
     request = Request(frame.assign(label=labels), "label", task=task, categorical=text)
     dataset = build_dataset(request, Settings())
-    table, target = dataset.problem, dataset.target
+    table, target = dataset.table, dataset.target
     cells = test.astype(object).where(test.notna(), None)
     batch = Batch([cells[feature.name].tolist() for feature in dataset.features])
     codes = torch.from_numpy(TableEncoder(dataset.features).encode(batch, Warnings()).codes)

@@ -16,7 +16,7 @@ groups:
           summary: "Requests get the status {{ $labels.status }}."
 
       # A failure at start-up, or of a new model, is already in the counter's first sample.
-      - alert: InvaseVersionRejected
+      - alert: InvaseVersionRefused
         expr: |
           sum by (model) (
             increase(invase_model_load_failures_total[10m]) > 0

@@ -35,4 +35,4 @@ def explanations(dataset, frame):
     features, shipped = dataset.features, dataset.model
     batch = table_of(frame).batch([feature.name for feature in features])
     table = TableEncoder(features).encode(batch, Warnings())
-    return OnnxModel(Session(shipped.content), shipped.layout, features).answer(table.read)
+    return OnnxModel(Session(shipped.content), shipped.layout, features).predict(table.read)

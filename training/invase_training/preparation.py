@@ -91,7 +91,7 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
     labels.target = with_decision(labels.target, request)
     if file and outputs:
         compare_scores(table, outputs, labels)
-    check_enough(int(labels.present[: table.own_rows].sum()), "rows with a target")
+    check_enough(int(labels.present[: table.train_row_count].sum()), "rows with a target")
     for note in table.notes:
         say(note)
     classes = labels.target.classes

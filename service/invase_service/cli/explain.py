@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
         path, detail = error.faults[0]
         stop = "" if detail.endswith((".", "?")) else "."
         raise InvaseError(f"--{str(path[0]).replace('_', '-')}: {detail}{stop}") from None
-    if sheet.top and sheet.scores_own_labels:
+    if sheet.top and sheet.scores_predicted_class:
         print(
             "Ranking by the probability of each row's own label, so the surest rows come first, "
             "whatever their class. To rank by one class, add --toward CLASS.",

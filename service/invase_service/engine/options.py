@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from invase_service.bundle.manifest import Label
 from invase_service.errors import ErrorDetail, InvalidInput
-from invase_service.parsing.cells import Unreadable, category_text
+from invase_service.parsing.cells import ParseError, category_text
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Options:
         try:
             # True equals 1, and options that are equal must mean the same.
             object.__setattr__(self, "toward", category_text(self.toward))
-        except Unreadable:
+        except ParseError:
             raise InvalidInput([ErrorDetail(("toward",), "must be one of the classes")]) from None
 
     @property

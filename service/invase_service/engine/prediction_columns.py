@@ -43,7 +43,7 @@ class ScoreColumns:
             return None
         try:
             number, unit = cells.read_number(value, self._spellings[name].decimal)
-        except cells.Unreadable as error:
+        except cells.ParseError as error:
             raise supplied_predictions.predictions_error(
                 f"{quote(value)} {error}", row, name
             ) from None

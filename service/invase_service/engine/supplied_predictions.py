@@ -14,7 +14,7 @@ from invase_service.data.dtypes import column_values, library_of
 from invase_service.data.tables import Table, table_of
 from invase_service.engine.predictions import class_index
 from invase_service.errors import MAX_ERRORS, ErrorDetail, InvalidInput, quote
-from invase_service.parsing.cells import NUMBER_TYPES, Unreadable
+from invase_service.parsing.cells import NUMBER_TYPES, ParseError
 
 # Probabilities that were rounded to two places may miss 1 by this much. They are scaled to fit,
 # unless they miss it by no more than 32-bit arithmetic does.
@@ -120,7 +120,7 @@ def _probabilities(target: Target, one: Any, place: Callable[[Any], int]) -> lis
         for name, share in one.items():
             try:
                 at = place(name)
-            except (LookupError, Unreadable) as error:
+            except (LookupError, ParseError) as error:
                 raise predictions_error(str(error), name) from None
             if at in named:
                 raise predictions_error(f"{quote(name)} names a class for the second time", name)

@@ -78,7 +78,7 @@ class Groups:
         """The group's key: empty for a missing value. Text such as NA is an ordinary key."""
         try:
             return "" if cells.is_null(value) else cells.category_text(value)
-        except cells.Unreadable as error:
+        except cells.ParseError as error:
             raise InvaseError(f"In column {quote(self._by)}, {quote(value)} {error}.") from None
 
     def _group(self, text: str, accumulator: Accumulator) -> GroupAudit:

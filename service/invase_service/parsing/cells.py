@@ -22,11 +22,11 @@ _DIGIT_VARIANTS = r"\xb2\xb3\xb9\xbc-\xbe\u2070-\u208e\u2150-\u215f\u2460-\u24ff
 _VARIANT_BY_DIGIT = re.compile(rf"((?<=[\d.,])[{_DIGIT_VARIANTS}]+|[{_DIGIT_VARIANTS}]+(?=[\d.,]))")
 
 
-class Unreadable(ValueError):
+class ParseError(ValueError):
     """A value cannot be parsed. The message follows the value in a sentence: "is not a number"."""
 
 
-class Ambiguous(Unreadable):
+class Ambiguous(ParseError):
     """A value can be parsed in two ways, such as 01/02/2024."""
 
 
@@ -85,7 +85,7 @@ def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
     """
     match = _AMOUNT.fullmatch(_ascii_digits(text)) if len(text) < _MAX_LENGTH else None
     if not match:
-        raise Unreadable("is not a number")
+        raise ParseError("is not a number")
     candidates = {
         float(
             re.sub(rf"[^0-9\{mark}]", "", match["digits"]).replace(",", ".")
@@ -100,10 +100,10 @@ def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
             "or in a request send a number"
         )
     if not candidates:
-        raise Unreadable(f"is not a number with the decimal mark '{decimal or '.'}'")
+        raise ParseError(f"is not a number with the decimal mark '{decimal or '.'}'")
     number = candidates.pop()
     if not math.isfinite(number):
-        raise Unreadable("is not a finite number")
+        raise ParseError("is not a finite number")
     negative = match["open"] or "-" in match.group("sign", "inner_sign", "last_sign")
     return -number if negative else number, (match["currency"] or match["unit"] or "").strip()
 
@@ -147,7 +147,7 @@ def read_date(value: Any, day_first: bool | None) -> float:
     if isinstance(value, str) and len(value) < _MAX_LENGTH:
         value = _parse_date(_ascii_digits(value), day_first)
     if not isinstance(value, date):
-        raise Unreadable("is not a date, such as 2024-01-31")
+        raise ParseError("is not a date, such as 2024-01-31")
     parsed = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
     if not 1 <= parsed.year <= 9999:  # Only pandas allows such years.
         return _clamp_seconds(math.inf if parsed.year > 0 else -math.inf)
@@ -250,11 +250,11 @@ def category_text(value: Any) -> str:
         return str(timedelta(length.days, length.seconds, length.microseconds))
     if isinstance(value, NUMBER_TYPES):
         if (isinstance(value, int) and value.bit_length() > 1000) or not math.isfinite(value):
-            raise Unreadable("is not a finite number")
+            raise ParseError("is not a finite number")
         number = Decimal(str(value))
         return str(int(number)) if number == int(number) else _shortest_repr(float(number))
     if not isinstance(value, str):
-        raise Unreadable(_UNSUPPORTED_TYPES.get(type(value), "is not text, a number or a boolean"))
+        raise ParseError(_UNSUPPORTED_TYPES.get(type(value), "is not text, a number or a boolean"))
     text = tidy(value)
     if whole := _INTEGER_AS_FLOAT.fullmatch(text):
         return whole[1]

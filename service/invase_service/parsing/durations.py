@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from invase_service.arrays import Floats
-from invase_service.parsing.cells import Ambiguous, Unreadable, tidy
+from invase_service.parsing.cells import Ambiguous, ParseError, tidy
 
 UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
@@ -45,7 +45,7 @@ def read_time(value: Any) -> float:
         return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
     match = _TIME.fullmatch(tidy(value)) if isinstance(value, str) else None
     if not match or (match["half"] and int(match["hour"]) > 12):
-        raise Unreadable("is not a time of day, such as 14:05")
+        raise ParseError("is not a time of day, such as 14:05")
     seconds = _seconds(match)
     if match["half"]:
         noon = 12 * UNITS["hour"]
@@ -64,14 +64,14 @@ def read_duration(value: Any) -> float:
         for pattern in _DURATIONS:
             if match := pattern.fullmatch(text):
                 if abs(seconds := _seconds(match)) >= timedelta.max.days * UNITS["day"]:
-                    raise Unreadable("is too long for a duration")
+                    raise ParseError("is too long for a duration")
                 return -seconds if match["minus"] else seconds
         if _TWO_PARTS.fullmatch(text):
             raise Ambiguous(
                 "may be hours and minutes, or minutes and seconds; write it as h:mm:ss, "
                 "or leave the column out with --drop"
             )
-    raise Unreadable("is not a length of time, such as 1:30:00, 90 minutes or PT1H30M")
+    raise ParseError("is not a length of time, such as 1:30:00, 90 minutes or PT1H30M")
 
 
 READERS = {"time": read_time, "duration": read_duration}
@@ -97,7 +97,7 @@ def written(kind: str, seconds: float) -> tuple[str, str]:
     return "-" * (seconds < 0) + iso, "minus " * (seconds < 0) + " ".join(words)
 
 
-def on_an_axis(kind: str, name: str, seconds: Floats) -> tuple[str, Floats]:
+def axis_values(kind: str, name: str, seconds: Floats) -> tuple[str, Floats]:
     """An axis label and values for a plot, converted to a suitable unit."""
     if kind == "time":
         return f"{name} (hour of the day)", seconds / UNITS["hour"]

@@ -99,7 +99,7 @@ class ReasonArrays:
                 if all(pattern.fullmatch(str(value)) for value in known):
                     read = [np.nan if v is None else durations.READERS[kind](v) for v in values]
                     return FeatureEffects(
-                        *durations.on_an_axis(kind, name, np.array(read)), effects
+                        *durations.axis_values(kind, name, np.array(read)), effects
                     )
         texts = [None if value is None else label_text(value) for value in values]
         categories = sorted({text for text in texts if text is not None})

@@ -123,7 +123,7 @@ def _is_number_or_date(cell: Any) -> bool:
     for read in (cells.read_number, cells.read_date):
         try:
             read(cell, None)
-        except cells.Unreadable as error:
+        except cells.ParseError as error:
             if not isinstance(error, cells.Ambiguous):
                 continue
         return True

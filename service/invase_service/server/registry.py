@@ -166,7 +166,7 @@ class Registry:
             _, model = load_version(folder, self.limits)
         except BundleError as error:
             self.load_errors[folder] = stamp, str(error)
-            log("error", "model_rejected", model=name, version=folder.name, reason=str(error))
+            log("error", "model_refused", model=name, version=folder.name, reason=str(error))
             self.on_load_error(name)
             raise
         self.load_errors.pop(folder, None)

@@ -53,7 +53,7 @@ class NumberConverter:
             return float(text == "true")
         try:
             return cells.read_number(text, ".")[0]
-        except cells.Unreadable:
+        except cells.ParseError:
             return math.nan if text.casefold() in cells.MISSING_WORDS else math.inf
 
 

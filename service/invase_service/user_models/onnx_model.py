@@ -68,7 +68,7 @@ class OnnxModel:
             for name in entry.columns
         ]
 
-    def answer(self, read: Sequence[Values]) -> Floats:
+    def predict(self, read: Sequence[Values]) -> Floats:
         """Returns probabilities or a value for every row, or raises `InvalidInput`."""
         columns, invalid = self.feed(read)
         if invalid.any():

@@ -51,7 +51,7 @@ class ColumnType:
         while self._parsers:
             try:
                 values = self._parse(values)
-            except (cells.Unreadable, OverflowError):
+            except (cells.ParseError, OverflowError):
                 # Try dates next, unless earlier chunks have already parsed as numbers.
                 self._parsers = self._parsers[1:] if pa.types.is_null(self._parsed_type) else []
             else:
@@ -94,11 +94,11 @@ class ColumnType:
             is_integer = text.lstrip("-").isdigit()
             if not unit and not (is_integer and abs(number) > MAX_EXACT_INTEGER):
                 return int(number) if is_integer else number
-        raise cells.Unreadable("would lose something as a number")
+        raise cells.ParseError("would lose something as a number")
 
     def _date(self, text: str) -> datetime:
         if self._kind != "date" and len(text) <= len("2024-01"):
-            raise cells.Unreadable("may be a code")
+            raise cells.ParseError("may be a code")
         seconds = cells.read_date(text, self._spelling.day_first)
         return datetime(1970, 1, 1) + timedelta(seconds=seconds)
 

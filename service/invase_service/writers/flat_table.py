@@ -22,14 +22,14 @@ _FORMULA = re.compile(r"\s*(?![+-]?[0-9.,]+([eE][+-]?[0-9]+)?\Z)[=+\-@]|[\t\r]")
 def join_explanations(part: Part, sheet: Sheet) -> tuple[Columns, dict[str, str]]:
     """Return the joined table, and a map from its input columns' new names to their old ones."""
     rows, explanations = part
-    inputs = rows.columns if sheet.reasons else not_features(rows)
+    inputs = rows.columns if sheet.reasons else passthrough_columns(rows)
     added = sheet.columns(explanations)
     added |= {name: [text] * len(explanations.full) for name, text in sheet.provenance.items()}
     names = dict(zip(rename_collisions(list(inputs), added), inputs, strict=True))
     return {new: inputs[old] for new, old in names.items()} | added, names
 
 
-def not_features(rows: Rows) -> Columns:
+def passthrough_columns(rows: Rows) -> Columns:
     """The input columns that the model does not use, such as ids."""
     return {name: values for name, values in rows.columns.items() if name not in rows.kinds}
 

@@ -16,7 +16,12 @@ from invase_service.engine.streaming import Part
 from invase_service.errors import InvaseError
 from invase_service.runtime.atomic_write import atomic_write
 from invase_service.writers.column_types import ColumnType, spooled
-from invase_service.writers.flat_table import apply_top, join_explanations, not_features, write_csv
+from invase_service.writers.flat_table import (
+    apply_top,
+    join_explanations,
+    passthrough_columns,
+    write_csv,
+)
 from invase_service.writers.sheet import Columns, Sheet, rename_collisions
 from invase_service.writers.top_rows import ScoredChunk
 from invase_service.writers.values import as_texts, is_numeric
@@ -104,7 +109,7 @@ def _write_json_lines(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
 
 
 def _lines(part: Part, sheet: Sheet) -> list[str]:
-    passthrough, explanations = not_features(part[0]), part[1].to_json()
+    passthrough, explanations = passthrough_columns(part[0]), part[1].to_json()
     names = rename_collisions(
         list(passthrough), (explanations[0] if explanations else {}) | sheet.provenance
     )

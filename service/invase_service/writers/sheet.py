@@ -50,7 +50,7 @@ class Sheet:
         self._class = named_class(self._target, Options(reasons=True, toward=toward).toward)
 
     @property
-    def scores_own_labels(self) -> bool:
+    def scores_predicted_class(self) -> bool:
         """Whether rows are scored by their predicted class, and not by one fixed class."""
         return self._class is None and self._target.task != "regression"
 

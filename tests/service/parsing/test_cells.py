@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from invase_service.parsing.cells import (
     Ambiguous,
-    Unreadable,
+    ParseError,
     category_text,
     read_date,
     read_number,
@@ -42,7 +42,7 @@ def test_numbers(text, decimal, expected):
     "text", ["1_2", "1,2,3", "12,34", "1e999", "inf", "3+", "1-2", "", "12,34.567,8"]
 )
 def test_what_is_not_a_number(text):
-    with pytest.raises(Unreadable):
+    with pytest.raises(ParseError):
         read_number(text, ".")
 
 
@@ -57,7 +57,7 @@ def test_any_text_is_read_or_rejected(text):
     for read in (read_number, read_date):
         try:
             assert read(text, None) is not None
-        except Unreadable:
+        except ParseError:
             continue
 
 
@@ -76,7 +76,7 @@ def test_dates(value):
 
 @pytest.mark.parametrize("time", ["10:00 +25:00", "10:00 EST", "1:" + "9" * 40])
 def test_a_time_that_is_impossible_or_depends_on_the_machine_is_rejected(time):
-    with pytest.raises(Unreadable):
+    with pytest.raises(ParseError):
         read_date(f"31 Jan 2024 {time}", None)
 
 
@@ -103,7 +103,7 @@ def test_one_category_has_one_text(spellings, text):
 
 @pytest.mark.parametrize("text", ["10²", "2³⁴", "10₂", "1½", "²5", "1.⁵", "5①", "10⁻³"])
 def test_a_small_digit_is_not_joined_to_a_number(text):
-    with pytest.raises(Unreadable):
+    with pytest.raises(ParseError):
         read_number(text, ".")
     assert category_text("10²") == "10²"
 

@@ -92,7 +92,7 @@ def test_with_nothing_that_loads_it_says_why_and_exits(models):
     result = run("invase", "serve", models, "--port", 0)
     assert result.returncode == 1
     assert "penguins/1 has format version 99" in result.stderr.splitlines()[-1]
-    assert json.loads(result.stderr.splitlines()[0])["event"] == "model_rejected"
+    assert json.loads(result.stderr.splitlines()[0])["event"] == "model_refused"
 
 
 def test_only_so_many_older_versions_stay_in_memory(models):

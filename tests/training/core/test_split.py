@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from invase_training.core.split import split
-from invase_training.core.ties import Ties
+from invase_training.core.ties import SplitConstraints
 
 
 def test_untied_rows_are_split_by_a_fixed_shuffle_with_each_class_in_proportion():
@@ -20,7 +20,11 @@ def test_no_parting_crosses_a_unit_or_a_time(seed):
     rows = int(random.integers(300, 3000))
     groups = random.integers(random.choice([8, 40, 1000]), size=rows)
     times = random.integers(random.choice([12, 5000]), size=rows).astype(float)
-    ties = [Ties(groups), Ties(np.arange(rows), times), Ties(groups, times)][seed % 3]
+    ties = [
+        SplitConstraints(groups),
+        SplitConstraints(np.arange(rows), times),
+        SplitConstraints(groups, times),
+    ][seed % 3]
     folds = ties.folds(5, 3)
     assert len(folds) == 3
     for fitted, held in [split(random.integers(2, size=rows), ties), ties.hold(rows // 6), *folds]:
@@ -36,11 +40,11 @@ def test_no_parting_crosses_a_unit_or_a_time(seed):
 
 def test_parts_in_time_are_spans():
     times = np.random.default_rng(0).integers(50, size=400).astype(float)
-    parts = Ties(np.arange(400), times).parts(5)
+    parts = SplitConstraints(np.arange(400), times).parts(5)
     assert all(times[parts == p].max() < times[parts == p + 1].min() for p in range(4))
 
 
 def test_groups_that_start_late_are_held_out_at_no_cost():
     times = np.arange(1000.0)
-    fitted, audited = split(np.zeros(1000, int), Ties(np.arange(1000) // 5, times))
+    fitted, audited = split(np.zeros(1000, int), SplitConstraints(np.arange(1000) // 5, times))
     assert (len(fitted), len(audited)) == (800, 200)

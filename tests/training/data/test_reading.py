@@ -40,8 +40,8 @@ def assert_same(actual, expected):
         return [f.model_dump(exclude={"spelling"}) for f in dataset.features], dataset.target
 
     assert essentials(actual) == essentials(expected)
-    assert torch.equal(actual.problem.codes, expected.problem.codes)
-    assert torch.equal(actual.problem.targets, expected.problem.targets)
+    assert torch.equal(actual.table.codes, expected.table.codes)
+    assert torch.equal(actual.table.targets, expected.table.targets)
 
 
 VARIANTS = {

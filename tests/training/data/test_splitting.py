@@ -111,7 +111,7 @@ def test_images_take_none_of_the_options(option, tmp_path):
 
 def test_rows_that_weigh_nothing_are_skipped():
     dataset = read(visits().assign(w=[0, 1] * 200), weight="w")
-    assert dataset.problem.rows + len(dataset.audit_rows) == 200
+    assert dataset.table.rows + len(dataset.audit_rows) == 200
 
 
 def test_a_test_file_is_audited_whole_and_has_no_say_in_the_features(tmp_path):
@@ -120,7 +120,7 @@ def test_a_test_file_is_audited_whole_and_has_no_say_in_the_features(tmp_path):
         tmp_path / "test.csv", index=False, sep=";", decimal=","
     )
     dataset = read(frame, test=tmp_path / "test.csv")
-    assert (dataset.problem.rows, len(dataset.audit_rows), dataset.split.unused) == (397, 63, 3)
+    assert (dataset.table.rows, len(dataset.audit_rows), dataset.split.unused) == (397, 63, 3)
     assert "new" not in dataset.features[1].categories
     scaled = dataset.audit_targets[:, 0] * dataset.target.scale + dataset.target.centre
     assert sorted(scaled.tolist()) == pytest.approx(sorted([*test.y, *frame.y[:3]]), abs=1e-5)
@@ -151,14 +151,14 @@ def test_a_python_model_answers_the_test_frame_and_never_sees_the_weights():
     dataset = read(visits(), predictions=model, weight="w", test=(test := visits(50, 1)))
     said = dataset.audit_targets[:, 0] * dataset.target.scale + dataset.target.centre
     assert said.tolist() == pytest.approx(3 * test.x[dataset.audit_rows - 400].values, abs=1e-4)
-    assert dataset.problem.ask
+    assert dataset.table.query
 
 
 def test_an_onnx_model_is_audited_on_a_test_table_and_cannot_take_the_weight(tmp_path):
     frame = user_models.NUMBERS.assign(day=range(200), w=2.0)
     options = {"time": "day", "weight": "w", "test": frame[150:]}
     dataset = user_models.read(tmp_path, user_models.DIFFERENCE, frame[:150], **options)
-    assert (dataset.problem.rows, sorted(dataset.audit_rows)) == (150, list(range(150, 200)))
+    assert (dataset.table.rows, sorted(dataset.audit_rows)) == (150, list(range(150, 200)))
     with pytest.raises(InvaseError, match="--weight: the model takes 'a'"):
         user_models.read(tmp_path, user_models.DIFFERENCE, frame, weight="a")
 
@@ -180,7 +180,7 @@ def opposed(rows):
 
 def test_the_teacher_follows_the_weights():
     dataset = read(frame := opposed(600)[["w", "x", "y"]], weight="w")
-    said = Ensemble(dataset.problem)(dataset.audit_codes)[:, 0] * dataset.target.scale
+    said = Ensemble(dataset.table)(dataset.audit_codes)[:, 0] * dataset.target.scale
     assert np.polyfit(frame.x[dataset.audit_rows], said, 1)[0] == pytest.approx(0.8, abs=0.15)
 
 

@@ -42,8 +42,8 @@ def test_a_model_never_sees_the_labels_and_rows_without_one_are_still_learnt_fro
         return 1 / (1 + np.exp(-rows.signal))
 
     dataset = read(FRAME.assign(y=FRAME.y.where(FRAME.index % 2 == 0)), model, drop=["colour"])
-    assert dataset.problem.ask
-    assert dataset.problem.rows + len(dataset.audit_rows) == 200
+    assert dataset.table.query
+    assert dataset.table.rows + len(dataset.audit_rows) == 200
     assert dataset.audit_truth[:, 0].isnan().tolist() == list(dataset.audit_rows % 2 == 1)
     assert not dataset.audit_unused
 

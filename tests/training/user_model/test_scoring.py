@@ -32,7 +32,7 @@ LOOKUP = "(int64[N] a) => (float[N] y) <float[3] t = {1, 2, 4}> { y = Gather(t, 
 def test_scores_are_read_for_what_they_are(tmp_path, model, options, expected):
     dataset = read(tmp_path, model, **options)
     assert explanations(dataset, NUMBERS) == pytest.approx(expected, abs=1e-6)
-    problem = dataset.problem
+    problem = dataset.table
     assert UserModelTeacher(problem)(problem.codes).shape == problem.targets.shape
 
 
@@ -51,7 +51,7 @@ def test_true_labels_make_a_lone_score_a_logit_and_name_its_classes(tmp_path):
 def test_text_reaches_it_in_its_own_spelling(tmp_path):
     (tmp_path / "words.csv").write_text("w,x\n" + " Private,1\n ?,1\n,1\n007,1\n2.0,1\n" * 20)
     dataset = read(tmp_path, WORDS, tmp_path / "words.csv")
-    assert dataset.problem.rows + len(dataset.audit_rows) == 100
+    assert dataset.table.rows + len(dataset.audit_rows) == 100
     sent = [" Private", "Private", "private", " ?", "?", None, "", "007", 2, "new"]
     expected = [1, 1, 1, 2, 2, 3, 3, 4, 5, -1]
     assert explanations(dataset, pd.DataFrame({"w": sent}))[:, 0].tolist() == expected
@@ -90,7 +90,7 @@ def test_a_row_without_an_answer_is_skipped_in_training_and_named_in_serving(
     frame.loc[150, "a"] = value
     dataset = read(tmp_path, model, frame)
     assert "no output for 1 row(s). On row 151" in capsys.readouterr().err
-    assert dataset.problem.rows + len(dataset.audit_rows) == 199
+    assert dataset.table.rows + len(dataset.audit_rows) == 199
     with pytest.raises(InvalidInput, match=detail) as refusal:
         explanations(dataset, frame)
     assert [fault.pointer for fault in refusal.value.faults] == [pointer]

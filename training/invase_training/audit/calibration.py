@@ -11,7 +11,7 @@ from invase_service.arrays import Floats
 from invase_service.bundle.manifest import Calibration, Target
 from invase_service.engine.intervals import intervals
 from invase_service.evaluation.metrics import NORMAL_QUANTILE, PRECISION, TAIL
-from invase_training.core.ties import Ties
+from invase_training.core.ties import SplitConstraints
 
 # The knots of the bounds, as quantiles of the predicted values.
 KNOTS = (0.02, 0.2, 0.5, 0.8, 0.98)
@@ -58,11 +58,11 @@ def cross_fitted(
     target: Target,
     predictions: Floats,
     truth: Floats,
-    ties: Ties | None = None,
+    ties: SplitConstraints | None = None,
     weights: Floats | None = None,
 ) -> Floats:
     """Each row's interval, calibrated on the other folds so that its coverage is unbiased."""
-    folds = (ties or Ties.none(len(truth))).parts(FOLDS)
+    folds = (ties or SplitConstraints.none(len(truth))).parts(FOLDS)
     bounds = np.empty((len(truth), 2))
     for fold in np.unique(folds):
         inside = folds == fold

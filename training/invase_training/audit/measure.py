@@ -43,9 +43,9 @@ def audit(
     """Computes the metrics and findings on the held-out instances."""
     outcome, target, held_out = modality.outcome, engine.manifest.target, modality.held_out
     evaluate = partial(evaluator, torch.from_numpy(held_out.inputs))
-    explanations = engine.explain_encoded(held_out.inputs, Options(), held_out.own)
+    explanations = engine.explain_encoded(held_out.inputs, Options(), held_out.user_outputs)
     selected = torch.from_numpy(explanations.selected)
-    names, holds = modality.tallied(explanations.selected)
+    names, holds = modality.selection_items(explanations.selected)
     sizes, rates = selected.sum(1), torch.from_numpy(holds.mean(0))
     lengths, present = explanations.lengths, torch.ones_like(selected)
     if lengths is not None:
@@ -73,14 +73,14 @@ def audit(
     at_random = evaluate(_top_k_mask(torch.rand(selected.shape) + present, sizes))
     fixed = evaluate(_top_k_mask(ranking.expand(selected.shape), mean_sizes) & present)
     subset = slice(HEAVY_STABILITY_ROWS if is_heavy else None)
-    redrawn = modality.redrawn(held_out.inputs[subset], explanations.selected[subset])
+    redrawn = modality.resample_hidden(held_out.inputs[subset], explanations.selected[subset])
     again = engine.explain_encoded(redrawn, Options()).selected
     ever = np.flatnonzero(holds.any(0))
     explained = None
     if held_out.model:
         baseline = (
             explanations
-            if held_out.own is None
+            if held_out.user_outputs is None
             else engine.explain_encoded(held_out.inputs, Options())
         )
         surrogate = standardised(baseline.full)
@@ -122,7 +122,9 @@ def audit(
         withheld=measure_withheld(engine, held_out),
     )
     alone = (
-        _single_feature_scores(engine, modality, evaluate, rates) if modality.can_give_away else {}
+        _single_feature_scores(engine, modality, evaluate, rates)
+        if modality.checks_target_leakage
+        else {}
     )
     lost = _lost_where_present(modality, full, explanations) if modality.known_by_absence else None
     # With few training texts, the evaluator and the baseline disagree on unseen words.
@@ -169,7 +171,7 @@ def calibrations(engine: Engine, held_out: HeldOut) -> dict[str, Calibration]:
     target = engine.manifest.target
     if target.task != "regression":
         return {}
-    explanations = engine.explain_encoded(held_out.inputs, Options(), held_out.own)
+    explanations = engine.explain_encoded(held_out.inputs, Options(), held_out.user_outputs)
     return {
         name: calibrate(target, predicted, _truth(target, held_out), held_out.weights)
         for name, predicted in _with_intervals(explanations, held_out).items()
@@ -181,7 +183,7 @@ def _with_intervals(explanations: ExplanationBatch, held_out: HeldOut) -> dict[s
     if explanations.manifest.target.task != "regression":
         return {}
     return {"masked": explanations.masked} | (
-        {"full": explanations.full} if held_out.own is None else {}
+        {"full": explanations.full} if held_out.user_outputs is None else {}
     )
 
 

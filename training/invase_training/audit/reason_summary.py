@@ -16,7 +16,7 @@ from invase_service.modalities.table.encoding import (
     UNSEEN,
     code_count,
     digit_sizes,
-    state_codes,
+    special_codes,
 )
 from invase_service.parsing import durations
 from invase_service.plots.summaries import FeatureEffects, FeatureShare, Trend, tally, trend
@@ -38,7 +38,7 @@ class ReasonSummary:
 def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     inputs, manifest = held_out.inputs[:MAX_ROWS], engine.manifest
     toward = class_to_show(manifest.target, manifest.base)
-    user_outputs = None if held_out.own is None else held_out.own[:MAX_ROWS]
+    user_outputs = None if held_out.user_outputs is None else held_out.user_outputs[:MAX_ROWS]
     explanations = engine.explain_encoded(
         inputs, Options(reasons=True, toward=toward), user_outputs
     )
@@ -64,7 +64,7 @@ def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:
     """The reference counts that `invase audit` uses to detect drift in the reasons."""
     toward = class_to_show(engine.manifest.target, engine.manifest.base)
     options = Options(reasons=True, toward=toward, until_agreed=False)
-    explanations = engine.explain_encoded(held_out.inputs, options, held_out.own)
+    explanations = engine.explain_encoded(held_out.inputs, options, held_out.user_outputs)
     assert explanations.reasons
     rising = explanations.reasons.effects >= 0
     raises, lowers = ((explanations.selected & side).sum(0).tolist() for side in (rising, ~rising))
@@ -76,12 +76,12 @@ def _trend(feature: Feature, codes: Indices, effects: Floats) -> Trend:
     codes, title = codes[seen], feature.title
     values = _decoded_values(feature, codes % code_count(feature))
     if feature.kind in durations.READERS:
-        title, values = durations.on_an_axis(feature.kind, title, values)
+        title, values = durations.axis_values(feature.kind, title, values)
     special_texts = {special.value: special.text for special in feature.special}
     categories = feature.categories and [
         special_texts.get(name, name) for name in feature.categories
     ]
-    states = {code: special.text for special, code in state_codes(feature)}
+    states = {code: special.text for special, code in special_codes(feature)}
     special = [states.get(code) for code in codes.tolist()]
     column = FeatureEffects(
         title, values, effects[seen], categories, feature.kind == "date", special

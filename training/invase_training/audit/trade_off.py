@@ -18,7 +18,9 @@ class Point(NamedTuple):
 def trade_off(engine: Engine, held_out: HeldOut) -> list[Point]:
     points = []
     for threshold in THRESHOLDS if engine.manifest.abilities.any_threshold else ():
-        explanations = engine.explain_encoded(held_out.inputs, Options(threshold), held_out.own)
+        explanations = engine.explain_encoded(
+            held_out.inputs, Options(threshold), held_out.user_outputs
+        )
         points.append(
             Point(float(explanations.selected.sum(1).mean()), float(explanations.divergence.mean()))
         )

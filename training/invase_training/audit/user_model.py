@@ -30,7 +30,7 @@ def measure_user_model(
     outputs = user_outputs[:, :width].numpy(), surrogate[:, :width].numpy()
     return ExplainedModel(
         asked=model.asked,
-        bundled=held_out.own is not None,
+        bundled=held_out.user_outputs is not None,
         labels_only=bool(target.classes and (user_outputs.amax(1) == 1).all()),
         agreement=[
             ClassAgreement(

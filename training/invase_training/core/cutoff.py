@@ -3,7 +3,7 @@
 from invase_service.bundle.manifest import Target, label_text
 from invase_service.engine.predictions import class_index
 from invase_service.errors import InvaseError
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 from invase_training.core.request import Request
 
 # Class pairs in which the second is the positive class by convention.
@@ -27,6 +27,6 @@ def with_decision(target: Target, request: Request) -> Target:
         name = texts[1]
     try:
         positive = target.classes[class_index(target.classes, name)]
-    except (LookupError, Unreadable) as error:
+    except (LookupError, ParseError) as error:
         raise InvaseError(f"--positive: {error}") from None
     return target.model_copy(update={"positive": positive, "cutoff": cutoff})

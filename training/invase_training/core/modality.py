@@ -21,7 +21,7 @@ from invase_service.bundle.manifest import (
 )
 from invase_service.engine.engine import Engine
 from invase_service.engine.networks import Networks
-from invase_training.core.ties import Ties
+from invase_training.core.ties import SplitConstraints
 from invase_training.nn.outcomes import Outcome
 
 Evaluator = Callable[[Tensor, Tensor], Tensor]
@@ -65,11 +65,11 @@ class HeldOut:
     targets: Tensor
     fixed_ranking: Tensor | None = None
     """Ranks the features for the global selection. The default is the selection rates."""
-    own: Floats | None = None
+    user_outputs: Floats | None = None
     """The outputs of a bundled user model, as in `Encoded`."""
     model: UserModelOutputs | None = None
     """Set if `targets` are a user model's outputs."""
-    ties: Ties | None = None
+    ties: SplitConstraints | None = None
     weights: Floats | None = None
     """Sample weights with mean 1, or None if unweighted."""
 
@@ -132,7 +132,7 @@ class TrainingModality(ABC):
     terms: ReportNouns
     exact_rows: ClassVar[int]
     """The number of instances that the audit computes `exact_effects` for."""
-    can_give_away: ClassVar[bool]
+    checks_target_leakage: ClassVar[bool]
     """Whether to check single features for target leakage."""
     sees_everything: ClassVar[bool] = False
     """Whether its selectors must look at the hidden features too. Low stability is then normal."""
@@ -141,12 +141,12 @@ class TrainingModality(ABC):
     fidelity_advice: str | None = None
     """What to do if the selections lose much, where other settings would not help."""
 
-    def redrawn(self, inputs: Inputs, selected: Mask) -> Inputs:
+    def resample_hidden(self, inputs: Inputs, selected: Mask) -> Inputs:
         """Replaces hidden values with those of the previous row. Rows are in random order."""
         kept = np.expand_dims(selected, tuple(range(selected.ndim, inputs.ndim)))
         return np.where(kept, inputs, np.roll(inputs, 1, 0))
 
-    def tallied(self, selected: Mask) -> tuple[list[str], Mask]:
+    def selection_items(self, selected: Mask) -> tuple[list[str], Mask]:
         """The names that the audit reports selection rates for, and a mask of them per instance."""
         return [feature.name for feature in self.description.features], selected
 

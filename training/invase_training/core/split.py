@@ -4,7 +4,7 @@ import numpy as np
 
 from invase_service.arrays import Indices
 from invase_service.errors import InvaseError
-from invase_training.core.ties import SplitIndices, Ties, fill
+from invase_training.core.ties import SplitConstraints, SplitIndices, fill
 
 # Fewer rows cannot be shared between the teacher's folds and the audit.
 MIN_ROWS = 40
@@ -21,13 +21,13 @@ def check_enough(rows: int, noun: str) -> None:
         )
 
 
-def split(classes: Indices, ties: Ties | None = None) -> SplitIndices:
+def split(classes: Indices, ties: SplitConstraints | None = None) -> SplitIndices:
     """Shuffled training and audit indices. The split is by time, or else stratified by class.
 
     Shares round down, so the rarest classes keep their rows for training. The split ignores the
     seed, so that audits of two runs on one table are comparable.
     """
-    rows, ties = len(classes), ties or Ties.none(len(classes))
+    rows, ties = len(classes), ties or SplitConstraints.none(len(classes))
     share = min(SMALL_AUDIT_SHARE if rows < FEW_ROWS else AUDIT_SHARE, MAX_AUDIT_ROWS / rows)
     order = shuffled(np.arange(rows))
     if ties.times is not None:

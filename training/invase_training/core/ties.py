@@ -21,7 +21,7 @@ SplitIndices = tuple[Indices, Indices]
 
 
 @dataclass(frozen=True)
-class Ties:
+class SplitConstraints:
     """Split constraints for shuffled rows. A unit (a group, or duplicates) is never split."""
 
     units: Indices
@@ -32,8 +32,8 @@ class Ties:
     def none(cls, rows: int) -> Self:
         return cls(np.arange(rows))
 
-    def of(self, rows: Indices) -> "Ties":
-        return Ties(self.units[rows], None if self.times is None else self.times[rows])
+    def of(self, rows: Indices) -> "SplitConstraints":
+        return SplitConstraints(self.units[rows], None if self.times is None else self.times[rows])
 
     def hold(self, count: int) -> SplitIndices:
         """Holds out about `count` rows. With both times and groups, some are on neither side."""

@@ -13,7 +13,7 @@ from invase_service.data.batch import Values
 from invase_service.errors import InvaseError, quote
 from invase_service.modalities.table.values import plain_numbers
 from invase_service.parsing import cells
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 from invase_training.data.ordered import FEW_VALUES, OrderedParser, ParsedColumn
 
 # Each category has a place in the manifest and a vector in every network.
@@ -149,7 +149,7 @@ def _count(values: list[Any]) -> Counts:
     try:
         counts = Counter(zip(map(type, values), values, strict=True))
     except TypeError:
-        raise Unreadable("is a list or an object") from None
+        raise ParseError("is a list or an object") from None
     for key in [key for key in counts if key[0] is not str and cells.is_null(key[1])]:
         counts[str, ""] += counts.pop(key)
     return counts

@@ -21,15 +21,15 @@ from invase_service.modalities.table.encoding import (
     OrderedEncoder,
     TableEncoder,
     digit_sizes,
-    has_states,
+    has_special_digit,
 )
 from invase_service.modalities.table.histograms import make_histogram
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 from invase_service.user_models.onnx_model import ModelLayout
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
 from invase_training.core.split import check_enough
-from invase_training.core.ties import Ties
+from invase_training.core.ties import SplitConstraints
 from invase_training.data.columns import Forced, read_column, reason_to_leave_out
 from invase_training.data.encoded_table import TrainingTable
 from invase_training.data.features import bin_centres, make_feature, typical_value
@@ -38,7 +38,7 @@ from invase_training.data.ordered import ParsedColumn
 from invase_training.data.raw import RawTable, take
 from invase_training.data.special import declared_values, quantities, undeclared_codes
 from invase_training.data.splitting.hints import hints
-from invase_training.data.splitting.plan import make_plan, without_weightless
+from invase_training.data.splitting.plan import drop_zero_weight_rows, make_plan
 from invase_training.data.splitting.test_table import encode_test_rows
 from invase_training.data.targets import Labels, QueryModel
 from invase_training.data.texts import is_text, text_feature
@@ -76,7 +76,7 @@ class Dataset:
     features: list[Feature]
     left_out: dict[str, str]
     target: Target
-    problem: TrainingTable
+    table: TrainingTable
     audit_codes: Tensor
     audit_targets: Tensor
     audit_rows: Indices
@@ -86,7 +86,7 @@ class Dataset:
     audit_unused: dict[str, Indices]
     """With a user model: the audit rows' bins in each left-out column."""
     model: BundledModel | None
-    audit_ties: Ties
+    audit_ties: SplitConstraints
     audit_weights: Floats | None
     split: Split
     findings: list[Finding]
@@ -96,9 +96,9 @@ class Dataset:
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
     if skipped := int((~labels.present).sum()):
         say(f"Skipped {skipped:,} row(s) with no {'model output' if roles.model else 'target'}.")
-    labels = without_weightless(table, labels, roles.split)
+    labels = drop_zero_weight_rows(table, labels, roles.split)
     rows = np.flatnonzero(labels.present)
-    training_rows, tested = np.split(rows, [rows.searchsorted(table.own_rows)])
+    training_rows, tested = np.split(rows, [rows.searchsorted(table.train_row_count)])
     check_enough(len(training_rows), "rows to train on")
     readings, left_out = _read_columns(table, training_rows, roles)
     plan = make_plan(table, labels, readings, roles.split)
@@ -130,19 +130,19 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     columns = [_column(feature, fitted_codes[:, i]) for i, feature in enumerate(features)]
     outcome = Gaussian() if target.task == "regression" else Classes(len(target.classes))
     names = [feature.name for feature in features]
-    ask = (
+    query = (
         None
-        if labels.ask is None
-        else partial(_query_user_model, labels.ask, target, names, rows[fitted])
+        if labels.query is None
+        else partial(_query_user_model, labels.query, target, names, rows[fitted])
     )
     weights = plan.weights_of(fitted)
-    problem = TrainingTable(
+    training_table = TrainingTable(
         fitted_codes,
         targets[fitted],
         columns,
         outcome,
         settings.effort,
-        ask,
+        query,
         plan.ties.of(fitted),
         None if weights is None else torch.from_numpy(weights).float(),
     )
@@ -157,7 +157,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
         features,
         left_out,
         target,
-        problem,
+        training_table,
         *held_out,
         truth,
         unused,
@@ -171,10 +171,10 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
 
 
 def _query_user_model(
-    ask: QueryModel, target: Target, names: list[str], rows: Indices, sources: Tensor
+    query: QueryModel, target: Target, names: list[str], rows: Indices, sources: Tensor
 ) -> Tensor:
-    """Implements `TrainingTable.ask`. `rows` maps training rows to rows of the raw table."""
-    return distributions(target, ask(dict(zip(names, rows[sources.numpy().T], strict=True))))
+    """Implements `TrainingTable.query`. `rows` maps training rows to rows of the raw table."""
+    return distributions(target, query(dict(zip(names, rows[sources.numpy().T], strict=True))))
 
 
 def _read_columns(
@@ -209,7 +209,7 @@ def _parse_or_exclude(
             lambda i: table.where(rows[i]),
             table.holds_codes(name, values) and not roles.model,
         )
-    except Unreadable as error:
+    except ParseError as error:
         return f"a value {error}"
     if not (forced or roles.model) and is_text(reading):
         return replace(reading, kind="text")
@@ -260,7 +260,7 @@ def _column(feature: Feature, codes: Tensor) -> Column:
         counts.append((codes % size).bincount(minlength=size).float())
         codes = codes // size
     parts = [Column(c, torch.arange(len(c) - FIRST_VALUE).double()) for c in counts[1:]]
-    if has_states(feature):
+    if has_special_digit(feature):
         parts[-1] = Column(counts[-1])
     centres = torch.from_numpy(bin_centres(feature)) if feature.categories is None else None
     return Column(counts[0], centres, tuple(parts))

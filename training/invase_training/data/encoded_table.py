@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from invase_training.core.split import shuffled
-from invase_training.core.ties import Ties
+from invase_training.core.ties import SplitConstraints
 from invase_training.nn.outcomes import Outcome
 from invase_training.nn.tabular.embedding import Column
 
@@ -29,13 +29,13 @@ class TrainingTable:
     columns: list[Column]
     outcome: Outcome
     effort: float = 1.0
-    ask: Callable[[Tensor], Tensor] | None = None
+    query: Callable[[Tensor], Tensor] | None = None
     """Queries the user model on augmented rows, if it can be run.
 
     The argument is [rows, columns] of indices: the source row of each value. The result is
     distributions, with NaN where the model gives no output.
     """
-    tied: Ties | None = None
+    tied: SplitConstraints | None = None
     weights: Tensor | None = None
     """Sample weights with mean 1, or None if unweighted."""
 
@@ -46,23 +46,23 @@ class TrainingTable:
     @property
     def size(self) -> int:
         """The effective number of rows. A user model that can be queried supplies more."""
-        return max(self.rows, QUERYABLE_ROWS) if self.ask else self.rows
+        return max(self.rows, QUERYABLE_ROWS) if self.query else self.rows
 
     @property
     def all_columns(self) -> Tensor:
         return torch.arange(len(self.columns))
 
     @property
-    def ties(self) -> Ties:
+    def ties(self) -> SplitConstraints:
         """Every fold and held-out part of these rows comes from here."""
-        return self.tied or Ties.none(self.rows)
+        return self.tied or SplitConstraints.none(self.rows)
 
     @cached_property
     def prior(self) -> Tensor:
         return self.outcome.prior(self.targets[self.by_weight(torch.arange(self.rows))])
 
     @cached_property
-    def cases(self) -> Tensor:
+    def resampled_codes(self) -> Tensor:
         """The codes, resampled by weight so that every row counts equally."""
         if self.weights is None:
             return self.codes

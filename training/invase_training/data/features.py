@@ -66,7 +66,7 @@ def _cyclical_features(seconds: NDArray[np.float64]) -> list[str]:
         name
         for name, min_days in MIN_CYCLE_SPAN_DAYS.items()
         if np.ptp(seconds) >= min_days * DAY
-        and np.ptp(CYCLES[name].beats(seconds)) > 0
+        and np.ptp(CYCLES[name].positions(seconds)) > 0
         and not (name == "weekday" and is_monthly)
     ]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from invase_service.arrays import Indices
 from invase_service.errors import InvaseError
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 from invase_training.data.columns import ID_REASON, INDEX_REASON, read_column, reason_to_leave_out
 from invase_training.data.raw import RawTable
 
@@ -23,7 +23,7 @@ def bin_column(table: RawTable, name: str, rows: Indices) -> Indices | None:
         reading = read_column(name, values, table.spellings[name], None, table.where)
         reason = reason_to_leave_out(name, reading, len(values), None)
     # An unused column need not be valid. It is compared as text.
-    except (Unreadable, InvaseError):
+    except (ParseError, InvaseError):
         reading, reason = None, None
     if reason and reason.startswith((ID_REASON, INDEX_REASON)):
         return None

@@ -14,7 +14,7 @@ from invase_service.data.batch import LENIENT, Dialect
 from invase_service.errors import InvaseError, quote
 from invase_service.modalities.table.values import OrderedReader
 from invase_service.parsing import cells, durations
-from invase_service.parsing.cells import Ambiguous, Unreadable
+from invase_service.parsing.cells import Ambiguous, ParseError
 
 # Up to this many distinct values may well be categories, whatever they look like.
 FEW_VALUES = 20
@@ -54,7 +54,7 @@ class OrderedParser:
     ) -> None:
         self.name, self.kind, self.spelling = name, kind, spelling
         self.missing_tokens: list[str] = []
-        self.invalid: dict[Any, Unreadable] = {}
+        self.invalid: dict[Any, ParseError] = {}
         self.units: Counter[str] = Counter()
         self.good_values = self.good_cells = self.bad_cells = 0
         self.has_points = False
@@ -65,7 +65,7 @@ class OrderedParser:
                 continue
             try:
                 unit = self._unit(value)
-            except Unreadable as error:
+            except ParseError as error:
                 self.invalid[value] = error
                 self.bad_cells += count
                 continue
@@ -81,7 +81,7 @@ class OrderedParser:
         self.unit = self.units.most_common(1)[0][0] if self.units else ""
         for unit in by_unit.keys() - {self.unit}:
             for value, count in by_unit[unit]:
-                self.invalid[value] = Unreadable("is not in the same unit as the others")
+                self.invalid[value] = ParseError("is not in the same unit as the others")
                 self.good_cells, self.bad_cells = self.good_cells - count, self.bad_cells + count
 
     def _unit(self, value: Any) -> str:

@@ -57,11 +57,11 @@ class RawTable:
         return values
 
     @property
-    def own_rows(self) -> int:
+    def train_row_count(self) -> int:
         return len(self.places) - self.test_rows
 
     def where(self, row: int) -> str:
-        if row >= self.own_rows:
+        if row >= self.train_row_count:
             return f"{self.test_place} {self.places[row]} of the test table"
         return f"{self.place} {self.places[row]}"
 

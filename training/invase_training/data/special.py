@@ -41,7 +41,7 @@ def declared_values(name: str, reading: ParsedColumn, words: FeatureWords) -> li
 def _number(name: str, reading: ParsedColumn, key: str | float, location: str) -> float:
     try:
         number = OrderedReader(name, reading.kind, reading.spelling).read_one(key, LENIENT)
-    except cells.Unreadable as error:
+    except cells.ParseError as error:
         raise InvaseError(f"{location}: {quote(key)} {error}.") from None
     if np.isnan(number):
         raise InvaseError(

@@ -14,7 +14,7 @@ from invase_service.engine.warnings import Warnings
 from invase_service.errors import InvaseError, quote
 from invase_service.modalities.table.encoding import FIRST_VALUE, CategoryEncoder
 from invase_service.parsing import durations
-from invase_service.parsing.cells import Unreadable, category_text
+from invase_service.parsing.cells import ParseError, category_text
 from invase_training.core.settings import Task
 from invase_training.data.columns import Forced, read_column
 from invase_training.data.features import make_feature
@@ -47,7 +47,7 @@ class Labels:
     """Which of the table's rows have a target."""
     values: NDArray[np.floating]
     """For those rows: class probabilities, or one column of numbers."""
-    ask: QueryModel | None = None
+    query: QueryModel | None = None
     """Set if the labels come from a user model that can be run on augmented rows."""
     truth: NDArray[np.floating] | None = None
     """A model's true labels for all of the table's rows, laid out as `values`, or NaN."""
@@ -148,7 +148,7 @@ def as_label(value: object) -> Label:
 def _read(table: RawTable, name: str, values: Values, forced: Forced = None) -> ParsedColumn:
     try:
         return read_column(name, values, table.spellings[name], forced, table.where)
-    except Unreadable as error:
+    except ParseError as error:
         raise InvaseError(f"{quote(name)} cannot be predicted: a value {error}.") from None
 
 

@@ -76,7 +76,7 @@ def text_feature(name: str, reading: ParsedColumn, fitted: Values) -> Feature:
     )
 
     space = ngrams.TextSpace(embedding, common)
-    is_unmatched = [space.relative(text_buckets) is None for text_buckets in found[:SAMPLED_TEXTS]]
+    is_unmatched = [space.nearest(text_buckets) is None for text_buckets in found[:SAMPLED_TEXTS]]
     is_open = np.mean(is_unmatched) * len(counts) >= OPEN_SHARE * counts.total()
     return Feature(
         name=name,

@@ -35,7 +35,7 @@ def call_model(
     if error := user_model.repeat_error(labels):
         say(f"Warning: the model {error}, so only its outputs for the given rows are learnt.")
     else:
-        labels.ask = user_model.ask
+        labels.query = user_model.query
     return labels
 
 
@@ -47,7 +47,7 @@ class CallableModel:
     usual_row: int
     """The row that supplies the model's input columns that are not features, such as an id."""
 
-    def ask(self, rows: Mapping[str, Indices]) -> Floats:
+    def query(self, rows: Mapping[str, Indices]) -> Floats:
         count = len(next(iter(rows.values())))
         usual = np.full(count, self.usual_row)
         columns = {c: _take(self.frame[c], rows.get(str(c), usual)) for c in self.frame.columns}
@@ -67,7 +67,7 @@ class CallableModel:
         some = np.linspace(training_rows - 1, 0, REPEATED_ROWS).astype(np.intp)
         rows = np.flatnonzero(labels.present)[some]
         try:
-            again = self.ask({str(column): rows for column in self.frame.columns})
+            again = self.query({str(column): rows for column in self.frame.columns})
         # It is the user's code, and may raise anything.
         except Exception as error:
             return f"fails on rows in another order ({printable(repr(error), 120)})"

@@ -9,7 +9,7 @@ from invase_service.arrays import Floats, Indices, Mask
 from invase_service.bundle.manifest import Feature, Target
 from invase_service.data.batch import Values
 from invase_service.errors import InvaseError, printable, quote
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 from invase_service.user_models.onnx_inputs import NumberConverter, TextConverter
 from invase_service.user_models.onnx_model import (
     Columns,
@@ -74,8 +74,8 @@ def score_table(
     if (values == values[0]).all():
         raise InvaseError("The model gives every row the same output, so nothing explains it.")
     layout = draft.model_copy(update={"scores": meaning})
-    ask = partial(_query, OnnxModel(file.session, layout, features), columns)
-    return Labels(_target(file, values.shape[1]), present, values, ask), layout
+    query = partial(_query, OnnxModel(file.session, layout, features), columns)
+    return Labels(_target(file, values.shape[1]), present, values, query), layout
 
 
 def _target(file: ModelFile, width: int) -> Target:
@@ -92,7 +92,7 @@ def _read(table: RawTable, name: str, entry: ModelInput, forced: Forced) -> tupl
     values, start = table.values(name), f"The model takes {quote(name)}"
     try:
         reading = read_column(name, values, table.spellings[name], forced, table.where)
-    except Unreadable as error:
+    except ParseError as error:
         raise InvaseError(f"{start}, in which a value {error}.") from None
     if reading.missing == len(values):
         raise InvaseError(f"{start}, which has no values.")

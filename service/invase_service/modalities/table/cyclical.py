@@ -25,7 +25,7 @@ class Cycle:
     phrases: list[str]
     """The phrase for each position in the cycle, such as "on a Monday"."""
 
-    def beats(self, seconds: NDArray[np.float64]) -> Integers:
+    def positions(self, seconds: NDArray[np.float64]) -> Integers:
         """Each date's position in the cycle, as an index into `phrases`."""
         return self.count(np.floor(seconds).astype(np.int64)) % len(self.phrases)
 

@@ -26,7 +26,7 @@ from invase_service.modalities.table.ngrams import TextSpace, buckets
 from invase_service.modalities.table.plausible_range import plausible_range
 from invase_service.modalities.table.values import CellErrors, OrderedReader, is_missing
 from invase_service.parsing import cells
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 
 MISSING, UNSEEN, FIRST_VALUE = 0, 1, 2
 
@@ -41,18 +41,18 @@ def digit_sizes(feature: Feature) -> list[int]:
     """How many values each digit of a code can take, the lowest first."""
     higher = [len(CYCLES[name].phrases) for name in feature.rhythms or []]
     higher += [len(edges) + 1 for edges in feature.pieces.edges] if feature.pieces else []
-    higher += [len(feature.special)] if has_states(feature) else []
+    higher += [len(feature.special)] if has_special_digit(feature) else []
     return [code_count(feature), *(FIRST_VALUE + values for values in higher)]
 
 
-def has_states(feature: Feature) -> bool:
+def has_special_digit(feature: Feature) -> bool:
     """Whether an ordered feature has special values, which need a digit of their own."""
     return bool(feature.special) and feature.categories is None
 
 
-def state_codes(feature: Feature) -> list[tuple[Special, int]]:
+def special_codes(feature: Feature) -> list[tuple[Special, int]]:
     """An ordered feature's special values, each with its code."""
-    specials = enumerate(feature.special if has_states(feature) else [], FIRST_VALUE)
+    specials = enumerate(feature.special if has_special_digit(feature) else [], FIRST_VALUE)
     return [(special, digit * int(_strides(feature)[-1])) for digit, special in specials]
 
 
@@ -83,7 +83,7 @@ class OrderedEncoder:
         self.out_of_range[[0, -2]] = True, feature.rhythms is None
         cycles = [CYCLES[name] for name in feature.rhythms or []]
         self.cycles = list(zip(cycles, _strides(feature), strict=False))
-        self.specials = state_codes(feature)
+        self.specials = special_codes(feature)
 
     def encode(
         self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
@@ -104,7 +104,7 @@ class OrderedEncoder:
         codes: NDArray[np.int64] = self.codes[bins]
         for cycle, stride in self.cycles:
             known = codes != MISSING
-            codes[known] += (FIRST_VALUE + cycle.beats(numbers[known])) * stride
+            codes[known] += (FIRST_VALUE + cycle.positions(numbers[known])) * stride
         for rows, code in specials:
             codes[rows] = code
         return codes
@@ -150,7 +150,7 @@ class CategoryEncoder:
             try:
                 is_scalar = type(value) in (str, int, float, bool)
                 codes[row] = cached(value) if is_scalar else self._code(value, dialect)
-            except Unreadable as error:
+            except ParseError as error:
                 codes[row], errors[row] = MISSING, f"{quote(value)} {error}"
             if codes[row] == UNSEEN:
                 message = f"{quote(value)} was not seen in training; taken as a typical category."
@@ -161,7 +161,7 @@ class CategoryEncoder:
         if is_missing(value, dialect):
             return MISSING
         if self.max_text and isinstance(value, str) and len(value) > self.max_text:
-            raise Unreadable(f"is longer than the limit of {self.max_text:,} characters")
+            raise ParseError(f"is longer than the limit of {self.max_text:,} characters")
         text = cells.category_text(value)
         if self.feature.kind == "boolean":
             text = {"1": "true", "0": "false"}.get(text, text)
@@ -171,9 +171,9 @@ class CategoryEncoder:
         if not dialect.strict and text.casefold() in cells.MISSING_WORDS:
             return MISSING
         if self.feature.kind == "boolean" and text not in ("true", "false"):
-            raise Unreadable("is not true or false")
+            raise ParseError("is not true or false")
         if dialect.strict and self.all_alphabetic and not isinstance(value, str):
-            raise Unreadable("is not text, as this feature's categories are")
+            raise ParseError("is not text, as this feature's categories are")
         return UNSEEN
 
 
@@ -208,7 +208,7 @@ class TextEncoder:
     def _encode_uncommon(self, text: str) -> tuple[int, bool]:
         """The code of an uncommon text, and whether to warn that it is unlike any common one."""
         found = buckets(text)
-        nearest = self.space.relative(found)
+        nearest = self.space.nearest(found)
         first = UNSEEN if nearest is None else FIRST_VALUE + nearest
         return self._pack(first, self.space.levels(found)), first == UNSEEN and not self.is_open
 

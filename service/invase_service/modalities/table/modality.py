@@ -56,7 +56,7 @@ class TableModality(Modality):
         if self._user_model:
             target = self._manifest.target
             encoded.user_outputs = (
-                self._user_model.answer(table.read) - target.centre
+                self._user_model.predict(table.read) - target.centre
             ) / target.scale
         return encoded
 

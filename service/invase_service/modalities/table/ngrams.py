@@ -77,7 +77,7 @@ class TextSpace:
         levels: NDArray[np.int64] = (coordinates[:, None] > self._edges).sum(1)
         return levels
 
-    def relative(self, found: Indices) -> int | None:
+    def nearest(self, found: Indices) -> int | None:
         """The index of the most similar common text, or None if none is similar enough."""
         starts = self._starts[found]
         lengths = self._starts[found + 1] - starts

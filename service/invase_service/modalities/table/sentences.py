@@ -140,7 +140,7 @@ class _Dates(_Ordered):
     def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
         distinct, inverse = np.unique(np.asarray(read)[rows], return_inverse=True)
         seconds = distinct[~np.isnan(distinct)]
-        positions = [CYCLES[name].beats(seconds) for name in self.cycles]
+        positions = [CYCLES[name].positions(seconds) for name in self.cycles]
         parts = zip(self.part_effects, [self.edges.searchsorted(seconds), *positions], strict=True)
         effects = np.array([table[at] for table, at in parts])
         strongest = effects.argmax(0)

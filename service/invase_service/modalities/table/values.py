@@ -12,7 +12,7 @@ from invase_service.bundle.manifest import Spelling
 from invase_service.data.batch import Dialect, Values
 from invase_service.errors import MAX_ERRORS, quote
 from invase_service.parsing import cells, durations
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 
 _ZIP_PLUS_FOUR = re.compile(r"([0-9]{5})[- ][0-9]{4}")
 # These are subclasses of integer types, but are not accepted as numbers.
@@ -44,7 +44,7 @@ class OrderedReader:
         self.name = name
         self.is_date, self.spelling = kind == "date", spelling
         self.read_seconds = durations.READERS.get(kind)
-        self.gaps = {"", *map(cells.fold, spelling.missing)}
+        self.missing_words = {"", *map(cells.fold, spelling.missing)}
 
     def read(self, values: Values, dialect: Dialect, errors: CellErrors) -> NDArray[np.float64]:
         """Parse a column. Invalid cells are added to `errors`."""
@@ -62,19 +62,21 @@ class OrderedReader:
             try:
                 is_text = type(value) is str
                 numbers[row] = cached(value) if is_text else self.read_one(value, dialect)
-            except Unreadable as error:
+            except ParseError as error:
                 errors[row] = f"{quote(value)} {error}"
                 if len(errors) >= MAX_ERRORS:
                     break
         return numbers
 
     def read_one(self, value: Any, dialect: Dialect) -> float:
-        """Parse one value. Raises `Unreadable` if it is invalid."""
+        """Parse one value. Raises `ParseError` if it is invalid."""
         if is_missing(value, dialect):
             return math.nan
         if isinstance(value, str):
             folded = cells.fold(value)
-            if folded in self.gaps or (not dialect.strict and folded in cells.MISSING_NUMBER_WORDS):
+            if folded in self.missing_words or (
+                not dialect.strict and folded in cells.MISSING_NUMBER_WORDS
+            ):
                 return math.nan
         if self.is_date:
             return cells.read_date(value, self._spelling(dialect).day_first)
@@ -84,12 +86,12 @@ class OrderedReader:
             read = self._postcode if self.spelling.postcodes else self._number_from_text
             return read(value, dialect)
         if isinstance(value, _NOT_NUMBERS) or not isinstance(value, cells.NUMBER_TYPES):
-            raise Unreadable("is not a number")
+            raise ParseError("is not a number")
         if value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value):
             return float(value)
-        if isinstance(value, float) and not dialect.strict and str(value) in self.gaps:
+        if isinstance(value, float) and not dialect.strict and str(value) in self.missing_words:
             return math.nan  # --numeric recorded infinity as a missing value.
-        raise Unreadable("is not a finite number")
+        raise ParseError("is not a finite number")
 
     def _spelling(self, dialect: Dialect) -> Spelling:
         return dialect.spellings.get(self.name, self.spelling)
@@ -98,13 +100,13 @@ class OrderedReader:
         in_file = dialect.spellings.get(self.name)
         number, unit = cells.read_number(text, in_file.decimal if in_file else self._mark_for(text))
         if unit and unit != self.spelling.unit:
-            raise Unreadable("has a unit that the column did not have in training")
+            raise ParseError("has a unit that the column did not have in training")
         return number
 
     def _postcode(self, text: str, dialect: Dialect) -> float:
         try:
             return self._number_from_text(text, dialect)
-        except Unreadable:
+        except ParseError:
             extended = _ZIP_PLUS_FOUR.fullmatch(text.strip())
             return float(extended[1]) if extended else math.nan
 
@@ -120,7 +122,7 @@ class OrderedReader:
 
 
 def is_missing(value: Any, dialect: Dialect) -> bool:
-    """Whether a value is null. In a strict dialect, NaN raises `Unreadable`."""
+    """Whether a value is null. In a strict dialect, NaN raises `ParseError`."""
     if dialect.strict and isinstance(value, float | np.floating) and math.isnan(value):
-        raise Unreadable("is not a finite number; send null for a missing value")
+        raise ParseError("is not a finite number; send null for a missing value")
     return cells.is_null(value)

@@ -36,7 +36,7 @@ from invase_service.modalities.text.vocabulary import (
     Vocabulary,
 )
 from invase_service.modalities.text.words import MAX_WORDS, Text
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 from invase_service.readers.source import Chunk
 from invase_service.runtime.session import Session
 
@@ -67,7 +67,7 @@ class TextModality(Modality):
         for row, value in enumerate(listed(batch.columns[0])):
             try:
                 texts.append(text := Text.of(value))
-            except Unreadable:
+            except ParseError:
                 detail = f"{quote(value)} is not text"
                 raise InvalidInput([ErrorDetail(("instances", row, key), detail)]) from None
             if not text.spans:

@@ -32,7 +32,7 @@ class Text:
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        """A missing value is an empty text, and a number is its digits. Raises `Unreadable`."""
+        """A missing value is an empty text, and a number is its digits. Raises `ParseError`."""
         if not isinstance(value, str):
             value = "" if is_null(value) else category_text(value)
         spans = [match.span() for match in islice(_WORD.finditer(value), MAX_WORDS + 1)]

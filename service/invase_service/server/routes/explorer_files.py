@@ -24,7 +24,7 @@ from invase_service.server.error_responses import HttpError, json_response
 from invase_service.server.limits import budgets
 from invase_service.server.routes.page import read_csv
 from invase_service.server.service import service_of
-from invase_service.writers.flat_table import not_features, write_csv
+from invase_service.writers.flat_table import passthrough_columns, write_csv
 from invase_service.writers.sheet import Sheet
 from invase_service.writers.values import as_text
 
@@ -142,7 +142,7 @@ def _ids(parts: list[Part]) -> dict[str, list[str]]:
     """Of the columns that are not features, the few that best tell the rows apart."""
     others: dict[str, list[str]] = {}
     for rows, _ in parts:
-        for name, values in not_features(rows).items():
+        for name, values in passthrough_columns(rows).items():
             others.setdefault(name, []).extend(
                 "" if is_null(value) else printable(as_text(value), MAX_ID_LENGTH)
                 for value in values

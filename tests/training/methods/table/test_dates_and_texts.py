@@ -122,14 +122,14 @@ def test_a_date_has_the_rhythms_that_its_rows_can_teach(step, rhythms):
 
 
 def test_a_callers_model_is_asked_about_the_dates_and_texts_that_the_codes_stand_for():
-    table = dataset(FRAME, predictions=fare).problem
+    table = dataset(FRAME, predictions=fare).table
     teacher = UserModelTeacher(table)
     assert teacher.columns() == {0, 1}
     assert torch.allclose(teacher(table.codes), table.targets)
 
 
 def test_summed_terms_give_what_the_network_does():
-    table = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).problem
+    table = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).table
     embedding = PlainEmbedding(table.columns)
     network = ColumnNetwork(embedding, GatedBody(3 * embedding.channels, 8, torch.zeros(2)))
     summed = SummedNetwork(network)
@@ -139,7 +139,7 @@ def test_summed_terms_give_what_the_network_does():
 
 @pytest.mark.parametrize("kept", [[True, False, True], [False, True, True], [False, False, True]])
 def test_a_lookup_of_fewer_columns_keeps_all_of_their_digits(kept):
-    table = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).problem
+    table = dataset(FRAME.assign(plain=rng.random(ROWS)), predictions=fare).table
     lookup, kept = PlainEmbedding(table.columns), torch.tensor(kept)
     assert torch.equal(lookup.only(kept)(table.codes), lookup(table.codes)[:, kept])
 
@@ -149,6 +149,6 @@ def test_a_date_is_moved_later_but_a_number_with_special_values_is_not():
     wording = {"features": {"score": {"special": {"-999": "no record"}}}}
     data = dataset(FRAME.assign(score=score, y=rng.random(ROWS)), target="y", wording=wording)
     assert data.features[2].special
-    codes = data.problem.codes
-    moved = later_rows(data.problem, codes) != codes[::LATER_ONE_IN]
+    codes = data.table.codes
+    moved = later_rows(data.table, codes) != codes[::LATER_ONE_IN]
     assert moved.any(0).tolist() == [True, False, False]

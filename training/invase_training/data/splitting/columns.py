@@ -5,7 +5,7 @@ import numpy as np
 from invase_service.arrays import Floats, Indices, Mask
 from invase_service.errors import InvaseError, quote
 from invase_service.parsing import cells
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 from invase_training.data.columns import Forced, read_column
 from invase_training.data.ordered import ParsedColumn
 from invase_training.data.raw import RawTable, take
@@ -54,7 +54,7 @@ def _read(table: RawTable, option: str, name: str, rows: Indices, forced: Forced
         return read_column(
             name, values, table.spellings[name], forced, lambda i: table.where(rows[i])
         )
-    except Unreadable as error:
+    except ParseError as error:
         raise InvaseError(f"{option}: a value of {quote(name)} {error}.") from None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from invase_service.arrays import Floats, Indices, Mask
 from invase_service.data.batch import Values
-from invase_service.parsing.cells import Unreadable, category_text
+from invase_service.parsing.cells import ParseError, category_text
 from invase_training.core.ties import factorize
 from invase_training.data.raw import take
 
@@ -60,7 +60,7 @@ def value_codes(values: Values) -> Indices:
 def _text(value: object) -> str:
     try:
         return category_text(value)
-    except Unreadable:
+    except ParseError:
         return str(value)
 
 

@@ -13,7 +13,7 @@ from invase_service.errors import InvaseError, quote
 from invase_service.modalities.table.values import OrderedReader
 from invase_training.core.progress import say
 from invase_training.core.split import MAX_AUDIT_ROWS, MIN_AUDIT_ROWS, check_enough, shuffled, split
-from invase_training.core.ties import SplitIndices, Ties
+from invase_training.core.ties import SplitConstraints, SplitIndices
 from invase_training.data.ordered import ParsedColumn
 from invase_training.data.raw import RawTable, take
 from invase_training.data.splitting.columns import read_groups, read_times, read_weights
@@ -32,7 +32,7 @@ class Plan:
 
     fitted: Indices
     audited: Indices
-    ties: Ties
+    ties: SplitConstraints
     weights: Floats | None
     split: Split
 
@@ -41,7 +41,7 @@ class Plan:
         return None if self.weights is None else self.weights[rows] / self.weights[rows].mean()
 
 
-def without_weightless(table: RawTable, labels: Labels, requested: Split) -> Labels:
+def drop_zero_weight_rows(table: RawTable, labels: Labels, requested: Split) -> Labels:
     if requested.weight is None:
         return labels
     counts = read_weights(table, requested.weight, np.flatnonzero(labels.present)) > 0
@@ -64,9 +64,9 @@ def make_plan(
     if requested.group is not None:
         groups = read_groups(table, requested.group, rows)
         units, common = np.where(groups < 0, units, -1 - groups), common & (groups < 0)
-    ties, classes = Ties(units, times), labels.values.argmax(1)
+    ties, classes = SplitConstraints(units, times), labels.values.argmax(1)
     if requested.test:
-        fitted, audited = _split_by_test_table(ties, rows >= table.own_rows)
+        fitted, audited = _split_by_test_table(ties, rows >= table.train_row_count)
     else:
         fitted, audited = split(classes, ties)
     _check(ties.of(fitted), len(audited), requested)
@@ -97,7 +97,7 @@ def _comparable_values(
     return np.concatenate([reading.numbers, numbers])
 
 
-def _split_by_test_table(ties: Ties, is_test: Mask) -> SplitIndices:
+def _split_by_test_table(ties: SplitConstraints, is_test: Mask) -> SplitIndices:
     """Keeps the whole test table, and drops the training rows that would leak into it."""
     training, tested = np.flatnonzero(~is_test), np.flatnonzero(is_test)
     if len(tested) < MIN_AUDIT_ROWS:
@@ -117,7 +117,7 @@ def _split_by_test_table(ties: Ties, is_test: Mask) -> SplitIndices:
     return shuffled(training[~lost]), shuffled(tested)
 
 
-def _check(fitted: Ties, audited: int, requested: Split) -> None:
+def _check(fitted: SplitConstraints, audited: int, requested: Split) -> None:
     if audited < MIN_AUDIT_ROWS or not len(fitted.units) or not fitted.folds(FOLDS, 1):
         named = [name for name in (requested.time, requested.group) if name is not None]
         what = f"values of {_listed(named)}" if named else "rows"

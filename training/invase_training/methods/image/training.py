@@ -39,7 +39,7 @@ CHECKED_IMAGES = 4
 
 class ImageTraining(TrainingModality):
     exact_rows = 6
-    can_give_away = False
+    checks_target_leakage = False
     sees_everything = True
 
     def __init__(self, request: Request, settings: Settings) -> None:

@@ -81,7 +81,7 @@ def later_rows(table: TrainingTable, codes: Tensor) -> Tensor:
     """
     dates = [i for i, c in enumerate(table.columns) if c.has_cyclical_features]
     # A user model can only be called on real dates.
-    if table.ask or not dates:
+    if table.query or not dates:
         return codes[:0]
     later = codes[::LATER_ONE_IN].clone()
     for column in dates:

@@ -17,10 +17,10 @@ SCREENED_ROWS, LEFT_OUT_SHARE = 400, 0.01
 
 def screen(table: TrainingTable, teacher: Teacher) -> Tensor:
     # A column that the user model ignores must not become a proxy for one that it reads.
-    offered = sorted(teacher.columns()) if table.ask else table.all_columns.tolist()
+    offered = sorted(teacher.columns()) if table.query else table.all_columns.tolist()
     if 0 < len(offered) <= NARROW:
         return torch.tensor(offered)
-    outcome, codes = table.outcome, table.cases[:SCREENED_ROWS]
+    outcome, codes = table.outcome, table.resampled_codes[:SCREENED_ROWS]
     reference = outcome.with_noise_floor(outcome.output_for(teacher(codes)))
     importances = torch.zeros(len(table.columns))
     for column in sorted(teacher.columns()):

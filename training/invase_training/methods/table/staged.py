@@ -50,7 +50,7 @@ class Staged:
         wanted = int(DISTILLATION_ROWS * min(1, table.effort)) - table.rows
         augmented = augmented_rows(table, used, fitted, wanted)
         augmented = torch.cat([augmented, later_rows(table, torch.cat([fitted, augmented]))])
-        distillation_rows = torch.cat([table.cases, augmented])
+        distillation_rows = torch.cat([table.resampled_codes, augmented])
         soft_targets = teacher(distillation_rows)
 
         say("Training the baseline and the predictor")
@@ -75,7 +75,7 @@ class Staged:
 
         steps = table.steps(TUNING_STEPS)
         distil(network, outcome, distillation_rows, soft_targets, half_chosen, steps, TUNING_RATE)
-        read = teacher.columns() | set(used.tolist()) if table.ask else None
+        read = teacher.columns() | set(used.tolist()) if table.query else None
         abilities = Abilities(in_steps=True)
         return Trained(
             found.selector, network, network, found.penalty, found.curve, abilities, read

@@ -41,7 +41,7 @@ from invase_training.preparation import build_dataset
 
 
 def _fit_teacher(table: TrainingTable) -> Teacher:
-    return UserModelTeacher(table) if table.ask else UnpackedEnsemble(table)
+    return UserModelTeacher(table) if table.query else UnpackedEnsemble(table)
 
 
 METHODS: dict[str, Method] = {
@@ -57,7 +57,7 @@ EXACT_PERMUTATIONS = 600
 
 class TableTraining(TrainingModality):
     exact_rows = 100
-    can_give_away = True
+    checks_target_leakage = True
     terms = ReportNouns(
         instance="row",
         features="features",
@@ -67,25 +67,27 @@ class TableTraining(TrainingModality):
 
     def __init__(self, request: Request, settings: Settings) -> None:
         dataset = build_dataset(request, settings)
-        self._settings, self._table = settings, dataset.problem
-        self.outcome, self.prior = dataset.problem.outcome, dataset.problem.prior
+        self._settings, self._table = settings, dataset.table
+        self.outcome, self.prior = dataset.table.outcome, dataset.table.prior
         self.held_out = HeldOut(dataset.audit_codes.numpy(), dataset.audit_targets)
         self.held_out.ties, self.held_out.weights = dataset.audit_ties, dataset.audit_weights
         if model := dataset.model:
-            self.held_out.own = dataset.audit_targets[:, : len(dataset.target.classes) or 1].numpy()
+            self.held_out.user_outputs = dataset.audit_targets[
+                :, : len(dataset.target.classes) or 1
+            ].numpy()
         self.description = Description(
             Input(kind="table", layout={"model": model.layout.model_dump()} if model else {}),
             dataset.features,
             dataset.left_out,
             dataset.target,
-            dataset.problem.rows,
+            dataset.table.rows,
             {MODEL_FILE: model.content} if model else {},
             dataset.split,
             dataset.findings,
             dataset.groups,
         )
         if dataset.target.imitates_model:
-            is_callable = dataset.problem.ask is not None
+            is_callable = dataset.table.query is not None
             self.held_out.model = UserModelOutputs(
                 is_callable, dataset.audit_truth, dataset.audit_unused
             )
@@ -94,7 +96,7 @@ class TableTraining(TrainingModality):
         trained = METHODS[self._settings.method](self._table, self._settings)
         self._baseline, self._predictor = trained.baseline, trained.predictor
         table, target = self._table, self.description.target
-        full = self.outcome.distribution(trained.baseline.outputs(table.cases))
+        full = self.outcome.distribution(trained.baseline.outputs(table.resampled_codes))
         base = full.double().mean(0)[: len(target.classes) or 1]
         say("Learning each feature's effect")
         effects = fit_effects(table, target, trained, base.float())
@@ -111,8 +113,8 @@ class TableTraining(TrainingModality):
 
     def fit_evaluator(self) -> Evaluator:
         table, used = self._table, self._baseline.used
-        augmented = augmented_rows(table, used, table.cases, EVALUATOR_ROWS - table.rows)
-        distillation_rows = torch.cat([table.cases, augmented])
+        augmented = augmented_rows(table, used, table.resampled_codes, EVALUATOR_ROWS - table.rows)
+        distillation_rows = torch.cat([table.resampled_codes, augmented])
         soft_targets = self.outcome.distribution(self._baseline.outputs(distillation_rows))
         evaluator, sample_masks = surrogate_network(table, used), mask_sampler(len(used))
         distil(
@@ -132,7 +134,7 @@ class TableTraining(TrainingModality):
     def exact_effects(
         self, served: Networks, inputs: Inputs, mask: Mask, toward: Indices
     ) -> Floats:
-        sampler = ShapleySampler(self._predictor, self.outcome, self._table.cases)
+        sampler = ShapleySampler(self._predictor, self.outcome, self._table.resampled_codes)
         used, effects = self._predictor.used.numpy(), np.zeros(mask.shape)
         codes, shown, classes = map(torch.from_numpy, (inputs, mask[:, used], toward[:, None]))
         effects[:, used] = sampler.effects(codes, shown, classes, EXACT_PERMUTATIONS)[..., 0]

@@ -15,7 +15,7 @@ from invase_service.modalities.text.words import MAX_WORDS
 from invase_training.core import penalty as penalties
 from invase_training.core.progress import say, track
 from invase_training.core.settings import Settings
-from invase_training.core.ties import Ties
+from invase_training.core.ties import SplitConstraints
 from invase_training.methods.text.corpus import Corpus, WordIds, random_shares
 from invase_training.methods.text.linear_model import count_matrix, fit_weights, minimise_lbfgs
 from invase_training.methods.text.networks import Predictor, TermNetwork, term_width
@@ -86,7 +86,7 @@ class TextStages:
     prior: Tensor
     settings: Settings
 
-    def fit(self, target: Target, ties: Ties) -> tuple[Model, float, list[CurvePoint]]:
+    def fit(self, target: Target, ties: SplitConstraints) -> tuple[Model, float, list[CurvePoint]]:
         """Returns the model, the penalty and its curve.
 
         A baseline is overconfident on its training texts. So a first fit holds some out, the

@@ -16,7 +16,7 @@ from invase_service.modalities.text.modality import TextModality
 from invase_service.modalities.text.terms import lengths_of, masked_terms
 from invase_service.modalities.text.vocabulary import FIRST_KNOWN, TOKENIZER_FILE, VOCABULARY_FILE
 from invase_service.modalities.text.words import MAX_WORDS, Text
-from invase_service.parsing.cells import Unreadable
+from invase_service.parsing.cells import ParseError
 from invase_training.core.modality import (
     Description,
     Evaluator,
@@ -34,7 +34,7 @@ from invase_training.core.settings import BACKBONE, Settings
 from invase_training.core.split import check_enough
 from invase_training.data.dataset import distributions, with_scale
 from invase_training.data.raw import RawTable, take
-from invase_training.data.splitting.plan import make_plan, without_weightless
+from invase_training.data.splitting.plan import drop_zero_weight_rows, make_plan
 from invase_training.methods.text.common_phrases import common_phrases
 from invase_training.methods.text.corpus import Corpus, random_shares
 from invase_training.methods.text.networks import term_width
@@ -55,7 +55,7 @@ CHECKED_TEXTS = 100
 
 class TextTraining(TrainingModality):
     exact_rows = 50
-    can_give_away = False
+    checks_target_leakage = False
     sees_everything = True
 
     def __init__(self, request: Request, settings: Settings) -> None:
@@ -68,7 +68,7 @@ class TextTraining(TrainingModality):
             raise InvaseError(f"--test: the test table has no column {quote(name)}.")
         if skipped := int((~labels.present).sum()):
             say(f"Skipped {skipped:,} row(s) with no target.")
-        labels = without_weightless(table, labels, roles.split)
+        labels = drop_zero_weight_rows(table, labels, roles.split)
         rows = np.flatnonzero(labels.present)
         values = listed(take(table.values(name), rows))
         _check_texts(table, name, rows, values)
@@ -155,7 +155,7 @@ class TextTraining(TrainingModality):
         assert isinstance(served, TextModality)
         return served.word_effects(inputs, mask, toward, EXACT_PERMUTATIONS)
 
-    def redrawn(self, inputs: Inputs, selected: Mask) -> Inputs:
+    def resample_hidden(self, inputs: Inputs, selected: Mask) -> Inputs:
         """Each hidden word is replaced by a random word of any text."""
         present, again = inputs[..., 0] > 0, inputs.copy()
         words, hidden = inputs[present], present & ~selected
@@ -165,7 +165,7 @@ class TextTraining(TrainingModality):
     def phrases(self, engine: Engine) -> dict[str, list[Highlighted]]:
         return common_phrases(engine, self.held_out.inputs, self._vocabulary.words)
 
-    def tallied(self, selected: Mask) -> tuple[list[str], Mask]:
+    def selection_items(self, selected: Mask) -> tuple[list[str], Mask]:
         """The most selected of the words that several training texts hold."""
         codes = np.where(selected, self.held_out.inputs[..., 0], 0)
         counts = Counter(code for row in codes for code in np.unique(row[row >= FIRST_KNOWN]))
@@ -195,7 +195,7 @@ def _check_texts(table: RawTable, name: str, rows: Indices, values: list[object]
     for row, value in zip(rows, values, strict=True):
         try:
             text = Text.of(value)
-        except Unreadable:
+        except ParseError:
             place = f"Column {quote(name)}, {table.where(row)}"
             raise InvaseError(f"{place}: {quote(value)} is not text.") from None
         empty, cut = empty + (not text.spans), cut + text.is_truncated

@@ -28,13 +28,13 @@ def labels(log_odds, rng):
 
 
 def rule_of(dataset):
-    return Rule(dataset.problem, torch.arange(dataset.problem.rows))
+    return Rule(dataset.table, torch.arange(dataset.table.rows))
 
 
 def test_a_product_is_found_among_many_columns_and_nothing_else_is_read():
     x, rng = normal(800, 40)
     dataset, _ = encoded(x, labels(2 * x.x7 * x.x31, rng))
-    assert Ensemble(dataset.problem).columns() == {7, 31}
+    assert Ensemble(dataset.table).columns() == {7, 31}
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_each_side_of_a_switch_ignores_the_other_sides_columns(is_first):
 
 def test_a_folds_rule_is_not_shaped_by_its_held_out_labels():
     x, rng = normal(400, 20)
-    table = encoded(x, np.where(x.x0 > 0, x.x1, x.x2) + rng.normal(size=400))[0].problem
+    table = encoded(x, np.where(x.x0 > 0, x.x1, x.x2) + rng.normal(size=400))[0].table
     fold = make_folds(table)[0]
     targets = table.targets.clone()
     # The same values in another order, so that their mean stays, but now they follow x9.
@@ -71,7 +71,7 @@ def test_a_folds_rule_is_not_shaped_by_its_held_out_labels():
 def test_labels_that_are_noise_get_one_prediction_for_every_row():
     x, rng = normal(200, 10)
     dataset, _ = encoded(x, rng.choice(["yes", "no"], len(x)))
-    teacher = Ensemble(dataset.problem)
+    teacher = Ensemble(dataset.table)
     assert teacher.columns() == set()
     assert len(teacher(dataset.audit_codes).unique(dim=0)) == 1
 
@@ -80,7 +80,7 @@ def test_many_classes_are_learnt():
     x, rng = normal(700, 6)
     classes = rng.integers(32, size=len(x))
     dataset, _ = encoded(x + 4 * rng.normal(size=(32, 6))[classes], [f"c{c}" for c in classes])
-    predicted = Ensemble(dataset.problem)(dataset.audit_codes)
+    predicted = Ensemble(dataset.table)(dataset.audit_codes)
     assert (predicted.argmax(1) == dataset.audit_targets.argmax(1)).float().mean() > 0.85
 
 
@@ -89,7 +89,7 @@ def test_each_of_many_categories_gets_its_own_score():
     shop, worth = rng.integers(150, size=len(x)), rng.normal(size=150)
     x["shop"] = [f"s{number}" for number in shop]
     dataset, unseen = encoded(x, worth[shop] + 0.5 * rng.normal(size=len(x)))
-    member = cross_validate_additive(dataset.problem, make_folds(dataset.problem)).finish()
+    member = cross_validate_additive(dataset.table, make_folds(dataset.table)).finish()
     assert np.corrcoef(member(dataset.audit_codes)[:, 0], worth[shop[unseen.index]])[0, 1] > 0.95
 
 
@@ -98,7 +98,7 @@ def test_the_residual_variance_varies_only_where_the_noise_does(louder):
     x, rng = normal(1900, 3)
     noise = np.where(x.x1 > 0, louder, 1)
     dataset, unseen = encoded(x, 3 * x.x0 + noise * rng.normal(size=len(x)))
-    stds = Ensemble(dataset.problem)(dataset.audit_codes)[:, 1].numpy() * dataset.target.scale
+    stds = Ensemble(dataset.table)(dataset.audit_codes)[:, 1].numpy() * dataset.target.scale
     assert np.median(stds[unseen.x1 > 0]) == pytest.approx(louder, rel=0.25)
     assert np.median(stds[unseen.x1 < 0]) == pytest.approx(1, rel=0.25)
     assert (len(set(stds)) == 1) == (louder == 1)

@@ -50,7 +50,7 @@ def test_it_is_asked_in_the_frames_own_types_and_a_copy_that_it_ignores_is_never
     ids=["probability", "number", "label"],
 )
 def test_every_kind_of_answer_is_read_as_it_was_for_the_given_rows(make, model):
-    table = build_dataset(Request(make(FRAME), predictions=model), Settings()).problem
+    table = build_dataset(Request(make(FRAME), predictions=model), Settings()).table
     teacher = UserModelTeacher(table)
     assert teacher(table.codes).numpy() == pytest.approx(table.targets.numpy(), abs=1e-5)
     assert teacher.columns() == {0, 2}
@@ -60,5 +60,5 @@ def test_every_kind_of_answer_is_read_as_it_was_for_the_given_rows(make, model):
     "model", [lambda _: probabilities(FRAME), lambda f: probabilities(FRAME)[f.index]]
 )
 def test_a_function_that_only_knows_the_given_rows_is_not_asked_about_others(model, capsys):
-    assert build_dataset(Request(FRAME, predictions=model), Settings()).problem.ask is None
-    assert "only its answers to the given rows" in capsys.readouterr().err
+    assert build_dataset(Request(FRAME, predictions=model), Settings()).table.query is None
+    assert "only its outputs for the given rows" in capsys.readouterr().err

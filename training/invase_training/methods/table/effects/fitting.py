@@ -40,17 +40,19 @@ def fit_effects(
     assert isinstance(lookup, Lookup)
     count = max(MIN_ROWS, int(ROWS * min(table.effort, 4)))
     real = table.codes[table.draw(count // 2)]
-    codes = torch.cat([real, augmented_rows(table, predictor.used, table.cases, count // 2)])
+    codes = torch.cat(
+        [real, augmented_rows(table, predictor.used, table.resampled_codes, count // 2)]
+    )
     masks = _masks(table, target, trained, codes)
     masked = outcome.distribution(predictor.outputs(codes, masks))
     toward = _training_classes(masked, len(base))
-    sampled = ShapleySampler(predictor, outcome, table.cases).effects(
+    sampled = ShapleySampler(predictor, outcome, table.resampled_codes).effects(
         codes, masks, toward, PERMUTATIONS
     )
     totals = masked.gather(1, toward) - base[toward]
 
     scale = max(float(totals[:, 0].square().mean().sqrt()), MIN_SCALE)
-    network = EffectNetwork(lookup, table.cases[:STATISTICS_ROWS], base, scale)
+    network = EffectNetwork(lookup, table.resampled_codes[:STATISTICS_ROWS], base, scale)
     steps = STEPS * table.effort * toward.shape[1] ** 0.5
     optimizer = OneCycleAdamW(network.parameters(), int(steps), LEARNING_RATE, WEIGHT_DECAY)
     for _ in optimizer:

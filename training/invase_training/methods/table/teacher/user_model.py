@@ -18,8 +18,8 @@ class UserModelTeacher:
     """Calls the model on real values: each code is decoded to its value in one training row."""
 
     def __init__(self, table: TrainingTable) -> None:
-        assert table.ask
-        self._table, self._ask = table, table.ask
+        assert table.query
+        self._table, self._ask = table, table.query
         rows = torch.arange(table.rows)
         self._sources = []
         for codes in table.codes.T:
