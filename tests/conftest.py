@@ -1,3 +1,4 @@
+import gc
 import shutil
 
 import pytest
@@ -8,8 +9,14 @@ from invase_service.cli import main
 from tests.reviews import reviews, tiny_encoder
 from tests.support import DEMO, serving
 
+# The imported libraries hold millions of objects, which make each collection slow.
+gc.set_threshold(100_000)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

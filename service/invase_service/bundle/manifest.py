@@ -169,7 +169,7 @@ class Split(Record):
     copies: int = 0
     """How many rows repeat another, and were kept on its side."""
     common: int = 0
-    """How many rows have values so common that they were taken as separate cases."""
+    """How many rows have values so common that they were not treated as duplicates."""
     unused: int = 0
     """How many rows were used on neither side, to keep the two apart."""
 

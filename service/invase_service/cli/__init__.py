@@ -1,6 +1,8 @@
 """The `invase` command. Each subcommand has a module."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -17,7 +19,15 @@ from invase_service.errors import InvaseError
 __all__ = ["ALARM", "add_file_options", "main"]
 
 
+# Importing torch and scikit-learn makes a million objects that are never freed. Scanning them at
+# Python's usual rate, and again at exit, adds seconds to a command.
+_OBJECTS_PER_COLLECTION = 100_000
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command with these arguments, or else the process's, and returns its exit status."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     parser = argparse.ArgumentParser(
         prog="invase", description="Train INVASE models, and explain instances with them."
     )

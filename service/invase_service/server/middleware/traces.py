@@ -38,7 +38,7 @@ def _can_export() -> bool:
 
 
 class SpanDetails:
-    """SplitConstraints a request's span to its line in the log, and names routes that `FastPath` took."""
+    """Ties a request's span to its line in the log, and names routes that `FastPath` took."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
