@@ -10,6 +10,7 @@ from invase_service.bundle.manifest import Manifest
 READERS: dict[int, Callable[[dict[str, Any]], Manifest]] = {
     1: format_1.read,
     2: Manifest.model_validate,
+    3: Manifest.model_validate,
 }
 FORMAT_VERSION = max(READERS)
 
