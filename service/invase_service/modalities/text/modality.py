@@ -58,6 +58,8 @@ class TextModality(Modality):
         self.example = {feature.name: feature.example for feature in manifest.features}
         self.vocabulary = Vocabulary.load(files[TOKENIZER_FILE], files[VOCABULARY_FILE])
         self._negations = Negations(self.vocabulary.words)
+        # An older model that learnt markup as words needs it, so its texts are left as they are.
+        self._clean = "plain_text" in manifest.input.layout or not self.vocabulary.has_markup()
         self._width = len(self._target.classes) or 1
         self._term_network = Session(files["terms.onnx"])
         self._predictor = Session(files["predictor.onnx"])
@@ -66,7 +68,7 @@ class TextModality(Modality):
         [key], texts = self.keys, []
         for row, value in enumerate(listed(batch.columns[0])):
             try:
-                texts.append(text := Text.of(value))
+                texts.append(text := Text.of(value, self._clean))
             except ParseError:
                 detail = f"{quote(value)} is not text"
                 raise InvalidInput([ErrorDetail(("instances", row, key), detail)]) from None

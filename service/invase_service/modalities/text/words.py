@@ -7,6 +7,7 @@ from typing import Any, Self
 import regex
 
 from invase_service.arrays import Mask
+from invase_service.modalities.text.plain_text import PlainText
 from invase_service.parsing.cells import category_text, is_null
 
 # A text model reads this many words of a text.
@@ -25,25 +26,30 @@ _QUOTED_CHARACTERS, _QUOTED_NEIGHBOURS = 40, 3
 @dataclass(frozen=True)
 class Text:
     content: str
+    """The text as it was sent."""
+    words: list[str]
+    """The words that are read, without markup or escapes."""
     spans: list[tuple[int, int]]
-    """Where each word that is read starts and ends, in code points."""
+    """Where each starts and ends in `content`, in code points."""
+    plain_spans: list[tuple[int, int]]
+    """The same in the plain text."""
     is_truncated: bool
     """Whether the text was truncated to MAX_WORDS."""
 
     @classmethod
-    def of(cls, value: Any) -> Self:
+    def of(cls, value: Any, clean: bool = True) -> Self:
         """A missing value is an empty text, and a number is its digits. Raises `ParseError`."""
         if not isinstance(value, str):
             value = "" if is_null(value) else category_text(value)
-        spans = [match.span() for match in islice(_WORD.finditer(value), MAX_WORDS + 1)]
-        return cls(value, spans[:MAX_WORDS], len(spans) > MAX_WORDS)
-
-    @property
-    def words(self) -> list[str]:
-        return [self.content[start:end] for start, end in self.spans]
+        plain = PlainText(value, clean)
+        found = [match.span() for match in islice(_WORD.finditer(plain.text), MAX_WORDS + 1)]
+        read = found[:MAX_WORDS]
+        words = [plain.text[start:end] for start, end in read]
+        spans = [plain.original_span(*span) for span in read]
+        return cls(value, words, spans, read, len(found) > MAX_WORDS)
 
     def word(self, index: int) -> str:
-        return self.content[slice(*self.spans[index])]
+        return self.words[index]
 
     def sentence(self, index: int, selected: Mask) -> str:
         """The word, within its phrase if the words next to it are selected too."""
@@ -57,9 +63,9 @@ class Text:
 
     def phrase(self, first: int, last: int) -> str:
         """Whatever lay between two words becomes one space, so the phrase fits on a line."""
-        phrase = ""
+        phrase, spans = "", self.plain_spans
         for index in range(first, last + 1):
             word = self.word(index)
-            phrase += " " * (index > first and self.spans[index - 1][1] < self.spans[index][0])
+            phrase += " " * (index > first and spans[index - 1][1] < spans[index][0])
             phrase += word[:_QUOTED_CHARACTERS] + "…" * (len(word) > _QUOTED_CHARACTERS)
         return phrase
