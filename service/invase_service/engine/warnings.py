@@ -30,6 +30,7 @@ MEANINGS = {
     "out_of_range": "The value is far outside the training range, so the nearest end was used.",
     "empty_text": "The text has no words.",
     "truncated": "The text is so long that only its first words were read.",
+    "inferred_scale": "The image uses only part of its 16-bit range, so its scale was inferred.",
     **MESSAGES,
 }
 

@@ -61,8 +61,9 @@ class ImageModality(Modality):
                 preprocessing.open_image(values[row], layout, self._max_bytes)
             for row in range(len(values)):
                 stop_if_abandoned()
+                warn = partial(warnings.add, [row], "inferred_scale", feature="image")
                 patches[row], found = preprocessing.cut(
-                    preprocessing.open_image(values[row], layout), layout
+                    preprocessing.open_image(values[row], layout), layout, warn
                 )
                 boxes.append(found)
         except preprocessing.BadImage as error:

@@ -4,6 +4,7 @@ import base64
 import io
 import os
 import warnings
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from PIL.JpegImagePlugin import JpegImageFile
 from pydantic import Field
 
 from invase_service.bundle.audit_records import Record
+from invase_service.modalities.image import bit_depth
+from invase_service.modalities.image.bit_depth import Box
 
 FORMATS = ["JPEG", "PNG", "WEBP"]
 MAX_PIXELS = 50_000_000
@@ -31,8 +34,6 @@ _TRANSPOSES = {
 _SWAPS_SIDES = {_TRANSPOSES[orientation] for orientation in (5, 6, 7, 8)}
 _REVERSES_COLUMNS = {_TRANSPOSES[orientation] for orientation in (2, 3, 7, 8)}
 _REVERSES_ROWS = {_TRANSPOSES[orientation] for orientation in (3, 4, 6, 7)}
-
-Box = tuple[int, int, int, int]
 
 
 class ImageLayout(Record):
@@ -89,6 +90,9 @@ def decoding_size(image: Image.Image) -> int:
     if image.format == "WEBP":
         # The WebP decoder keeps two canvases and returns a copy.
         per_pixel *= 4
+    elif _raw_mode(image) in bit_depth.LOW_BYTES:
+        # It is decoded twice.
+        per_pixel *= 2
     elif isinstance(image, JpegImageFile) and _has_several_scans(image):
         # All its coefficients are kept until the last scan, in two bytes each.
         samples = [across * down for _, across, down, _ in image.layer]
@@ -107,40 +111,54 @@ def _has_several_scans(image: JpegImageFile) -> bool:
 
 def upright_rgb(image: Image.Image) -> Image.Image:
     """Decodes the whole image to RGB and applies its EXIF orientation."""
-    raw_mode = _decode(image)
-    return _to_upright_rgb(image, _exif_transpose(image), raw_mode)
+    crop, _ = _decode(image)
+    return _to_upright_rgb(crop((0, 0, *image.size)), _exif_transpose(image))
 
 
-def cut(image: Image.Image, layout: ImageLayout) -> tuple[NDArray[np.uint8], list[Box]]:
+def cut(
+    image: Image.Image, layout: ImageLayout, warn: Callable[[str], None] | None = None
+) -> tuple[NDArray[np.uint8], list[Box]]:
     """Decodes it into [patches, side, side, 3], and gives their boxes in the upright image.
 
-    Each patch is cropped first, so no neighbour bleeds in and the whole is never copied.
+    Each patch is cropped first, so no neighbour bleeds in and the whole is never copied. `warn` is
+    given a message if the scale of a 16-bit image had to be inferred.
     """
-    raw_mode, transpose = _decode(image), _exif_transpose(image)
+    (crop, warning), transpose = _decode(image), _exif_transpose(image)
+    if warn and warning:
+        warn(warning)
     width, height = image.size
     upright = boxes((height, width) if transpose in _SWAPS_SIDES else (width, height), layout.grid)
-    crops = (image.crop(_as_stored(box, transpose, width, height)) for box in upright)
+    crops = (crop(_as_stored(box, transpose, width, height)) for box in upright)
     side = (layout.patch_pixels, layout.patch_pixels)
     patches = [
-        np.asarray(
-            _to_upright_rgb(crop, transpose, raw_mode).resize(side, Image.Resampling.BICUBIC)
-        )
-        for crop in crops
+        np.asarray(_to_upright_rgb(part, transpose).resize(side, Image.Resampling.BICUBIC))
+        for part in crops
     ]
     return np.stack(patches), upright
 
 
-def _decode(image: Image.Image) -> Any:
-    """Loads the pixels. Returns the file's raw mode, which Pillow discards on loading."""
-    raw_mode = next((tile.args for tile in getattr(image, "tile", ())), None)
+def _raw_mode(image: Image.Image) -> Any:
+    """How the file stores its pixels. Pillow discards this on loading."""
+    return next((tile.args for tile in getattr(image, "tile", ())), None)
+
+
+def _decode(image: Image.Image) -> tuple[Callable[[Box], Image.Image], str | None]:
+    """Loads the pixels. Returns a function that crops them in 8 bits, and any warning."""
+    raw_mode = _raw_mode(image)
     try:
+        if raw_mode in bit_depth.RAW_MODES:
+            deep = bit_depth.SixteenBitImage(image, raw_mode)
+            return deep.crop, deep.warning
         image.load()
     except MemoryError:
         raise
     # Pillow's decoders raise many kinds of error on damaged files.
     except Exception:
         raise BadImage("the image is damaged or cut short") from None
-    return raw_mode
+    # A PNG may name one grey as transparent, at its own depth, which Pillow does not scale.
+    if "transparency" in image.info and raw_mode in ("L;2", "L;4"):
+        image.info["transparency"] *= {"L;2": 85, "L;4": 17}[raw_mode]
+    return image.crop, None
 
 
 def _as_stored(box: Box, transpose: Image.Transpose | None, width: int, height: int) -> Box:
@@ -155,13 +173,10 @@ def _as_stored(box: Box, transpose: Image.Transpose | None, width: int, height: 
     return left, top, right, bottom
 
 
-def _to_upright_rgb(
-    image: Image.Image, transpose: Image.Transpose | None, raw_mode: Any
-) -> Image.Image:
+def _to_upright_rgb(image: Image.Image, transpose: Image.Transpose | None) -> Image.Image:
     """Orients and converts to RGB, pixel by pixel. Transparency is composited on white."""
     if transpose is not None:
         image = image.transpose(transpose)
-    image = _in_eight_bits(image, raw_mode)
     if not image.has_transparency_data:
         return image if image.mode == "RGB" else image.convert("RGB")
     white = Image.new("RGBA", image.size, "white")
@@ -180,22 +195,6 @@ def _exif_transpose(image: Image.Image) -> Image.Transpose | None:
     # A viewer shows an image with unreadable tags as it is stored.
     except Exception:
         return None
-
-
-def _in_eight_bits(image: Image.Image, raw_mode: Any) -> Image.Image:
-    """A PNG may name one colour as transparent, at its own depth, which Pillow does not scale."""
-    transparent = image.info.get("transparency")
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit values instead of scaling them.
-        values = np.asarray(image)
-        image = Image.fromarray((values >> 8).astype(np.uint8))
-        if transparent is not None:
-            image.putalpha(Image.fromarray(values != transparent))
-    elif transparent is not None and raw_mode == "RGB;16B":
-        image.info["transparency"] = tuple(value >> 8 for value in transparent)
-    elif transparent is not None and raw_mode in ("L;2", "L;4"):
-        image.info["transparency"] = transparent * {"L;2": 85, "L;4": 17}[raw_mode]
-    return image
 
 
 def boxes(size: tuple[int, int], grid: int) -> list[Box]:

@@ -88,12 +88,19 @@ def read_images(
     side = layout.patch_pixels
     patches = np.empty((len(files), layout.grid**2, side, side, 3), dtype=np.uint8)
     readable = np.ones(len(files), dtype=bool)
+    rescaled: list[str] = []
     for index, (path, _) in enumerate(track(files, "Reading images")):
         try:
-            patches[index], _ = preprocessing.cut(preprocessing.open_image(path, layout), layout)
+            image = preprocessing.open_image(path, layout)
+            patches[index], _ = preprocessing.cut(image, layout, rescaled.append)
         except preprocessing.BadImage as error:
             say(f"Skipped {printable(str(path), 200)}: {error}.")
             readable[index] = False
+    if rescaled:
+        say(
+            f"Warning: {len(rescaled):,} image(s) use only part of their 16-bit range, so each was "
+            "scaled by its own values. If brightness matters, convert them all to 8 bits alike."
+        )
     labels = np.array([label for _, label in files])
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(readable))
     fitted, audited = rows[rows < len(listing.fitted)], rows[rows >= len(listing.fitted)]
