@@ -88,6 +88,7 @@ def _manifest(
             split=description.split,
         ),
         provenance=provenance,
+        pretrained=description.pretrained,
         libraries={name: metadata.version(name) for name in LIBRARIES},
     )
 

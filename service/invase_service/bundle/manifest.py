@@ -211,6 +211,19 @@ class Provenance(Record):
     """Every other option that shapes the result, defaults included."""
 
 
+class PretrainedWeights(Record):
+    """The backbone whose weights the bundle copies."""
+
+    name: str
+    """Its name on Hugging Face, or its folder's name without the path."""
+    revision: str | None = None
+    """Its commit on Hugging Face."""
+    sha256: str | None = None
+    """For a folder, the hash of its JSON and safetensors files."""
+    license: str | None = None
+    """The identifier that its model card gives, such as `apache-2.0`."""
+
+
 class CurvePoint(Record):
     """One penalty that was tried, scored on rows that its selector was not fitted on."""
 
@@ -273,6 +286,7 @@ class Manifest(Record):
     """None only while training, before the audit."""
     reason_counts: ReasonCounts | None = None
     provenance: Provenance | None = None
+    pretrained: PretrainedWeights | None = None
     libraries: dict[str, str] = {}
     files: dict[str, str] = {}
     """The SHA-256 of every other file in the bundle."""

@@ -16,6 +16,7 @@ from invase_service.bundle.manifest import (
     Feature,
     FeatureGroup,
     Input,
+    PretrainedWeights,
     Split,
     Target,
 )
@@ -44,6 +45,7 @@ class Description:
     findings: list[Finding] = field(default_factory=list)
     """Findings about the data, which are added to the audit's."""
     groups: dict[str, FeatureGroup] = field(default_factory=dict)
+    pretrained: PretrainedWeights | None = None
 
 
 @dataclass

@@ -95,12 +95,12 @@ def test_spans_count_code_points_and_reasons_name_the_phrase(model):
     [explanation] = explain(model, AWKWARD, reasons=True)
     reasons = explanation.reasons
     assert explanation.full_prediction.label == reasons.toward == "sad"
-    assert explanation.spans["w10"] == [AWKWARD.index("NOT"), AWKWARD.index("NOT") + 3]
+    assert explanation.spans["w8"] == [AWKWARD.index("NOT"), AWKWARD.index("NOT") + 3]
     assert all(
         AWKWARD[slice(*explanation.spans[item.feature])] == item.value for item in reasons.items
     )
     assert "NOT Good" in {item.value: item.text for item in reasons.items}["Good"]
-    assert list(explanation.selection_probabilities) == [f"w{place}" for place in range(15)]
+    assert list(explanation.selection_probabilities) == [f"w{place}" for place in range(13)]
 
 
 def test_reasons_are_signed_add_up_and_agree_with_the_prediction(model):

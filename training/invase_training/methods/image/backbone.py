@@ -6,12 +6,10 @@ from torch import Tensor, nn
 
 from invase_service.errors import InvaseError, printable
 from invase_service.modalities.image.preprocessing import ImageLayout
-from invase_training.core.settings import BACKBONE
 from invase_training.methods.image.transformer_graph import TransformerGraph
+from invase_training.methods.pretrained_source import PretrainedSource
 from invase_training.nn.onnx_graph import Graph
 
-# The default backbone's commit, so that a later upload under its name cannot change a result.
-_DEFAULT_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 GRID = 8
 PATCHES = GRID**2
 # Each patch is this many of the transformer's tokens along a side.
@@ -32,8 +30,9 @@ class Backbone(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         transformers.logging.disable_progress_bar()
-        revision = _DEFAULT_REVISION if name == BACKBONE else "main"
         try:
+            self.source = PretrainedSource(name, "config.json")
+            revision = self.source.revision or "main"
             config = transformers.AutoConfig.from_pretrained(name, revision=revision)
             if config.model_type != "dinov2":
                 raise ValueError(f"it is a {config.model_type} model")
@@ -54,7 +53,7 @@ class Backbone(nn.Module):
             grid=GRID,
             patch_pixels=TOKENS * self.pixels,
             width=width,
-            backbone=name.rstrip("/").split("/")[-1],
+            backbone=self.source.short_name,
         )
         self.layers, self.norm = model.encoder.layer, model.layernorm
         embeddings = model.requires_grad_(False).embeddings

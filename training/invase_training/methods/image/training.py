@@ -58,13 +58,15 @@ class ImageTraining(TrainingModality):
         self.outcome = Classes(len(listing.classes))
         self.prior = self.outcome.prior(self._images.targets)
         self.held_out = HeldOut(audited.patches.numpy(), audited.targets, _centrality())
+        record, files = backbone.source.attribution()
         self.description = Description(
             Input(kind="image", layout=layout.model_dump()),
             [Feature(name=name, kind="patch") for name in patch_names(GRID)],
             {},
             target,
             count,
-            {"backbone.onnx": self._extractor.file},
+            files | {"backbone.onnx": self._extractor.file},
+            pretrained=record,
         )
         self.terms = ReportNouns(
             instance="image",

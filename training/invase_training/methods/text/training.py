@@ -35,10 +35,11 @@ from invase_training.core.split import check_enough
 from invase_training.data.dataset import distributions, with_scale
 from invase_training.data.raw import RawTable, take
 from invase_training.data.splitting.plan import drop_zero_weight_rows, make_plan
+from invase_training.methods.pretrained_source import ENCODER
 from invase_training.methods.text.common_phrases import common_phrases
 from invase_training.methods.text.corpus import Corpus, random_shares
 from invase_training.methods.text.networks import term_width
-from invase_training.methods.text.pretrained import ENCODER, load_pretrained
+from invase_training.methods.text.pretrained import load_pretrained
 from invase_training.methods.text.stages import CHUNK_TEXTS, TextStages
 from invase_training.nn.outcomes import Classes, Gaussian, Outcome
 from invase_training.preparation import read_labelled
@@ -98,14 +99,17 @@ class TextTraining(TrainingModality):
             known = None if truth is None else distributions(target, truth[rows[audited]])
             self.held_out.model = UserModelOutputs(False, known, {})
         unused = "only the text is read"
+        encoder = pretrained.source.short_name
+        record, files = pretrained.source.attribution()
         self.description = Description(
-            Input(kind="text", layout={"encoder": pretrained.name}),
+            Input(kind="text", layout={"encoder": encoder, "plain_text": True}),
             [Feature(name=name, kind="words", example=corpus.example())],
             {column: roles.ignored.get(column, unused) for column in table.parts if column != name},
             target,
             len(fitted),
-            {TOKENIZER_FILE: pretrained.tokenizer, VOCABULARY_FILE: vocabulary.dump()},
+            files | {TOKENIZER_FILE: pretrained.tokenizer, VOCABULARY_FILE: vocabulary.dump()},
             plan.split,
+            pretrained=record,
         )
         self.terms = ReportNouns(
             instance="text",
@@ -115,7 +119,7 @@ class TextTraining(TrainingModality):
             "low for any text model. The table below is the test that matters.",
             reading=f"Only the column {quote(name)} was read, up to {MAX_WORDS:,} words of each "
             f"text. The model knows {len(vocabulary.words):,} words from training, and judges all "
-            f"words by their pretrained vectors from {pretrained.name} too.",
+            f"words by their pretrained vectors from {encoder} too.",
         )
 
     def fit(self) -> Fitted:
