@@ -7,10 +7,11 @@ from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 from html.entities import html5
+from typing import TypeAlias
 
 import regex
 
-Match = regex.Match[str]
+Match: TypeAlias = regex.Match[str]
 _compile = partial(regex.compile, flags=regex.VERBOSE | regex.DOTALL)
 
 _MAY_CHANGE = _compile(r"[^\x00-\x7f] | [&<`\\] | _x | ''")
@@ -128,7 +129,7 @@ def _entity(match: Match) -> str:
 
 
 def _joined_surrogates(match: Match) -> str:
-    return match[0].encode("utf-16", "surrogatepass").decode("utf-16")
+    return str(match[0]).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _as_utf8(match: Match) -> str:
