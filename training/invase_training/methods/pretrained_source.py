@@ -6,7 +6,7 @@ import re
 from importlib import resources
 from pathlib import Path
 
-import huggingface_hub
+from huggingface_hub import errors, hf_hub_download
 
 from invase_service.bundle.folder import sha256
 from invase_service.bundle.manifest import PretrainedWeights
@@ -40,7 +40,7 @@ class PretrainedSource:
     def file(self, name: str) -> Path:
         if self._is_local:
             return Path(self.name, name)
-        return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision))
+        return Path(hf_hub_download(self.name, name, revision=self.revision))
 
     def attribution(self) -> tuple[PretrainedWeights, dict[str, bytes]]:
         """The manifest's record of the weights, and the files to copy into the bundle."""
@@ -83,7 +83,7 @@ class PretrainedSource:
         for name in (stem + suffix for stem in stems for suffix in (".md", "", ".txt")):
             try:
                 return self.file(name).read_bytes()
-            except (OSError, huggingface_hub.errors.EntryNotFoundError):
+            except (OSError, errors.EntryNotFoundError):
                 continue
         return b""
 
