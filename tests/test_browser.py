@@ -489,7 +489,11 @@ def test_with_no_proxy_the_key_lasts_for_the_tab_and_opens_everything(page, bird
 
         press(page, "A whole file")
         choose(page, birds)
-        with downloaded(page, "Download the sheet as csv").path().open(newline="") as file:
+        with (
+            downloaded(page, "Download the sheet as csv")
+            .path()
+            .open(encoding="utf-8-sig", newline="") as file
+        ):
             assert [row["ring"] for row in csv.DictReader(file)] == [b["ring"] for b in BIRDS]
         press(page, "Model report")
         see(page.frame_locator("iframe"), "species")

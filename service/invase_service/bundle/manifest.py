@@ -18,6 +18,8 @@ class Spelling(Record):
     """With a decimal comma, whether points stood between thousands. Older bundles do not say."""
     day_first: bool | None = None
     unit: str = ""
+    fractions: bool = False
+    """With the unit %, whether 12% is 0.12. In older bundles it is 12."""
     missing: list[str] = []
     case_sensitive: bool = False
     postcodes: bool = False
@@ -140,6 +142,8 @@ class Target(Record):
     imitates_model: bool = False
     """Whether it learnt from another model's predictions, and so explains that model."""
     labels: LabelColumn | None = None
+    fractions: bool = False
+    """For regression, whether it learnt from percentages, with 12% as 0.12."""
 
 
 class Calibration(Record):

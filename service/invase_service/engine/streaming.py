@@ -7,8 +7,10 @@ from invase_service.bundle.manifest import Manifest, Spelling
 from invase_service.data.batch import Batch, Dialect, Values, match_columns
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.prediction_columns import ScoreColumns
-from invase_service.errors import InvalidInput, InvaseError, quote
-from invase_service.readers.source import ReadOptions, Source, spellings_of
+from invase_service.errors import MAX_ERRORS, ErrorDetail, InvalidInput, InvaseError, quote
+from invase_service.parsing.cells import category_text, loose_category
+from invase_service.parsing.workbook_cells import Unescaped
+from invase_service.readers.source import Chunk, ReadOptions, Source, spellings_of
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,18 @@ def explain_table(
     reading: ReadOptions,
     predictions: Sequence[str] = (),
 ) -> Iterator[Part]:
-    """Every column of the first chunk is carried along. `predictions` names some of them."""
+    """Every column of the first chunk is carried along. `predictions` names some of them.
+
+    After an invalid cell nothing more is yielded, but reading goes on, to report the others too.
+    """
     features, scores = manifest.features, None
     names = [feature.name for feature in features]
     trained = {feature.name: feature.spelling for feature in features}
     ordered = [feature.name for feature in features if feature.categories is None]
     found: list[str] = []
     lost: list[str] = []
-    for chunk in source.chunks:
+    errors: list[str] = []
+    for chunk in _with_learnt_escapes(source.chunks, manifest):
         try:
             if not found:
                 found = match_columns(names, list(chunk.columns))
@@ -78,16 +84,48 @@ def explain_table(
             supplied = scores.read(chunk.columns) if scores else None
             explanations = explain(Batch(columns, Dialect(spellings=spellings), supplied=supplied))
         except InvalidInput as error:
-            path, detail = error.faults[0]
-            if path == ("predictions",):
-                raise InvaseError(f"For the predictions, {detail}.") from None
-            if path[0] not in ("instances", "predictions"):
-                raise InvaseError(f"In the file, {detail}. The model needs that column.") from None
-            place = f"{source.place} {chunk.places[int(path[1])]}"
-            if path[0] == "instances" and len(path) == 2:
-                raise InvaseError(f"On {place}, {detail}.") from None
-            named = path[2:] or predictions
-            where = f"column{'s' * (len(named) > 1)} {', '.join(map(quote, named))}"
-            stop = "" if path[0] == "predictions" and detail.endswith((".", "?")) else "."
-            raise InvaseError(f"On {place}, {where}: {detail}{stop}") from None
-        yield Rows({name: chunk.columns[name] for name in carried}, kinds, spelt), explanations
+            errors += [_message(fault, source, chunk, predictions) for fault in error.faults]
+            if len(errors) >= MAX_ERRORS or not all(map(_is_in_a_row, error.faults)):
+                break
+        if not errors:
+            yield Rows({name: chunk.columns[name] for name in carried}, kinds, spelt), explanations
+    if errors:
+        more = ["There may be more errors."] * (len(errors) >= MAX_ERRORS)
+        raise InvaseError("\n".join(errors[:MAX_ERRORS] + more))
+
+
+def _is_in_a_row(fault: ErrorDetail) -> bool:
+    return len(fault.path) > 1 and fault.path[0] in ("instances", "predictions")
+
+
+def _message(fault: ErrorDetail, source: Source, chunk: Chunk, predictions: Sequence[str]) -> str:
+    path, detail = fault
+    if path == ("predictions",):
+        return f"For the predictions, {detail}."
+    if not _is_in_a_row(fault):
+        return f"In the file, {detail}. The model needs that column."
+    place = f"{source.place} {chunk.places[int(path[1])]}"
+    if path[0] == "instances" and len(path) == 2:
+        return f"On {place}, {detail}."
+    named = path[2:] or predictions
+    where = f"column{'s' * (len(named) > 1)} {', '.join(map(quote, named))}"
+    stop = "" if path[0] == "predictions" and detail.endswith((".", "?")) else "."
+    return f"On {place}, {where}: {detail}{stop}"
+
+
+def _with_learnt_escapes(chunks: Iterator[Chunk], manifest: Manifest) -> Iterator[Chunk]:
+    """Restore the workbook text that the model learnt undecoded, such as `red_x000D_`."""
+    texts = [text for f in manifest.features for text in f.categories or f.spelling.missing]
+    texts += map(str, manifest.target.classes)
+    learnt = {loose_category(text) for text in texts if "_x" in text}
+
+    def restored(value: object) -> object:
+        if isinstance(value, Unescaped) and loose_category(category_text(value.saved)) in learnt:
+            return value.saved
+        return value
+
+    for chunk in chunks:
+        for name, values in chunk.columns.items():
+            if learnt and Unescaped in map(type, values):
+                chunk.columns[name] = list(map(restored, values))
+        yield chunk

@@ -12,6 +12,8 @@ from typing import Any, Literal
 import dateutil.parser
 import numpy as np
 
+from invase_service.parsing.workbook_cells import FORMULA_ERRORS
+
 # Shared by all parsers
 
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
@@ -62,11 +64,17 @@ CURRENCY_CODES = re.findall(
     "JPY KES KRW KWD LKR MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RSD RUB SAR SEK SGD "
     "THB TRY TWD TZS UAH UGX USD VND XAF XOF ZAR",
 )
+# A currency sign, after its country's letters if it has any: $, R$, HK$.
+CURRENCY_SIGN = re.compile(r"[A-Z]{0,3}[$£¥]|[\u0e3f\u20a0-\u20c0]")
+# R 12 and RM 101 may be names, so these two need cents.
+_CURRENCY_WORDS = r"R[sp]\.?|[Kk]r\.?|S?Fr\.|zł|Kč|S/\.?|(RM|R(?= ))(?=[0-9 ,.]+[.,][0-9]{2}\)?$)"
 _AMOUNT = re.compile(
     r"(?P<open>\()?(?P<sign>[+-])?"
-    rf"(?P<currency>[$€£¥₹] ?|({'|'.join(CURRENCY_CODES)})( |(?=[0-9]+[.,])))?(?P<inner_sign>-)?"
+    rf"(?P<currency>({CURRENCY_SIGN.pattern}) ?"
+    rf"|({'|'.join(CURRENCY_CODES)}|{_CURRENCY_WORDS})( |(?=[0-9]+[.,])))?(?P<inner_sign>-)?"
     r"(?P<digits>[.,]?[0-9]([0-9.,' \u2019]*[0-9])?\.?)(?P<power>[eE][+-]?[0-9]{1,3})?"
-    r"(?P<last_sign>-)?(?P<unit> ?[%$€£¥₹]| (?:[^\W\d]|[°/]){1,8})?(?(open)\))"
+    rf"(?P<last_sign>-)?(?P<unit> ?(%|{CURRENCY_SIGN.pattern})| kr\.| (?:[^\W\d]|[°/]){{1,8}})?"
+    r"(?(open)\))"
 )
 _DIGITS = {
     mark: re.compile(
@@ -106,6 +114,11 @@ def read_number(text: str, decimal: DecimalMark | None) -> tuple[float, str]:
         raise ParseError("is not a finite number")
     negative = match["open"] or "-" in match.group("sign", "inner_sign", "last_sign")
     return -number if negative else number, (match["currency"] or match["unit"] or "").strip()
+
+
+def shift_point(number: float, places: int) -> float:
+    """Move the decimal point right by `places`, without the rounding error of 0.07 * 100."""
+    return float(Decimal(str(number)).scaleb(places))
 
 
 def decimal_mark(texts: Iterable[str]) -> DecimalMark | None:
@@ -262,7 +275,9 @@ def category_text(value: Any) -> str:
 
 
 def loose_category(text: str) -> str:
-    """A comparison key that ignores letter case and number formatting, such as 2.5 and 2.50."""
+    """A comparison key that ignores letter case and number formatting, such as 0.5, 0.50, 50%."""
+    if text.endswith("%") and len(text) < 18 and _PLAIN_NUMBER.fullmatch(text[:-1]):
+        text = repr(shift_point(float(text[:-1]), -2))
     if text.startswith(("(", "[")):
         # pandas writes the interval (0, 10] as (0.0, 10.0] if its column has a missing value.
         text = re.sub(r"\.0(?=[,\])])", "", text)
@@ -285,7 +300,7 @@ def _shortest_repr(number: float) -> str:
 
 # Missing in any column. "None" and "-" are often real categories, so they are in the second set,
 # which applies only to numbers and dates.
-MISSING_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
+MISSING_WORDS = FORMULA_ERRORS.union({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 MISSING_NUMBER_WORDS = MISSING_WORDS | {
     "none",
     "nat",

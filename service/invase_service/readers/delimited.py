@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from invase_service.errors import InvaseError, quote
 from invase_service.readers import grid
@@ -11,6 +12,8 @@ from invase_service.readers.non_data_rows import Row
 from invase_service.readers.source import ReadOptions, Source
 
 SEPARATORS = [",", ";", "\t", "|"]
+# Text seldom holds these, so files that use them are often written with no quoting at all.
+_OFTEN_UNQUOTED = ("\t", "|")
 
 
 def read_delimited(file: Opener, wanted: Sequence[str], options: ReadOptions) -> Source:
@@ -19,11 +22,15 @@ def read_delimited(file: Opener, wanted: Sequence[str], options: ReadOptions) ->
     candidates = []
     for separator in [_separator(options.separator)] if options.separator else SEPARATORS:
         sample, _ = grid.take_sample(_rows(file, encoding, separator, strict=False))
-        candidates.append((grid.find_header(sample, wanted, options.header_row), separator))
-    header, separator = max(candidates, key=lambda candidate: candidate[0].score)
+        header = grid.find_header(sample, wanted, options.header_row)
+        candidates.append((header, separator, sample[header.index][0] if sample else 1))
+    header, separator, line = max(candidates, key=lambda candidate: candidate[0].score)
 
     notes = [f"Read as {encoding.removesuffix('-sig')}, with {separator!r} between fields."]
-    rows = _rows(file, encoding, separator, strict=True)
+    unquoted = separator in _OFTEN_UNQUOTED and _is_unquoted(file, encoding, separator, line)
+    if unquoted:
+        notes.append("Each line is one row, and quotes are read as part of the text.")
+    rows = _rows(file, encoding, separator, strict=True, unquoted=unquoted)
     sample, had_blanks = grid.take_sample(rows)
     if had_blanks:
         notes.append("Skipped empty rows.")
@@ -37,14 +44,52 @@ def _separator(given: str) -> str:
     return separator
 
 
-def _rows(file: Opener, encoding: str, separator: str, strict: bool) -> Iterator[Row]:
+def _is_unquoted(file: Opener, encoding: str, separator: str, header_line: int) -> bool:
+    """Whether every line is a whole row as it stands, and would not be if quotes were syntax."""
+    counts, has_quotes = set(), False
+    with open_text(file, encoding) as text:
+        for line in filter(str.strip, islice(text, header_line - 1, None)):
+            counts.add(line.count(separator))
+            has_quotes |= '"' in line
+            if len(counts) > 1:
+                return False
+    if not has_quotes or not any(counts):
+        return False
+    with open_text(file, encoding) as text:
+        lines = islice(text, header_line - 1, None)
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            return any(separator in "".join(cells) for cells in rows)
+        except csv.Error:
+            return True
+
+
+def _rows(
+    file: Opener, encoding: str, separator: str, strict: bool, unquoted: bool = False
+) -> Iterator[Row]:
     line = 1
-    try:
-        with open_text(file, encoding) as text:
-            reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+    with open_text(file, encoding) as text:
+        reader = csv.reader(
+            text,
+            delimiter=separator,
+            skipinitialspace=True,
+            strict=strict,
+            quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL,
+        )
+        try:
             for cells in reader:
                 yield line, cells
                 line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise InvaseError(f"Line {line} cannot be read ({error}). Check its quotes.") from None
+        except csv.Error as error:
+            if strict:
+                raise _unreadable(error, line, reader.line_num) from None
+
+
+def _unreadable(error: csv.Error, line: int, last_line: int) -> InvaseError:
+    if "field limit" not in str(error):
+        return InvaseError(f"Line {line} cannot be read ({error}). Check its quotes.")
+    remedy = "Shorten it, or use Parquet or JSON Lines."
+    if last_line > line:
+        remedy = f"It runs on to line {last_line}, so check for an unclosed quote."
+    limit = csv.field_size_limit()
+    return InvaseError(f"Line {line} has a cell over the limit of {limit:,} characters. {remedy}")

@@ -109,16 +109,25 @@ def chunks_of(
                     f"{place} {line} has {width}. Fix it, or check --separator and --header-row."
                 )
 
-    totals = TotalsFilter([row for row in body if row[1] not in headings])
+    totals = TotalsFilter([row for row in body if row[1] not in headings], size)
     data_rows = totals.filter(full_rows())
     yield _chunk(names, list(islice(data_rows, size)))
     while rows := list(islice(data_rows, size)):
         yield _chunk(names, rows)
-    if lines := sorted(totals.skipped):
-        listed = ", ".join(map(str, lines[:_MAX_LISTED_TOTALS]))
-        more = f" and {len(lines) - _MAX_LISTED_TOTALS:,} more" * (len(lines) > _MAX_LISTED_TOTALS)
-        notes.append(f"Skipped the totals on {place}{'s' * (len(lines) > 1)} {listed}{more}.")
+    if totals.skipped:
+        notes.append(f"Skipped the totals on {_places(totals.skipped, place)}.")
+    if totals.doubtful:
+        notes.append(
+            f"Warning: {_places(totals.doubtful, place)} may hold totals, but may be data and "
+            "so stayed in. Remove any totals from the file."
+        )
     notes += [f"Skipped {count:,} {kind} row(s)." for kind, count in skipped.items()]
+
+
+def _places(numbers: list[int], place: str) -> str:
+    listed = ", ".join(map(str, numbers[:_MAX_LISTED_TOTALS]))
+    more = f" and {len(numbers) - _MAX_LISTED_TOTALS:,} more" * (len(numbers) > _MAX_LISTED_TOTALS)
+    return f"{place}{'s' * (len(numbers) > 1)} {listed}{more}"
 
 
 def _chunk(names: list[str], rows: list[Row]) -> Chunk:

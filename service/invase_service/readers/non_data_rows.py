@@ -1,22 +1,29 @@
 """Detect rows that are not data: totals, and a row of units under the header."""
 
+import math
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 from invase_service.parsing import cells
+from invase_service.parsing.workbook_cells import Uncalculated
 
 Row = tuple[int, Sequence[Any]]
 """A line number and its cells."""
 
-# How many rows are sampled to infer a column's content, and how many it takes to identify an id.
-SAMPLE_ROWS, MIN_ID_ROWS = 50, 10
+# How many rows are sampled to infer a column's content.
+SAMPLE_ROWS = 50
+# However wide a table is, a total is checked against at least this many rows.
+MIN_SUMMED_ROWS = 1000
+# How far a total may be from its column's sum, since the cells may have been rounded.
+SUM_TOLERANCE = 1e-3
 MAX_UNIT_LENGTH = 30
 _MENTIONS_TOTAL = re.compile(r"\b(sub)?totals?\b|^sum:?$", re.IGNORECASE)
-_TOTAL = re.compile(r"totals?:?|sum:?")
-_UNAMBIGUOUS_TOTAL = re.compile(r"(grand |sub[- ]?)totals?:?")
+_TOTAL = re.compile(r"(sub[- ]?)?totals?|sum")
+_UNAMBIGUOUS_TOTAL = re.compile(rf"grand totals?:?|({_TOTAL.pattern}):")
 _BRACKETED = re.compile(r"\(\D.*\)|\[\D.*\]")
 
 
@@ -42,64 +49,93 @@ def is_units_row(row: Sequence[Any], below: Sequence[Row]) -> bool:
 
 
 class TotalsFilter:
-    """Removes rows of totals, but keeps data rows whose category happens to be `Total`."""
+    """Removes the rows that can only be totals. A row that may be data is kept."""
 
-    def __init__(self, sample: Sequence[Row]) -> None:
-        self._data_rows = [row for row in sample if not _total_label(row[1])][:SAMPLE_ROWS]
+    def __init__(self, sample: Sequence[Row], summed_rows: int) -> None:
+        self._sample = [row for row in sample if not _total_label(row[1])]
+        self._above: deque[Row] = deque(maxlen=max(summed_rows, MIN_SUMMED_ROWS))
+        self._since_label = 0
         self.skipped: list[int] = []
+        self.doubtful: list[int] = []
 
     def filter(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Yield the data rows, and record the line numbers of the others in `skipped`.
-
-        A label already seen in a data row is a category. A plain `Total` is otherwise held back
-        for one row, and skipped if it ends the table.
-        """
+        """Yield the data rows. Line numbers are recorded in `skipped` and `doubtful`."""
         categories: set[tuple[int, str]] = set()
-        held: list[Row] = []
         for row in rows:
-            label = _total_label(row[1])
-            is_new = label is not None and label not in categories
-            if label and is_new and self._data_rows and self._is_total(row[1], *label):
-                self.skipped.append(row[0])
-                continue
-            if held:
-                yield held.pop()
-            if label and is_new and self._data_rows and _TOTAL.fullmatch(label[1]):
-                held.append(row)
-            else:
-                yield row
-            if label:
+            if label := _total_label(row[1]):
+                is_total = label not in categories and self._is_total(row[1], *label)
+                self._since_label = 0
+                if is_total:
+                    self.skipped.append(row[0])
+                    continue
                 categories.add(label)
-        self.skipped += [number for number, _ in held]
+                if _TOTAL.fullmatch(label[1]) or any(map(_is_missing, row[1])):
+                    self.doubtful.append(row[0])
+            else:
+                self._since_label += 1
+            self._above.append(row)
+            yield row
 
     def _is_total(self, row: Sequence[Any], index: int, label: str) -> bool:
         if _UNAMBIGUOUS_TOTAL.fullmatch(label):
             return True
-        others = self._text_columns - {index}
-        if others and not any(text_of(row[other]) for other in others):
-            return True
-        column = _column(self._data_rows, index)
-        is_id = len(set(column)) == len(column) >= MIN_ID_ROWS
-        return bool(_TOTAL.fullmatch(label)) and (is_id or _is_numeric_column(column))
-
-    @cached_property
-    def _text_columns(self) -> set[int]:
-        """The columns with text in every sampled data row. A row of totals leaves them empty."""
-        columns = enumerate(zip(*(row for _, row in self._data_rows), strict=False))
-        return {
-            index
-            for index, column in columns
-            if not any(_is_missing(cell) or _is_number_or_date(cell) for cell in column)
+        others = {
+            at: cell
+            for at, cell in enumerate(row)
+            if at != index and not _is_missing(cell) and not isinstance(cell, Uncalculated)
         }
+        is_plain = bool(_TOTAL.fullmatch(label))
+        is_alone = len(row) > 1 and not others
+        if is_plain and (is_alone or _is_numeric_column(_column(self._sample, index))):
+            return True
+        numbers = {at: cell for at, cell in others.items() if _is_number_or_date(cell)}
+        if len(numbers) < len(others) and not (is_plain and label.startswith("sub")):
+            return False
+        group = list(islice(reversed(self._above), self._since_label))
+        if _adds_up(numbers, group):
+            return True
+        is_cut = len(self._above) == self._above.maxlen
+        return is_plain and _adds_up(numbers, self._above or self._sample, is_cut)
+
+
+def _adds_up(totals: dict[int, Any], rows: Sequence[Row], is_cut: bool = False) -> bool:
+    """Whether half of `totals` or more are sums of their columns. The rest may be averages.
+
+    If `rows` are only the last of a long table, a total must be at least their sum.
+    """
+
+    def is_sum(index: int, mark: cells.DecimalMark) -> bool:
+        terms = [_number(cell, mark) for _, row in rows for cell in row[index : index + 1]]
+        expected, total = sum(terms), _number(totals[index], mark)
+        if sum(map(bool, terms)) < 2 or not expected:
+            return False
+        is_above = is_cut and min(terms) >= 0 and total > expected
+        return is_above or math.isclose(total, expected, rel_tol=SUM_TOLERANCE)
+
+    sums = sum(is_sum(index, ".") or is_sum(index, ",") for index in totals)
+    return 2 * sums >= len(totals) > 0
+
+
+def _number(cell: Any, mark: cells.DecimalMark) -> float:
+    """A cell's number, or 0 if it has none."""
+    with suppress(cells.ParseError):
+        return cells.read_number(str(cell), mark if isinstance(cell, str) else ".")[0]
+    return 0.0
 
 
 def _total_label(row: Sequence[Any]) -> tuple[int, str] | None:
-    """The index and text of a row's first non-empty cell, if it mentions a total."""
+    """The index and text of a cell that mentions a total: the first filled one, or the next."""
+    is_first = True
     for index, cell in enumerate(row):
         if cell is not None and not isinstance(cell, str):
             break
         if cell and not cell.isspace():
-            return (index, cells.fold(cell)) if _MENTIONS_TOTAL.search(cell.strip()) else None
+            # After a group's name, only a bare label counts, since prose mentions totals too.
+            if is_first and _MENTIONS_TOTAL.search(cell.strip()):
+                return index, cells.fold(cell)
+            if not is_first:
+                return (index, cells.fold(cell)) if _TOTAL.fullmatch(cell.lower()) else None
+            is_first = False
     return None
 
 

@@ -15,8 +15,14 @@ from invase_service.writers.sheet import Columns, Sheet, rename_collisions
 from invase_service.writers.top_rows import ScoredChunk, top_rows
 from invase_service.writers.values import as_text, is_numeric
 
-# Text that a spreadsheet would run as a formula (CSV injection). Signed numbers are safe.
-_FORMULA = re.compile(r"\s*(?![+-]?[0-9.,]+([eE][+-]?[0-9]+)?\Z)[=+\-@]|[\t\r]")
+# Where a spreadsheet would start a formula (CSV injection). Where it splits fields at semicolons
+# or tabs, it ignores the quotes, so a cell can also start after one of those or a line break.
+# Signed amounts and bare dashes are safe.
+_FORMULA = re.compile(
+    r"\A(?=[\t\r])|(?<![^;\t\r\n])(?=(?:[^\S\t\r\n]|\")*+"
+    r"(?!(?:[+-][$€£¥]?[0-9.,]++(?:[eE][+-]?[0-9]+)? ?[%$€£¥]?|-++|\+) *+(?:[;\t\r\n]|\Z))"
+    r"[=+\-@\uff1d\uff0b\uff0d\uff20])"
+)
 
 
 def join_explanations(part: Part, sheet: Sheet) -> tuple[Columns, dict[str, str]]:
@@ -61,5 +67,5 @@ def _cell(value: Any) -> Any:
     if isinstance(value, dict | list):
         return as_text(value)
     if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) else value
+        return _FORMULA.sub("'", value)
     return None if is_null(value) else value

@@ -164,6 +164,8 @@ _WRITERS = {
 
 
 def _json_value(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(value)  # orjson would write a subclass as text.
     # orjson rejects integers that need more than 64 bits.
     return orjson.Fragment(str(value)) if type(value) is int else value
 

@@ -14,6 +14,7 @@ from openpyxl.utils import get_column_letter
 
 from invase_service.errors import InvaseError, quote
 from invase_service.parsing.cells import is_null
+from invase_service.parsing.workbook_cells import Percentage
 from invase_service.writers.column_types import MAX_EXACT_INTEGER, ColumnType, spooled
 from invase_service.writers.sheet import Columns
 from invase_service.writers.values import as_text, is_numeric
@@ -100,6 +101,8 @@ def _cell(sheet: Any, value: Any, number_format: str | None, has_times: bool) ->
         value = value.astimezone(UTC).replace(tzinfo=None)
     if isinstance(value, date) and value.year >= FIRST_YEAR:
         number_format = "yyyy-mm-dd hh:mm:ss" if has_times else "yyyy-mm-dd"
+    elif isinstance(value, Percentage):
+        number_format = "0.00%"
     elif isinstance(value, int) and abs(value) <= MAX_EXACT_INTEGER:
         # By default, Excel shows a twelve-digit integer as 1.23457E+11.
         number_format = "0" if abs(value) >= 10**11 else None

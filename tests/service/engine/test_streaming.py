@@ -71,6 +71,33 @@ def test_a_bad_row_is_named_and_the_earlier_output_survives(tmp_path, capfd):
     assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "out.csv"}
 
 
+def test_every_bad_cell_and_absent_column_is_reported(tmp_path, capfd):
+    spoilt = FRAME.astype(object)
+    spoilt.loc[[1, 41], ["body_mass_g", "bill_depth_mm"]] = "heavy"
+    spoilt.to_csv(tmp_path / "in.csv", index=False)
+    assert explain(tmp_path / "in.csv") == 1
+    errors = capfd.readouterr().err
+    for name in ("body_mass_g", "bill_depth_mm"):
+        assert f"line 3, column '{name}'" in errors
+        assert f"line 43, column '{name}'" in errors
+    FRAME.drop(columns=["island", "sex"]).to_csv(tmp_path / "in.csv", index=False)
+    assert main(["audit", str(DEMO), str(tmp_path / "in.csv")]) == 1
+    errors = capfd.readouterr().err
+    assert "named 'island'" in errors
+    assert "named 'sex'" in errors
+
+
+def test_a_formula_is_escaped_wherever_a_cell_may_start(tmp_path):
+    escaped = ["x;'=1+1", "'\uff1d1+1", "a\t'@b", "a\n'+b", 'x;\'"=1"', "'-5%+A1", "'-2+3"]
+    expected = [*escaped, "-5%", "-", "--", "-$1,200.50", "a;b", "a-b", "1;-2"]
+    texts = [text.replace("'", "") for text in expected]
+    FRAME[: len(texts)].assign(x=texts).to_parquet(tmp_path / "in.parquet")
+    assert explain(tmp_path / "in.parquet", "--out", tmp_path / "out.csv") == 0
+    assert (tmp_path / "out.csv").read_bytes().startswith(b"ring,")
+    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+        assert [row["x"] for row in csv.DictReader(file)] == expected
+
+
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     FRAME[:3].assign(**{"=x": ["=1+1", "@SUM(A1)", "-5"]}).to_csv(tmp_path / "in.csv", index=False)
     assert explain(tmp_path / "in.csv", "--out", tmp_path / "out.csv") == 0

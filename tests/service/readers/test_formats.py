@@ -123,6 +123,8 @@ def test_an_error_names_its_cause(tmp_path, monkeypatch, name, content, message)
         (0, "Total,72,198,,12", "totals on line 2"),
         (5, "Subtotal,12,30,red,4", "totals on line 7"),
         (5, "North total,12,30,,4", "totals on line 7"),
+        (5, "North,Subtotal,30,,4", "totals on line 7"),
+        (12, "Grand total,1,2,all,3", "totals on line 14"),
         (0, ",mm,kg,,", "units on line 2"),
         (0, "-,m2,10^3/uL,text,class", "units on line 2"),
         (0, ",-,-,,", "units on line 2"),
@@ -154,6 +156,45 @@ def test_a_data_row_that_resembles_totals_or_units_is_kept(tmp_path, monkeypatch
     monkeypatch.setattr(source, "CHUNK_CELLS", 3)
     columns, _ = read(tmp_path / "a.csv", "\n".join(["cover,x,y", *rows]))
     assert columns["cover"] == [row.split(",")[0] for row in rows]
+
+
+@pytest.mark.parametrize("name", ["Total Paints Ltd", "Total", "Sum", "Subtotal"])
+@pytest.mark.parametrize("at", [0, 5, 12])
+def test_a_row_that_does_not_add_up_is_kept_with_a_warning(tmp_path, name, at):
+    lines = [HEADER, *LINES[:at], f"{name},3.5,70,,1", *LINES[at:]]
+    columns, notes = read(tmp_path / "a.csv", "\n".join(lines))
+    assert columns["name"] == [line.split(",")[0] for line in lines[1:]]
+    assert f"line {at + 2} may hold totals" in notes
+
+
+def test_the_total_of_a_long_table_is_skipped(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_CELLS", 500)
+    lines = [HEADER, *LINES * 100, "Total,7200,19800,,1200"]
+    assert len(read(tmp_path / "a.csv", "\n".join(lines))[0]["name"]) == 1200
+
+
+@pytest.mark.parametrize("separator", ["\t", "|"])
+@pytest.mark.parametrize(
+    "odd", [['"so bad', "fine", 'it is 12"'], ['"Hi" she said', '"yes"'], ['"never closed']]
+)
+@pytest.mark.parametrize("at", [0, 300])
+def test_quotes_are_text_in_a_file_that_has_no_quoting(tmp_path, separator, odd, at):
+    texts = ["plain"] * at + odd + ["plain"] * 3
+    lines = [f"text{separator}y", *(f"{text}{separator}1" for text in texts)]
+    assert read(tmp_path / "a.tsv", "\n".join(lines))[0]["text"] == texts
+
+
+@pytest.mark.parametrize("texts", [['"a" b', "c"], ["a\nb", "c"], ["a\tb", '12"']])
+def test_quotes_are_syntax_in_a_quoted_tsv(tmp_path, texts):
+    content = pd.DataFrame({"text": texts, "y": 1}).to_csv(sep="\t", index=False)
+    assert read(tmp_path / "a.tsv", content)[0]["text"] == texts
+
+
+def test_a_cell_over_the_limit_is_blamed_on_quotes_only_if_it_runs_on(tmp_path):
+    with pytest.raises(InvaseError, match=r"Line 3 .* 131,072 characters\. Shorten"):
+        read(tmp_path / "a.csv", "x,y\na,1\n" + "b" * 140_000 + ",1\n")
+    with pytest.raises(InvaseError, match=r"Line 3 .* unclosed quote"):
+        read(tmp_path / "a.csv", 'x,y\na,1\n"' + "long enough,1\n" * 14_000)
 
 
 def test_a_folder_of_parquet_parts_is_one_table(tmp_path):
@@ -245,3 +286,38 @@ def test_a_formula_is_read_as_its_result(tmp_path, content, x):
 def test_a_workbook_that_cannot_be_read_says_why(tmp_path, content, message):
     with pytest.raises(InvaseError, match=message):
         read(tmp_path / "a.xlsx", content)
+
+
+def test_a_merged_cell_applies_to_every_row_that_it_covers(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [(None if i % 150 else f"r{i}", i, 1) for i in range(300)]
+    for row in [("Title",), ("region", "x", "y"), *rows, (None, 300, 1), ("A footnote",)]:
+        book.active.append(row)
+    for cells in ("A1:C1", "A3:A152", "A153:A302", "A304:C304"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "a.xlsx")
+    columns, notes = read(tmp_path / "a.xlsx")
+    assert columns["region"] == ["r0"] * 150 + ["r150"] * 150 + [None, "A footnote"]
+    assert columns["y"][-1] is None
+    assert "merged across columns" in notes
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_skipped(tmp_path, state):
+    book = openpyxl.Workbook()
+    for sheet, value in [(book.active, "old"), (book.create_sheet("New"), "new")]:
+        sheet.append(["x", "y"])
+        sheet.append([1, value])
+    book.worksheets[0].sheet_state = state
+    book.save(tmp_path / "a.xlsx")
+    columns, notes = read(tmp_path / "a.xlsx")
+    assert columns["y"] == ["new"]
+    assert "1 hidden sheet" in notes
+
+
+@pytest.mark.parametrize(
+    ("saved", "text"),
+    [("a_x000D_\nb", "a\r\nb"), ("_x005F_x000D_", "_x000D_"), ("_xD83D__xDE00_", "😀")],
+)
+def test_a_workbooks_escapes_are_decoded_once(tmp_path, saved, text):
+    assert read(tmp_path / "a.xlsx", workbook((saved, 1, 1)))[0]["name"] == ["a", text]

@@ -70,7 +70,7 @@ def read_column(
         for attempt in _attempts(name, spelling, counts, forced, holds_codes):
             if not forced and attempt.is_postcode_column:
                 return attempt.postcodes(items)
-            if attempt.accepts(forced == "numeric", lambda v: where(items.index(v))):
+            if attempt.accepts(forced == "numeric", items, where):
                 reading = attempt.reading(items)
                 if not _loses_precision(items, reading.numbers, forced):
                     return reading

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from invase_service.errors import InvaseError, quote
 from invase_service.modalities.table.values import OrderedReader
 from invase_service.parsing import cells, durations
 from invase_service.parsing.cells import Ambiguous, ParseError
+from invase_service.parsing.workbook_cells import FORMULA_ERRORS, Percentage
 
 # Up to this many distinct values may well be categories, whatever they look like.
 FEW_VALUES = 20
@@ -25,6 +27,8 @@ INVALID_SHARE, INVALID_SHARE_IF_FEW, INVALID_CELLS_IF_FEW = 0.2, 0.005, 2
 STRAY_WORDS = 2
 # Two-digit years only cause a note, so checking the first rows is enough.
 YEAR_SAMPLE = 1000
+# An error names this many of a column's invalid cells, and counts them all.
+MAX_LISTED_CELLS = 10
 
 _POSTCODE_NAME = re.compile(
     r"(?i:(?<![a-z])(zip|plz)(?![a-z])|(zip|post|postal)[\W_]?code)|[a-z](Zip|ZIP)$"
@@ -74,8 +78,10 @@ class OrderedParser:
             self.good_cells += count
             self.units[unit] += count
             by_unit[unit].append((value, count))
+        self._mixed_percentages = self._percentage_and_bare(by_unit)
         # $5 beside 500 is one scale, but 5 M beside 500 is not.
-        if len(self.units) > 1 and not any(unit[:1].isalpha() for unit in self.units):
+        words = [u for u in self.units if u[:1].isalpha() and not cells.CURRENCY_SIGN.fullmatch(u)]
+        if len(self.units) > 1 and not words:
             del self.units[""]
             by_unit.pop("", None)
         self.unit = self.units.most_common(1)[0][0] if self.units else ""
@@ -83,6 +89,12 @@ class OrderedParser:
             for value, count in by_unit[unit]:
                 self.invalid[value] = ParseError("is not in the same unit as the others")
                 self.good_cells, self.bad_cells = self.good_cells - count, self.bad_cells + count
+
+    def _percentage_and_bare(self, by_unit: dict[str, list[tuple[Any, int]]]) -> list[Any]:
+        """A text such as 12% and a bare number, which may be on either scale, if both occur."""
+        texts = [value for value, _ in by_unit.get("%", []) if isinstance(value, str)]
+        bare = (value for value, _ in by_unit.get("", []) if str(value).strip("0., "))
+        return [texts[0], other] if texts and (other := next(bare, None)) else []
 
     def _unit(self, value: Any) -> str:
         if self.kind == "date":
@@ -93,7 +105,7 @@ class OrderedParser:
             return cells.read_number(value, self.spelling.decimal)[1]
         else:
             OrderedReader(self.name, "number", self.spelling).read_one(value, LENIENT)
-        return ""
+        return "%" if isinstance(value, Percentage) else ""
 
     @property
     def is_clean(self) -> bool:
@@ -117,9 +129,16 @@ class OrderedParser:
         remark = f"postcodes; the {missing:,} cell(s) that hold none are taken as missing"
         return ParsedColumn(self.kind, spelling, numbers, missing=missing, remark=remark)
 
-    def accepts(self, forced: bool, where: Callable[[Any], str]) -> bool:
+    def accepts(self, forced: bool, values: list[Any], where: Callable[[int], str]) -> bool:
         """Whether the column has this type. Raises if it nearly does, or is ambiguous."""
         ambiguous = [value for value, error in self.invalid.items() if isinstance(error, Ambiguous)]
+        if self._mixed_percentages and self.is_clean and not forced:
+            both = [f"{quote(v)} on {where(values.index(v))}" for v in self._mixed_percentages]
+            raise InvaseError(
+                f"Column {quote(self.name)} mixes percentages with bare numbers: "
+                f"{' and '.join(both)}. Write them alike, or pass --numeric to read the bare "
+                "numbers as fractions, so that 0.12 is 12%."
+            )
         if not ambiguous and (forced or self.is_clean):
             return True
         total = self.good_cells + self.bad_cells
@@ -129,19 +148,21 @@ class OrderedParser:
             tolerated = max(INVALID_CELLS_IF_FEW, INVALID_SHARE_IF_FEW * total)
         one_word = self.good_values > FEW_VALUES and len(self.invalid) <= STRAY_WORDS
         if len(ambiguous) > len(self.invalid) / 2 or (ambiguous and forced):
-            value, remedy = ambiguous[0], ""
-        elif one_word or (
-            self.good_values > 1 and self.bad_cells <= min(tolerated, self.good_cells / 2)
+            place = f"Column {quote(self.name)}, {where(values.index(ambiguous[0]))}"
+            raise InvaseError(f"{place}: {quote(ambiguous[0])} {self.invalid[ambiguous[0]]}.")
+        if not one_word and (
+            self.good_values <= 1 or self.bad_cells > min(tolerated, self.good_cells / 2)
         ):
-            value = next(iter(self.invalid))
-            remedy = (
-                f" Correct the {self.bad_cells:,} such cell(s), or pass --categorical or --drop"
-            )
-            remedy += ", or --numeric to read them as missing." if self.kind == "number" else "."
-        else:
             return False
-        place = f"Column {quote(self.name)}, {where(value)}"
-        raise InvaseError(f"{place}: {quote(value)} {self.invalid[value]}.{remedy}")
+        invalid = {(type(value), value) for value in self.invalid}  # True equals 1.
+        bad = ((row, value) for row, value in enumerate(values) if (type(value), value) in invalid)
+        errors = [
+            f"{where(row)}: {quote(value)} {self.invalid[value]}"
+            for row, value in islice(bad, MAX_LISTED_CELLS)
+        ]
+        remedy = f" Correct the {self.bad_cells:,} such cell(s), or pass --categorical or --drop"
+        remedy += ", or --numeric to read them as missing." if self.kind == "number" else "."
+        raise InvaseError(f"Column {quote(self.name)}, {'; '.join(errors)}.{remedy}")
 
     def reading(self, values: list[Any]) -> ParsedColumn:
         invalid = [cells.tidy(str(value)) for value in self.invalid]
@@ -150,6 +171,7 @@ class OrderedParser:
             thousands=self.has_points if self.spelling.decimal == "," else None,
             day_first=self.spelling.day_first if self.kind == "date" else None,
             unit=self.unit,
+            fractions=self.unit == "%",
             missing=sorted({*self.missing_tokens, *invalid} - {""}),
         )
         if invalid:
@@ -157,7 +179,12 @@ class OrderedParser:
         dialect = Dialect(spellings={self.name: self.spelling})
         numbers = OrderedReader(self.name, self.kind, spelling).read(values, dialect, {})
         remarks = [f"{self.bad_cells:,} unreadable cell(s) taken as missing"] * bool(invalid)
-        remarks += [f"in {quote(self.unit)}"] * bool(self.unit)
+        errors = [text for text in spelling.missing if text.casefold() in FORMULA_ERRORS]
+        remarks += [f"{quote(text)} is missing" for text in errors]
+        if self.unit:
+            remarks.append(
+                "12% is read as 0.12" if spelling.fractions else f"in {quote(self.unit)}"
+            )
         remarks += ["decimal comma"] * (spelling.decimal == ",")
         if spelling.day_first is not None:
             remarks.append("day first" if spelling.day_first else "month first")

@@ -65,6 +65,8 @@ def read_target(
     values = table.values(name)
     reading = _read(table, name, values, forced)
     labels = _labels(table, name, reading, task, imitates)
+    if reading.spelling.fractions and not labels.target.classes:
+        labels.target = labels.target.model_copy(update={"fractions": True})
     if not imitates:
         classes = list[Label | None](labels.target.classes)
         column = LabelColumn(name=name, spelling=reading.spelling, classes=classes)
@@ -158,7 +160,9 @@ def _are_names(values: Values, reading: ParsedColumn, is_typed: bool) -> bool:
     has_digits = [text for text in texts if text[0].isdigit()]
     is_padded = any(re.fullmatch(r"0\d+", text) for text in has_digits)
     is_huge = reading.numbers is not None and np.nanmax(abs(reading.numbers)) >= 2**53
-    return bool(reading.spelling.unit or is_huge or is_padded or (is_typed and has_digits))
+    return bool(
+        (reading.spelling.unit and texts) or is_huge or is_padded or (is_typed and has_digits)
+    )
 
 
 def _named_classes(name: str, values: Values, reading: ParsedColumn, imitates: bool) -> Labels:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.arrays import Indices, Objects
-from invase_service.bundle.manifest import Feature, Special
+from invase_service.bundle.manifest import Feature, Special, Spelling
 from invase_service.data.batch import Values
 from invase_service.errors import printable
 from invase_service.modalities.table.cyclical import CYCLES, MONTHS, WEEKDAYS
@@ -20,11 +20,16 @@ from invase_service.modalities.table.encoding import (
     is_special,
 )
 from invase_service.parsing import durations
-from invase_service.parsing.cells import CURRENCY_CODES, category_text, loose_category
+from invase_service.parsing.cells import (
+    CURRENCY_CODES,
+    CURRENCY_SIGN,
+    category_text,
+    loose_category,
+    shift_point,
+)
 
 # Names and categories are truncated to this many characters in a sentence.
 LONGEST = 120
-CURRENCIES = "$€£¥₹"
 _EARLIER, _LOWER = ("earlier", "later"), ("lower", "higher")
 _COMPARATIVES = {"date": _EARLIER, "time": _EARLIER, "duration": ("shorter", "longer")}
 # A sentence names a date part if its effect is this many times that of all other parts together.
@@ -96,7 +101,7 @@ class _Texts(_Categories):
 class _Ordered:
     def __init__(self, feature: Feature) -> None:
         self.name, self.missing = printable(feature.title, LONGEST), _missing_text(feature)
-        self.kind, self.unit = feature.kind, feature.spelling.unit
+        self.kind, self.spelling = feature.kind, feature.spelling
         self.less, self.more = _COMPARATIVES.get(feature.kind, _LOWER)
         self.percentiles, self.range = np.array(feature.percentiles), feature.range or (0.0, 0.0)
 
@@ -116,7 +121,9 @@ class _Ordered:
     def _format(self, number: float) -> tuple[float | str, str]:
         if self.kind in durations.READERS:
             return durations.written(self.kind, number)
-        return _format_date(number) if self.kind == "date" else _format_amount(number, self.unit)
+        return (
+            _format_date(number) if self.kind == "date" else _format_amount(number, self.spelling)
+        )
 
     def _comparison(self, number: float, lower: int, higher: int) -> str:
         """Compare a value with training. `lower` and `higher` are the percentages on each side."""
@@ -203,11 +210,11 @@ def _format_calendar_date(seconds: float) -> str:
     return f"{weekday[:3]} {int(date)} {MONTHS[int(month) - 1][:3]} {year} {time}".rstrip()
 
 
-def _format_amount(number: float, unit: str) -> tuple[float, str]:
-    size = abs(number)
+def _format_amount(number: float, spelling: Spelling) -> tuple[float, str]:
+    size, unit = abs(shift_point(number, 2) if spelling.fractions else number), spelling.unit
     # Years and codes of four digits read better without a comma.
     digits = f"{size:,.2f}".removesuffix(".00") if 1e4 <= size < 1e15 else f"{size:.6g}"
-    if unit in CURRENCY_CODES or (unit and unit in CURRENCIES):
+    if unit in CURRENCY_CODES or CURRENCY_SIGN.fullmatch(unit):
         sign = f"{unit} " if unit in CURRENCY_CODES else unit
         digits = sign + (f"{size:,.2f}" if round(size, 2) == size and size % 1 else digits)
     elif unit:

@@ -13,6 +13,7 @@ from invase_service.data.batch import Dialect, Values
 from invase_service.errors import MAX_ERRORS, quote
 from invase_service.parsing import cells, durations
 from invase_service.parsing.cells import ParseError
+from invase_service.parsing.workbook_cells import Percentage
 
 _ZIP_PLUS_FOUR = re.compile(r"([0-9]{5})[- ][0-9]{4}")
 # These are subclasses of integer types, but are not accepted as numbers.
@@ -85,6 +86,8 @@ class OrderedReader:
         if isinstance(value, str):
             read = self._postcode if self.spelling.postcodes else self._number_from_text
             return read(value, dialect)
+        if type(value) is Percentage and self.spelling.unit == "%" and not self.spelling.fractions:
+            return cells.shift_point(value, 2)
         if isinstance(value, _NOT_NUMBERS) or not isinstance(value, cells.NUMBER_TYPES):
             raise ParseError("is not a number")
         if value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value):
@@ -101,7 +104,7 @@ class OrderedReader:
         number, unit = cells.read_number(text, in_file.decimal if in_file else self._mark_for(text))
         if unit and unit != self.spelling.unit:
             raise ParseError("has a unit that the column did not have in training")
-        return number
+        return cells.shift_point(number, -2) if unit and self.spelling.fractions else number
 
     def _postcode(self, text: str, dialect: Dialect) -> float:
         try:

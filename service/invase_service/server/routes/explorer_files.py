@@ -1,5 +1,6 @@
 """Routes with which the explorer page explains a file. They are not part of the public API."""
 
+import codecs
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -119,6 +120,8 @@ def _read_workbook(request: Request, model: Model, reading: ReadOptions) -> Sour
 def _as_sheet(file: ExplainedFile) -> Response:
     content = io.BytesIO()
     if file.query.format == "csv":
+        # Without a byte-order mark, Excel does not read a CSV file as UTF-8.
+        content.write(codecs.BOM_UTF8)
         write_csv(file.parts, file.sheet, content)
     else:
         from invase_service.writers.formats import write_to

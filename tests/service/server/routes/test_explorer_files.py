@@ -1,5 +1,6 @@
 """The routes behind the explorer's view of a file, and the files that make up the page."""
 
+import codecs
 import io
 import re
 import sys
@@ -33,7 +34,8 @@ def test_the_sheet_is_the_one_that_the_command_writes(server, tmp_path):
     (tmp_path / "in.csv").write_text(CSV)
     options = ["--reasons", "3", "--toward", "Chinstrap", "--out", str(tmp_path / "out.csv")]
     main(["explain", str(DEMO), str(tmp_path / "in.csv"), *options])
-    assert post(server, CSV, "sheet", toward=1).content == (tmp_path / "out.csv").read_bytes()
+    with_mark = codecs.BOM_UTF8 + (tmp_path / "out.csv").read_bytes()
+    assert post(server, CSV, "sheet", toward=1).content == with_mark
 
 
 def test_a_workbook_gives_the_rows_that_a_csv_does(server):

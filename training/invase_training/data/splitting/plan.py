@@ -18,6 +18,7 @@ from invase_training.data.ordered import ParsedColumn
 from invase_training.data.raw import RawTable, take
 from invase_training.data.splitting.columns import read_groups, read_times, read_weights
 from invase_training.data.splitting.duplicates import find_duplicates
+from invase_training.data.splitting.test_table import require_in_test
 from invase_training.data.targets import Labels
 
 # The rows that are left for training must give at least one fold of this many.
@@ -54,6 +55,7 @@ def drop_zero_weight_rows(table: RawTable, labels: Labels, requested: Split) -> 
 def make_plan(
     table: RawTable, labels: Labels, features: Mapping[str, ParsedColumn | None], requested: Split
 ) -> Plan:
+    require_in_test(table, features)
     rows = np.flatnonzero(labels.present)
     times = None if requested.time is None else read_times(table, requested.time, rows)
     weights = None if requested.weight is None else read_weights(table, requested.weight, rows)

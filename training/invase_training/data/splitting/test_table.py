@@ -1,7 +1,7 @@
 """Appends the `--test` table to the training table, so that both get the same labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -52,26 +52,27 @@ def with_test_rows(
         test_place=test.place,
         not_in_test=lacking,
     )
-    for name in wanted:
-        _require(joined, name)
+    require_in_test(joined, wanted)
     return joined
 
 
 def encode_test_rows(table: RawTable, feature: Feature, rows: Indices) -> Indices:
     """Encodes test rows as the service would. They were not used to fit the feature."""
-    _require(table, feature.name)
     batch = Batch([take(table.values(feature.name), rows)], Dialect(spellings=table.spellings))
     try:
         return TableEncoder([feature]).encode(batch, Warnings()).codes[:, 0]
     except InvalidInput as error:
-        path, detail = error.faults[0]
-        place = table.where(rows[int(path[1])])
-        raise InvaseError(f"Column {quote(feature.name)}, {place}: {detail}.") from None
+        errors = [
+            f"Column {quote(feature.name)}, {table.where(rows[int(path[1])])}: {detail}."
+            for path, detail in error.faults
+        ]
+        raise InvaseError("\n".join(errors)) from None
 
 
-def _require(table: RawTable, name: str) -> None:
-    if name in table.not_in_test:
-        raise InvaseError(f"--test: the test table has no column {quote(name)}.")
+def require_in_test(table: RawTable, names: Iterable[str]) -> None:
+    """Raises an error that lists those of `names` that the test table lacks."""
+    if absent := [quote(name) for name in names if name in table.not_in_test]:
+        raise InvaseError(f"--test: the test table has no column {', '.join(absent)}.")
 
 
 def _shared_spelling(table: RawTable, name: str, test: RawTable, other: str) -> Spelling:
