@@ -21,7 +21,7 @@ def read_delimited(file: Opener, wanted: Sequence[str], options: ReadOptions) ->
     encoding = encoding_of(file, options)
     candidates = []
     for separator in [_separator(options.separator)] if options.separator else SEPARATORS:
-        sample, _ = grid.take_sample(_rows(file, encoding, separator, strict=False))
+        sample, _ = grid.take_sample(_rows(file, encoding, separator))
         header = grid.find_header(sample, wanted, options.header_row)
         candidates.append((header, separator, sample[header.index][0] if sample else 1))
     header, separator, line = max(candidates, key=lambda candidate: candidate[0].score)
@@ -30,7 +30,7 @@ def read_delimited(file: Opener, wanted: Sequence[str], options: ReadOptions) ->
     unquoted = separator in _OFTEN_UNQUOTED and _is_unquoted(file, encoding, separator, line)
     if unquoted:
         notes.append("Each line is one row, and quotes are read as part of the text.")
-    rows = _rows(file, encoding, separator, strict=True, unquoted=unquoted)
+    rows = _rows(file, encoding, separator, notes, unquoted)
     sample, had_blanks = grid.take_sample(rows)
     if had_blanks:
         notes.append("Skipped empty rows.")
@@ -46,9 +46,12 @@ def _separator(given: str) -> str:
 
 def _is_unquoted(file: Opener, encoding: str, separator: str, header_line: int) -> bool:
     """Whether every line is a whole row as it stands, and would not be if quotes were syntax."""
-    counts, has_quotes = set(), False
+    counts: set[int] = set()
+    has_quotes = False
     with open_text(file, encoding) as text:
         for line in filter(str.strip, islice(text, header_line - 1, None)):
+            if not counts and line.startswith('"'):
+                return False  # A quoted header shows that the file uses quoting.
             counts.add(line.count(separator))
             has_quotes |= '"' in line
             if len(counts) > 1:
@@ -65,23 +68,35 @@ def _is_unquoted(file: Opener, encoding: str, separator: str, header_line: int) 
 
 
 def _rows(
-    file: Opener, encoding: str, separator: str, strict: bool, unquoted: bool = False
+    file: Opener,
+    encoding: str,
+    separator: str,
+    notes: list[str] | None = None,
+    unquoted: bool = False,
 ) -> Iterator[Row]:
-    line = 1
+    """Yield a file's rows. With no `notes`, this is a trial, which tolerates bad quoting."""
+    line, warned = 1, False
     with open_text(file, encoding) as text:
         reader = csv.reader(
             text,
             delimiter=separator,
             skipinitialspace=True,
-            strict=strict,
+            strict=notes is not None,
             quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL,
         )
         try:
             for cells in reader:
+                hidden = (reader.line_num - line) * (len(cells) - 1)
+                if hidden and notes and not warned and "".join(cells).count(separator) == hidden:
+                    warned = True
+                    notes.append(
+                        f"Warning: quotes join lines {line} to {reader.line_num} into one row, "
+                        "though each looks like a row. Check for a stray quote."
+                    )
                 yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:
-            if strict:
+            if notes is not None:
                 raise _unreadable(error, line, reader.line_num) from None
 
 

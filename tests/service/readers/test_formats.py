@@ -190,6 +190,13 @@ def test_quotes_are_syntax_in_a_quoted_tsv(tmp_path, texts):
     assert read(tmp_path / "a.tsv", content)[0]["text"] == texts
 
 
+def test_quotes_that_may_have_swallowed_rows_are_pointed_at(tmp_path):
+    columns, notes = read(tmp_path / "a.csv", 'x,y\n"so bad,1\nit is 12",0\n')
+    assert columns["y"] == ["0"]
+    assert "quotes join lines 2 to 3" in notes
+    assert read(tmp_path / "a.tsv", '"x"\t"y"\n"a\tb\nc"\t"0"\n')[0]["x"] == ["a\tb\nc"]
+
+
 def test_a_cell_over_the_limit_is_blamed_on_quotes_only_if_it_runs_on(tmp_path):
     with pytest.raises(InvaseError, match=r"Line 3 .* 131,072 characters\. Shorten"):
         read(tmp_path / "a.csv", "x,y\na,1\n" + "b" * 140_000 + ",1\n")
