@@ -1,7 +1,6 @@
 """Limits that uvicorn lacks: on the number of connections, header size, uploads and idle time.
 
 uvicorn's own `limit_concurrency` does not fit, because it gives health checks a 503 too.
-This subclasses a uvicorn internal, which is why pyproject.toml caps uvicorn's version.
 """
 
 import asyncio
@@ -9,8 +8,7 @@ import socket
 from collections import OrderedDict
 from typing import Any, ClassVar
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
-
+from invase_service.server.protocol import HttpProtocol
 from invase_service.server.settings import Settings
 
 MAX_HEAD_BYTES, MAX_HEADERS = 64 << 10, 100
@@ -23,7 +21,7 @@ UPLOAD_BYTES, MAX_UPLOADS = 128 << 10, 128
 CHECK_SECONDS = 1
 
 
-class Connection(HttpToolsProtocol):
+class Connection(HttpProtocol):
     # A worker's connections, starting with the one that has been idle longest.
     _by_idle_time: OrderedDict["Connection", None] = OrderedDict()
     # Connections that are receiving a large body, and the bytes received so far.
@@ -57,12 +55,15 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._by_idle_time.move_to_end(self)
+        if self.is_lingering:
+            self._count_upload(0)
+            return
         self._head_bytes += len(data)
         super().data_received(data)
         if (
             self._is_in_head and len(self.headers) > MAX_HEADERS
         ) or self._head_bytes > MAX_HEAD_BYTES:
-            self._reject_head()
+            self.reject(431)
         elif self.cycle and not self._is_in_head and "has_arrived" not in self.scope:
             self._count_upload(len(data))
 
@@ -77,8 +78,8 @@ class Connection(HttpToolsProtocol):
             self._head_bytes > MAX_HEAD_BYTES
             and len(self.url) + sum(len(n) + len(v) for n, v in self.headers) > MAX_HEAD_BYTES
         ):
-            self._reject_head()
-        if self.transport.is_closing():
+            self.reject(431)
+        if self.is_lingering or self.transport.is_closing():
             raise ConnectionAbortedError  # It stops the parser.
         self._head_bytes, self._is_in_head = 0, False
         self._requests += 1
@@ -99,29 +100,20 @@ class Connection(HttpToolsProtocol):
             self.cycle.body.clear()
         super().on_response_complete()
 
-    def send_400_response(self, msg: str) -> None:
-        if not self.transport.is_closing():
-            super().send_400_response(msg)
-
     def _count_upload(self, size: int) -> None:
         uploads = self._uploads
         if self not in uploads:
-            declared = dict(self.headers).get(b"content-length")
+            declared = None if self.is_lingering else dict(self.headers).get(b"content-length")
             if (declared and int(declared) <= UPLOAD_BYTES) or self.transport.is_closing():
                 return
             if len(uploads) >= MAX_UPLOADS:
                 min(uploads, key=uploads.__getitem__)._drop()
-        uploads[self] = 0 if self.cycle.response_complete else uploads.get(self, 0) + size
-
-    def _reject_head(self) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(
-                STATUS_LINE[431] + b"content-length: 0\r\nconnection: close\r\n\r\n"
-            )
-            self.transport.close()
+        uploads[self] = 0 if self.is_lingering else uploads.get(self, 0) + size
 
     def _waiting_for(self) -> str | None:
         """What the client must do next, or None while the service is working."""
+        if self.is_lingering:
+            return "close"
         if self.transport.get_write_buffer_size():
             return "read"
         if self.cycle is None or self.cycle.response_complete:
