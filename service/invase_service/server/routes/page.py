@@ -39,14 +39,20 @@ QUERY = [
     {"name": name, "in": "query", "description": schema["description"], "schema": schema}
     for name, schema in schemas.ExplainOptions.model_json_schema()["properties"].items()
 ]
-QUERY.append(
+QUERY += [
+    {
+        "name": "version",
+        "in": "query",
+        "description": "The default is the promoted one, or else the highest.",
+        "schema": {"type": "string"},
+    },
     {
         "name": "predictions",
         "in": "query",
         "description": "The column that holds the user model's predictions, or one for each class.",
         "schema": {"type": "array", "items": {"type": "string"}},
-    }
-)
+    },
+]
 
 router = APIRouter()
 
