@@ -7,13 +7,17 @@ from numpy.typing import NDArray
 
 from invase_service.arrays import Floats
 from invase_service.runtime.cancellation import stop_if_abandoned
+from invase_service.runtime.external_data import check_self_contained
 
 
 class Session:
     """One ONNX network."""
 
     def __init__(self, content: bytes, threads: int = 1) -> None:
+        check_self_contained(content)
         options = onnxruntime.SessionOptions()
+        # Otherwise it may read the bytes as its own format, which was not checked.
+        options.add_session_config_entry("session.load_model_format", "ONNX")
         # Left alone, onnxruntime spins a thread for each of the host's cores, whatever the quota.
         options.intra_op_num_threads = threads
         options.inter_op_num_threads = 1
