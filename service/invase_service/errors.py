@@ -1,12 +1,16 @@
 """Errors whose message is meant for the user, and the means to quote their text safely."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 MAX_ERRORS = 20
 MAX_QUOTED = 60
+# A full disk, a quota, or a limit on a file's size.
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InvaseError(Exception):
@@ -15,6 +19,10 @@ class InvaseError(Exception):
 
 class BundleError(InvaseError):
     """A model bundle is absent, damaged or too new."""
+
+
+class WriteError(InvaseError, OSError):
+    """An output could not be written. The system's own error is its `__cause__`."""
 
 
 class ModelRejected(InvaseError):
@@ -79,6 +87,18 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence with the choice nearest to a mistyped name, or nothing."""
     found = nearest(name, choices)
     return f" Did you mean {quote(found)}?" if found else ""
+
+
+@contextmanager
+def writing(destination: object) -> Iterator[None]:
+    """Names `destination` in system errors, which otherwise name no file or a temporary one."""
+    try:
+        yield
+    except (WriteError, BrokenPipeError):
+        raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise WriteError(f"Cannot write {destination}: {cause}.") from error
 
 
 @contextmanager

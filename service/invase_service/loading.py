@@ -15,7 +15,7 @@ from invase_service.bundle.manifest import Manifest
 from invase_service.bundle.promotion import PROMOTED, absent, next_promotion, read_promotion
 from invase_service.engine.engine import Engine
 from invase_service.engine.options import Options
-from invase_service.errors import BundleError, printable, quote
+from invase_service.errors import BundleError, printable, quote, writing
 from invase_service.modalities import MODALITIES
 from invase_service.modalities.modality import Limits, Modality
 from invase_service.runtime.atomic_write import atomic_write
@@ -60,10 +60,11 @@ def promote(path: Path, version: str) -> tuple[Bundle, Model]:
     if (path / bundles.MANIFEST).exists():
         raise BundleError(f"{path} is one version. Name the model's folder, {path.parent}.")
     if version == "latest":
-        (path / PROMOTED).unlink(missing_ok=True)
+        with writing(path / PROMOTED):
+            (path / PROMOTED).unlink(missing_ok=True)
         return load_model(path)
     loaded = load_version(version_folder(path, version))
-    with atomic_write(path / PROMOTED) as file:
+    with atomic_write(path / PROMOTED) as file, writing(path / PROMOTED):
         file.write(next_promotion(path, version).model_dump_json().encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())

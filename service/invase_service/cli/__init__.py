@@ -4,7 +4,6 @@ import argparse
 import atexit
 import gc
 import io
-import os
 import signal
 import sys
 import threading
@@ -14,6 +13,7 @@ from importlib import metadata
 
 from invase_service.cli import audit, explain, inspect, promote, serve
 from invase_service.cli.options import ALARM, add_file_options
+from invase_service.cli.output import discard_output, standard_output
 from invase_service.errors import InvaseError
 
 __all__ = ["ALARM", "add_file_options", "main"]
@@ -43,10 +43,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # The server has its own way to stop.
         with nullcontext() if arguments.run is serve.run else _unwinding_on_signals():
-            return int(arguments.run(arguments) or 0)
+            status = int(arguments.run(arguments) or 0)
+        with standard_output():
+            return status
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain again on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader, such as `head`, has had enough.
+        discard_output()
     except (InvaseError, OSError) as error:
         print(f"invase: {error}", file=sys.stderr)
         return 1

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from invase_service.cli.options import ALARM, add_file_options, read_options
+from invase_service.cli.output import standard_output
 from invase_service.errors import needs_extra
 from invase_service.loading import load_model
 
@@ -44,9 +45,10 @@ def run(arguments: argparse.Namespace) -> int:
     audit = run_audit(
         model, arguments.data, arguments.against, arguments.by, arguments.report, reading
     )
-    print(
-        json.dumps(audit.model_dump(mode="json"))
-        if arguments.json
-        else summarise_audit(model.manifest, audit)
-    )
+    with standard_output():
+        print(
+            json.dumps(audit.model_dump(mode="json"))
+            if arguments.json
+            else summarise_audit(model.manifest, audit)
+        )
     return ALARM if audit.alarm else 0

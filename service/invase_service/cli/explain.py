@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from invase_service.cli.options import add_file_options, read_options
+from invase_service.cli.output import standard_output
 from invase_service.errors import InvalidInput, InvaseError, needs_extra
 from invase_service.loading import load_model
 from invase_service.modalities.modality import FileJob
@@ -80,10 +81,8 @@ def run(arguments: argparse.Namespace) -> None:
     job = FileJob(data, reading, arguments.overlays, arguments.predictions)
     if format_of(out) == ".xlsx" and not sheet.top:
         job.check_count = check_row_count
-    write(
-        model.modality.explain_files(job, partial(model.engine.explain, options=options)),
-        sheet,
-        out,
-    )
+    parts = model.modality.explain_files(job, partial(model.engine.explain, options=options))
+    with standard_output():
+        write(parts, sheet, out)
     for note in job.notes:
         print(note, file=sys.stderr)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from invase_service.bundle.report import check_page_path, named_report
+from invase_service.cli.output import standard_output
 from invase_service.evaluation.model_details import details
 from invase_service.evaluation.model_summary import summarise
 from invase_service.loading import load_model
@@ -32,7 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
                     bundle.folder, bundle.manifest, bundle.name, bundle.version, bundle.digest
                 )
             )
-    if arguments.json:
-        print(json.dumps(details(bundle.manifest, bundle.name, bundle.version, bundle.digest)))
-    else:
-        print(summarise(bundle.folder, with_features=True))
+    with standard_output():
+        if arguments.json:
+            print(json.dumps(details(bundle.manifest, bundle.name, bundle.version, bundle.digest)))
+        else:
+            print(summarise(bundle.folder, with_features=True))

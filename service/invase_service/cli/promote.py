@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from invase_service.cli.output import standard_output
 from invase_service.errors import quote
 from invase_service.evaluation.verdict import serious
 from invase_service.loading import promote
@@ -20,6 +21,9 @@ def add_command(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> None:
     _, model = promote(arguments.model, arguments.version)
     later = "takes over" if arguments.version == "latest" else "waits until it is promoted"
-    print(f"Version {model.version} of {quote(model.name)} is the default. A new version {later}.")
+    with standard_output():
+        print(
+            f"Version {model.version} of {quote(model.name)} is the default. A new version {later}."
+        )
     for finding in serious(model.manifest.metrics.findings if model.manifest.metrics else []):
         print(f"Serious warning: {finding.message}", file=sys.stderr)

@@ -9,7 +9,7 @@ from pathlib import Path
 from invase_service.bundle import folder as bundles
 from invase_service.bundle.formats import manifest_file
 from invase_service.bundle.manifest import Manifest
-from invase_service.errors import BundleError, InvaseError
+from invase_service.errors import BundleError, InvaseError, writing
 
 # Holds an empty file for every version number ever given out.
 CLAIMS = ".versions"
@@ -37,10 +37,15 @@ def publish(out: Path, manifest: Manifest, files: Mapping[str, bytes]) -> Path:
     """Returns the new version's folder."""
     checksums = {name: bundles.sha256(content) for name, content in files.items()}
     listing = manifest_file(manifest.model_copy(update={"files": checksums}))
+    with writing(out):
+        return _write_version(out, {**files, bundles.MANIFEST: listing})
+
+
+def _write_version(out: Path, files: Mapping[str, bytes]) -> Path:
     staging = out / f".staging-{uuid.uuid4().hex}"
     staging.mkdir(parents=True)
     try:
-        for name, content in {**files, bundles.MANIFEST: listing}.items():
+        for name, content in files.items():
             with (staging / name).open("wb") as file:
                 file.write(content)
                 file.flush()
