@@ -1,7 +1,7 @@
 services:
   serve:
     build: {context: ., target: serve}
-    image: invase-service
+    image: invase-service:0.2.0
     command: [serve, /models]
     ports: ["127.0.0.1:${PORT:-8000}:8000"]
     environment:
@@ -14,8 +14,13 @@ services:
 
   # docker compose run train data.csv --target label --out models/NAME
   train:
-    build: {context: ., target: train}
-    image: invase-service-train
+    build:
+      context: .
+      target: train
+      # The index with torch's CPU build. See docs/how-to/deploy.md.
+      args:
+        TORCH_INDEX: ${TORCH_INDEX:-}
+    image: invase-service-train:0.2.0
     profiles: [train]
     # Set TRAIN_USER to "$(id -u):$(id -g)" if this folder has another owner.
     user: ${TRAIN_USER:-1000:1000}

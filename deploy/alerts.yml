@@ -3,11 +3,13 @@ groups:
   - name: invase-health
     rules:
       - alert: InvaseDown
-        expr: up{job="invase"} == 0
+        expr: up{job="invase"} == 0 or absent(up{job="invase"})
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer, or rejects Prometheus's key."
+          summary: >-
+            {{ if $labels.instance }}{{ $labels.instance }} does not answer, or rejects Prometheus's
+            key.{{ else }}Prometheus has no target in the job invase.{{ end }}
 
       - alert: InvaseRequestsFail
         expr: sum by (status) (increase(invase_errors_total{status=~"5.."}[5m])) > 0

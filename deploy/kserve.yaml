@@ -1,5 +1,6 @@
-# The service as a KServe custom predictor. KServe mounts STORAGE_URI at /mnt/models; point it at a
-# folder of models, so that each keeps its name.
+# The service as a KServe custom predictor. Push the Dockerfile's `serve` image to your registry and
+# name it below. Put the model folders on the volume that is claimed at the end. KServe mounts
+# STORAGE_URI at /mnt/models; it must be a folder of models, so that each keeps its name.
 apiVersion: serving.kserve.io/v1beta1
 kind: InferenceService
 metadata:
@@ -22,3 +23,14 @@ spec:
         resources:
           requests: {cpu: 500m, memory: 256Mi}
           limits: {cpu: "1", memory: 1Gi}
+---
+# The same claim as in kubernetes.yaml. Name a storage class that several nodes can mount.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: invase-models
+spec:
+  accessModes: [ReadWriteMany]
+  # storageClassName: nfs
+  resources:
+    requests: {storage: 5Gi}

@@ -2,6 +2,7 @@
 # Builds both images with buildah, which needs no Docker engine, trains a model in one and serves it
 # from the other. Run it as root. Further arguments go to `buildah build`.
 #
+# TORCH_INDEX names the index with torch's CPU build, as in the Dockerfile.
 # BASE names the base image. Where none can be pulled, set ROOTFS to a folder made by
 #   debootstrap --variant=minbase --include=python3,python3-venv bookworm FOLDER
 set -euo pipefail
@@ -21,7 +22,8 @@ if [[ -n ${ROOTFS:-} ]]; then
   buildah commit --quiet "${containers[-1]}" "$base"
 fi
 for target in serve train; do
-  buildah build --format docker --build-arg "BASE=$base" --target "$target" -t "invase-$target" "$@" .
+  buildah build --format docker --build-arg "BASE=$base" --build-arg "TORCH_INDEX=${TORCH_INDEX:-}" \
+    --target "$target" -t "invase-$target" "$@" .
   containers+=("$(buildah from "invase-$target")")
 done
 serve=${containers[-2]} train=${containers[-1]}
@@ -34,7 +36,10 @@ chown -R 1000:1000 "$project" && chmod 755 "$project"
 buildah run --user 1000:1000 -v "$project:/project" "$train" -- \
   invase train data.csv --target y --out models/mine --effort 0.2
 
+buildah run "$train" -- python -c 'import torch; assert torch.version.cuda is None'
 [[ $(buildah run "$serve" -- id -u) != 0 ]]
+buildah run "$serve" -- python -c 'import os; assert not os.listdir() and not os.access(".", os.W_OK)'
+buildah run "$serve" -- python -c 'import ctypes; ctypes.CDLL("libgomp.so.1")'
 buildah run "$serve" -- python -c 'import importlib.util as u; assert not u.find_spec("torch")'
 variables=(--env INVASE_HOST=127.0.0.1 --env "INVASE_PORT=$port")
 setsid buildah run "${variables[@]}" -v "$project/models:/models:ro" "$serve" -- invase serve /models &

@@ -1,6 +1,8 @@
 import os
+import re
 import shutil
 import subprocess
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -23,6 +25,22 @@ def test_the_kubernetes_manifests_fit_their_schemas():
     mounted = documents[0]["spec"]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"]
     assert claim["metadata"]["name"] == mounted["claimName"]
     assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
+
+
+def test_kserve_claims_the_volume_that_it_mounts():
+    service, claim = yaml.safe_load_all((ROOT / "deploy/kserve.yaml").read_text())
+    assert claim in yaml.safe_load_all((ROOT / "deploy/kubernetes.yaml").read_text())
+    uri = {"name": "STORAGE_URI", "value": f"pvc://{claim['metadata']['name']}/"}
+    assert uri in service["spec"]["predictor"]["containers"][0]["env"]
+
+
+@pytest.mark.parametrize(
+    "file", ["docker-compose.yml", "deploy/kubernetes.yaml", "deploy/kserve.yaml"]
+)
+def test_images_are_tagged_with_the_projects_version(file):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    images = re.findall(r"image: (\S+)", (ROOT / file).read_text())
+    assert set(images) - {f"invase-service-train:{version}"} == {f"invase-service:{version}"}
 
 
 @pytest.mark.skipif(not NGINX and "CI" not in os.environ, reason="nginx is not installed")

@@ -190,6 +190,8 @@ HEALTHY = {
 TROUBLES = [
     (None, {}),
     ("Down", {'up{job="invase",instance="a"}': "1x110 0x40"}),
+    ("Down", {'up{job="invase",instance="a"}': "1x100 stale"}),
+    ("Down", {'up{job="invase",instance="a"}': "_x150"}),
     ("RequestsFail", {'invase_errors_total{status="500"}': "0x147 1x3"}),
     ("VersionRefused", {'invase_model_load_failures_total{model="m"}': "0x145 1x5"}),
     ("VersionRefused", {'invase_model_load_failures_total{model="new"}': "_x145 1x5"}),
