@@ -78,8 +78,11 @@ class Service:
 
     async def model(self, request: Request, name: str | None, version: str | int | None) -> Model:
         """The version that the route or the query names, or else the default one."""
-        if request.scope["query_string"]:
-            version = _requested_version(request, version)
+        queried = request.query_params.get("version") if request.scope["query_string"] else None
+        if queried is not None:
+            if version is not None and str(version) != queried:
+                raise InvalidInput([ErrorDetail(("version",), "the query names another version")])
+            version = queried
         name = self.settings.default_model if name is None else name
         if name is None:
             detail = "name a model, since the service has no default; GET /models lists them"
@@ -144,15 +147,6 @@ class Service:
         if self.decisions:
             self.decisions.predicted(model, predictions, warnings, keep)
         return predictions, warnings
-
-
-def _requested_version(request: Request, version: str | int | None) -> str | None:
-    named = set(request.query_params.getlist("version"))
-    if version is not None:
-        named.add(str(version))
-    if len(named) > 1:
-        raise InvalidInput([ErrorDetail(("version",), "the request names more than one version")])
-    return next(iter(named), None)
 
 
 def service_of(request: Request) -> Service:

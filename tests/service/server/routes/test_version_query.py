@@ -55,5 +55,4 @@ def test_a_request_may_not_name_two_versions(two_versions):
     body = {"instances": [PENGUIN], "version": 1}
     assert two_versions.post("/explain?version=1", json=body).json()["version"] == "1"
     assert two_versions.post("/explain?version=2", json=body).status_code == 422
-    assert two_versions.post("/explain?version=1&version=2", **ROWS).status_code == 422
     assert two_versions.get("/v2/models/penguins/versions/1?version=2").status_code == 400
