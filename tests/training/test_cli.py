@@ -1,6 +1,7 @@
 import shutil
 import signal
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -98,3 +99,16 @@ def test_an_export_that_disagrees_with_torch_is_caught():
     network.last.bias.data += 0.1
     with pytest.raises(ExportError):
         check("network", network, content, [inputs])
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "passes"),
+    [("selector", 5, True), ("selector", 6, False)]
+    + [(name, 1, False) for name in ("predictor", "baseline", "effects")],
+)
+def test_only_a_selector_may_differ_from_torch_in_a_few_rows(name, rows, passes):
+    network, inputs = GatedBody(3, 4, torch.zeros(2)), torch.randn(1000, 3)
+    content = export(name, Network(network, {"x": inputs}))
+    is_wrong = torch.arange(1000)[:, None] >= 1000 - rows
+    with nullcontext() if passes else pytest.raises(ExportError):
+        check(name, lambda x: network(x) + is_wrong, content, [inputs])

@@ -12,7 +12,8 @@ from invase_training.nn.onnx_graph import Graph
 
 TOLERANCE = 1e-3
 # Rounding can flip a selector's early choice in a rare row, which changes its later choices.
-MAX_MISMATCH_SHARE = 0.005
+# Every other network must match on every row.
+MAX_TIPPED_SHARE = 0.005
 
 
 class ExportError(RuntimeError):
@@ -37,5 +38,6 @@ def check(name: str, network: nn.Module, content: bytes, inputs: Sequence[Tensor
     for actual in (session(*arrays), alone):
         close = np.isclose(actual, expected[: len(actual)], rtol=TOLERANCE, atol=TOLERANCE)
         wrong_rows = int((~close.reshape(len(actual), -1).all(1)).sum())
-        if wrong_rows > MAX_MISMATCH_SHARE * len(actual):
+        allowed = MAX_TIPPED_SHARE * len(actual) if name == "selector" else 0
+        if wrong_rows > allowed or not np.isfinite(actual).all():
             raise ExportError(f"{name} gives other outputs in onnxruntime than in torch.")
