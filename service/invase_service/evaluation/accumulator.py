@@ -90,4 +90,6 @@ def score_sample(target: Target, sample: Arrays, name: str = "full") -> Scores:
         truth, predicted = (
             (table - [target.centre, 0]) / target.scale for table in (truth, predicted)
         )
-    return score(target, truth, predicted, sample.get(f"{name} bounds"), sample.get("weights"))
+    scores = score(target, truth, predicted, sample.get(f"{name} bounds"), sample.get("weights"))
+    # R² is undefined for a constant target, where scikit-learn returns 0.
+    return scores.model_copy(update={"r2": None}) if (truth == truth[0]).all() else scores

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from invase_service.bundle.audit_records import Finding
 from invase_service.bundle.manifest import Manifest
 from invase_service.data.tables import as_table_or_rows, table_of
 from invase_service.engine.options import Options
@@ -21,13 +20,11 @@ from invase_service.evaluation.drift import drift_findings, find_drift
 from invase_service.evaluation.groups import Groups
 from invase_service.evaluation.results import ALARMS, FileAudit
 from invase_service.evaluation.true_labels import TrueLabels
+from invase_service.evaluation.unchecked import unchecked_findings
 from invase_service.loading import Model
 from invase_service.modalities.modality import FileJob
 from invase_service.parsing.cells import fold
 from invase_service.readers.source import ReadOptions
-
-# With fewer rows than this, only very large drift is significant.
-FEW_ROWS = 100
 
 
 def audit_data(
@@ -70,9 +67,7 @@ def audit_data(
     found = degradation_findings(manifest, accumulator.sample, metrics.full) if metrics else []
     found += truth.findings(metrics is not None) + drift_findings(manifest, columns, reasons)
     found += (versions.findings() if versions else []) + (groups.findings() if groups else [])
-    if accumulator.rows < FEW_ROWS:
-        message = f"With only {accumulator.rows} row(s), even a large change may go unseen."
-        found.append(Finding(code="few_rows", message=message))
+    found += unchecked_findings(manifest, histograms, accumulator, metrics is not None)
     return FileAudit(
         model=model.name,
         version=model.version,

@@ -23,9 +23,11 @@ def headline(audit: FileAudit) -> str:
     codes = {finding.code for finding in audit.findings}
     if audit.alarm:
         return f"Look into this: {', '.join(t for c, t in _ALARM_PHRASES.items() if c in codes)}."
+    if codes & {"partly_checked", "few_rows"}:
+        return "Not everything could be checked, so read the notes. The rest raised no alarm."
     if audit.metrics is None:
         return "No drift was found. The scores could not be checked."
-    if codes & {"scores_unsure", "partly_checked", "few_rows"}:
+    if codes:
         return "No significant change was found, but read the notes."
     return "The scores hold, and no drift was found."
 
@@ -70,7 +72,7 @@ def summarise_audit(manifest: Manifest, audit: FileAudit) -> str:
         for title, cells in [("", headings), *rows]:
             lines.append(f"  {title:20}" + "".join(f"{cell:>11}" for cell in cells))
     drifted = sum(drift.drifted for drift in audit.drift.values())
-    lines += ["", f"{drifted} of {len(audit.drift)} columns have drifted."]
+    lines += ["", f"Drift was found in {drifted} of {len(audit.drift)} columns."]
     if audit.against:
         lines.append(textwrap.fill(differences(audit.against), 100))
     if audit.groups:

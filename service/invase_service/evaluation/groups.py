@@ -51,8 +51,18 @@ class Groups:
         return [self._group(text, accumulator) for text, accumulator in accumulators]
 
     def findings(self) -> list[Finding]:
-        target = self._manifest.target
         large = {text: t for text, t in self._accumulators.items() if t.rows >= MIN_GROUP_ROWS}
+        found = self._differences(large)
+        if self._manifest.target.classes and (small := len(self._accumulators) - len(large)):
+            message = (
+                f"The decisions of {small} group(s) with under {MIN_GROUP_ROWS} rows were not "
+                "compared with the others."
+            )
+            found.append(Finding(code="partly_checked", message=message))
+        return found
+
+    def _differences(self, large: dict[str, Accumulator]) -> list[Finding]:
+        target = self._manifest.target
         if not target.classes or len(large) < 2:
             return []
         decided = np.sum([t.decisions for t in large.values()], 0)

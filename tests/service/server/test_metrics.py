@@ -85,7 +85,10 @@ def test_rows_are_counted_in_the_training_bins(workers):
         workers.post("/predict", json={"instances": [row]})
     wait_for(lambda: workers.metric("invase_feature_bin_rows_total") == 2 * len(rows))
     text, masses = workers.get("/metrics").text, [row["body_mass_g"] for row in rows[:-1]]
-    light, heavy = sum(mass <= 3500 for mass in masses), sum(mass > 4500 for mass in masses)
+    [middle] = samples(text, "feature_bin_training_share", feature="body_mass_g", bin="3")
+    low, high = map(float, middle.labels["holds"].removeprefix("over ").split(", up to "))
+    assert (low, high) == pytest.approx((3500, 4500), abs=50)
+    light, heavy = sum(mass <= low for mass in masses), sum(mass > high for mass in masses)
     counted = by_bin(text, "feature_bin_rows_total", "body_mass_g")
     assert counted == [1, 0, light, 60 - light - heavy, heavy]
     assert by_bin(text, "feature_bin_training_share", "body_mass_g") == [0, 0, 0.2, 0.5, 0.3]

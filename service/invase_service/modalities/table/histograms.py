@@ -2,6 +2,7 @@
 
 import math
 import sys
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import chain, pairwise
 
@@ -18,20 +19,25 @@ from invase_service.modalities.table.encoding import (
     EncodedTable,
     code_count,
 )
-from invase_service.parsing import durations
+from invase_service.modalities.table.formatting import format_number
+from invase_service.modalities.table.plausible_range import plausible_range
 
 MAX_BINS = 10
 # Categories with fewer rows share one bin, because their own counts would be mostly noise.
 MIN_CATEGORY_ROWS = 15
 # Bin edges are widened by float32's precision, so that rounding does not change a value's bin.
 ROUNDING = 2.0**-23
+# A change of this fraction of a feature's interquartile range is negligible.
+NEGLIGIBLE = 0.01
+# A value in this share of rows is a tie, which a negligible change must not move to another bin.
+MIN_TIE_SHARE = 0.025
 
 
 class Bins:
     """One feature's histogram bins: MISSING, UNSEEN, and then the bins of its values.
 
-    A number outside the training range is UNSEEN, but a later date falls in the last bin. A text
-    is binned by the common text that it resembles, or by its length if most texts resemble none.
+    A number far outside the training range is UNSEEN, but a later date falls in the last bin. A
+    text is binned by the common text that it resembles, or by its length if most resemble none.
     A feature with no histogram gets a single bin for all of its values.
     """
 
@@ -44,12 +50,8 @@ class Bins:
             named = [bins.get(name, others) for name in feature.categories or []]
             self._by_code, self.size = np.array([MISSING, UNSEEN, *named]), others + 1
             return
-        low, high = feature.range or (0.0, math.inf)
-        specials = [float(special.value) for special in feature.special if feature.range]
-        low, high = min([low, *specials]), max([high, *specials])
-        uppers = [
-            min(top + abs(top) * ROUNDING, sys.float_info.max) for top in (*histogram.edges, high)
-        ]
+        low, *tops = _boundaries(feature, histogram.edges)
+        uppers = [min(top + abs(top) * ROUNDING, sys.float_info.max) for top in tops]
         bottom = math.nextafter(low - abs(low) * ROUNDING, -math.inf)
         # One search finds the bin, values outside the range, and NaN, which sorts last.
         self._edges = np.array([bottom, *uppers, math.inf])
@@ -81,12 +83,12 @@ def bin_names(feature: Feature) -> list[str]:
     if _is_categorical(feature):
         last = "another category" if histogram.categories else "a known category"
         return ["missing", "a new category", *map(quote, histogram.categories), last]
-    uppers = [_format_edge(feature, edge) for edge in histogram.edges]
+    uppers = [_format_edge(feature, edge) for edge in _boundaries(feature, histogram.edges)[1:-1]]
     between = [f"over {low}, up to {high}" for low, high in pairwise(uppers)]
     names = (
         [f"up to {uppers[0]}", *between, f"over {uppers[-1]}"] if uppers else ["within the range"]
     )
-    return ["missing", "outside the training range", *names]
+    return ["missing", "far outside the training range", *names]
 
 
 def make_histogram(feature: Feature, codes: Indices, read: Values) -> Histogram:
@@ -101,7 +103,7 @@ def make_histogram(feature: Feature, codes: Indices, read: Values) -> Histogram:
         # Good-Turing: the share of singleton categories estimates the share of unseen ones.
         is_singleton = (rows[codes] == 1) & (codes >= FIRST_VALUE)
     else:
-        empty = Histogram(edges=_deciles(_magnitudes(feature, codes, read)))
+        empty = Histogram(edges=_deciles(_magnitudes(feature, codes, read), _tolerance(feature)))
     bins = Bins(feature.model_copy(update={"histogram": empty}))
     counts = bins.count(np.where(is_singleton, UNSEEN, codes), read)
     return empty.model_copy(update={"counts": counts.tolist()})
@@ -113,11 +115,32 @@ def _is_categorical(feature: Feature) -> bool:
 
 
 def _format_edge(feature: Feature, edge: float) -> str:
-    if feature.kind == "date":
-        return str(np.datetime64(int(edge), "s").astype("datetime64[D]"))
-    if feature.kind in durations.READERS:
-        return durations.written(feature.kind, edge)[1]
-    return f"{edge:.6g}" if feature.range else f"{edge:.0f} characters"
+    return format_number(feature, edge) if feature.range else f"{edge:.0f} characters"
+
+
+def _tolerance(feature: Feature) -> float:
+    """The size of a negligible change. Ties count once, so that they cannot shrink it to zero."""
+    distinct = sorted(set(feature.percentiles))
+    if len(distinct) < 2:
+        distinct = list(feature.range or [0.0])
+    quarter = len(distinct) // 4
+    return NEGLIGIBLE * distinct[-1 - quarter] - NEGLIGIBLE * distinct[quarter]
+
+
+def _boundaries(feature: Feature, edges: list[float]) -> list[float]:
+    """The lowest value that is not UNSEEN, and then the top of each bin.
+
+    An edge is a training value, often a tied one. Its bin reaches halfway to the next value that
+    the manifest records. The percentiles are among those, so it gains under 1% of training rows.
+    """
+    if not feature.range:
+        return [0.0, *edges, math.inf]
+    specials = [float(special.value) for special in feature.special]
+    known = sorted({*feature.range, *feature.percentiles, *specials, *edges})
+    following = [known[min(bisect_right(known, edge), len(known) - 1)] for edge in edges]
+    tops = [edge / 2 + above / 2 for edge, above in zip(edges, following, strict=True)]
+    (low, high), tolerance = plausible_range(feature), _tolerance(feature)
+    return [min(low, known[0] - tolerance), *tops, max(high, known[-1] + tolerance)]
 
 
 def _magnitudes(feature: Feature, codes: Indices, read: Values) -> Floats:
@@ -127,7 +150,7 @@ def _magnitudes(feature: Feature, codes: Indices, read: Values) -> Floats:
     return np.where(codes == MISSING, np.nan, [len(str(text).strip()) for text in read])
 
 
-def _deciles(numbers: Floats) -> list[float]:
+def _deciles(numbers: Floats, tolerance: float) -> list[float]:
     """The upper edge of each bin but the last. A value frequent enough to fill a bin gets one."""
     distinct, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     uppers = np.arange(len(distinct) - 1)
@@ -135,5 +158,11 @@ def _deciles(numbers: Floats) -> list[float]:
         step = counts.sum() / MAX_BINS
         by_rank = counts.cumsum().searchsorted(step * np.arange(1, MAX_BINS))
         uppers = np.intersect1d(uppers, [*by_rank, *(np.flatnonzero(counts >= step) - 1)])
-    edges: list[float] = distinct[uppers].tolist()
+    # A tie's bin also takes its close neighbours, which keeps the boundaries away from it.
+    for tie in np.flatnonzero(counts >= MIN_TIE_SHARE * counts.sum()):
+        reach = [float(distinct[tie]) + side * 2 * tolerance for side in (-1, 1)]
+        below, top = distinct.searchsorted(reach[0]) - 1, bisect_right(distinct, reach[1]) - 1
+        is_inside = (below < uppers) & (uppers < top)
+        uppers = np.where(is_inside, np.where(uppers < tie, below, top), uppers)
+    edges: list[float] = distinct[np.intersect1d(uppers, np.arange(len(distinct) - 1))].tolist()
     return edges
