@@ -73,6 +73,11 @@ class Feature(Record):
     of day or a duration, in seconds."""
     has_missing: bool = False
     """Whether training saw it missing."""
+    if_missing: float | str | None = None
+    """What the networks get for a missing value: a category, or a number in the units of `range`.
+    With None, they get the code for a missing value."""
+    if_unseen: str | None = None
+    """The category that the networks get for an unseen one. With None, they get its own code."""
     example: Label | None = None
     """A typical value: the median or commonest category, within the commonest class."""
     edges: list[float] = []

@@ -25,9 +25,10 @@ MESSAGES = {
 # Every code. The others' messages name a value, and are written where they arise.
 MEANINGS = {
     "unknown_key": "A key that is not a feature was ignored.",
-    "unseen_category": "Training never saw this category, so a typical one was used.",
-    "unexpected_missing": "Training saw no missing value here, so a typical value was used.",
-    "out_of_range": "The value is far outside the training range, so the nearest end was used.",
+    "unseen_category": "Training never saw this category. The message names any substitute.",
+    "unexpected_missing": "Training saw no missing value here. The message names any substitute.",
+    "out_of_range": "The value is far outside the training range. The networks use the nearest "
+    "end, but a user model gets the value itself.",
     "empty_text": "The text has no words.",
     "truncated": "The text is so long that only its first words were read.",
     "inferred_scale": "The image uses only part of its 16-bit range, so its scale was inferred.",

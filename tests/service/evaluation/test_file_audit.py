@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import pytest
 
 from invase_service import Explainer, InvaseError
 from invase_service.cli import main
+from invase_service.evaluation.file_audit import audit_data
+from invase_service.evaluation.file_summary import headline
 from invase_service.evaluation.reservoir import Reservoir
 from invase_training import train
 from tests.support import FIXTURES, edit_manifest, run, simple_frame
@@ -63,6 +66,47 @@ def test_missing_values_new_categories_earlier_dates_and_flipped_reasons_are_dri
 def test_a_tiny_effect_in_a_large_table_is_no_alarm(model):
     frame = table(30_000).drop(columns="y")
     assert not model.audit(frame.assign(noise=frame.noise + 0.05))["alarm"]
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "words"),
+    [
+        (lambda of: of[:5].drop(columns="y"), "few_rows", "only 5 row"),
+        (lambda of: of.assign(y=of.y[:30]), "few_rows", "Only 30 rows are scored"),
+        (lambda of: of.assign(y=of.y.where(of.y == "yes")), "partly_checked", "AUROC could not"),
+        (lambda of: of.assign(y=["no"] + ["yes"] * 299), "partly_checked", "All but 1 "),
+        (lambda of: of.assign(noise=np.nan), "partly_checked", "the values of 'noise'"),
+    ],
+)
+def test_what_could_not_be_measured_is_not_passed(model, change, code, words):
+    audit = audit_data(model._model, change(table(300)))
+    assert any(f.code == code and words in f.message for f in audit.findings)
+    assert headline(audit).startswith(("Not everything could be checked", "Look into this"))
+
+
+def test_a_constant_target_has_no_r2():
+    old = Explainer.load(FIXTURES / "format-2/regression")
+    target = json.loads(next(FIXTURES.glob("format-2/regression/*/manifest.json")).read_text())
+    audit = old.audit([old.example | {target["target"]["name"]: 1.5}] * 100)
+    assert audit["metrics"]["full"]["r2"] is None
+    assert any("R² could not be measured" in finding["message"] for finding in audit["findings"])
+
+
+def test_an_unexpected_value_predicts_as_its_named_substitute_and_still_drifts(model, folder):
+    features = json.loads((folder / "1/manifest.json").read_text())["features"]
+    known = {feature["name"]: feature for feature in features}
+    median, commonest = known["signal"]["if_missing"], known["colour"]["categories"][0]
+    assert median == pytest.approx(table(600, 0).signal.median(), abs=0.03)
+    for name, sent, used, words in [
+        ("signal", None, median, f"the median, {median:.6g}."),
+        ("colour", None, commonest, f"the commonest value, '{commonest}'."),
+        ("colour", "blue", commonest, f"the commonest value, '{commonest}'."),
+    ]:
+        odd, plain = model.explain([model.example | {name: value} for value in (sent, used)])
+        assert replace(odd, warnings=[]) == replace(plain, warnings=[])
+        assert odd.warnings[0].message.endswith(words)
+        assert drifted(model.audit(table(300).assign(**{name: sent}))) == [name]
+    assert known["town"]["if_unseen"] is None
 
 
 def test_a_file_in_chunks_scores_as_its_frame_does_by_hand(model, tmp_path, monkeypatch):

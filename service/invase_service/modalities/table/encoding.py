@@ -18,9 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.bundle.manifest import Feature, Special
-from invase_service.data.batch import Batch, Dialect, Values
+from invase_service.data.batch import LENIENT, Batch, Dialect, Values
 from invase_service.engine.warnings import Warnings
 from invase_service.errors import ErrorDetail, InvalidInput, quote
+from invase_service.modalities.table import imputation
 from invase_service.modalities.table.cyclical import CYCLES
 from invase_service.modalities.table.ngrams import TextSpace, buckets
 from invase_service.modalities.table.plausible_range import plausible_range
@@ -70,8 +71,8 @@ def _strides(feature: Feature) -> NDArray[np.int64]:
 class OrderedEncoder:
     """Encodes a column of numbers, dates, times or durations by binning it."""
 
-    def __init__(self, feature: Feature) -> None:
-        self.feature = feature
+    def __init__(self, feature: Feature, remark: str = "") -> None:
+        self.feature, self.message = feature, imputation.out_of_range_message(feature) + remark
         self.reader = OrderedReader(feature.name, feature.kind, feature.spelling)
         # One search finds the bin, values far outside the range, and NaN, which sorts last.
         low, high = plausible_range(feature)
@@ -99,8 +100,7 @@ class OrderedEncoder:
             numbers = np.where(rows, np.nan, numbers)
         bins = self.edges.searchsorted(numbers)
         if outliers := self.out_of_range[bins].nonzero()[0].tolist():
-            message = "Far outside the range seen in training; taken as the nearest end of it."
-            warnings.add(outliers, "out_of_range", message, self.feature.name)
+            warnings.add(outliers, "out_of_range", self.message, self.feature.name)
         codes: NDArray[np.int64] = self.codes[bins]
         for cycle, stride in self.cycles:
             known = codes != MISSING
@@ -113,8 +113,8 @@ class OrderedEncoder:
 class CategoryEncoder:
     """Encodes a categorical or boolean column."""
 
-    def __init__(self, feature: Feature, max_text: int | None = None) -> None:
-        self.feature, self.max_text = feature, max_text
+    def __init__(self, feature: Feature, max_text: int | None = None, remark: str = "") -> None:
+        self.feature, self.max_text, self.remark = feature, max_text, remark
         categories = feature.categories or []
         self.codes: dict[Any, int] = {None: MISSING, "": MISSING}
         self.codes |= dict.fromkeys(feature.spelling.missing, MISSING)
@@ -153,7 +153,7 @@ class CategoryEncoder:
             except ParseError as error:
                 codes[row], errors[row] = MISSING, f"{quote(value)} {error}"
             if codes[row] == UNSEEN:
-                message = f"{quote(value)} was not seen in training; taken as a typical category."
+                message = imputation.unseen_message(self.feature, value) + self.remark
                 warnings.add([row], "unseen_category", message, self.feature.name)
         return codes
 
@@ -218,21 +218,47 @@ class TextEncoder:
 
 class EncodedTable(NamedTuple):
     codes: NDArray[np.int64]
-    """[rows, features]"""
+    """[rows, features], before imputation, so that sentences and drift see what was sent."""
     read: list[Values]
     """For each feature, its parsed numbers or Unix seconds, or else its raw values."""
 
 
 class TableEncoder:
-    def __init__(self, features: Sequence[Feature], max_text: int | None = None) -> None:
+    def __init__(
+        self, features: Sequence[Feature], max_text: int | None = None, has_user_model: bool = False
+    ) -> None:
         self.features = features
+        remark = imputation.USER_MODEL_REMARK if has_user_model else ""
         self.columns = [
-            OrderedEncoder(feature)
+            OrderedEncoder(feature, remark)
             if feature.categories is None
-            else (TextEncoder if feature.pieces else CategoryEncoder)(feature, max_text)
+            else TextEncoder(feature, max_text)
+            if feature.pieces
+            else CategoryEncoder(feature, max_text, remark)
             for feature in features
         ]
         self.never_missing = np.array([not feature.has_missing for feature in features])
+        self._missing_messages = [imputation.missing_message(f) + remark for f in features]
+        self._if_missing = self._codes_of([f.if_missing for f in features], MISSING)
+        self._if_unseen = self._codes_of([f.if_unseen for f in features], UNSEEN)
+
+    def impute(self, codes: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The networks' inputs: `codes`, with each feature's substitutes in place."""
+        if codes.min(initial=FIRST_VALUE) >= FIRST_VALUE:
+            return codes
+        known = np.where(codes == UNSEEN, self._if_unseen, codes)
+        return np.where(codes == MISSING, self._if_missing, known)
+
+    def _codes_of(self, row: Sequence[float | str | None], default: int) -> NDArray[np.int64]:
+        codes = np.full(len(row), default, dtype=np.int64)
+        for index, (column, value) in enumerate(zip(self.columns, row, strict=True)):
+            if value is None:
+                continue
+            if isinstance(column, OrderedEncoder):
+                codes[index] = column.bin(np.array([value], dtype=float), Warnings())[0]
+            else:
+                codes[index] = column.encode([value], LENIENT, {}, Warnings())[0][0]
+        return codes
 
     def encode(self, batch: Batch, warnings: Warnings) -> EncodedTable:
         """Encode every column. Raises `InvalidInput` that lists the invalid cells by row."""
@@ -250,7 +276,7 @@ class TableEncoder:
         if errors:
             raise InvalidInput(sorted(errors, key=lambda error: int(error.path[1])))
         if not codes.all():
-            message = "Missing here, but never in training; taken as a typical value."
             for row, index in np.argwhere((codes == MISSING) & self.never_missing).tolist():
+                message = self._missing_messages[index]
                 warnings.add([row], "unexpected_missing", message, self.features[index].name)
         return EncodedTable(codes, read)

@@ -36,7 +36,6 @@ class TableModality(Modality):
         self.names = self.keys
         self.cost = 5 + len(self.keys)
         self.cost += TEXT_COST * sum(feature.kind == "text" for feature in manifest.features)
-        self._encoder = TableEncoder(manifest.features, limits.max_text)
         self._sentences = Sentences(manifest.features)
         self.bins = [Bins(feature) for feature in manifest.features]
         self._in_steps = manifest.abilities.in_steps
@@ -46,12 +45,14 @@ class TableModality(Modality):
         if manifest.abilities.reasons:
             self._effects = Session(files["effects.onnx"])
         self._user_model = _open_user_model(manifest, files)
+        self._encoder = TableEncoder(manifest.features, limits.max_text, bool(self._user_model))
         if self._user_model:
             self.cost += self._user_model.layout.cost
 
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
         table = self._encoder.encode(batch, warnings)
-        encoded = Encoded(table.codes, {}, partial(self._sentences.describe, table))
+        inputs = self._encoder.impute(table.codes)
+        encoded = Encoded(inputs, {}, partial(self._sentences.describe, table))
         encoded.values = table
         if self._user_model:
             target = self._manifest.target

@@ -7,6 +7,8 @@ from torch import Tensor
 from invase_service.arrays import Floats, Indices, Inputs, Mask
 from invase_service.bundle.manifest import Input
 from invase_service.engine.networks import Networks
+from invase_service.modalities.table.encoding import FIRST_VALUE, TableEncoder
+from invase_service.modalities.table.imputation import with_substitutes
 from invase_service.user_models.onnx_model import MODEL_FILE
 from invase_training.core.modality import (
     Description,
@@ -69,7 +71,12 @@ class TableTraining(TrainingModality):
         dataset = build_dataset(request, settings)
         self._settings, self._table = settings, dataset.table
         self.outcome, self.prior = dataset.table.outcome, dataset.table.prior
-        self.held_out = HeldOut(dataset.audit_codes.numpy(), dataset.audit_targets)
+        features = [
+            with_substitutes(feature, singletons=int((column.counts[FIRST_VALUE:] == 1).sum()))
+            for feature, column in zip(dataset.features, dataset.table.columns, strict=True)
+        ]
+        audit_inputs = TableEncoder(features).impute(dataset.audit_codes.numpy())
+        self.held_out = HeldOut(audit_inputs, dataset.audit_targets)
         self.held_out.ties, self.held_out.weights = dataset.audit_ties, dataset.audit_weights
         if model := dataset.model:
             self.held_out.user_outputs = dataset.audit_targets[
@@ -77,7 +84,7 @@ class TableTraining(TrainingModality):
             ].numpy()
         self.description = Description(
             Input(kind="table", layout={"model": model.layout.model_dump()} if model else {}),
-            dataset.features,
+            features,
             dataset.left_out,
             dataset.target,
             dataset.table.rows,
