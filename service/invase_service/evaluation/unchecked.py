@@ -60,7 +60,7 @@ def _has_one_bin(feature: Feature) -> bool:
     """Whether a feature varied in training, and yet all of its values share a bin."""
     varies = len(set(feature.range or feature.categories or [])) != 1
     bins = np.count_nonzero(feature.histogram.counts[FIRST_VALUE:]) if feature.histogram else None
-    return varies and bins is not None and bins <= 1
+    return bool(varies and bins is not None and bins <= 1)
 
 
 def _names(features: list[Feature]) -> str:
