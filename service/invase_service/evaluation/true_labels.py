@@ -1,5 +1,7 @@
 """A file's true labels, read as training read them."""
 
+from itertools import islice
+
 import numpy as np
 
 from invase_service.arrays import Floats, Indices
@@ -8,7 +10,7 @@ from invase_service.bundle.manifest import Feature, LabelColumn, Manifest, Spell
 from invase_service.data.batch import LENIENT, Dialect, Values, match_columns
 from invase_service.engine.streaming import Rows
 from invase_service.engine.warnings import Warnings
-from invase_service.errors import InvalidInput, InvaseError, quote
+from invase_service.errors import MAX_ERRORS, InvalidInput, InvaseError, quote
 from invase_service.evaluation.reservoir import Arrays
 from invase_service.modalities.table import encoding
 from invase_service.modalities.table.encoding import FIRST_VALUE, MISSING, UNSEEN
@@ -115,20 +117,23 @@ class TrueLabels:
             spelling=column.spelling,
         )
         read = encoding.CategoryEncoder(feature).encode(values, LENIENT, errors, Warnings())[0]
-        self._raise_first_error(name, errors)
+        self._raise_errors(name, errors)
         return np.take([MISSING, UNSEEN, *(FIRST_VALUE + p for p in indices)], np.asarray(read))
 
     def _numbers(self, rows: Rows, name: str, spelling: Spelling) -> Floats:
         errors: CellErrors = {}
         reader = OrderedReader(name, "number", spelling)
         numbers = reader.read(rows.columns[name], _dialect(rows, name, spelling), errors)
-        self._raise_first_error(name, errors)
+        self._raise_errors(name, errors)
         return numbers
 
-    def _raise_first_error(self, name: str, errors: CellErrors) -> None:
-        for row, detail in errors.items():
-            position = f"In row {self._rows + row + 1:,} of the data"
-            raise InvaseError(f"{position}, column {quote(name)}: {detail}.")
+    def _raise_errors(self, name: str, errors: CellErrors) -> None:
+        messages = [
+            f"In row {self._rows + row + 1:,} of the data, column {quote(name)}: {detail}."
+            for row, detail in islice(errors.items(), MAX_ERRORS)
+        ]
+        if messages:
+            raise InvaseError("\n".join(messages))
 
     def _count_unknown(self, codes: Indices, values: Values) -> None:
         unknown = np.flatnonzero(codes == UNSEEN)

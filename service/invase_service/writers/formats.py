@@ -1,7 +1,8 @@
 """Write explanations as JSON Lines, CSV, Parquet or xlsx, a chunk at a time."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -40,13 +41,11 @@ def format_of(out: Path | None) -> str:
 
 def write(parts: Parts, sheet: Sheet, out: Path | None) -> None:
     """Write to `out` atomically or, if it is None, write JSON Lines to stdout."""
-    suffix, parts = format_of(out), _with_progress(parts)
-    if out is None:
-        write_to(parts, sheet, suffix, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-        return
-    with atomic_write(out) as file:
-        write_to(parts, sheet, suffix, file)
+    target = nullcontext(sys.stdout.buffer) if out is None else atomic_write(out)
+    # Closing ends the progress bar's line before any error is printed.
+    with closing(_with_progress(parts)) as counted, target as file:
+        write_to(counted, sheet, format_of(out), file)
+        file.flush()
 
 
 def write_to(parts: Parts, sheet: Sheet, suffix: str, file: IO[bytes]) -> None:
@@ -54,7 +53,7 @@ def write_to(parts: Parts, sheet: Sheet, suffix: str, file: IO[bytes]) -> None:
     _WRITERS[suffix](parts, sheet, file)
 
 
-def _with_progress(parts: Parts) -> Parts:
+def _with_progress(parts: Parts) -> Generator[Part, None, None]:
     with tqdm(desc="Explained", unit="", mininterval=0.2 if sys.stderr.isatty() else 15) as bar:
         for rows, explanations in parts:
             yield rows, explanations

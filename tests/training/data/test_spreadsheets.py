@@ -134,3 +134,10 @@ def test_a_code_is_not_money(tmp_path, form):
 def test_training_lists_a_columns_bad_cells(tmp_path):
     with pytest.raises(InvaseError, match=r"line 2: 'lots'.*line 63: 'few'.*the 2 such"):
         learn(as_csv(tmp_path, ["lots", *FRACTIONS, "few"]))
+
+
+def test_training_lists_every_column_with_bad_cells(tmp_path):
+    rows = "".join(f"{x},{x},{i % 2}\n" for i, x in enumerate([*FRACTIONS, "lots"]))
+    (tmp_path / "a.csv").write_text("a,b,y\n" + rows)
+    with pytest.raises(InvaseError, match=r"'a', line 62.*\n.*'b', line 62"):
+        learn(tmp_path / "a.csv")

@@ -13,7 +13,7 @@ from invase_service.bundle.audit_records import Finding
 from invase_service.bundle.manifest import Feature, FeatureGroup, Split, Target
 from invase_service.data.batch import Batch, Values
 from invase_service.engine.warnings import Warnings
-from invase_service.errors import InvaseError, printable, quote
+from invase_service.errors import MAX_ERRORS, InvaseError, printable, quote
 from invase_service.evaluation.model_summary import describe
 from invase_service.evaluation.true_labels import MAX_TARGET
 from invase_service.modalities.table.encoding import (
@@ -183,13 +183,20 @@ def _read_columns(
     """The parsed feature columns in order, and the reason for each column that is left out."""
     rank = {name: index for index, name in enumerate(roles.earlier_order)}
     readings, left_out = {}, dict(roles.ignored)
+    errors: list[str] = []
     for name in sorted(table.parts, key=lambda name: rank.get(name, len(rank))):
-        outcome = left_out.get(name) or _parse_or_exclude(table, name, rows, roles)
+        try:
+            outcome = left_out.get(name) or _parse_or_exclude(table, name, rows, roles)
+        except InvaseError as error:
+            errors.append(str(error))
+            continue
         if isinstance(outcome, str):
             left_out[name] = outcome
             say(f"  {printable(name):28} left out: {outcome}")
         else:
             readings[name] = outcome
+    if errors:
+        raise InvaseError("\n".join(errors[:MAX_ERRORS]))
     if not readings:
         raise InvaseError("No column is left to learn from. --categorical or --numeric keeps one.")
     return readings, left_out
