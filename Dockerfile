@@ -7,7 +7,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service
 COPY training training
 COPY models/penguins models/penguins
-# Such as --build-arg EXTRAS=traces.
+# Such as --build-arg EXTRAS=lightgbm,traces.
 ARG EXTRAS=
 RUN python3 -m venv /opt/invase \
     && /opt/invase/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
@@ -25,6 +25,8 @@ FROM ${BASE} AS runtime
 # LightGBM needs OpenMP.
 RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
     && rm -rf /var/lib/apt/lists/*
+# Text pipelines that were exported to ONNX ask for this locale.
+RUN ln -sT C.utf8 /usr/lib/locale/en_US.UTF-8 || test -e /usr/lib/locale/en_US.UTF-8
 RUN useradd --uid 10001 --create-home invase
 # numpy does no matrix work here, and would start a thread for each of the host's cores.
 ENV PATH=/opt/invase/bin:$PATH ORT_DISABLE_TELEMETRY=1 OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1

@@ -17,6 +17,7 @@ from invase_service.bundle.formats import FORMAT_VERSION
 from invase_training import train
 from tests.reviews import reviews, tiny_encoder
 from tests.support import FIXTURES, TITLES, encoded, spotted, spotted_folder, tiny_backbone
+from tests.tree_models import RAW, fit
 
 OPTIONS = {"contributions": True, "reasons": True}
 ROWS = [
@@ -79,6 +80,15 @@ def user_model(out, scratch):
     return explainer, [{"size": 3.5, "member": 0}, {"size": 0.2, "member": 1}]
 
 
+def trees(library, objective):
+    def build(out, scratch):
+        rows = RAW.astype(object).where(RAW.notna(), None)[:4].to_dict("records")
+        return train(RAW, model=fit(library, objective), out=out, effort=0.1), rows
+
+    build.__name__ = library
+    return build
+
+
 def image(out, scratch):
     rng = np.random.default_rng(1)
     images, backbone = spotted_folder(scratch / "images"), tiny_backbone(scratch / "backbone")
@@ -92,7 +102,12 @@ def text(out, scratch):
     return train(reviews(400), target="mood", out=out, **options), [{"review": t} for t in texts]
 
 
-for build in (classification, regression, worded, user_model, image, text):
+TREES = (
+    trees("lightgbm", "binary"),
+    trees("xgboost", "multi:softprob"),
+    trees("catboost", "Poisson"),
+)
+for build in (classification, regression, worded, user_model, image, text, *TREES):
     folder = FIXTURES / f"format-{FORMAT_VERSION}" / build.__name__
     if not folder.exists():
         with tempfile.TemporaryDirectory() as scratch:

@@ -23,13 +23,14 @@ if [[ -n ${ROOTFS:-} ]]; then
 fi
 for target in serve train; do
   buildah build --format docker --build-arg "BASE=$base" --build-arg "TORCH_INDEX=${TORCH_INDEX:-}" \
-    --target "$target" -t "invase-$target" "$@" .
+    --build-arg EXTRAS=lightgbm --target "$target" -t "invase-$target" "$@" .
   containers+=("$(buildah from "invase-$target")")
 done
 serve=${containers[-2]} train=${containers[-1]}
 
 mkdir "$project/models"
 cp -r models/penguins "$project/models"
+cp -r tests/fixtures/format-3/lightgbm "$project/models"
 awk 'BEGIN {print "a,b,y"; for (i = 0; i < 300; i++) {a = rand(); print a "," rand() "," (a > 0.5)}}' \
   >"$project/data.csv"
 chown -R 1000:1000 "$project" && chmod 755 "$project"
@@ -47,6 +48,8 @@ server=$!
 curl --silent --show-error --fail --retry 30 --retry-connrefused --retry-delay 1 \
   "127.0.0.1:$port/explain" -d '{"model": "mine", "instances": [{"a": 0.9, "b": 0.1}]}' |
   grep '"selected_features":\["a"'
+curl --silent --show-error --fail "127.0.0.1:$port/models/lightgbm" | grep -q '"example"'
+buildah run "$serve" -- python -c 'import locale; locale.setlocale(locale.LC_ALL, "en_US.UTF-8")'
 probe=$(buildah inspect --type image --format '{{index .Docker.Config.Healthcheck.Test 3}}' invase-serve)
 buildah run "${variables[@]}" "$serve" -- python -c "$probe"
 docker-compose config --quiet

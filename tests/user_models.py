@@ -7,8 +7,8 @@ import pandas as pd
 from invase_service.data.tables import table_of
 from invase_service.engine.warnings import Warnings
 from invase_service.modalities.table.encoding import TableEncoder
-from invase_service.runtime.session import Session
-from invase_service.user_models.onnx_model import OnnxModel
+from invase_service.user_models.runtimes import RUNTIMES
+from invase_service.user_models.user_model import UserModel
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
 from invase_training.preparation import build_dataset
@@ -30,9 +30,10 @@ def read(folder, model, data=NUMBERS, **options):
     return build_dataset(Request(data, model=path, **options), Settings())
 
 
-def explanations(dataset, frame):
+def user_outputs(dataset, frame):
     """What their model says of `frame`, fed as it is in serving."""
     features, shipped = dataset.features, dataset.model
     batch = table_of(frame).batch([feature.name for feature in features])
     table = TableEncoder(features).encode(batch, Warnings())
-    return OnnxModel(Session(shipped.content), shipped.layout, features).predict(table.read)
+    runtime = RUNTIMES[shipped.layout.library](shipped.content)
+    return UserModel(runtime, shipped.layout, features).predict(table.read)

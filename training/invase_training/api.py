@@ -33,8 +33,10 @@ def train(
     target: str | None = None,
     text: str | None = None,
     predictions: str | Sequence[str] | Callable[[Any], Any] | None = None,
-    model: str | os.PathLike[str] | None = None,
+    model: Any = None,
     model_inputs: Sequence[str] = (),
+    model_categories: str | os.PathLike[str] | Mapping[str, Sequence[Any]] | None = None,
+    trust_pickle: bool = False,
     time: str | None = None,
     group: str | None = None,
     weight: str | None = None,
@@ -76,11 +78,15 @@ def train(
         predictions: The column that holds your model's outputs, one column of probabilities per
             class, or your model's `predict` or `predict_proba`. A function is called with the
             frame (without `target`, `drop`, `group` and `weight`) and, for a table, with augmented
-            rows. With `model`, the columns are only used to check the ONNX export.
-        model: The path of your model as an ONNX file. It is copied into the bundle and gives the
-            full predictions. Needs `method="staged"`.
+            rows. With `model`, the columns are only used to check its outputs.
+        model: Your model, which then gives the full predictions: a fitted LightGBM, XGBoost,
+            CatBoost or scikit-learn model, its saved file, an ONNX file, or an MLflow model's
+            folder or URI. Needs `method="staged"`.
         model_inputs: The columns that `model` takes, in its order. By default they are matched by
             name, or in the table's order if the model takes one matrix.
+        model_categories: For columns that `model` takes as codes, where its file does not say:
+            each one's categories in the order of their codes, as a dict or a JSON file's path.
+        trust_pickle: Allow `model` to be a pickle or joblib file. Loading one can run any code.
         time: A column of dates or numbers. The audit holds out the latest rows.
         group: A column whose rows with equal values stay on one side of every split. It is not
             used as a feature.
@@ -144,6 +150,8 @@ def train(
     check_writable(folder)
     # A damaged promotion is better found now than after training.
     read_promotion(folder)
+    if hasattr(predictions, "predict") and not hasattr(predictions, "columns"):
+        predictions = getattr(predictions, "predict_proba", None) or predictions.predict
     request = Request(
         data,
         target,
@@ -165,12 +173,14 @@ def train(
         test,
         wording=wording,
         text=text,
+        model_categories=model_categories,
+        trust_pickle=trust_pickle,
     )
     # A stream of rows can be read only once, and both training and its hash need them.
     request = with_names(request)
     with _reproducible(seed):
         modality = _open_modality(request, settings)
-        origin = provenance(request, settings)
+        origin = provenance(request, settings, modality.description.model_source)
         return Explainer.load(run_pipeline(modality, settings, origin, folder, strict))
 
 

@@ -26,7 +26,9 @@ def add_command(commands: Any) -> None:
     )
     columns = {"action": "append", "default": [], "metavar": "COLUMN"}
     add("--predictions", **columns, help="the outputs of a model to explain")
-    add("--model", metavar="FILE", help="a model to explain, as an ONNX file")
+    add("--model", help="a LightGBM, XGBoost, CatBoost, skops or ONNX file, or an MLflow model")
+    add("--trust-pickle", action="store_true", help="let --model be a pickle, which can run code")
+    add("--model-categories", metavar="FILE", help="the names of its category codes, as JSON")
     add("--model-input", **columns, dest="model_inputs", help="a column that it takes, in order")
     add("--time", metavar="COLUMN", help="audit on the latest rows by this column")
     add("--group", metavar="COLUMN", help="keep rows that share its value on one side of a split")

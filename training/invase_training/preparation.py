@@ -38,12 +38,12 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
     data = request.data
     model = request.predictions if callable(request.predictions) else None
     outputs = [] if callable(request.predictions) else _listed(request.predictions)
-    file = open_model(request, settings)
+    file, source = open_model(request, settings)
     has_user_model = bool(outputs or model or file)
     if request.target is None and not has_user_model:
         raise InvaseError(
             "Give either --target, the column to predict, or a model to explain: --model, its "
-            "ONNX file, or --predictions, its outputs."
+            "file, or --predictions, its outputs."
         )
     option = "--predictions" if has_user_model else "--target"
     true_labels = _listed(request.target) if has_user_model else []
@@ -69,6 +69,7 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
     ignored = dict.fromkeys(dropped, "--drop") | split_columns | label_columns
     withheld = list(ignored if model else label_columns)
     roles = Roles(ignored, forced, request.earlier_order, withheld, split=requested)
+    roles.model_source = source
     roles.wording = wording.matched(table.column, table.parts)
     if requested.test:
         wanted = [*label_columns, *split_columns, *_listed(requested.time)]
@@ -76,7 +77,7 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
 
     if file:
         named = [table.column(name, "--model-input") for name in _listed(request.model_inputs)]
-        labels = label_with_model(file, table, roles, named, request.task, true_labels)
+        labels = label_with_model(file, table, roles, named, request, true_labels)
     elif model:
         labels = call_model(
             model, data, [*dropped, *split_columns, *true_labels], request.task, request.test

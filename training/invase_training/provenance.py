@@ -17,11 +17,11 @@ from invase_service.errors import printable
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
 
-_SOURCES = ("data", "test", "model", "wording")
-_NOT_OPTIONS = {*_SOURCES, "reading", "earlier_order"}
+_SOURCES = ("data", "test", "wording", "model_categories")
+_NOT_OPTIONS = {*_SOURCES, "model", "trust_pickle", "reading", "earlier_order"}
 
 
-def provenance(request: Request, settings: Settings) -> Provenance:
+def provenance(request: Request, settings: Settings, model: InputSource | None) -> Provenance:
     options = asdict(settings) | asdict(request.reading) | {"penalty": settings.penalty or "auto"}
     for field in fields(request):
         if field.name not in _NOT_OPTIONS:
@@ -30,7 +30,7 @@ def provenance(request: Request, settings: Settings) -> Provenance:
         key: _source(key, given) for key in _SOURCES if (given := getattr(request, key)) is not None
     }
     return Provenance(
-        **sources, options={key: _json_value(options[key]) for key in sorted(options)}
+        **sources, model=model, options={key: _json_value(options[key]) for key in sorted(options)}
     )
 
 
@@ -59,7 +59,7 @@ def _json_value(value: Any) -> Any:
 
 def _source(key: str, given: Any) -> InputSource:
     if not isinstance(given, str | os.PathLike):
-        is_table = key != "wording"
+        is_table = key in ("data", "test")
         return InputSource(
             name=None, sha256=_table_hash(given) if is_table else sha256(ascii(given).encode())
         )

@@ -206,7 +206,13 @@ class InputSource(Record):
     name: str | None
     """Without its folder. What was given in memory has none."""
     sha256: str | None
-    """None for a pipe, which can be read only once."""
+    """None for a pipe, which can be read only once, and for an estimator in memory."""
+    uri: str | None = None
+    """For an MLflow model, its URI as it was given."""
+    version: str | None = None
+    """Its version in the MLflow registry."""
+    run: str | None = None
+    """The id of the MLflow run that logged it."""
 
 
 class Provenance(Record):
@@ -216,6 +222,7 @@ class Provenance(Record):
     test: InputSource | None = None
     model: InputSource | None = None
     wording: InputSource | None = None
+    model_categories: InputSource | None = None
     options: dict[str, Any]
     """Every other option that shapes the result, defaults included."""
 

@@ -75,6 +75,8 @@ def divergence(target: Target, full: Floats, masked: Floats) -> Floats:
         distance = (full[:, 0] - masked[:, 0]) / masked[:, 1]
         nats = (ratio**2 + distance**2 - 1) / 2 - np.log(ratio)
     else:
+        # A one-vs-all model's probabilities do not add up to 1.
+        full, masked = (p / p.sum(1, keepdims=True) for p in (full, masked))
         nats = (full * np.log(full / masked)).sum(1)
     floored: Floats = np.maximum(nats, 0)
     return floored

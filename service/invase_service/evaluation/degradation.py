@@ -40,14 +40,19 @@ def training_scores(manifest: Manifest) -> tuple[Scores | TrueScores, int] | Non
     if metrics and not manifest.target.imitates_model:
         return metrics.full, metrics.rows
     explained = metrics.explained if metrics else None
-    if explained and explained.bundled and explained.truth:
+    # A user model may have been fitted on any row of the training table, so only --test counts.
+    split = manifest.settings.split
+    if explained and explained.bundled and explained.truth and split and split.test:
         return explained.truth, explained.truth.rows
     return None
 
 
 def degradation_findings(manifest: Manifest, sample: Arrays, now: Scores) -> list[Finding]:
     if not (trained := training_scores(manifest)):
-        message = "This surrogate was not scored on true labels, so degradation cannot be detected."
+        message = (
+            "Training did not score your model on a --test table with true labels, so there are "
+            "no scores to compare these with."
+        )
         return [Finding(code="partly_checked", message=message)]
     split = manifest.settings.split
     if split and split.weight and "weights" not in sample:

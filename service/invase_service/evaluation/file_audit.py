@@ -64,7 +64,11 @@ def audit_data(
 
     metrics = accumulator.metrics()
     columns, reasons = find_drift(manifest, histograms, accumulator)
-    found = degradation_findings(manifest, accumulator.sample, metrics.full) if metrics else []
+    # Two versions of a user model are judged on the same rows, and not by scores on other rows.
+    is_compared = other is not None and manifest.target.imitates_model
+    found = []
+    if metrics and not is_compared:
+        found = degradation_findings(manifest, accumulator.sample, metrics.full)
     found += truth.findings(metrics is not None) + drift_findings(manifest, columns, reasons)
     found += (versions.findings() if versions else []) + (groups.findings() if groups else [])
     found += unchecked_findings(manifest, histograms, accumulator, metrics is not None)

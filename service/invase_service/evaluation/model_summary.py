@@ -84,7 +84,10 @@ def summarise(folder: Path, with_features: bool = False) -> str:
 
 
 def describe_source(source: InputSource) -> str:
-    name = "a table in memory" if source.name is None else f"'{source.name}'"
+    name = "an object in memory" if source.name is None else f"'{source.name}'"
+    if source.uri:
+        name = f"'{source.uri}'" + (f", version {source.version}" if source.version else "")
+    name += f", from the MLflow run {printable(source.run)}" if source.run else ""
     return f"{name}, with the SHA-256 {source.sha256}" if source.sha256 else name
 
 
@@ -218,4 +221,5 @@ def _user_model_lines(manifest: Manifest, metrics: Metrics) -> list[str]:
     if model.truth:
         scores = ", ".join(f"{title} {value:.3f}" for title, value in true_score_rows(metrics))
         lines.append(f"  On the true labels of {model.truth.rows:,} rows it scores: {scores}")
+        lines.append("  If it was fitted on those rows, these scores are optimistic.")
     return lines

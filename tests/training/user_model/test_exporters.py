@@ -10,11 +10,13 @@ from lightgbm import LGBMClassifier
 from onnxmltools import convert_lightgbm, convert_xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
+from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
@@ -22,11 +24,14 @@ from xgboost import XGBClassifier
 
 import invase_training
 from invase_service.errors import InvaseError
+from invase_service.user_models.runtimes import Onnx
+from invase_service.user_models.user_model import MAX_BATCH_BYTES, UserModel
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
 from invase_training.preparation import build_dataset
 from tests.support import ROOT
-from tests.user_models import NUMBERS, explanations, read
+from tests.tree_models import LABELS, TYPED
+from tests.user_models import NUMBERS, read, user_outputs
 
 ROWS = NUMBERS.astype("float32")
 SIZES = np.array(["small", "large", "middling"])[np.digitize(ROWS.a, [-0.5, 0.5])]
@@ -58,7 +63,7 @@ def test_a_scikit_learn_pipeline(tmp_path, estimator, labels, zipmap):
     pipeline = make_pipeline(encoder, estimator).fit(filled, labels)
     dataset = read(tmp_path, to_onnx(pipeline, filled[:1], options={"zipmap": zipmap}), frame)
     assert dataset.target.classes == pipeline.classes_.tolist()
-    assert explanations(dataset, frame) == pytest.approx(pipeline.predict_proba(filled), abs=1e-5)
+    assert user_outputs(dataset, frame) == pytest.approx(pipeline.predict_proba(filled), abs=1e-5)
 
 
 def test_margins_are_not_taken_for_probabilities(tmp_path):
@@ -75,7 +80,7 @@ def test_catboost(tmp_path, kind, labels):
     trees.fit(ROWS, labels).save_model(str(tmp_path / "trees.onnx"), format="onnx")
     dataset = read(tmp_path, (tmp_path / "trees.onnx").read_bytes(), ROWS)
     expected = getattr(trees, "predict_proba", trees.predict)(ROWS).reshape(200, -1)
-    assert explanations(dataset, ROWS) == pytest.approx(expected, abs=1e-5)
+    assert user_outputs(dataset, ROWS) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +90,7 @@ def test_boosted_trees_of_two_classes_with_gaps(tmp_path, kind, convert):
     gappy = ROWS.mask(abs(ROWS) < 0.1)
     trees = kind(n_estimators=5, n_jobs=1).fit(gappy.to_numpy(), (ROWS.a > ROWS.b) * 1)
     exported = convert(trees, initial_types=[("rows", FloatTensorType([None, 2]))])
-    said = explanations(read(tmp_path, exported, gappy), gappy)
+    said = user_outputs(read(tmp_path, exported, gappy), gappy)
     assert said == pytest.approx(trees.predict_proba(gappy.to_numpy()), abs=1e-5)
 
 
@@ -103,3 +108,37 @@ def test_an_examples_export_repeats_the_original(tmp_path, monkeypatch, capsys, 
     runpy.run_path(str(ROOT / f"examples/own_{library}.py"))
     assert datasets[0].target.classes == ["Adelie", "Chinstrap", "Gentoo"]
     assert "The model matches" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (KMeans(3, random_state=0), "not the class with the highest score"),
+        (MLPRegressor((4,), solver="lbfgs", tol=1), "2 separate things"),
+    ],
+    ids=["distances", "two targets"],
+)
+def test_several_outputs_that_are_not_classes_are_rejected(tmp_path, model, message):
+    rows = NUMBERS.to_numpy("float32")
+    with pytest.raises(InvaseError, match=message):
+        read(tmp_path, to_onnx(model.fit(rows, rows), rows[:1]))
+
+
+def test_an_export_that_expects_codes_is_not_given_values(tmp_path):
+    rows = TYPED[["net income", "tier"]]
+    model = LGBMClassifier(n_estimators=5, verbose=-1).fit(rows, LABELS["binary"])
+    exported = convert_lightgbm(model, initial_types=[("rows", FloatTensorType([None, 2]))])
+    with pytest.raises(InvaseError, match=r"'tier' holds categories.*--model-categories"):
+        read(tmp_path, exported, rows)
+    dataset = read(tmp_path, exported, rows, model_categories={"tier": [1, 2, 3, 4]})
+    assert user_outputs(dataset, rows) == pytest.approx(model.predict_proba(rows), abs=1e-5)
+
+
+def test_a_model_that_stores_many_numbers_gets_few_rows_a_call(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(20_000, 2)).astype("float32")
+    dataset = read(
+        tmp_path, to_onnx(KNeighborsRegressor().fit(rows, rows[:, 0]), rows[:1]), NUMBERS[:60]
+    )
+    layout = dataset.model.layout
+    model = UserModel(Onnx(dataset.model.content), layout, dataset.features)
+    assert 1 < model.batch_rows * rows.nbytes <= MAX_BATCH_BYTES

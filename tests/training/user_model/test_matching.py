@@ -3,7 +3,7 @@
 import pytest
 
 from invase_service.errors import InvaseError
-from tests.user_models import DIFFERENCE, NUMBERS, explanations, read
+from tests.user_models import DIFFERENCE, NUMBERS, read, user_outputs
 
 MATRIX = """(float[N,2] x) => (float[N,1] y) <float[2,1] w = {1, -1}> { y = MatMul(x, w) }"""
 SANITISED = "(float[N,1] _1_b, float[N,1] a_x) => (float[N,1] y) { y = Sub(a_x, _1_b) }"
@@ -27,8 +27,8 @@ SANITISED = "(float[N,1] _1_b, float[N,1] a_x) => (float[N,1] y) { y = Sub(a_x, 
 )
 def test_each_input_gets_its_column(tmp_path, model, frame, options):
     dataset = read(tmp_path, model, frame, **options)
-    assert explanations(dataset, frame)[:, 0] == pytest.approx(NUMBERS.a - NUMBERS.b, abs=1e-5)
-    assert explanations(dataset, frame[:0]).shape == (0, 1)
+    assert user_outputs(dataset, frame)[:, 0] == pytest.approx(NUMBERS.a - NUMBERS.b, abs=1e-5)
+    assert user_outputs(dataset, frame[:0]).shape == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 
 from invase_service.errors import InvalidInput, InvaseError
 from invase_training.methods.table.teacher.user_model import UserModelTeacher
-from tests.user_models import DIFFERENCE, NUMBERS, explanations, read
+from tests.user_models import DIFFERENCE, NUMBERS, read, user_outputs
 
 GAP = (NUMBERS.a - NUMBERS.b).to_numpy()
 CHANCES = np.stack([expit(-GAP), expit(GAP)], 1)
@@ -31,7 +31,7 @@ LOOKUP = "(int64[N] a) => (float[N] y) <float[3] t = {1, 2, 4}> { y = Gather(t, 
 )
 def test_scores_are_read_for_what_they_are(tmp_path, model, options, expected):
     dataset = read(tmp_path, model, **options)
-    assert explanations(dataset, NUMBERS) == pytest.approx(expected, abs=1e-6)
+    assert user_outputs(dataset, NUMBERS) == pytest.approx(expected, abs=1e-6)
     problem = dataset.table
     assert UserModelTeacher(problem)(problem.codes).shape == problem.targets.shape
 
@@ -45,7 +45,7 @@ def test_true_labels_make_a_lone_score_a_logit_and_name_its_classes(tmp_path):
     frame = NUMBERS.assign(y=np.where(GAP > 0, "yes", "no"))
     dataset = read(tmp_path, DIFFERENCE, frame, target="y")
     assert dataset.target.classes == ["no", "yes"]
-    assert explanations(dataset, frame) == pytest.approx(CHANCES, abs=1e-6)
+    assert user_outputs(dataset, frame) == pytest.approx(CHANCES, abs=1e-6)
 
 
 def test_text_reaches_it_in_its_own_spelling(tmp_path):
@@ -54,7 +54,7 @@ def test_text_reaches_it_in_its_own_spelling(tmp_path):
     assert dataset.table.rows + len(dataset.audit_rows) == 100
     sent = [" Private", "Private", "private", " ?", "?", None, "", "007", 2, "new"]
     expected = [1, 1, 1, 2, 2, 3, 3, 4, 5, -1]
-    assert explanations(dataset, pd.DataFrame({"w": sent}))[:, 0].tolist() == expected
+    assert user_outputs(dataset, pd.DataFrame({"w": sent}))[:, 0].tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -62,13 +62,13 @@ def test_text_reaches_it_in_its_own_spelling(tmp_path):
 )
 def test_a_category_reaches_a_float_input_as_its_number(tmp_path, values, options):
     frame = NUMBERS.assign(b=values * 100)
-    said = explanations(read(tmp_path, DIFFERENCE, frame, **options), frame)
+    said = user_outputs(read(tmp_path, DIFFERENCE, frame, **options), frame)
     assert said[:, 0] == pytest.approx(frame.a - frame.b, abs=1e-5)
 
 
 def test_a_missing_number_reaches_it_as_nan(tmp_path):
     model = "(float[N] a) => (float[N] y) <float k = {9}> { m = IsNaN(a) y = Where(m, k, a) }"
-    said = explanations(read(tmp_path, model), pd.DataFrame({"a": [None, 1.0]}))
+    said = user_outputs(read(tmp_path, model), pd.DataFrame({"a": [None, 1.0]}))
     assert said.tolist() == [[9], [1]]
 
 
@@ -92,7 +92,7 @@ def test_a_row_without_an_answer_is_skipped_in_training_and_named_in_serving(
     assert "no output for 1 row(s). On row 151" in capsys.readouterr().err
     assert dataset.table.rows + len(dataset.audit_rows) == 199
     with pytest.raises(InvalidInput, match=detail) as refusal:
-        explanations(dataset, frame)
+        user_outputs(dataset, frame)
     assert [fault.pointer for fault in refusal.value.faults] == [pointer]
 
 

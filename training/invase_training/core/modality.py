@@ -16,6 +16,7 @@ from invase_service.bundle.manifest import (
     Feature,
     FeatureGroup,
     Input,
+    InputSource,
     PretrainedWeights,
     Split,
     Target,
@@ -46,6 +47,7 @@ class Description:
     """Findings about the data, which are added to the audit's."""
     groups: dict[str, FeatureGroup] = field(default_factory=dict)
     pretrained: PretrainedWeights | None = None
+    model_source: InputSource | None = None
 
 
 @dataclass

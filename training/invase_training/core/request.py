@@ -25,7 +25,7 @@ class Request:
     backbone: str = BACKBONE
     earlier_order: Sequence[str] = ()
     """The previous version's features, whose order a new one keeps."""
-    model: str | os.PathLike[str] | None = None
+    model: Any = None
     model_inputs: Sequence[str] = ()
     time: str | None = None
     group: str | None = None
@@ -33,3 +33,5 @@ class Request:
     test: Any = None
     wording: str | os.PathLike[str] | Mapping[str, Any] | None = None
     text: str | None = None
+    model_categories: Any = None
+    trust_pickle: bool = False

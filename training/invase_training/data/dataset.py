@@ -10,7 +10,7 @@ from torch import Tensor
 
 from invase_service.arrays import Floats, Indices, Mask
 from invase_service.bundle.audit_records import Finding
-from invase_service.bundle.manifest import Feature, FeatureGroup, Split, Target
+from invase_service.bundle.manifest import Feature, FeatureGroup, InputSource, Split, Target
 from invase_service.data.batch import Batch, Values
 from invase_service.engine.warnings import Warnings
 from invase_service.errors import MAX_ERRORS, InvaseError, printable, quote
@@ -25,7 +25,7 @@ from invase_service.modalities.table.encoding import (
 )
 from invase_service.modalities.table.histograms import make_histogram
 from invase_service.parsing.cells import ParseError
-from invase_service.user_models.onnx_model import ModelLayout
+from invase_service.user_models.layout import ModelLayout
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
 from invase_training.core.split import check_enough
@@ -49,7 +49,7 @@ from invase_training.nn.tabular.embedding import Column
 
 @dataclass
 class BundledModel:
-    """The user's ONNX model, as it is stored in the bundle."""
+    """The user model, as it is stored in the bundle."""
 
     content: bytes
     layout: ModelLayout
@@ -69,6 +69,9 @@ class Roles:
     """The user model, if any. It needs every column that is not ignored."""
     split: Split = field(default_factory=Split)
     wording: Wording = field(default_factory=Wording)
+    model_source: InputSource | None = None
+    findings: list[Finding] = field(default_factory=list)
+    """What had to be assumed about the user model."""
 
 
 @dataclass
@@ -91,6 +94,7 @@ class Dataset:
     split: Split
     findings: list[Finding]
     groups: dict[str, FeatureGroup]
+    model_source: InputSource | None
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
@@ -119,8 +123,10 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
             column = torch.cat([column, torch.from_numpy(encode_test_rows(table, feature, tested))])
         features.append(feature)
         codes.append(column)
-    findings = hints(table, training_rows, readings, left_out, roles.split) + undeclared_codes(
-        plain
+    findings = (
+        roles.findings
+        + hints(table, training_rows, readings, left_out, roles.split)
+        + undeclared_codes(plain)
     )
     for finding in findings:
         say(f"Warning: {finding.message}")
@@ -167,6 +173,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
         plan.split,
         findings,
         roles.wording.groups_among(readings),
+        roles.model_source,
     )
 
 

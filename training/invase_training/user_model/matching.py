@@ -3,27 +3,36 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, get_args
+from typing import NamedTuple
 
 from invase_service.errors import InvaseError, quote, suggest
 from invase_service.evaluation.model_summary import quote_list
-from invase_service.user_models.onnx_inputs import InputType
-from invase_service.user_models.onnx_model import ModelInput
 from invase_training.core.progress import say
-from invase_training.user_model.model_file import ModelFile
+from invase_training.data.raw import RawTable
 
 MAX_LISTED = 30
 _REMEDY = "Name the model's columns with --model-input, once for each and in the model's order."
 
 
-def match_inputs(
-    file: ModelFile, columns: Sequence[str], ignored: Mapping[str, str], named: Sequence[str]
-) -> list[ModelInput]:
-    """`named` is what --model-input said. `ignored` gives the reason for each such column."""
-    inputs = file.session.inputs
+class Slot(NamedTuple):
+    """One of a model's inputs, and how many columns it takes if it says."""
+
+    name: str
+    width: int | None
+
+
+def slots_for(names: Sequence[str] | None, count: int) -> list[Slot]:
+    """One for each named column, or else one matrix."""
+    return [Slot("matrix", count)] if names is None else [Slot(str(name), 1) for name in names]
+
+
+def match_slots(
+    inputs: Sequence[Slot], table: RawTable, ignored: Mapping[str, str], named: Sequence[str]
+) -> list[list[str]]:
+    """Each input's columns. `named` is what --model-input said, and `ignored` has the reasons."""
     if not inputs:
         raise InvaseError("--model: the model has no inputs.")
-    widths = [_width(entry) for entry in inputs]
+    columns, widths = list(table.parts), [entry.width for entry in inputs]
     free = [column for column in columns if column not in ignored]
     if named:
         taken, how = list(named), "as --model-input says"
@@ -32,44 +41,22 @@ def match_inputs(
     elif set(widths) <= {1, None}:
         taken, how = [_by_name(entry.name, free, columns) for entry in inputs], "by name"
     else:
-        shapes = ", ".join(f"{quote(e.name)} takes {_width(e) or 1}" for e in inputs[:MAX_LISTED])
+        shapes = ", ".join(f"{quote(e.name)} takes {e.width or 1}" for e in inputs[:MAX_LISTED])
         raise InvaseError(f"The model's inputs do not name their columns: {shapes}. {_REMEDY}")
     counts = [width or (len(taken) if len(inputs) == 1 else 1) for width in widths]
     _check(taken, sum(counts), ignored, bool(named))
 
     remaining = iter(taken)
-    matched = [
-        ModelInput(
-            name=entry.name,
-            type=entry.type.removeprefix("tensor(").removesuffix(")"),
-            columns=[next(remaining) for _ in range(count)],
-            flat=len(entry.shape) == 1,
-            vocabulary=file.vocabulary(entry.name) if entry.type == "tensor(string)" else [],
-        )
-        for entry, count in zip(inputs, counts, strict=True)
-    ]
+    matched = [[next(remaining) for _ in range(count)] for count in counts]
     say(f"The model takes {len(taken):,} column(s), matched {how}")
-    for entry in matched:
-        if entry.columns != [entry.name]:
-            say(f"  its input {quote(entry.name)} gets {listing(entry.columns)}")
+    for entry, given in zip(inputs, matched, strict=True):
+        if given != [entry.name]:
+            say(f"  its input {quote(entry.name)} gets {listing(given)}")
     return matched
 
 
 def listing(names: Iterable[object]) -> str:
     return quote_list(list(names), MAX_LISTED)
-
-
-def _width(entry: Any) -> int | None:
-    """How many columns an input takes, if it says."""
-    types = get_args(InputType)
-    if entry.type not in [f"tensor({name})" for name in types] or len(entry.shape) > 2:
-        raise InvaseError(
-            f"The model's input {quote(entry.name)} is a {entry.type} with {len(entry.shape)} "
-            f"axes. It must be a column or a matrix, of {', '.join(types[:-1])} or {types[-1]}."
-        )
-    if len(entry.shape) == 1:
-        return 1
-    return entry.shape[1] if entry.shape and isinstance(entry.shape[1], int) else None
 
 
 def _by_name(name: str, free: Sequence[str], columns: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ from invase_service.modalities.table.encoding import EncodedTable, TableEncoder
 from invase_service.modalities.table.histograms import Bins
 from invase_service.modalities.table.sentences import Sentences
 from invase_service.runtime.session import Session
-from invase_service.user_models.onnx_model import MODEL_FILE, ModelLayout, OnnxModel
+from invase_service.user_models.user_model import UserModel
 
 # The approximate time to encode one uncommon text, in microseconds.
 TEXT_COST = 150
@@ -44,7 +44,7 @@ class TableModality(Modality):
         self._baseline = Session(files["baseline.onnx"])
         if manifest.abilities.reasons:
             self._effects = Session(files["effects.onnx"])
-        self._user_model = _open_user_model(manifest, files)
+        self._user_model = UserModel.open(manifest, files, limits.threads)
         self._encoder = TableEncoder(manifest.features, limits.max_text, bool(self._user_model))
         if self._user_model:
             self.cost += self._user_model.layout.cost
@@ -55,6 +55,7 @@ class TableModality(Modality):
         encoded = Encoded(inputs, {}, partial(self._sentences.describe, table))
         encoded.values = table
         if self._user_model:
+            self._user_model.warn_of_unknown(table.read, warnings)
             target = self._manifest.target
             encoded.user_outputs = (
                 self._user_model.predict(table.read) - target.centre
@@ -84,14 +85,3 @@ class TableModality(Modality):
     ) -> Iterator[Part]:
         source = job.open_table(self.keys)
         return explain_table(source, self._manifest, explain, job.reading, job.predictions)
-
-
-def _open_user_model(manifest: Manifest, files: Mapping[str, bytes]) -> OnnxModel | None:
-    if "model" not in manifest.input.layout:
-        return None
-    layout = ModelLayout.model_validate(manifest.input.layout["model"])
-    classes = len(manifest.target.classes)
-    fitting = {"value": (1, 0), "probability": (1, 2), "logit": (1, 2)}
-    if (layout.width, classes) != fitting.get(layout.scores, (classes, classes)):
-        raise ValueError(f"the manifest's target does not fit the outputs of {MODEL_FILE}")
-    return OnnxModel(Session(files[MODEL_FILE]), layout, manifest.features)

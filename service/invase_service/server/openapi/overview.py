@@ -39,6 +39,11 @@ FINDINGS = {
     "poor_agreement": "The selected features often give another label than the explained model.",
     "large_rest": "The selected features often leave much of the explained model's output "
     "unexplained.",
+    "not_converted": "The explained model could not be converted to ONNX, so the full prediction "
+    "is a surrogate's.",
+    "category_codes": "The explained model may expect a column's category codes, but gets its "
+    "values.",
+    "assumed_logits": "The explained model's outputs were assumed to be the logits of classes.",
     "left_out_driver": "The explained model seems to use a column that is not a feature here.",
 }
 

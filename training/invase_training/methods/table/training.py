@@ -9,7 +9,7 @@ from invase_service.bundle.manifest import Input
 from invase_service.engine.networks import Networks
 from invase_service.modalities.table.encoding import FIRST_VALUE, TableEncoder
 from invase_service.modalities.table.imputation import with_substitutes
-from invase_service.user_models.onnx_model import MODEL_FILE
+from invase_service.user_models.layout import MODEL_FILES
 from invase_training.core.modality import (
     Description,
     Evaluator,
@@ -88,10 +88,11 @@ class TableTraining(TrainingModality):
             dataset.left_out,
             dataset.target,
             dataset.table.rows,
-            {MODEL_FILE: model.content} if model else {},
+            {MODEL_FILES[model.layout.library]: model.content} if model else {},
             dataset.split,
             dataset.findings,
             dataset.groups,
+            model_source=dataset.model_source,
         )
         if dataset.target.imitates_model:
             is_callable = dataset.table.query is not None

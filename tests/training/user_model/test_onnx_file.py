@@ -46,7 +46,7 @@ def test_outside_weights_are_found_in_a_subgraphs_attribute(tmp_path):
     ("options", "message"),
     [
         ({"model": "absent.onnx"}, "cannot be read"),
-        ({"model": object()}, "path of an ONNX file"),
+        ({"model": object()}, "not a model with a `predict`"),
         ({"model": "absent.onnx", "method": "joint"}, "use the default method"),
         ({"model": "absent.onnx", "predictions": len}, "must name a column"),
         ({"model_inputs": ["a"], "target": "b"}, "--model, which was not given"),

@@ -1,8 +1,8 @@
-"""Converts a column's values to the input type of the user's ONNX model."""
+"""Converts a column's values to the input type of a user model."""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,15 @@ from invase_service.arrays import Mask
 from invase_service.bundle.manifest import Feature
 from invase_service.data.batch import Values, listed
 from invase_service.parsing import cells
+from invase_service.user_models.layout import InputType, ModelInput
 
-InputType = Literal["string", "float", "double", "int64", "int32", "bool"]
 _FLOATS: dict[str, type[np.floating[Any]]] = {"float": np.float32, "double": np.float64}
 # Beyond 2⁵³, reading a whole number has already rounded it.
 _WHOLE_RANGES = {"int64": (-(2**53), 2**53), "int32": (-(2**31), 2**31 - 1), "bool": (0, 1)}
 # The tokens that ONNX converters use for a missing category, most likely first.
 _NULL_WORDS = ["", "nan", "None", "<NA>"]
+# pandas reads these as missing, so a model that lacks such a category was fitted without it.
+_PANDAS_NULLS = {"NA", "N/A", "n/a", "NaN", "nan", "None", "NULL", "null", "<NA>", "#N/A"}
 
 
 class NumberConverter:
@@ -62,7 +64,9 @@ class TextConverter:
 
     need = "text"
 
-    def __init__(self, feature: Feature, vocabulary: Sequence[str]) -> None:
+    def __init__(
+        self, feature: Feature, vocabulary: Sequence[str], missing: str | None = None
+    ) -> None:
         self._known, self._missing_tokens = set(vocabulary), _missing_tokens(feature)
         self._tidied = {cells.category_text(word): word for word in vocabulary}
         loose = {cells.loose_category(text): word for text, word in self._tidied.items()}
@@ -73,6 +77,8 @@ class TextConverter:
         ]
         nulls = [word for word in [*_NULL_WORDS, *missing_words] if word in self._known]
         self.missing = next((w for w in nulls if cells.tidy(w) not in self._categories), "")
+        if missing is not None:
+            self.missing = missing
 
     def __call__(self, column: Values) -> tuple[NDArray[Any], Mask]:
         return np.array(_map_distinct(self.spell, column), object), np.zeros(len(column), bool)
@@ -87,8 +93,49 @@ class TextConverter:
             return word
         if text.casefold() in self._missing_tokens and text not in self._categories:
             return self.missing
+        if self._known and text in _PANDAS_NULLS:
+            return self.missing
         as_given = str(value) if isinstance(value, str) else text
         return self._loose.get(cells.loose_category(text), as_given)
+
+
+class CodeConverter:
+    """Maps a category to its code. As in LightGBM, an unknown category is a missing value."""
+
+    need = "one of its categories"
+
+    def __init__(self, feature: Feature, categories: Sequence[str], input_type: InputType) -> None:
+        self._text, self._type = TextConverter(feature, categories), input_type
+        self._codes = {name: float(code) for code, name in enumerate(categories)}
+        self._lacks_some = any(map(self._is_unknown, feature.categories or []))
+
+    def __call__(self, column: Values) -> tuple[NDArray[Any], Mask]:
+        codes = np.array(_map_distinct(self._code, column), _FLOATS.get(self._type, np.float64))
+        if self._type in _FLOATS:
+            return codes, np.zeros(len(codes), bool)
+        return np.nan_to_num(codes).astype(self._type), np.isnan(codes)
+
+    def unknown(self, column: Values) -> list[int]:
+        """The rows with an unknown category, if the training table had any such category."""
+        flags = _map_distinct(self._is_unknown, column) if self._lacks_some else []
+        return [row for row, flag in enumerate(flags) if flag]
+
+    def _code(self, value: Any) -> float:
+        return self._codes.get(self._text.spell(value), math.nan)
+
+    def _is_unknown(self, value: Any) -> bool:
+        word = self._text.spell(value)
+        return word not in self._codes and word != self._text.missing
+
+
+def converter_for(
+    feature: Feature, entry: ModelInput, categories: Sequence[str] | None
+) -> NumberConverter | TextConverter | CodeConverter:
+    if categories is not None:
+        return CodeConverter(feature, categories, entry.type)
+    if entry.type == "string":
+        return TextConverter(feature, entry.vocabulary, entry.missing)
+    return NumberConverter(feature, entry.type)
 
 
 def _missing_tokens(feature: Feature) -> set[str]:

@@ -1,21 +1,15 @@
-"""Validates the user's ONNX file, and reads its classes, vocabulary and cost from the graph."""
+"""Validates an ONNX file, and reads its classes, vocabulary and cost from the graph."""
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import onnx
 
 from invase_service.bundle.manifest import Label
-from invase_service.errors import InvaseError, printable, quote
-from invase_service.runtime.session import Session
+from invase_service.errors import InvaseError, quote
 
-# The size limit of a protocol buffer, and so of a self-contained ONNX file.
-MAX_BYTES = 2**31
 _BUILT_IN = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft"}
-# How a pickle begins, and the archive that torch.save puts one in.
-_PICKLES = (b"\x80", b"PK")
 _RESHAPING = {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast"}
 # These turn text into numbers, so what follows them says nothing about the text.
 _ENCODERS = {"OneHotEncoder", "LabelEncoder", "CategoryMapper", "TfIdfVectorizer", "Equal"}
@@ -25,10 +19,10 @@ _VOCABULARIES = {"cats_strings", "keys_strings", "classes_strings", "pool_string
 TREES_A_MICROSECOND, WEIGHTS_A_MICROSECOND, LOOP_MICROSECONDS = 10, 2000, 10_000
 
 
-class ModelFile:
-    def __init__(self, path: Path) -> None:
-        self.content = _read(path)
-        model = _parse(self.content, path)
+class OnnxGraph:
+    def __init__(self, content: bytes, path: str) -> None:
+        self._model = model = _parse(content, path)
+        self.producer = model.producer_name.casefold()
         parts = list(_walk(model))
         self._graph = model.graph
         self._nodes = [part for part in parts if isinstance(part, onnx.NodeProto)]
@@ -45,12 +39,30 @@ class ModelFile:
                 f"--model: {path} needs the custom operator {quote(custom.op_type)}, of "
                 f"{quote(custom.domain)}. Export it with standard operators only."
             )
-        try:
-            self.session = Session(self.content)
-        # onnxruntime's errors share no base class but this one.
-        except Exception as error:
-            cause = printable(str(error), 400)
-            raise InvaseError(f"--model: onnxruntime cannot load {path}: {cause}") from None
+
+    def with_portable_locale(self) -> bytes:
+        """The file, with text lowercased in a locale that needs no language pack."""
+        for node in self._nodes:
+            if node.op_type == "StringNormalizer":
+                kept = [entry for entry in node.attribute if entry.name != "locale"]
+                node.ClearField("attribute")
+                node.attribute.extend([*kept, onnx.helper.make_attribute("locale", "C.UTF-8")])
+        return bytes(self._model.SerializeToString())
+
+    def bytes_per_row(self) -> int:
+        """Outside trees, a row may be compared with every stored number, as with neighbours."""
+        nodes = [node for node in self._graph.node if "Tree" not in node.op_type]
+        return sum(part.ByteSize() for part in [*self._graph.initializer, *nodes])
+
+    def split_as_categories(self, matrix: str) -> set[int]:
+        """The columns of an input that a tree tests for equality."""
+        found = set()
+        for node in self._graph.node:
+            fields = {attribute.name: attribute for attribute in node.attribute}
+            if "nodes_featureids" in fields and node.input[0] == matrix:
+                modes, ids = fields["nodes_modes"].strings, fields["nodes_featureids"].ints
+                found |= {at for mode, at in zip(modes, ids, strict=False) if mode == b"BRANCH_EQ"}
+        return found
 
     @property
     def is_regressor(self) -> bool:
@@ -103,28 +115,17 @@ class ModelFile:
         return len(self._nodes) + math.ceil(batch * work) + loops * LOOP_MICROSECONDS
 
 
-def _read(path: Path) -> bytes:
-    try:
-        if path.stat().st_size >= MAX_BYTES:
-            raise InvaseError(f"--model: {path} is larger than the 2 GB that ONNX allows.")
-        return path.read_bytes()
-    except OSError as error:
-        raise InvaseError(f"--model: {path} cannot be read: {error.strerror}.") from None
-
-
-def _parse(content: bytes, path: Path) -> onnx.ModelProto:
-    if content.startswith(_PICKLES):
-        raise InvaseError(
-            f"--model: {path} looks like a pickle or an archive. A pickle can run code, so none "
-            "is ever loaded. Export the model to ONNX."
-        )
+def _parse(content: bytes, path: str) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(content)
     # The error's class belongs to whichever protobuf is installed.
     except Exception:
         model = onnx.ModelProto()
     if not model.graph.node:
-        raise InvaseError(f"--model: {path} is not an ONNX model. Export the model to ONNX.")
+        raise InvaseError(
+            f"--model: {path} is not an ONNX model, or a file that LightGBM, XGBoost (as JSON or "
+            "UBJ), CatBoost (as .cbm) or skops saved."
+        )
     return model
 
 
