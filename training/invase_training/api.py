@@ -151,7 +151,9 @@ def train(
     # A damaged promotion is better found now than after training.
     read_promotion(folder)
     if hasattr(predictions, "predict") and not hasattr(predictions, "columns"):
-        predictions = getattr(predictions, "predict_proba", None) or predictions.predict
+        predictions = getattr(
+            predictions, "predict_proba" if hasattr(predictions, "predict_proba") else "predict"
+        )
     request = Request(
         data,
         target,

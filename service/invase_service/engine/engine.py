@@ -51,7 +51,7 @@ class Engine:
         self._is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
     def batch(self, instances: Any, predictions: Any = None) -> Batch:
-        """From anything that `understood` takes: a frame, rows, or one row."""
+        """From anything that `as_table_or_rows` takes: a frame, rows, or one row."""
         instances, keys = as_table_or_rows(instances), self.networks.keys
         batch = (
             instances.batch(keys) if isinstance(instances, Table) else from_rows(instances, keys)

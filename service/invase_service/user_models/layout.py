@@ -44,9 +44,9 @@ class ModelLayout(Record):
     """A single probability or logit is that of the second of two classes."""
     width: int = Field(ge=1)
     """How many scores a row has."""
-    batch: int | None = Field(None, ge=1)
+    batch: int | None = Field(default=None, ge=1)
     """The number of rows that it must be given, if that is fixed."""
-    bytes_per_row: int | None = Field(None, ge=0)
+    bytes_per_row: int | None = Field(default=None, ge=0)
     """The working memory that a row may need. If it is not known, the file's size is assumed."""
     cost: int = Field(ge=0)
     """Roughly the microseconds that a row takes."""

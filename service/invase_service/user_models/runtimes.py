@@ -83,7 +83,7 @@ class XgBoost(Runtime):
         with needs_extra("xgboost"):
             import xgboost
         self._library, self.booster = xgboost, xgboost.Booster(model_file=bytearray(content))
-        self.booster.set_param("nthread", self._threads)
+        self.booster.set_param({"nthread": self._threads})
         self.learner = json.loads(self.booster.save_config())["learner"]
         self._types = self.booster.feature_types
         # The file keeps the trees that early stopping rejected. Zero means all of them.

@@ -27,7 +27,8 @@ def fetch(name: str, scratch: Path, source: InputSource) -> tuple[Path, InputSou
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     with needs_extra("mlflow"):
         import mlflow
-    folder, origin = Path(name), {}
+    folder = Path(name)
+    origin: dict[str, Any] = {}
     try:
         if not folder.is_dir():
             origin, pinned = _resolve(mlflow.MlflowClient(), name)

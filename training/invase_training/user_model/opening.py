@@ -5,6 +5,7 @@ import os
 import pickle
 import tempfile
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,11 @@ from invase_training.user_model.tree_files import CatBoostFile, LightGbmFile, Xg
 
 # The size limit of a protocol buffer, and so of a self-contained ONNX file.
 MAX_BYTES = 2**31
-_TREE_FILES = {b"tree": LightGbmFile, b"{": XgBoostFile, b"CBM1": CatBoostFile}
+_TREE_FILES: dict[bytes, Callable[[bytes, str], SavedModel]] = {
+    b"tree": LightGbmFile,
+    b"{": XgBoostFile,
+    b"CBM1": CatBoostFile,
+}
 # How a pickle begins: bare, or as joblib compresses it with zlib, gzip, bz2, xz, lzma or lz4.
 _PICKLES = (pickle.PROTO, b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"]\0", b"\x04\x22\x4d\x18")
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
