@@ -30,10 +30,15 @@ def read(folder, model, data=NUMBERS, **options):
     return build_dataset(Request(data, model=path, **options), Settings())
 
 
-def user_outputs(dataset, frame):
-    """What their model says of `frame`, fed as it is in serving."""
+def as_served(dataset, frame):
+    """The dataset's user model, and `frame` as serving reads it."""
     features, shipped = dataset.features, dataset.model
     batch = table_of(frame).batch([feature.name for feature in features])
-    table = TableEncoder(features).encode(batch, Warnings())
     runtime = RUNTIMES[shipped.layout.library](shipped.content)
-    return UserModel(runtime, shipped.layout, features).predict(table.read)
+    read = TableEncoder(features).encode(batch, Warnings()).read
+    return UserModel(runtime, shipped.layout, features), read
+
+
+def user_outputs(dataset, frame):
+    model, read = as_served(dataset, frame)
+    return model.predict(read)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from invase_service.bundle.folder import Bundle
-from invase_service.bundle.manifest import Label
+from invase_service.bundle.manifest import Attribution, Label
 from invase_service.data.tables import as_table_or_rows, table_of
 from invase_service.engine.json_columns import parsed
 from invase_service.engine.options import Options
@@ -126,6 +126,7 @@ class Explainer:
         toward: Label | None = None,
         until_agreed: bool | None = None,
         predictions: Any = None,
+        attribution: Attribution | None = None,
     ) -> Sequence[Explanation]:
         """Explain each instance.
 
@@ -139,7 +140,10 @@ class Explainer:
             toward: The class whose probability the effects are in. By default it is the model's
                 positive class, or else each instance's predicted class.
             until_agreed: Add features until the masked and full predictions agree. By default
-                it is on when `reasons` is.
+                it is on for reasons that describe the selection.
+            attribution: What reasons describe: "selection", the selected features' effects on the
+                masked prediction, or "shap", every feature's effect on the full prediction. By
+                default it is the model's own choice.
             predictions: Your own model's predictions, to explain in place of the full ones: a
                 list, an array, or the names of the dataframe's columns that hold them.
 
@@ -156,7 +160,15 @@ class Explainer:
                 print(f"{reason.effect:+.2f} {reason.text}")
             ```
         """
-        options = Options(threshold, max_features, contributions, reasons, toward, until_agreed)
+        options = Options(
+            threshold,
+            max_features,
+            contributions,
+            reasons,
+            toward,
+            until_agreed,
+            attribution=attribution,
+        )
         explanations = self._engine.explain(self._engine.batch(instances, predictions), options)
         return list(map(explanation_from_json, explanations.to_json()))
 
@@ -171,6 +183,7 @@ class Explainer:
         toward: Label | None = None,
         until_agreed: bool | None = None,
         predictions: Any = None,
+        attribution: Attribution | None = None,
         top: int | None = None,
     ) -> Any:
         """Explain each row of a dataframe. Options not listed here are those of `explain`.
@@ -192,7 +205,7 @@ class Explainer:
             ```
         """
         sheet = Sheet(self._bundle.manifest, reasons, toward, top)
-        options = sheet.options(threshold, max_features, contributions, until_agreed)
+        options = sheet.options(threshold, max_features, contributions, until_agreed, attribution)
         sheet.check_flat(options)
         instances = as_table_or_rows(frame)
         batch = self._engine.batch(instances, predictions)

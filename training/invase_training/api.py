@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 
 from invase_service import Explainer
-from invase_service.bundle.manifest import Label, Method
+from invase_service.bundle.manifest import Attribution, Label, Method
 from invase_service.bundle.promotion import read_promotion
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.readers.parquet_parts import holds_parquet
@@ -61,6 +61,7 @@ def train(
     header_row: int | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
     strict: bool = False,
+    attribution: Attribution | None = None,
 ) -> Explainer:
     """Train a model, audit it, and publish it as a new version under `out`.
 
@@ -119,6 +120,8 @@ def train(
             by default.
         date_order: How to read a date such as 03/04/2024. Detected by default.
         strict: Publish nothing if the audit has a serious finding.
+        attribution: What reasons describe unless a request says otherwise: `"selection"` or, for
+            a table, `"shap"`. By default it is `"shap"` where that is exact.
 
     Returns:
         An `Explainer` of the new version.
@@ -142,7 +145,7 @@ def train(
         fixed_penalty = None if penalty == "auto" else float(penalty)
     except ValueError:
         fixed_penalty = 0.0
-    settings = Settings(method, fixed_penalty, max_features, seed, device, effort)
+    settings = Settings(method, fixed_penalty, max_features, seed, device, effort, attribution)
     check_choice("--task", task, Task)
     if decimal not in (None, ".", ",") or date_order not in (None, "day-first", "month-first"):
         raise InvaseError("--decimal is '.' or ',', and --date-order is day-first or month-first.")
@@ -189,7 +192,10 @@ def train(
 def _open_modality(request: Request, settings: Settings) -> TrainingModality:
     """Chooses the modality. No other part of the pipeline branches on it."""
     path = Path(request.data) if isinstance(request.data, str | os.PathLike) else None
-    if path and path.is_dir() and not holds_parquet(path):
+    is_images = path and path.is_dir() and not holds_parquet(path)
+    if settings.attribution == "shap" and (is_images or request.text is not None):
+        raise InvaseError("--attribution shap is only for models of tables.")
+    if is_images:
         with needs_extra("images"):
             from invase_training.methods.image.training import ImageTraining
         return ImageTraining(request, settings)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any, get_args
 
-from invase_service.bundle.manifest import Method
+from invase_service.bundle.manifest import Attribution, Method
 from invase_service.cli import ALARM, add_file_options
 from invase_service.errors import ModelRejected, needs_extra
 from invase_service.evaluation.model_summary import summarise
@@ -47,6 +47,7 @@ def add_command(commands: Any) -> None:
     add("--categorical", **columns, help="read a column as categories")
     add("--numeric", **columns, help="read a column as numbers, and what is not one as missing")
     add("--method", choices=get_args(Method), default="staged", help="default: staged")
+    add("--attribution", choices=get_args(Attribution), help="what reasons describe by default")
     add("--penalty", default="auto", metavar="auto|NUMBER", help="nats per selected feature")
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")

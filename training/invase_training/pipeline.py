@@ -67,9 +67,13 @@ def run_pipeline(
 def _manifest(
     description: Description, fitted: Fitted, settings: Settings, provenance: Provenance
 ) -> Manifest:
+    is_exact = description.has_exact_shap
+    shap = "exact" if is_exact else "estimated" if "shap" in fitted.networks else None
     return Manifest(
+        attribution=settings.attribution or ("shap" if is_exact else "selection"),
+        shap_base=fitted.shap_base,
         input=description.input,
-        abilities=fitted.abilities,
+        abilities=fitted.abilities.model_copy(update={"shap": shap}),
         features=[
             feature.model_copy(update={"matters": index not in fitted.unread})
             for index, feature in enumerate(description.features)

@@ -7,6 +7,7 @@ from pydantic import Field
 from invase_service.bundle.audit_records import Metrics, Record
 
 Label = bool | int | float | str
+Attribution = Literal["selection", "shap"]
 Method = Literal["staged", "joint", "l2x"]
 
 
@@ -270,6 +271,8 @@ class Abilities(Record):
     before it, and is told the threshold at which to stop."""
     any_mask: bool = True
     """If not, the predictor knows only the masks that its own selector makes."""
+    shap: Literal["exact", "estimated"] | None = None
+    """Whether its SHAP values come from the user model's library, from a network, or not at all."""
     reasons: bool = True
     """If so, the model also owns up to a masked label that is not the full one, and its masked
     prediction is the average one with nothing shown, and the full one with everything."""
@@ -295,6 +298,10 @@ class Manifest(Record):
     settings: TrainedWith
     base: list[float] = []
     """Where effects start from: each class's probability, or one standardised value."""
+    attribution: Attribution = "selection"
+    """What reasons describe, unless a request says otherwise."""
+    shap_base: list[float] = []
+    """Where estimated SHAP values start from: the full model's mean, in the form of `base`."""
     intervals: dict[str, Calibration] = {}
     """For the `masked` and the `full` prediction of a number, where they have an interval."""
     curve: list[CurvePoint] = []

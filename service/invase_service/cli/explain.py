@@ -4,8 +4,9 @@ import argparse
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from invase_service.bundle.manifest import Attribution
 from invase_service.cli.options import add_file_options, read_options
 from invase_service.cli.output import standard_output
 from invase_service.errors import InvalidInput, InvaseError, needs_extra
@@ -25,11 +26,16 @@ def add_command(commands: Any) -> None:
     add("--out", type=Path, metavar="FILE", help=".jsonl, .csv, .parquet, .xlsx; default: stdout")
     add("--reasons", type=int, metavar="N", help="list each row's N largest reasons, in words")
     add("--toward", metavar="CLASS", help="the class that reasons push toward, and --top ranks by")
+    add(
+        "--attribution",
+        choices=get_args(Attribution),
+        help="what reasons describe; default: the model's",
+    )
     add("--top", type=int, metavar="K", help="only the K rows of highest probability or value")
     add(
         "--until-agreed",
         action=argparse.BooleanOptionalAction,
-        help="add features until the masked and full predictions agree; default: with --reasons",
+        help="add features until the two predictions agree; on with --reasons of a selection",
     )
     add(
         "--predictions",
@@ -64,6 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.max_features,
             arguments.contributions,
             arguments.until_agreed,
+            arguments.attribution,
         )
         model.engine.check(options, bool(arguments.predictions))
         if is_flat:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import httpx
 
-from invase_service.bundle.manifest import Label
+from invase_service.bundle.manifest import Attribution, Label
 from invase_service.client.deadline import send_within
 from invase_service.client.exchange import BaseClient, Exchange, Post
 from invase_service.client.request_json import explain_fields
@@ -48,6 +48,7 @@ class Client(BaseClient):
         until_agreed: bool | None = None,
         predictions: Any = None,
         selection_probabilities: bool = True,
+        attribution: Attribution | None = None,
     ) -> Sequence[Explanation]:
         """Explain each instance: select the features that decide it, and predict from those.
 
@@ -59,11 +60,14 @@ class Client(BaseClient):
             max_features: The most features to select for one instance.
             contributions: Add how much the masked prediction drops when each selected feature
                 is also hidden.
-            reasons: Add each selected feature's signed effect, with its value in words.
+            reasons: Add signed effects, each with a sentence.
             toward: The class whose probability the reasons are about. The default is the
                 positive class, or else each instance's predicted class.
-            until_agreed: Add features until the masked and full predictions agree. The default
-                is the value of `reasons`.
+            until_agreed: Add features until the masked and full predictions agree. By default
+                it is on for reasons that describe the selection.
+            attribution: What reasons describe: "selection", the selected features' effects on the
+                masked prediction, or "shap", every feature's effect on the full prediction. By
+                default it is the model's own choice.
             predictions: The user model's predictions, which replace the full ones: a list, an
                 array, or the names of a dataframe's columns.
             selection_probabilities: Set to False to leave them out, for a smaller response.
@@ -88,6 +92,7 @@ class Client(BaseClient):
             toward,
             until_agreed,
             selection_probabilities,
+            attribution,
         )
         calls = self._batches(
             "/explain",

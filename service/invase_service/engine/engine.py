@@ -23,7 +23,7 @@ from invase_service.engine.predictions import (
     prediction_texts,
 )
 from invase_service.engine.reason_items import ReasonItems
-from invase_service.engine.reasons import BatchReasons, adding_up
+from invase_service.engine.reasons import BatchReasons, adding_up, shap_reasons
 from invase_service.engine.supplied_predictions import (
     check_count,
     gather,
@@ -69,7 +69,16 @@ class Engine:
         if options.reasons and not self.manifest.abilities.reasons:
             detail = "this model was trained before there were reasons; retrain it to get them"
             raise InvalidInput([ErrorDetail(("reasons",), detail)])
+        if options.attribution == "shap" and not self.manifest.abilities.shap:
+            detail = "only a model of tables has SHAP values"
+            if self.manifest.input.kind == "table":
+                detail = "this model was trained before there were SHAP values; retrain it"
+            raise InvalidInput([ErrorDetail(("attribution",), detail)])
         named_class(self._target, options.toward)
+
+    def gives_shap(self, options: Options) -> bool:
+        """Whether these options ask for reasons that are SHAP values."""
+        return options.reasons and (options.attribution or self.manifest.attribution) == "shap"
 
     def explain(
         self, batch: Batch, options: Options, max_passes: int | None = None
@@ -83,7 +92,7 @@ class Engine:
         warnings = unknown_key_warnings(batch, self._known_keys)
         encoded = self.networks.encode(batch, warnings)
         explanations = self.explain_encoded(
-            encoded.inputs, options, encoded.user_outputs, supplied, max_passes
+            encoded.inputs, options, encoded.user_outputs, supplied, max_passes, encoded.values
         )
         explanations.details, explanations.describe = encoded.details, encoded.describe
         if encoded.describe_among:
@@ -107,8 +116,9 @@ class Engine:
         user_outputs: Floats | None = None,
         supplied: Floats | None = None,
         max_passes: int | None = None,
+        values: Any = None,
     ) -> ExplanationBatch:
-        """Explain instances that are already encoded. `user_outputs` is as in `Encoded`.
+        """Explains encoded instances. `user_outputs` and `values` are as in `Encoded`.
 
         `supplied` replaces the full prediction, but never the masked one.
         """
@@ -132,10 +142,20 @@ class Engine:
 
         masked = self._masked(inputs, rows, selected, full if self._reconciles(options) else None)
         sizes = selected.sum(1)
-        if options.extends:
+        if self._extends(options):
             predict = self._masked if max_passes is None else limited(self._masked, max_passes)
             state = inputs, probabilities, selected, masked, full, aim
             self.networks.extend(Search(target, predict, self._matters, budget, *state))
+        reasons = None
+        if options.reasons:
+            named = named_class(target, options.toward)
+            toward = decide(target, aim) if named is None else np.full(len(inputs), named)
+            if self.gives_shap(options) and len(inputs):
+                shap = self.networks.shap(inputs, values, full, toward)
+                reasons = shap_reasons(self.reason_items, shap, self._matters, toward, full, aim)
+            else:
+                reasons = self._selection_reasons(inputs, selected, masked, aim, toward)
+            reasons = reasons.in_units(target)
         reported = in_units(target, aim)
         if supplied is not None and target.task == "regression":
             # Standardising and back may change a value's last digit.
@@ -156,7 +176,7 @@ class Engine:
             if options.contributions
             else None,
             selected.sum(1) > sizes,
-            self._reasons(inputs, selected, masked, aim, options) if options.reasons else None,
+            reasons,
             self._intervals(reported_by_name),
             lengths=self.networks.lengths(inputs),
         )
@@ -193,9 +213,14 @@ class Engine:
             if name in predictions
         }
 
+    def _extends(self, options: Options) -> bool:
+        if options.until_agreed is None:
+            return options.reasons and not self.gives_shap(options)
+        return options.until_agreed
+
     def _reconciles(self, options: Options) -> bool:
         """A bundle without reasons keeps its results unchanged, unless `until_agreed` is on."""
-        return self.manifest.abilities.reasons or options.extends
+        return self.manifest.abilities.reasons or self._extends(options)
 
     def _masked(
         self, inputs: Inputs, rows: Indices, masks: Mask, full: Floats | None = None
@@ -211,12 +236,10 @@ class Engine:
             masked[whole] = full[whole]
         return masked
 
-    def _reasons(
-        self, inputs: Inputs, selected: Mask, masked: Floats, full: Floats, options: Options
+    def _selection_reasons(
+        self, inputs: Inputs, selected: Mask, masked: Floats, full: Floats, toward: Indices
     ) -> BatchReasons:
-        target, rows = self._target, np.arange(len(inputs))
-        named = named_class(target, options.toward)
-        toward = decide(target, full) if named is None else np.full(len(inputs), named)
+        rows = np.arange(len(inputs))
         estimates = self._in_chunks(
             len(inputs),
             lambda at: self.networks.effects(inputs[at], selected[at], masked[at], toward[at]),
@@ -224,9 +247,7 @@ class Engine:
         base, reached = self._base[toward], masked[rows, toward]
         effects = adding_up(_join(estimates, len(self.names)), selected, reached - base)
         rest = full[rows, toward] - reached
-        scale = target.scale
-        base = base * scale + target.centre
-        return BatchReasons(toward, base, effects * scale, rest * scale, self.reason_items)
+        return BatchReasons(toward, base, effects, rest, self.reason_items, selected)
 
     def _full(self, parts: list[Floats], user_outputs: Floats | None) -> Floats:
         """The user model replaces the baseline, which still gives the standard deviation."""

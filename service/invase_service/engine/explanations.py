@@ -140,7 +140,7 @@ class ExplanationBatch:
             for key, read in readers.items()
         }
         if self.reasons and self.describe:
-            extras["reasons"] = self.reasons.to_json(self.manifest, self.selected, self.describe)
+            extras["reasons"] = self.reasons.to_json(self.manifest, self.describe)
         return extras
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from invase_service.arrays import Floats, Indices, Inputs, Mask, Objects
 from invase_service.data.batch import Batch
@@ -30,6 +30,16 @@ class Encoded:
     """The instances as they were read. Only the modality looks inside."""
     describe_among: Callable[[Mask], Describe] | None = None
     """Replaces `describe` once the selections are known, where a sentence depends on them."""
+
+
+class ShapValues(NamedTuple):
+    """For each row's class `toward`: a base, and [rows, features] of effects on the prediction."""
+
+    base: Floats
+    effects: Floats
+    raw_base: Floats | None = None
+    raw_effects: Floats | None = None
+    """A tree library's own values, in margin units, if the effects are exact."""
 
 
 class Networks(ABC):
@@ -71,6 +81,13 @@ class Networks(ABC):
     @abstractmethod
     def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
         """Estimates of the shown features' Shapley values in column `toward` of `masked`."""
+
+    def shap(self, inputs: Inputs, values: Any, full: Floats, toward: Indices) -> ShapValues:
+        """Shapley values of `full` over all features, if the manifest's abilities include them.
+
+        `values` is as in `Encoded`. Unlike other methods, this gets a whole batch.
+        """
+        raise NotImplementedError
 
     def extend(self, search: Search) -> None:
         """`until_agreed`: adds to the search's selections, and updates its masked predictions."""

@@ -1,13 +1,13 @@
 """A batch's reasons: signed effects that add up, and the words for them."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from invase_service.arrays import Floats, Indices, Mask, Objects
-from invase_service.bundle.manifest import Manifest
-from invase_service.engine.networks import Describe
+from invase_service.bundle.manifest import Attribution, Manifest, Target
+from invase_service.engine.networks import Describe, ShapValues
 from invase_service.engine.reason_items import ReasonItems
 
 # In the networks' units. Where every estimate is far under this, they share the total evenly.
@@ -33,9 +33,19 @@ class BatchReasons:
     """Each row's class, by its index; 0 for a number."""
     base: Floats
     effects: Floats
-    """[rows, features], and zero where a feature is not selected."""
+    """[rows, features], and zero where a feature is not listed."""
     rest: Floats
     listing: ReasonItems
+    listed: Mask
+    """The features that are reasons: the selected ones, or for SHAP all that the model uses."""
+    attribution: Attribution = "selection"
+    raw_base: Floats | None = None
+    raw_effects: Floats | None = None
+
+    def in_units(self, target: Target) -> Self:
+        """From the networks' standardised units to the target's."""
+        base, scale = self.base * target.scale + target.centre, target.scale
+        return replace(self, base=base, effects=self.effects * scale, rest=self.rest * scale)
 
     @property
     def withheld(self) -> Floats:
@@ -45,12 +55,11 @@ class BatchReasons:
 
     def ranked(
         self,
-        selected: Mask,
         describe: Describe,
         most: int | None = None,
         only_raising: bool = False,
     ) -> Ranked:
-        effects, listed = self.listing.fold(self.effects, selected)
+        effects, listed = self.listing.fold(self.effects, self.listed)
         if only_raising:
             listed = listed & (effects > 0)
         order = np.argsort(np.where(listed, -abs(effects), 1), axis=1, kind="stable")[:, :most]
@@ -59,13 +68,13 @@ class BatchReasons:
         values, texts = self.listing.describe(describe, rows, items)
         return Ranked(rows, ranks, items, effects[rows, items], values, texts)
 
-    def to_json(
-        self, manifest: Manifest, selected: Mask, describe: Describe
-    ) -> list[dict[str, Any]]:
+    def to_json(self, manifest: Manifest, describe: Describe) -> list[dict[str, Any]]:
         listing, classes = self.listing, manifest.target.classes
         totals = zip(self.toward.tolist(), self.base.tolist(), self.rest.tolist(), strict=True)
         reasons: list[dict[str, Any]] = [
             {
+                "attribution": self.attribution,
+                "exact": self.raw_base is not None,
                 "toward": classes[toward] if classes else None,
                 "base": base,
                 "rest": rest,
@@ -76,18 +85,37 @@ class BatchReasons:
         if listing.withheld:
             for of_row, withheld in zip(reasons, self.withheld.tolist(), strict=True):
                 of_row["withheld"] = withheld
-        rows, _, places, effects, values, texts = self.ranked(selected, describe)
+        raw = None
+        if self.raw_base is not None and self.raw_effects is not None:
+            raw = listing.fold(self.raw_effects, self.listed)[0].tolist()
+            for of_row, raw_base in zip(reasons, self.raw_base.tolist(), strict=True):
+                of_row["raw_base"] = raw_base
+        rows, _, places, effects, values, texts = self.ranked(describe)
         columns = rows, places, effects, texts if values is None else values, texts
         for row, place, effect, value, text in zip(*(c.tolist() for c in columns), strict=True):
             item = {"feature": listing.keys[place], "value": value, "effect": effect, "text": text}
+            if raw:
+                item["raw_effect"] = raw[row][place]
             if values is None:
                 del item["value"]
             if listing.labels[place]:
                 item["label"] = listing.labels[place]
             if place in listing.groups:
-                item["members"] = listing.members(place, selected[row], self.effects[row])
+                item["members"] = listing.members(place, self.listed[row], self.effects[row])
             reasons[row]["items"].append(item)
         return reasons
+
+
+def shap_reasons(
+    items: ReasonItems, shap: ShapValues, matters: Mask, toward: Indices, full: Floats, aim: Floats
+) -> BatchReasons:
+    """Effects that add up to the `full` prediction. `rest` is how far a supplied `aim` differs."""
+    rows, is_exact = np.arange(len(toward)), shap.raw_effects is not None
+    acting = shap.effects != 0 if is_exact else np.broadcast_to(matters, shap.effects.shape)
+    effects = adding_up(shap.effects, acting, full[rows, toward] - shap.base)
+    rest = aim[rows, toward] - np.where(acting.any(1), full[rows, toward], shap.base)
+    listed, raw = acting | matters, (shap.raw_base, shap.raw_effects)
+    return BatchReasons(toward, shap.base, effects, rest, items, listed, "shap", *raw)
 
 
 def adding_up(estimates: Floats, selected: Mask, totals: Floats) -> Floats:

@@ -114,4 +114,9 @@ def _options(manifest: Manifest) -> Options:
     """The options that the training audit used, so that the results are comparable."""
     if not manifest.reason_counts:
         return Options()
-    return Options(reasons=True, toward=manifest.reason_counts.toward, until_agreed=False)
+    return Options(
+        reasons=True,
+        toward=manifest.reason_counts.toward,
+        until_agreed=False,
+        attribution="selection",
+    )

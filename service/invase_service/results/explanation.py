@@ -48,9 +48,7 @@ class Explanation:
         dict[str, list[int]] | None,
         about("For images: [left, top, right, bottom] of each selected patch, upright pixels."),
     ] = None
-    reasons: Annotated[
-        Reasons | None, about("When asked for: each selected feature's signed effect, in words.")
-    ] = None
+    reasons: Annotated[Reasons | None, about("When asked for: signed effects, in words.")] = None
     spans: Annotated[
         dict[str, list[int]] | None,
         about("For text: [start, end] of each selected word, in code points of the text as sent."),

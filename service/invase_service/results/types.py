@@ -1,11 +1,12 @@
 """The parts of an explanation. `Explainer`, `Client` and the OpenAPI document share these types."""
 
 from dataclasses import dataclass
+from dataclasses import fields as dataclass_fields
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from invase_service.bundle.manifest import Label
+from invase_service.bundle.manifest import Attribution, Label
 
 
 def about(description: str) -> Any:
@@ -66,12 +67,10 @@ class Notice:
 
 @dataclass(slots=True)
 class Reason:
-    """One selected feature, and what it does to the prediction."""
+    """One feature, and what it does to the prediction."""
 
     feature: Annotated[str, about("The feature's name, or the key of a group.")]
-    effect: Annotated[
-        float, about("Its Shapley value within the selection, against the average instance.")
-    ]
+    effect: Annotated[float, about("Its Shapley value, in probability or the target's units.")]
     text: Annotated[str, about("The feature and its value, in words.")]
     value: Annotated[
         Label | None,
@@ -79,7 +78,10 @@ class Reason:
     ] = None
     label: Annotated[str | None, about("What the model's wording calls it, if anything.")] = None
     members: Annotated[
-        list[str] | None, about("For a group: its selected features, whose effects it sums.")
+        list[str] | None, about("For a group: its features, whose effects it sums.")
+    ] = None
+    raw_effect: Annotated[
+        float | None, about("If `exact`: the library's own TreeSHAP value, in margin units.")
     ] = None
 
 
@@ -90,15 +92,31 @@ class Reasons:
     toward: Annotated[
         Label | None, about("The class whose probability is meant; null for a number.")
     ]
-    base: Annotated[float, about("The average prediction. With the effects, it is the masked one.")]
-    rest: Annotated[float, about("What the hidden features add, to make the full prediction.")]
-    items: Annotated[list[Reason], about("One for each selected feature, largest effect first.")]
+    base: Annotated[float, about("The average prediction, from which the effects start.")]
+    rest: Annotated[
+        float, about("What is not listed, and must be added to make the full prediction.")
+    ]
+    items: Annotated[list[Reason], about("The reasons, largest effect first.")]
     withheld: Annotated[
         float | None,
         about(
             "If the model's wording never shows some features: their effects, which join the sum."
         ),
     ] = None
+    attribution: Annotated[
+        Attribution,
+        about(
+            "`selection`: effects on the masked prediction, of the selected features. "
+            "`shap`: effects on the full prediction, of all features."
+        ),
+    ] = "selection"
+    exact: Annotated[
+        bool, about("Whether the effects come from the user model's own TreeSHAP.")
+    ] = False
+    raw_base: Annotated[float | None, about("If `exact`: the base in margin units.")] = None
+
+
+_OF_ITEM, _OF_REASONS = ({f.name for f in dataclass_fields(kind)} for kind in (Reason, Reasons))
 
 
 def prediction_from_json(fields: dict[str, Any]) -> Prediction:
@@ -118,11 +136,9 @@ def warnings_from_json(warnings: list[dict[str, Any]]) -> list[Notice]:
     return [Notice(w["feature"], w["code"], w["message"]) for w in warnings]
 
 
-def reasons_from_json(fields: dict[str, Any]) -> Reasons:
+def reasons_from_json(given: dict[str, Any]) -> Reasons:
+    """Fields that a newer service has added are ignored."""
     items = [
-        Reason(
-            i["feature"], i["effect"], i["text"], i.get("value"), i.get("label"), i.get("members")
-        )
-        for i in fields["items"]
+        Reason(**{key: item[key] for key in item.keys() & _OF_ITEM}) for item in given["items"]
     ]
-    return Reasons(fields["toward"], fields["base"], fields["rest"], items, fields.get("withheld"))
+    return Reasons(**{key: given[key] for key in given.keys() & _OF_REASONS} | {"items": items})

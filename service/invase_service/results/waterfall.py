@@ -35,8 +35,9 @@ def waterfall_steps(reasons: Reasons, most: int, noun: str) -> list[Step]:
         moves[most:] = [(f"{len(smaller)} smaller reasons", sum(m[1] for m in smaller), GREY)]
     if reasons.withheld:
         moves.append(("Features that are not shown", reasons.withheld, GREY))
-    moves.append((f"All other {noun}", reasons.rest, GREY))
-    largest = max(abs(effect) for _, effect, _ in moves) or abs(reasons.base)
+    if reasons.rest or reasons.attribution == "selection":
+        moves.append((f"All other {noun}", reasons.rest, GREY))
+    largest = max((abs(effect) for _, effect, _ in moves), default=0) or abs(reasons.base)
     form = number_format(largest) if reasons.toward is None else ".3f"
 
     level = reasons.base

@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 # Work this small finishes sooner than a thread could wake up for it.
 INLINE_BYTES = 256 << 10
 INLINE_MICROSECONDS = 1000
+# Exact SHAP values take about as long as this many more predictions of a row.
+TREE_SHAP_PASSES = 4
 # A search that outgrows this starts again in a lane. It allows a few steps for twenty features.
 SEARCH_MICROSECONDS = 2000
 # How long requests may block the event loop before it polls its sockets again.
@@ -93,6 +95,8 @@ def is_small(model: Model, rows: int, options: Options | None = None) -> bool:
     # These two hide each selected feature in turn.
     ablations = options.contributions + (options.max_features is not None) if options else 0
     passes = 1 + ablations * len(model.manifest.features)
+    if options and model.manifest.abilities.shap == "exact" and model.engine.gives_shap(options):
+        passes += TREE_SHAP_PASSES
     return rows * passes * model.modality.cost <= INLINE_MICROSECONDS and has_small_body()
 
 

@@ -29,6 +29,13 @@ class ModelInput(Record):
     """The text that stands for a missing value, if the vocabulary does not show it."""
 
 
+class Link(Record):
+    """The function that turns a tree model's margins, times `scale`, into its prediction."""
+
+    name: Literal["identity", "exp", "sigmoid", "softmax", "softplus", "square"]
+    scale: float = 1.0
+
+
 class ModelLayout(Record):
     """How to build the model's inputs and interpret its outputs."""
 
@@ -42,6 +49,8 @@ class ModelLayout(Record):
     """For ONNX: a single output, or one per class."""
     scores: Scores
     """A single probability or logit is that of the second of two classes."""
+    link: Link | None = None
+    """Present if its library gives exact SHAP values."""
     width: int = Field(ge=1)
     """How many scores a row has."""
     batch: int | None = Field(default=None, ge=1)

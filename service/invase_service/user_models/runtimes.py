@@ -33,6 +33,10 @@ class Runtime(ABC):
     def run(self, columns: Columns, layout: ModelLayout) -> Floats:
         """[rows, scores], from one call of the model."""
 
+    def contributions(self, columns: Columns, layout: ModelLayout) -> Floats:
+        """The library's TreeSHAP values: [rows, margins, features + 1], with the base last."""
+        raise NotImplementedError
+
     def _threads_for(self, columns: Columns) -> int:
         stop_if_abandoned()
         return self._threads if len(columns[0]) >= MIN_THREADED_ROWS else 1
@@ -77,6 +81,12 @@ class LightGbm(Runtime):
         scores = self.booster.predict(_matrix(columns), num_threads=threads, verbose=-1)
         return _table(scores, len(columns[0]))
 
+    def contributions(self, columns: Columns, layout: ModelLayout) -> Floats:
+        options: dict[str, Any] = {"num_threads": self._threads_for(columns), "verbose": -1}
+        return _by_margin(
+            self.booster.predict(_matrix(columns), pred_contrib=True, **options), columns
+        )
+
 
 class XgBoost(Runtime):
     def _load(self, content: bytes) -> None:
@@ -92,6 +102,9 @@ class XgBoost(Runtime):
     def run(self, columns: Columns, layout: ModelLayout) -> Floats:
         scores = self._predict(columns, layout, output_margin=layout.scores == "logits")
         return _table(scores, len(columns[0]))
+
+    def contributions(self, columns: Columns, layout: ModelLayout) -> Floats:
+        return _by_margin(self._predict(columns, layout, pred_contribs=True), columns)
 
     def _predict(self, columns: Columns, layout: ModelLayout, **options: Any) -> Any:
         data = self._library.DMatrix(
@@ -124,6 +137,11 @@ class CatBoost(Runtime):
         scores = self.model.predict(self._pool(columns), self._kind, thread_count=threads)
         return _table(scores, len(columns[0]))
 
+    def contributions(self, columns: Columns, layout: ModelLayout) -> Floats:
+        pool, threads = self._pool(columns), self._threads_for(columns)
+        values = self.model.get_feature_importance(pool, "ShapValues", thread_count=threads)
+        return _by_margin(values, columns)
+
     def _pool(self, columns: Columns) -> Any:
         cells = np.empty((len(columns[0]), len(columns)), object if self.categorical else "f")
         for index, column in enumerate(columns):
@@ -141,6 +159,10 @@ RUNTIMES: dict[Library, type[Runtime]] = {
 
 def _matrix(columns: Columns) -> Floats:
     return np.ascontiguousarray(np.array(columns).T)
+
+
+def _by_margin(values: Any, columns: Columns) -> Floats:
+    return np.asarray(values, np.float64).reshape(len(columns[0]), -1, len(columns) + 1)
 
 
 def _table(scores: Any, rows: int) -> Floats:

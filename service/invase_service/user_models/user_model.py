@@ -5,13 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from invase_service.arrays import Floats, Mask
+from invase_service.arrays import Floats, Indices, Mask
 from invase_service.bundle.manifest import Feature, Manifest
 from invase_service.data.batch import Values
+from invase_service.engine.networks import ShapValues
 from invase_service.engine.warnings import Warnings
 from invase_service.errors import MAX_ERRORS, ErrorDetail, InvalidInput, printable, quote
 from invase_service.user_models.converters import CodeConverter, converter_for
 from invase_service.user_models.layout import MODEL_FILES, ModelLayout, Scores
+from invase_service.user_models.links import through_link
 from invase_service.user_models.runtimes import RUNTIMES, Columns, Runtime
 
 # One call's limits. The rows also bound the search for one that the model fails on.
@@ -69,6 +71,20 @@ class UserModel:
             detail = "the model gives no finite output for this row"
             raise InvalidInput([ErrorDetail(("instances", row), detail) for row in failed])
         return outputs
+
+    def shap(self, read: Sequence[Values], toward: Indices, classes: int) -> ShapValues:
+        """Exact SHAP values of rows that `predict` has accepted, in the order of the features."""
+        assert self.layout.link
+        columns, order = self.to_inputs(read)[0], np.argsort(self._positions)
+        row_bytes = 8 * (len(columns) + 1) * self.layout.width
+        size = max(1, min(MAX_BATCH_ROWS, MAX_BATCH_BYTES // row_bytes))
+        parts = []
+        for start in range(0, len(toward), size):
+            some = slice(start, start + size)
+            values = self.runtime.contributions([column[some] for column in columns], self.layout)
+            values = values[..., [*order, -1]]
+            parts.append(through_link(values, self.layout.link, toward[some], classes))
+        return ShapValues(*map(np.concatenate, zip(*parts, strict=True)))
 
     def warn_of_unknown(self, read: Sequence[Values], warnings: Warnings) -> None:
         """Warns of categories that the training table had, but that the model has no code for."""

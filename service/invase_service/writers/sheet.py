@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from invase_service.arrays import Floats, Indices
-from invase_service.bundle.manifest import Label, Manifest
+from invase_service.bundle.manifest import Attribution, Label, Manifest
 from invase_service.data.batch import Values
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.options import Options
@@ -60,11 +60,18 @@ class Sheet:
         max_features: int | None = None,
         contributions: bool = False,
         until_agreed: bool | None = None,
+        attribution: Attribution | None = None,
     ) -> Options:
         """The engine options that this layout needs."""
         toward = self._toward if self.reasons else None
         return Options(
-            threshold, max_features, contributions, bool(self.reasons), toward, until_agreed
+            threshold,
+            max_features,
+            contributions,
+            bool(self.reasons),
+            toward,
+            until_agreed,
+            attribution=attribution,
         )
 
     def check_flat(self, options: Options) -> None:
@@ -90,9 +97,7 @@ class Sheet:
         columns: Columns = {"prediction": scores}
         if self._target.task != "regression":
             columns = {"prediction": labels(self._target, explanations.full), "probability": scores}
-        ranked = reasons.ranked(
-            explanations.selected, describe, self.reasons, self._toward is not None
-        )
+        ranked = reasons.ranked(describe, self.reasons, self._toward is not None)
         texts = np.full((self.reasons, count), None, dtype=object)
         effects = np.full((self.reasons, count), np.nan)
         texts[ranked.ranks, ranked.rows] = ranked.texts

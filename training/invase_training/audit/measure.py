@@ -195,7 +195,9 @@ def _truth(target: Target, held_out: HeldOut) -> Floats:
 def _effect_error(engine: Engine, modality: TrainingModality, is_heavy: bool) -> float | None:
     inputs = modality.held_out.inputs[: modality.exact_rows]
     # For an expensive model, an extended selection can be too large for exact Shapley values.
-    explanations = engine.explain_encoded(inputs, Options(reasons=True, until_agreed=not is_heavy))
+    explanations = engine.explain_encoded(
+        inputs, Options(attribution="selection", reasons=True, until_agreed=not is_heavy)
+    )
     assert explanations.reasons
     exact = modality.exact_effects(
         engine.networks, inputs, explanations.selected, explanations.reasons.toward

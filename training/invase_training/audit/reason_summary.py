@@ -40,7 +40,7 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
     toward = class_to_show(manifest.target, manifest.base)
     user_outputs = None if held_out.user_outputs is None else held_out.user_outputs[:MAX_ROWS]
     explanations = engine.explain_encoded(
-        inputs, Options(reasons=True, toward=toward), user_outputs
+        inputs, Options(attribution="selection", reasons=True, toward=toward), user_outputs
     )
     assert explanations.reasons
     listing = explanations.reasons.listing
@@ -63,7 +63,7 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
 def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:
     """The reference counts that `invase audit` uses to detect drift in the reasons."""
     toward = class_to_show(engine.manifest.target, engine.manifest.base)
-    options = Options(reasons=True, toward=toward, until_agreed=False)
+    options = Options(attribution="selection", reasons=True, toward=toward, until_agreed=False)
     explanations = engine.explain_encoded(held_out.inputs, options, held_out.user_outputs)
     assert explanations.reasons
     rising = explanations.reasons.effects >= 0

@@ -17,7 +17,9 @@ def measure_withheld(engine: Engine, held_out: HeldOut) -> Withheld | None:
     hidden = [index for index, feature in enumerate(engine.manifest.features) if not feature.shown]
     if not hidden:
         return None
-    explanations = engine.explain_encoded(inputs, Options(reasons=True), held_out.user_outputs)
+    explanations = engine.explain_encoded(
+        inputs, Options(attribution="selection", reasons=True), held_out.user_outputs
+    )
     assert explanations.reasons
     # The rows are in random order, so each one's neighbour is a random other.
     swapped = inputs.copy()

@@ -48,6 +48,7 @@ class Description:
     groups: dict[str, FeatureGroup] = field(default_factory=dict)
     pretrained: PretrainedWeights | None = None
     model_source: InputSource | None = None
+    has_exact_shap: bool = False
 
 
 @dataclass
@@ -96,6 +97,8 @@ class Fitted:
     base: list[float]
     """The prediction that effects start from."""
     abilities: Abilities = field(default_factory=Abilities)
+    shap_base: list[float] = field(default_factory=list)
+    """The full model's mean prediction, if a network estimates its SHAP values."""
     unread: frozenset[int] = frozenset()
     """The features that the baseline never reacts to."""
 

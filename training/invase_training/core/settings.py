@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from invase_service.bundle.manifest import Method
+from invase_service.bundle.manifest import Attribution, Method
 from invase_service.errors import InvaseError, quote
 
 BACKBONE = "facebook/dinov2-small"
@@ -23,10 +23,13 @@ class Settings:
     device: Device = "auto"
     effort: float = 1.0
     """Scales the number of steps of every stage."""
+    attribution: Attribution | None = None
+    """The bundle's default. None chooses SHAP values where they are exact."""
 
     def __post_init__(self) -> None:
         check_choice("--method", self.method, Method)
         check_choice("--device", self.device, Device)
+        check_choice("--attribution", self.attribution or "shap", Attribution)
         if self.penalty is not None and not 0 < self.penalty < math.inf:
             raise InvaseError("--penalty must be 'auto' or a number above 0, such as 0.003.")
         if self.max_features is not None and self.max_features < 1:

@@ -24,6 +24,7 @@ from invase_training.nn.outcomes import MAX_CLASSES
 from invase_training.user_model.categories import REMEDY
 from invase_training.user_model.matching import listing
 from invase_training.user_model.saved_model import SavedModel
+from invase_training.user_model.tree_shap import find_link
 
 # A model that fails on this many rows from all over the table is not tried on the rest.
 TRIED_ROWS = 50
@@ -75,6 +76,8 @@ def score_table(
     values = _distributions(model, [column[present] for column in columns])
     if (values == values[0]).all():
         raise InvaseError("The model gives every row the same output, so nothing explains it.")
+    link = find_link(model, [column[present] for column in columns])
+    layout = layout.model_copy(update={"link": link})
     query = partial(_query, model, columns)
     return Labels(_target(file, values.shape[1]), present, values, query), layout
 

@@ -9,7 +9,7 @@ from invase_service.arrays import Floats, Indices, Inputs, Mask
 from invase_service.bundle.manifest import Manifest
 from invase_service.data.batch import Batch
 from invase_service.engine.explanations import ExplanationBatch
-from invase_service.engine.networks import Encoded
+from invase_service.engine.networks import Encoded, ShapValues
 from invase_service.engine.streaming import Part, explain_table
 from invase_service.engine.warnings import Warnings
 from invase_service.modalities.modality import FileJob, Limits, Modality
@@ -44,6 +44,8 @@ class TableModality(Modality):
         self._baseline = Session(files["baseline.onnx"])
         if manifest.abilities.reasons:
             self._effects = Session(files["effects.onnx"])
+        if manifest.abilities.shap == "estimated":
+            self._shap = Session(files["shap.onnx"])
         self._user_model = UserModel.open(manifest, files, limits.threads)
         self._encoder = TableEncoder(manifest.features, limits.max_text, bool(self._user_model))
         if self._user_model:
@@ -79,6 +81,20 @@ class TableModality(Modality):
     def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
         shown, reached = mask.astype(np.float32), masked.astype(np.float32)
         return self._effects(inputs, shown, reached, toward.astype(np.int64))
+
+    def shap(
+        self, inputs: Inputs, values: EncodedTable, full: Floats, toward: Indices
+    ) -> ShapValues:
+        target = self._manifest.target
+        if self._user_model and self._manifest.abilities.shap == "exact":
+            exact = self._user_model.shap(values.read, toward, len(target.classes))
+            base, effects = exact.base - target.centre, exact.effects
+            return exact._replace(base=base / target.scale, effects=effects / target.scale)
+        columns = inputs, full.astype(np.float32), toward.astype(np.int64)
+        starts = range(0, len(inputs), self.chunk_rows)
+        parts = [self._shap(*(c[at : at + self.chunk_rows] for c in columns)) for at in starts]
+        base = np.array(self._manifest.shap_base)[toward]
+        return ShapValues(base, np.concatenate(parts, dtype=np.float64))
 
     def explain_files(
         self, job: FileJob, explain: Callable[[Batch], ExplanationBatch]

@@ -82,15 +82,15 @@ def row_size(manifest: Manifest) -> int:
 
 def extras_size(explanations: ExplanationBatch) -> int:
     """The parts of a response whose size is not known until the networks have run."""
-    each = SENTENCE_BYTES * (explanations.reasons is not None)
-    each += 3 * NUMBER_BYTES * (explanations.contributions is not None)
-    size = warnings_size(explanations.warnings) + (each and each * int(explanations.selected.sum()))
-    # Each word of a text has a selection probability.
-    return (
-        size
-        if explanations.lengths is None
-        else size + NUMBER_BYTES * int(explanations.lengths.sum())
-    )
+    size = warnings_size(explanations.warnings)
+    if explanations.reasons:
+        size += SENTENCE_BYTES * int(explanations.reasons.listed.sum())
+    if explanations.contributions is not None:
+        size += 3 * NUMBER_BYTES * int(explanations.selected.sum())
+    if explanations.lengths is not None:
+        # Each word of a text has a selection probability.
+        size += NUMBER_BYTES * int(explanations.lengths.sum())
+    return size
 
 
 def warnings_size(warnings: Warnings) -> int:

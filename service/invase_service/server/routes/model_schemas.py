@@ -3,11 +3,12 @@
 import operator
 from functools import cache, reduce
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, Field, create_model
 
 from invase_service.bundle import audit_records, manifest
+from invase_service.bundle.manifest import Attribution
 from invase_service.server.routes.schemas import ResponseSchema
 
 # Only these fields are published, so a field that is added to a bundle does not join the API.
@@ -94,6 +95,10 @@ class ModelDetails(ModelEntry):
     """One valid instance, generated from column statistics."""
     has_reasons: bool
     """Whether `/explain` can give reasons. A format 1 model cannot."""
+    attribution: Attribution
+    """What reasons describe, unless a request says otherwise."""
+    shap: Literal["exact", "estimated"] | None
+    """Whether the attribution `shap` is exact or estimated. It is null if the model lacks it."""
 
 
 @cache

@@ -84,7 +84,11 @@ async def describe_model(request: Request, name: Name, version: Version = None) 
     digests = await service.disk.run(lambda: service.registry.digests(name))
     versions = [{"version": version, "digest": digest} for version, digest in digests.items()]
     extra = {"versions": versions, "example": model.modality.example}
-    abilities = {"has_reasons": model.manifest.abilities.reasons}
+    abilities = {
+        "has_reasons": model.manifest.abilities.reasons,
+        "shap": model.manifest.abilities.shap,
+        "attribution": model.manifest.attribution,
+    }
     return _model_fields(model) | extra | abilities
 
 

@@ -10,7 +10,16 @@ from invase_service.engine.explanations import ExplanationBatch
 from invase_service.loading import Model
 from invase_service.server.routes.tensors import DTYPES
 
-REASON_OUTPUTS = {"effects", "base", "rest", "withheld", "texts", "toward"}
+REASON_OUTPUTS = {
+    "effects",
+    "base",
+    "rest",
+    "withheld",
+    "texts",
+    "toward",
+    "raw_base",
+    "raw_effects",
+}
 
 
 def output_types(model: Model) -> dict[str, tuple[str, list[int]]]:
@@ -35,6 +44,8 @@ def output_types(model: Model) -> dict[str, tuple[str, list[int]]]:
         types["texts"] = ("BYTES", [features])
         if not all(feature.shown for feature in manifest.features):
             types["withheld"] = ("FP64", [])
+        if manifest.abilities.shap == "exact":
+            types |= {"raw_effects": ("FP64", [features]), "raw_base": ("FP64", [])}
         if classes:
             types["toward"] = ("BYTES", [])
     return types | {f"{name}_interval": ("FP64", [2]) for name in manifest.intervals}
@@ -67,11 +78,11 @@ def output_tensors(
 
 
 def _reasons(explanations: ExplanationBatch) -> dict[str, NDArray[Any]]:
-    reasons, selected = explanations.reasons, explanations.selected
+    reasons = explanations.reasons
     if reasons is None or explanations.describe is None:
         return {}
-    texts = np.full(selected.shape, "", dtype=object)
-    shown = selected.copy()
+    texts = np.full(reasons.listed.shape, "", dtype=object)
+    shown = reasons.listed.copy()
     shown[:, reasons.listing.withheld] = False
     rows, features = shown.nonzero()
     texts[rows, features] = explanations.describe(rows, features)[1]
@@ -81,6 +92,8 @@ def _reasons(explanations: ExplanationBatch) -> dict[str, NDArray[Any]]:
         "rest": reasons.rest,
         "texts": texts,
     }
+    if reasons.raw_base is not None and reasons.raw_effects is not None:
+        arrays |= {"raw_effects": shown * reasons.raw_effects, "raw_base": reasons.raw_base}
     if reasons.listing.withheld:
         arrays["withheld"] = reasons.withheld
     if classes := explanations.manifest.target.classes:

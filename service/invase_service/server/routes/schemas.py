@@ -13,7 +13,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from invase_service.bundle.manifest import Label
+from invase_service.bundle.manifest import Attribution, Label
 from invase_service.engine.options import Options
 from invase_service.results.explanation import Explanation
 from invase_service.results.types import Notice, Prediction
@@ -64,13 +64,16 @@ class ExplainOptions(Strict):
     contributions: bool = False
     """Add how much the masked prediction drops when each selected feature is hidden too."""
     reasons: bool = False
-    """Add each selected feature's signed effect, largest first, with its value in words."""
+    """Add signed effects, largest first, each with its feature's value in words."""
     toward: Annotated[Label | None, WrapValidator(_one_class)] = None
     """The class whose probability the reasons are about. The default is the model's positive
     class if it has one, and else each instance's full label."""
     until_agreed: bool | None = None
-    """Add hidden features until the masked and full predictions agree. The default is the value
-    of `reasons`."""
+    """Add hidden features until the masked and full predictions agree. By default it is on for
+    reasons that describe the selection."""
+    attribution: Attribution | None = None
+    """What reasons describe. `selection`: the selected features' effects on the masked prediction.
+    `shap`: every feature's effect on the full prediction. The default is the model's own."""
     selection_probabilities: bool = True
     """Send every feature's selection probability. Without them, a wide model's response is far
     smaller."""
@@ -85,6 +88,7 @@ class ExplainOptions(Strict):
             self.toward,
             self.until_agreed,
             self.selection_probabilities,
+            self.attribution,
         )
 
 

@@ -93,6 +93,7 @@ class TableTraining(TrainingModality):
             dataset.findings,
             dataset.groups,
             model_source=dataset.model_source,
+            has_exact_shap=bool(model and model.layout.link),
         )
         if dataset.target.imitates_model:
             is_callable = dataset.table.query is not None

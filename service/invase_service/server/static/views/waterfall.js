@@ -16,7 +16,7 @@ export function Waterfall({ model, modality, state, explanation: { reasons } }) 
     ...(isFolded ? items.slice(0, REASONS_SHOWN) : items),
     isFolded && { text: unfold, effect: smaller.reduce((sum, item) => sum + item.effect, 0), isSum: true },
     withheld && { text: "Reasons that are not shown", effect: withheld, isSum: true },
-    { text: `All other ${modality.nouns}`, effect: rest, isSum: true },
+    (reasons.attribution !== "shap" || rest) && { text: `All other ${modality.nouns}`, effect: rest, isSum: true },
   ].filter(Boolean);
 
   const levels = [base];
