@@ -14,6 +14,7 @@ from invase_training.core.request import Request
 from invase_training.core.settings import Settings
 from invase_training.next_steps import next_steps
 from invase_training.provenance import provenance
+from invase_training.user_model.opening import open_user_model
 from tests.support import DEMO, ROOT, edit_manifest, run, simple_frame
 
 
@@ -89,10 +90,11 @@ def test_a_folder_a_test_table_and_a_model_are_hashed_without_their_place(tmp_pa
     (tmp_path / "pets/cats/1.png").write_bytes(b"cat")
     (tmp_path / "pets/.DS_Store").write_bytes(b"hidden")
     theirs = DEMO / "1/baseline.onnx"
-    record = made(tmp_path / "pets", model=theirs, test=simple_frame(), backbone=str(tmp_path))
+    record = made(tmp_path / "pets", test=simple_frame(), backbone=str(tmp_path))
     assert record.data.sha256 == sha256(f"{sha256(b'cat')}  cats/1.png\n".encode())
-    assert (record.model.name, record.model.sha256) == (theirs.name, sha256(theirs.read_bytes()))
+    source = open_user_model(theirs, trust_pickle=False)[1]
+    assert (source.name, source.sha256) == (theirs.name, sha256(theirs.read_bytes()))
     assert record.test == made(simple_frame()).data
-    assert "/" not in record.model_dump_json()
+    assert "/" not in record.model_dump_json() + source.model_dump_json()
     wordings = [{"features": {"a": {"label": label}}} for label in "AAB"]
     assert len({made(theirs, wording=wording).wording.sha256 for wording in wordings}) == 2

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from invase_service.bundle.folder import sha256
-from invase_service.bundle.manifest import InputSource, Provenance
+from invase_service.bundle.manifest import InputSource, ModelSource, Provenance
 from invase_service.data.batch import listed
 from invase_service.data.tables import table_of
 from invase_service.errors import printable
@@ -21,7 +21,9 @@ _SOURCES = ("data", "test", "wording", "model_categories")
 _NOT_OPTIONS = {*_SOURCES, "model", "trust_pickle", "reading", "earlier_order"}
 
 
-def provenance(request: Request, settings: Settings, model: InputSource | None) -> Provenance:
+def provenance(
+    request: Request, settings: Settings, model: ModelSource | None = None
+) -> Provenance:
     options = asdict(settings) | asdict(request.reading) | {"penalty": settings.penalty or "auto"}
     for field in fields(request):
         if field.name not in _NOT_OPTIONS:

@@ -208,6 +208,11 @@ class InputSource(Record):
     """Without its folder. What was given in memory has none."""
     sha256: str | None
     """None for a pipe, which can be read only once, and for an estimator in memory."""
+
+
+class ModelSource(InputSource):
+    """The user model that training was given."""
+
     uri: str | None = None
     """For an MLflow model, its URI as it was given."""
     version: str | None = None
@@ -221,7 +226,7 @@ class Provenance(Record):
 
     data: InputSource
     test: InputSource | None = None
-    model: InputSource | None = None
+    model: ModelSource | None = None
     wording: InputSource | None = None
     model_categories: InputSource | None = None
     options: dict[str, Any]

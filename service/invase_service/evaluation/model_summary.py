@@ -9,7 +9,7 @@ import numpy as np
 
 from invase_service.bundle.audit_records import Metrics, Withheld
 from invase_service.bundle.folder import read_manifest
-from invase_service.bundle.manifest import Feature, InputSource, Manifest, Split
+from invase_service.bundle.manifest import Feature, InputSource, Manifest, ModelSource, Split
 from invase_service.errors import printable, quote
 
 TITLES = {
@@ -85,9 +85,10 @@ def summarise(folder: Path, with_features: bool = False) -> str:
 
 def describe_source(source: InputSource) -> str:
     name = "an object in memory" if source.name is None else f"'{source.name}'"
-    if source.uri:
-        name = f"'{source.uri}'" + (f", version {source.version}" if source.version else "")
-    name += f", from the MLflow run {printable(source.run)}" if source.run else ""
+    if isinstance(source, ModelSource):
+        if source.uri:
+            name = f"'{source.uri}'" + (f", version {source.version}" if source.version else "")
+        name += f", from the MLflow run {printable(source.run)}" if source.run else ""
     return f"{name}, with the SHA-256 {source.sha256}" if source.sha256 else name
 
 

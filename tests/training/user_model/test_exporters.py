@@ -114,7 +114,7 @@ def test_an_examples_export_repeats_the_original(tmp_path, monkeypatch, capsys, 
     ("model", "message"),
     [
         (KMeans(3, random_state=0), "not the class with the highest score"),
-        (MLPRegressor((4,), solver="lbfgs", tol=1), "2 separate things"),
+        (MLPRegressor(hidden_layer_sizes=(4,), solver="lbfgs", tol=1), "2 separate things"),
     ],
     ids=["distances", "two targets"],
 )

@@ -16,7 +16,7 @@ from invase_service.bundle.manifest import (
     Feature,
     FeatureGroup,
     Input,
-    InputSource,
+    ModelSource,
     PretrainedWeights,
     Split,
     Target,
@@ -47,7 +47,7 @@ class Description:
     """Findings about the data, which are added to the audit's."""
     groups: dict[str, FeatureGroup] = field(default_factory=dict)
     pretrained: PretrainedWeights | None = None
-    model_source: InputSource | None = None
+    model_source: ModelSource | None = None
     has_exact_shap: bool = False
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from invase_service.arrays import Floats, Indices, Mask
 from invase_service.bundle.audit_records import Finding
-from invase_service.bundle.manifest import Feature, FeatureGroup, InputSource, Split, Target
+from invase_service.bundle.manifest import Feature, FeatureGroup, ModelSource, Split, Target
 from invase_service.data.batch import Batch, Values
 from invase_service.engine.warnings import Warnings
 from invase_service.errors import MAX_ERRORS, InvaseError, printable, quote
@@ -69,7 +69,7 @@ class Roles:
     """The user model, if any. It needs every column that is not ignored."""
     split: Split = field(default_factory=Split)
     wording: Wording = field(default_factory=Wording)
-    model_source: InputSource | None = None
+    model_source: ModelSource | None = None
     findings: list[Finding] = field(default_factory=list)
     """What had to be assumed about the user model."""
 
@@ -94,7 +94,7 @@ class Dataset:
     split: Split
     findings: list[Finding]
     groups: dict[str, FeatureGroup]
-    model_source: InputSource | None
+    model_source: ModelSource | None
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:

@@ -8,7 +8,7 @@ from contextlib import redirect_stderr
 import numpy as np
 
 from invase_service.bundle.audit_records import Finding
-from invase_service.bundle.manifest import InputSource
+from invase_service.bundle.manifest import ModelSource
 from invase_service.errors import InvaseError, printable, quote
 from invase_training.core.progress import say
 from invase_training.core.request import Request
@@ -30,7 +30,7 @@ CONVERSION_TOLERANCE = 1e-5
 
 def open_model(
     request: Request, settings: Settings
-) -> tuple[SavedModel | Estimator, InputSource] | tuple[None, None]:
+) -> tuple[SavedModel | Estimator, ModelSource] | tuple[None, None]:
     """Opens `--model`. This runs before the table is read, so that errors come early."""
     if request.model is None:
         if request.model_inputs or request.model_categories is not None:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from invase_service.bundle.manifest import InputSource
+from invase_service.bundle.manifest import ModelSource
 from invase_service.errors import InvaseError, needs_extra, printable
 from invase_training.user_model.matching import listing
 
@@ -22,7 +22,7 @@ def is_mlflow(name: str) -> bool:
     return name.startswith(("models:/", "runs:/")) or Path(name, "MLmodel").is_file()
 
 
-def fetch(name: str, scratch: Path, source: InputSource) -> tuple[Path, InputSource]:
+def fetch(name: str, scratch: Path, source: ModelSource) -> tuple[Path, ModelSource]:
     """The model's file, downloaded to `scratch` if need be, and `source` with its origin added."""
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     with needs_extra("mlflow"):

@@ -13,7 +13,7 @@ from typing import Any
 import joblib
 
 from invase_service.bundle.folder import sha256
-from invase_service.bundle.manifest import InputSource
+from invase_service.bundle.manifest import ModelSource
 from invase_service.errors import InvaseError, printable
 from invase_training.user_model.matching import listing
 from invase_training.user_model.mlflow_models import fetch, is_mlflow
@@ -57,15 +57,15 @@ class Estimator:
     fitted: Any
 
 
-def open_user_model(given: Any, trust_pickle: bool) -> tuple[SavedModel | Estimator, InputSource]:
+def open_user_model(given: Any, trust_pickle: bool) -> tuple[SavedModel | Estimator, ModelSource]:
     """The model, and what the provenance says of it."""
     if not isinstance(given, str | os.PathLike):
         model = _from_object(given, f"the {type(given).__name__}")
         digest = sha256(model.content) if isinstance(model, SavedModel) else None
-        return model, InputSource(name=None, sha256=digest)
+        return model, ModelSource(name=None, sha256=digest)
     name, path = os.fspath(given), Path(given)
     with tempfile.TemporaryDirectory() as scratch:
-        source = InputSource(name=printable(path.absolute().name, 255), sha256=None)
+        source = ModelSource(name=printable(path.absolute().name, 255), sha256=None)
         if is_mlflow(name):
             path, source = fetch(name, Path(scratch), source)
         content = _read(path, name)
