@@ -147,6 +147,15 @@ class TrainingModality(ABC):
     """Classes defined by the absence of evidence. They are exempt from the fidelity check."""
     fidelity_advice: str | None = None
     """What to do if the selections lose much, where other settings would not help."""
+    reference_rows = 0
+    """After `fit`, the number of instances that `reference_shap` can afford."""
+
+    def reference_shap(self, rows: Indices, toward: Indices) -> Floats:
+        """Sampled Shapley values [rows, features] of the full model, in standardised units.
+
+        `rows` are positions in `held_out`, and `toward` is each one's class, or 0 for a number.
+        """
+        raise NotImplementedError
 
     def resample_hidden(self, inputs: Inputs, selected: Mask) -> Inputs:
         """Replaces hidden values with those of the previous row. Rows are in random order."""

@@ -1,6 +1,6 @@
 """Builds the training dataset from a raw table: chooses features, splits rows, encodes them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -95,6 +95,8 @@ class Dataset:
     findings: list[Finding]
     groups: dict[str, FeatureGroup]
     model_source: ModelSource | None
+    audit_query: Callable[[Tensor], Tensor] | None
+    """Like the table's `query`, with the audit's rows numbered after the table's own."""
 
 
 def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -> Dataset:
@@ -136,11 +138,13 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
     columns = [_column(feature, fitted_codes[:, i]) for i, feature in enumerate(features)]
     outcome = Gaussian() if target.task == "regression" else Classes(len(target.classes))
     names = [feature.name for feature in features]
-    query = (
-        None
-        if labels.query is None
-        else partial(_query_user_model, labels.query, target, names, rows[fitted])
-    )
+    query = audit_query = None
+    if labels.query:
+        ask = partial(_query_user_model, labels.query, target, names)
+        query = partial(ask, rows[fitted])
+        # A Python function is only queried on values from the training frame.
+        if roles.model or not len(tested):
+            audit_query = partial(ask, np.concatenate([rows[fitted], rows[audited]]))
     weights = plan.weights_of(fitted)
     training_table = TrainingTable(
         fitted_codes,
@@ -174,6 +178,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
         findings,
         roles.wording.groups_among(readings),
         roles.model_source,
+        audit_query,
     )
 
 

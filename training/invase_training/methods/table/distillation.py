@@ -98,6 +98,11 @@ def augmented_rows(table: TrainingTable, used: Tensor, codes: Tensor, count: int
     They show the surrogate the teacher's function between the real rows, so it cannot just memorise
     those. Similar donors preserve most of the correlation between columns.
     """
+    return codes.gather(0, augmented_sources(table, used, codes, count))
+
+
+def augmented_sources(table: TrainingTable, used: Tensor, codes: Tensor, count: int) -> Tensor:
+    """For each value of each augmented row, the row of `codes` that it comes from."""
     count = min(count, MAX_CELLS // codes.shape[1])
     if count <= 0:
         return codes[:0]
@@ -112,5 +117,5 @@ def augmented_rows(table: TrainingTable, used: Tensor, codes: Tensor, count: int
         distance += (categories[rows, None] != categories[others]).sum(2)
         distance[rows[:, None] == others] = torch.inf
         swapped = torch.rand(len(rows), codes.shape[1]) < SWAPPED_SHARE
-        parts.append(torch.where(swapped, codes[others[distance.argmin(1)]], codes[rows]))
+        parts.append(torch.where(swapped, others[distance.argmin(1), None], rows[:, None]))
     return torch.cat(parts)

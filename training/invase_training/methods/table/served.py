@@ -27,11 +27,21 @@ def served_networks(
     }
     stops = {"threshold": torch.rand(len(codes), 1)} if trained.abilities.in_steps else {}
     return {
-        "selector": Network(ServedSelector(trained.selector, scatter), whole | stops),
+        "selector": Network(Scattered(trained.selector, scatter), whole | stops),
         "predictor": Network(predictor, masked),
         "baseline": Network(ServedPredictor(trained.baseline, outcome), whole),
         "effects": Network(ServedEffects(effects, scatter), masked | effect_inputs),
     }
+
+
+def served_shap(network: EffectNetwork, trained: Trained, table: TrainingTable) -> Network:
+    codes = table.codes[:CHECKED_ROWS]
+    examples = {
+        "codes": codes,
+        "full": table.outcome.distribution(trained.baseline.outputs(codes)),
+        "toward": torch.randint(len(network.base), (len(codes),)),
+    }
+    return Network(Scattered(network, Scatter(network.lookup.used, codes.shape[1])), examples)
 
 
 class Scatter(nn.Module):
@@ -49,17 +59,19 @@ class Scatter(nn.Module):
         return graph.columns(graph.op("Pad", values, [0, 0, 0, 1]), self.indices)
 
 
-class ServedSelector(nn.Module):
-    def __init__(self, selector: nn.Module, scatter: Scatter) -> None:
+class Scattered(nn.Module):
+    """A network that gives a number for each used column, with its output scattered."""
+
+    def __init__(self, network: nn.Module, scatter: Scatter) -> None:
         super().__init__()
-        self.selector, self.scatter = selector, scatter
+        self.network, self.scatter = network, scatter
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        probabilities: Tensor = self.scatter(self.selector(*inputs))
-        return probabilities
+        values: Tensor = self.scatter(self.network(*inputs))
+        return values
 
     def to_onnx(self, graph: Graph, *inputs: str) -> str:
-        return graph.call(self.scatter, graph.call(self.selector, *inputs))
+        return graph.call(self.scatter, graph.call(self.network, *inputs))
 
 
 class ServedEffects(nn.Module):
@@ -69,13 +81,13 @@ class ServedEffects(nn.Module):
 
     def forward(self, codes: Tensor, mask: Tensor, masked: Tensor, toward: Tensor) -> Tensor:
         effects: Tensor = self.scatter(
-            self.network(codes, mask[:, self.scatter.used], masked, toward)
+            self.network(codes, masked, toward, mask[:, self.scatter.used])
         )
         return effects
 
     def to_onnx(self, graph: Graph, codes: str, mask: str, masked: str, toward: str) -> str:
         mask = graph.columns(mask, self.scatter.used)
-        return graph.call(self.scatter, graph.call(self.network, codes, mask, masked, toward))
+        return graph.call(self.scatter, graph.call(self.network, codes, masked, toward, mask))
 
 
 class ServedPredictor(nn.Module):

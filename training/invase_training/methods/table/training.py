@@ -30,12 +30,13 @@ from invase_training.methods.table.distillation import (
     surrogate_network,
 )
 from invase_training.methods.table.effects.date_parts import with_date_part_effects
-from invase_training.methods.table.effects.fitting import fit_effects
+from invase_training.methods.table.effects.fitting import fit_effects, fit_shap
+from invase_training.methods.table.effects.full_model import FullModel
 from invase_training.methods.table.effects.sampling import ShapleySampler
 from invase_training.methods.table.interfaces import Method, Teacher
 from invase_training.methods.table.published import train_joint, train_l2x
 from invase_training.methods.table.selector.search import train_step_selector
-from invase_training.methods.table.served import served_networks
+from invase_training.methods.table.served import served_networks, served_shap
 from invase_training.methods.table.staged import Staged
 from invase_training.methods.table.teacher.unpacked import UnpackedEnsemble
 from invase_training.methods.table.teacher.user_model import UserModelTeacher
@@ -70,6 +71,7 @@ class TableTraining(TrainingModality):
     def __init__(self, request: Request, settings: Settings) -> None:
         dataset = build_dataset(request, settings)
         self._settings, self._table = settings, dataset.table
+        self._model, self._audit_query = dataset.model, dataset.audit_query
         self.outcome, self.prior = dataset.table.outcome, dataset.table.prior
         features = [
             with_substitutes(feature, singletons=int((column.counts[FIRST_VALUE:] == 1).sum()))
@@ -113,12 +115,24 @@ class TableTraining(TrainingModality):
             with_date_part_effects(feature, place, trained.baseline, self.outcome, table.codes)
             for place, feature in enumerate(self.description.features)
         ]
-        read = trained.read or set(trained.baseline.used.tolist())
-        unread = frozenset(range(len(table.columns))) - read
+        used = set(trained.baseline.used.tolist())
+        read = trained.read or (table.query and UserModelTeacher(table).columns()) or used
         networks = served_networks(trained, effects, table)
-        return Fitted(
-            networks, trained.penalty, trained.curve, base.tolist(), trained.abilities, unread
-        )
+        fitted = Fitted(networks, trained.penalty, trained.curve, base.tolist(), trained.abilities)
+        fitted.unread = frozenset(range(len(table.columns))) - read - used
+
+        cost = self._model.layout.cost if self._model else None
+        self._full = FullModel(table, trained.baseline, torch.tensor(sorted(read)), cost)
+        if self._audit_query or not table.query:
+            self.reference_rows = min(self._full.reference_rows, len(self.held_out.inputs))
+        if not self.description.has_exact_shap:
+            say("Learning the full model's SHAP values")
+            # Later stages draw the same random numbers, however many calls the model was given.
+            with torch.random.fork_rng(devices=[]):
+                shap = fit_shap(self._full, len(base), is_bundled=bool(self._model))
+                networks["shap"] = served_shap(shap, trained, table)
+            fitted.shap_base = shap.base.tolist()
+        return fitted
 
     def fit_evaluator(self) -> Evaluator:
         table, used = self._table, self._baseline.used
@@ -148,3 +162,9 @@ class TableTraining(TrainingModality):
         codes, shown, classes = map(torch.from_numpy, (inputs, mask[:, used], toward[:, None]))
         effects[:, used] = sampler.effects(codes, shown, classes, EXACT_PERMUTATIONS)[..., 0]
         return effects
+
+    def reference_shap(self, rows: Indices, toward: Indices) -> Floats:
+        codes, positions, classes = map(torch.from_numpy, (self.held_out.inputs, rows, toward))
+        with torch.random.fork_rng(devices=[]):
+            effects = self._full.reference(codes, positions, classes, self._audit_query)
+        return effects.double().numpy()

@@ -1,4 +1,6 @@
-"""Amortised Shapley values: fitting an `EffectNetwork` to sampled ones, on realistic selections."""
+"""Amortised Shapley values: fitting an `EffectNetwork` to sampled ones, for each attribution."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,11 +11,13 @@ from invase_service.bundle.manifest import Target
 from invase_service.engine.until_agreed import Search, extend_greedily
 from invase_training.data.encoded_table import TrainingTable
 from invase_training.methods.table.distillation import augmented_rows
+from invase_training.methods.table.effects.full_model import FullModel
+from invase_training.methods.table.effects.games import CHUNK_ROWS
 from invase_training.methods.table.effects.network import EffectNetwork
 from invase_training.methods.table.effects.sampling import ShapleySampler
 from invase_training.methods.table.interfaces import Trained
 from invase_training.nn.optimization import OneCycleAdamW
-from invase_training.nn.tabular.embedding import Lookup
+from invase_training.nn.tabular.embedding import Embedding, Lookup
 
 # Many noisy estimates train better than a few exact ones. Half of the rows are augmented.
 ROWS, MIN_ROWS, PERMUTATIONS = 18_000, 1500, 8
@@ -31,11 +35,24 @@ EFFICIENCY_WEIGHT = 0.5
 # A floor on the scale, for models whose predictions barely vary.
 MIN_SCALE = 0.01
 STATISTICS_ROWS = 5000
+# A user model may change at any bin, so each code learns this many numbers of its own.
+SHAP_STEPS, DETAILS = 1000, 1
+
+
+class Examples(NamedTuple):
+    codes: Tensor
+    predictions: Tensor
+    toward: Tensor
+    """[rows, classes for each row]"""
+    sampled: Tensor
+    """[rows, columns, classes for each row]"""
+    masks: Tensor | None = None
 
 
 def fit_effects(
     table: TrainingTable, target: Target, trained: Trained, base: Tensor
 ) -> EffectNetwork:
+    """A network for the effects within a selection, trained on realistic selections."""
     outcome, predictor, lookup = table.outcome, trained.predictor, trained.predictor.embedding
     assert isinstance(lookup, Lookup)
     count = max(MIN_ROWS, int(ROWS * min(table.effort, 4)))
@@ -49,21 +66,68 @@ def fit_effects(
     sampled = ShapleySampler(predictor, outcome, table.resampled_codes).effects(
         codes, masks, toward, PERMUTATIONS
     )
-    totals = masked.gather(1, toward) - base[toward]
+    examples = Examples(codes, masked, toward, sampled, masks)
+    return _fit(table, lookup, examples, base, STEPS)
 
+
+def fit_shap(model: FullModel, classes: int, is_bundled: bool) -> EffectNetwork:
+    """A network for the full model's SHAP values. `classes` is 1 for regression."""
+    table, baseline = model.table, model.baseline
+    sources, sampled = model.sample(classes if classes > 2 else 1)
+    codes = table.codes.gather(0, sources)
+    # The network is told the full prediction as it is served.
+    if is_bundled and table.query:
+        base = table.targets[table.by_weight(torch.arange(table.rows))].mean(0)
+        full = torch.cat([table.query(part) for part in sources.split(CHUNK_ROWS)])
+        full = full.where(full.isfinite(), base)
+    else:
+        base = table.outcome.distribution(baseline.outputs(table.resampled_codes)).mean(0)
+        full = table.outcome.distribution(baseline.outputs(codes))
+    toward = _training_classes(full, classes)
+    examples = Examples(codes, full, toward, sampled.take_along_dim(toward[:, None], 2))
+    details = DETAILS if table.query else 0
+    return _fit(table, _lookup_of_read(model), examples, base[:classes], SHAP_STEPS, details)
+
+
+def _fit(
+    table: TrainingTable,
+    lookup: Lookup,
+    examples: Examples,
+    base: Tensor,
+    usual_steps: int,
+    details: int = 0,
+) -> EffectNetwork:
+    codes, predictions, toward, sampled, masks = examples
+    totals = predictions.gather(1, toward) - base[toward]
     scale = max(float(totals[:, 0].square().mean().sqrt()), MIN_SCALE)
-    network = EffectNetwork(lookup, table.resampled_codes[:STATISTICS_ROWS], base, scale)
-    steps = STEPS * table.effort * toward.shape[1] ** 0.5
+    network = EffectNetwork(lookup, table.resampled_codes[:STATISTICS_ROWS], base, scale, details)
+    steps = usual_steps * table.effort * toward.shape[1] ** 0.5
     optimizer = OneCycleAdamW(network.parameters(), int(steps), LEARNING_RATE, WEIGHT_DECAY)
     for _ in optimizer:
         rows = torch.randint(len(codes), (BATCH_SIZE,))
         # The minimum of two draws, so that likelier classes are trained on more often.
         which = torch.randint(toward.shape[1], (2, BATCH_SIZE)).amin(0)
-        effects = network(codes[rows], masks[rows], masked[rows], toward[rows, which]) / scale
+        mask = None if masks is None else masks[rows]
+        effects = network(codes[rows], predictions[rows], toward[rows, which], mask) / scale
         error = (effects - sampled[rows, :, which] / scale).square().sum(1)
         error += EFFICIENCY_WEIGHT * (effects.sum(1) - totals[rows, which] / scale).square()
         optimizer.step((error / (effects.detach().abs().sum(1) + LOSS_OFFSET)).mean())
     return network
+
+
+def _lookup_of_read(model: FullModel) -> Lookup:
+    """The baseline's embedding, and an untrained one for columns that it does not read."""
+    known = model.baseline.embedding
+    assert isinstance(known, Lookup)
+    if known.used.equal(model.read):
+        return known
+    lookup = Embedding(model.table.columns, model.read, known.channels - 2, detailed=True).frozen()
+    ours, theirs = (
+        torch.isin(one.used, other.used)[one.digits.owners].repeat_interleave(one.digits.sizes)
+        for one, other in [(lookup, known), (known, lookup)]
+    )
+    lookup.vectors[ours] = known.vectors[theirs]
+    return lookup
 
 
 def _training_classes(masked: Tensor, classes: int) -> Tensor:

@@ -1,6 +1,6 @@
-"""An amortised explainer: a network that gives every selected feature's effect in one pass.
+"""An amortised explainer: a network that gives every feature's effect in one pass.
 
-An effect is the feature's centred embedding times coefficients that depend on the whole selection.
+An effect is the feature's centred embedding times coefficients that depend on the whole row.
 The true effects have nearly that form, so a small network learns them quickly.
 """
 
@@ -21,8 +21,13 @@ CONSTANT = 0.5
 class EffectNetwork(nn.Module):
     """For regression or two classes it learns output 0. The second class's effects are negated."""
 
-    def __init__(self, lookup: Lookup, codes: Tensor, base: Tensor, scale: float) -> None:
-        """`scale` is the typical distance of a prediction from `base`."""
+    def __init__(
+        self, lookup: Lookup, codes: Tensor, base: Tensor, scale: float, details: int = 0
+    ) -> None:
+        """`scale` is the typical distance of a prediction from `base`.
+
+        Each code also learns `details` numbers of its own, for what `lookup` does not tell apart.
+        """
         super().__init__()
         self.lookup, self.base, self.scale = lookup, base, scale
         vectors = lookup(codes)
@@ -33,37 +38,54 @@ class EffectNetwork(nn.Module):
         centred = (lookup.vectors - vectors.mean(0)[owner] * is_first) / stds[owner]
         centred = torch.cat([centred, CONSTANT * is_first], 1)
         self.centred = Lookup(lookup.used, lookup.offsets, centred, lookup.digits)
+        self.details = nn.Parameter(torch.zeros(len(centred), details))
 
         classes = len(base)
         self.learnt = torch.arange(classes) * (classes > 2)
         self.signs = torch.tensor([1.0, -1.0]) if classes == 2 else torch.ones(classes)
         self.one_hot = torch.eye(classes)
-        inputs = len(lookup.used) * lookup.channels + 2 * classes + 2
+        inputs = len(lookup.used) * (lookup.channels + details) + 2 * classes + 2
         width = min(MAX_WIDTH, max(WIDTH, WIDTH_PER_CLASS * classes))
-        self.body = GatedBody(inputs, width, torch.zeros(len(lookup.used) * self.centred.channels))
+        start = torch.cat([torch.zeros(self.centred.channels), torch.ones(details)])
+        self.body = GatedBody(inputs, width, start.repeat(len(lookup.used)))
 
-    def forward(self, codes: Tensor, mask: Tensor, masked: Tensor, toward: Tensor) -> Tensor:
-        """[rows, used columns]. `mask` covers the used columns, and `masked` is its prediction."""
-        one_hot, shown = self.one_hot[self.learnt[toward]], mask[..., None]
-        deltas = (masked[:, : len(self.base)] - self.base) / self.scale
+    def forward(
+        self, codes: Tensor, prediction: Tensor, toward: Tensor, mask: Tensor | None = None
+    ) -> Tensor:
+        """[rows, used columns]. A `mask` covers the used columns, and `prediction` is under it."""
+        indices = self.lookup.indices(codes)
+        seen, vectors = self.lookup.at(indices), self.centred.at(indices)
+        if self.details.numel():
+            details = self.details.gather(0, indices.view(-1, 1).expand(-1, self.details.shape[1]))
+            details = self.lookup.digits.joined(details.view(*indices.shape, -1))
+            seen, vectors = torch.cat([seen, details], 2), torch.cat([vectors, details], 2)
+        if mask is not None:
+            seen, vectors = seen * mask[..., None], vectors * mask[..., None]
+        one_hot = self.one_hot[self.learnt[toward]]
+        deltas = (prediction[:, : len(self.base)] - self.base) / self.scale
         total = (deltas * one_hot).sum(1, keepdim=True)
-        context = [(self.lookup(codes) * shown).flatten(1), deltas, one_hot, total, total.square()]
-        vectors = self.centred(codes) * shown
+        context = [seen.flatten(1), deltas, one_hot, total, total.square()]
         coefficients = self.body(torch.cat(context, 1)).view_as(vectors)
         effects: Tensor = (coefficients * vectors).sum(2) * (self.signs * self.scale / 2)[
             toward, None
         ]
         return effects
 
-    def to_onnx(self, graph: Graph, codes: str, mask: str, masked: str, toward: str) -> str:
+    def to_onnx(
+        self, graph: Graph, codes: str, prediction: str, toward: str, mask: str | None = None
+    ) -> str:
         op = graph.op
+        lookup, centred = (
+            Lookup(one.used, one.offsets, torch.cat([one.vectors, self.details], 1), one.digits)
+            for one in (self.lookup, self.centred)
+        )
         one_hot = op("Gather", self.one_hot[self.learnt], toward)
-        reached = op("Slice", masked, [0], [len(self.base)], [1])
+        reached = op("Slice", prediction, [0], [len(self.base)], [1])
         deltas = op("Div", op("Sub", reached, self.base), self.scale)
         total = graph.last_axis_sum(op("Mul", deltas, one_hot))
-        seen = op("Flatten", graph.call(self.lookup, codes, mask))
+        seen = op("Flatten", graph.call(lookup, codes, mask))
         context = op("Concat", seen, deltas, one_hot, total, op("Mul", total, total), axis=1)
-        vectors = graph.call(self.centred, codes, mask)
+        vectors = graph.call(centred, codes, mask)
         coefficients = op("Reshape", graph.call(self.body, context), op("Shape", vectors))
         effects = op("Flatten", graph.last_axis_sum(op("Mul", coefficients, vectors)))
         return op("Mul", effects, op("Gather", (self.signs * self.scale / 2)[:, None], toward))
