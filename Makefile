@@ -10,8 +10,9 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 run: .venv/serving
 	$(BIN)/invase serve models --port $(PORT)
 
+# Each of the two workers has one core, so more threads would only wait for each other.
 test: .venv/developing $(GENERATOR)/installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/developing
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ from invase_service.modalities.modality import Limits
 
 TABLES = ["credit_data", "employee_salaries", "hpc_data", "telco"]
 FILES = {"lightgbm": "model.txt", "xgboost": "model.json", "catboost": "model.cbm"}
-TREES, TIMED_ROWS, SHAPIQ_ROWS = 200, 2000, 3
+TREES, TIMED_ROWS, REPEATS, SHAPIQ_ROWS = 200, 1000, 3, 3
 
 
 def fitted(library, table):
@@ -89,8 +89,11 @@ def measure(data, name, library, folder):
     shap_error = abs(raw.reindex(columns=rows.columns).fillna(0).to_numpy() - expected).max()
 
     timed = rows[:TIMED_ROWS]
-    ours = cpu_seconds(lambda: explainer.explain_frame(timed, reasons=4))[0]
-    theirs = cpu_seconds(partial(own_call, library, model, typed(timed)))[0]
+    calls = (
+        partial(explainer.explain_frame, timed, reasons=4),
+        partial(own_call, library, model, typed(timed)),
+    )
+    ours, theirs = np.min([[cpu_seconds(call)[0] for call in calls] for _ in range(REPEATS)], 0)
     return {"prediction": float(prediction_error), "shap": float(shap_error), "cost": ours / theirs}
 
 
