@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, model_validator
 
 Seriousness = Literal["serious", "caution", "note"]
+ShapReference = Literal["tree_shap", "user_model", "baseline", "surrogate"]
 # A finding that states no seriousness has its code's, and any other code is a caution.
 _DEFAULT_SERIOUSNESS: dict[str, Seriousness] = {
     "weak_model": "serious",
@@ -192,6 +193,38 @@ class Withheld(Record):
     """The share of rows whose label then changes."""
 
 
+class ShapAgreement(Record):
+    """How close one attribution's reasons are to the full model's Shapley values.
+
+    Reasons are ranked by size. An effect under 5% of its row's largest is negligible.
+    """
+
+    first_reason: float
+    """The share of rows whose first reason has the largest Shapley value."""
+    top_4_overlap: float
+    """The mean share of the four largest Shapley values, less negligible ones, that are among the
+    first four reasons."""
+    wrong_signs: float
+    """The share of the first four reasons, less negligible ones, that point the wrong way."""
+    relative_error: float
+    """The summed absolute error of all effects, as a share of the Shapley values' summed size."""
+
+
+class AttributionAudit(Record):
+    """Both attributions, each with its default options, against the same Shapley values."""
+
+    reference: ShapReference
+    """`tree_shap` is the explained model's own TreeSHAP. The others are sampled: from the
+    `user_model`, from the `baseline` of a model that learnt from labels, or from the `surrogate`
+    of a model that could not be called."""
+    rows: int
+    """How many held-out rows were compared."""
+    selection: ShapAgreement
+    """The attribution `selection`."""
+    shap: ShapAgreement
+    """The attribution `shap`."""
+
+
 class Metrics(Record):
     """The audit, on rows that nothing was fitted or validated on."""
 
@@ -212,9 +245,12 @@ class Metrics(Record):
     divergence_90: float
     """The divergence that nine rows in ten stay under."""
     stability: float
-    """The share of rows whose selection stays the same when their hidden values are redrawn."""
+    """The share of rows whose selection stays the same when their hidden values are redrawn.
+    It does not say whether another training run would select the same features."""
     features_per_row: float
-    """The mean size of a selection."""
+    """The mean size of a selection, without `until_agreed`."""
+    features_until_agreed: float | None = None
+    """The same with `until_agreed`. It is not measured for images."""
     words_per_row: float | None = None
     """For text, the mean number of words."""
     selection_sizes: list[float]
@@ -228,7 +264,10 @@ class Metrics(Record):
     findings: list[RatedFinding]
     """The audit's findings, the most serious first. Empty if there are none."""
     effect_error: float | None = None
-    """How far reasons' effects lie from exact Shapley values, as a share of their size."""
+    """How far the attribution `selection` lies from Shapley values of the masked prediction, as a
+    share of their size. `attributions` compares it with those of the full model."""
+    attributions: AttributionAudit | None = None
+    """For a table: how close the reasons are to the full model's Shapley values."""
     explained: ExplainedModel | None = None
     """Only for a model that explains another."""
     withheld: Withheld | None = None

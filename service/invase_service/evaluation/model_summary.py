@@ -11,6 +11,7 @@ from invase_service.bundle.audit_records import Metrics, Withheld
 from invase_service.bundle.folder import read_manifest
 from invase_service.bundle.manifest import Feature, InputSource, Manifest, ModelSource, Split
 from invase_service.errors import printable, quote
+from invase_service.evaluation.attributions import MEASURES, comparisons, describe_reference
 
 TITLES = {
     "auroc": "AUROC",
@@ -63,8 +64,10 @@ def summarise(folder: Path, with_features: bool = False) -> str:
         lines += _selection_lines(manifest, metrics)
         if metrics.effect_error is not None:
             lines.append(
-                f"  The effects in reasons are {metrics.effect_error:.0%} from exact ones."
+                f"  A selection's effects are {metrics.effect_error:.0%} from the Shapley values "
+                "of the masked prediction."
             )
+        lines += _attribution_lines(manifest, metrics)
         lines += _user_model_lines(manifest, metrics)
         if metrics.withheld:
             lines += ["", textwrap.fill(describe_withheld(manifest, metrics.withheld), 100)]
@@ -195,13 +198,33 @@ def _selection_lines(manifest: Manifest, metrics: Metrics) -> list[str]:
     title, of = "features per row", len(manifest.features)
     if metrics.words_per_row is not None:
         title, of = "words per text", round(metrics.words_per_row)
+    lines = [
+        f"  {title:20}{metrics.features_per_row:8.1f}{of:8}   (from {sizes[0]} to {sizes[-1]})"
+    ]
+    if metrics.features_until_agreed is not None:
+        lines.append(f"  {'  with until_agreed':20}{metrics.features_until_agreed:8.1f}")
     return [
-        f"  {title:20}{metrics.features_per_row:8.1f}{of:8}   (from {sizes[0]} to {sizes[-1]})",
-        f"  {'stability':20}{metrics.stability:8.3f}",
+        *lines,
+        f"  Selections that stay the same when hidden values change: {metrics.stability:.1%}",
         f"  Most selected: {most or 'none'}",
         f"  Divergence by a separate evaluator: {fidelity.selected:.4f} "
         f"(a global selection {fidelity.fixed:.4f}, a random one {fidelity.random:.4f})",
     ]
+
+
+def _attribution_lines(manifest: Manifest, metrics: Metrics) -> list[str]:
+    if not metrics.attributions:
+        return []
+    lines = ["", textwrap.fill(describe_reference(metrics.attributions), 100)]
+    lines.append(f"  {'attribution':20}" + "".join(f"  {title}" for title in MEASURES.values()))
+    for of in comparisons(metrics.attributions, manifest.attribution):
+        cells = zip(of.figures, MEASURES.values(), strict=True)
+        lines.append(
+            f"  {of.name + ' (default)' * of.is_default:20}"
+            + "".join(f"  {figure:{len(title)}.1%}" for figure, title in cells)
+            + "  poor" * of.is_poor
+        )
+    return lines
 
 
 def _user_model_lines(manifest: Manifest, metrics: Metrics) -> list[str]:

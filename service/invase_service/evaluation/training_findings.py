@@ -121,7 +121,7 @@ def user_model_findings(
     found = [Finding(code="left_out_driver", message=_driver_message(d)) for d in model.drivers]
     if model.truth:
         found += score_findings(model.truth, "On the true labels, your model")
-    remedy = "Ask for reasons or until_agreed, which add features until the two agree"
+    remedy = "Ask for until_agreed, which adds features until the two agree"
     if model.bundled:
         remedy += ", or train with a lower --penalty."
     else:

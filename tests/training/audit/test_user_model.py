@@ -79,3 +79,4 @@ def test_it_all_reaches_the_summary_the_api_and_the_report(tmp_path):
         assert f"{metrics.explained.truth.auroc:.3f}" in text
         assert f"{metrics.explained.agreement[0].masked:.1%}" in text
         assert "never react" not in text
+        assert "Shapley values of the surrogate" in text

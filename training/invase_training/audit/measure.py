@@ -21,11 +21,14 @@ from invase_service.bundle.manifest import Calibration, Target
 from invase_service.engine.engine import Engine
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.options import Options
+from invase_service.evaluation.attributions import attribution_findings
 from invase_service.evaluation.metrics import score
 from invase_service.evaluation.quality_findings import interval_findings, probability_findings
 from invase_service.evaluation.selection_stats import common_sets, rates_by_class
 from invase_service.evaluation.training_findings import findings, user_model_findings
+from invase_training.audit.attributions import measure_attributions
 from invase_training.audit.calibration import calibrate, cross_fitted
+from invase_training.audit.sample import explain_sample
 from invase_training.audit.user_model import measure_user_model
 from invase_training.audit.withheld import measure_withheld
 from invase_training.core.modality import Evaluator, HeldOut, TrainingModality
@@ -108,6 +111,7 @@ def audit(
         divergence_90=float(np.quantile(explanations.divergence, 0.9)),
         stability=float((again == explanations.selected[: len(again)]).all(1).mean()),
         features_per_row=float(sizes.double().mean()),
+        features_until_agreed=None if is_heavy else _extended_size(engine, held_out, sizes),
         words_per_row=None if lengths is None else float(lengths.mean()),
         selection_sizes=(sizes.bincount().double() / len(sizes)).tolist(),
         selection_rates=dict(zip(names, rates.tolist(), strict=True)),
@@ -118,6 +122,7 @@ def audit(
         common_sets=common_sets(names, holds) if lengths is None else [],
         findings=[],
         effect_error=_effect_error(engine, modality, is_heavy),
+        attributions=measure_attributions(engine, modality),
         explained=explained,
         withheld=measure_withheld(engine, held_out),
     )
@@ -141,9 +146,17 @@ def audit(
         found += probability_findings(both, _effective_rows(held_out))
     if explained:
         found += user_model_findings(explained, target, can_bundle=lengths is None)
+    if metrics.attributions and "weak_model" not in {finding.code for finding in found}:
+        found += attribution_findings(metrics.attributions, engine.manifest.attribution)
     return metrics.model_copy(
         update={"findings": _by_seriousness(found + modality.description.findings)}
     )
+
+
+def _extended_size(engine: Engine, held_out: HeldOut, sizes: Tensor) -> float:
+    """The mean of `sizes`, plus the mean number of features that `until_agreed` adds."""
+    extended = explain_sample(engine, held_out, Options(until_agreed=True)).selected.sum(1)
+    return float(sizes.numpy().mean() + (extended - sizes.numpy()[: len(extended)]).mean())
 
 
 def _lost_where_present(

@@ -20,10 +20,10 @@ from invase_service.modalities.table.encoding import (
 )
 from invase_service.parsing import durations
 from invase_service.plots.summaries import FeatureEffects, FeatureShare, Trend, tally, trend
+from invase_training.audit.attributions import TOP, ranks_by_size
+from invase_training.audit.sample import MAX_ROWS, explain_sample
 from invase_training.core.modality import HeldOut
 
-# This many rows put every share within about two points.
-MAX_ROWS = 2000
 MAX_SHARES, MAX_TRENDS = 12, 4
 
 
@@ -36,17 +36,19 @@ class ReasonSummary:
 
 
 def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
+    """Describes the reasons that a request gets by default."""
     inputs, manifest = held_out.inputs[:MAX_ROWS], engine.manifest
     toward = class_to_show(manifest.target, manifest.base)
-    user_outputs = None if held_out.user_outputs is None else held_out.user_outputs[:MAX_ROWS]
-    explanations = engine.explain_encoded(
-        inputs, Options(attribution="selection", reasons=True, toward=toward), user_outputs
-    )
-    assert explanations.reasons
-    listing = explanations.reasons.listing
-    effects, listed = listing.fold(explanations.reasons.effects, explanations.selected)
+    reasons = explain_sample(engine, held_out, Options(reasons=True, toward=toward)).reasons
+    assert reasons
+    listing = reasons.listing
+    effects, listed = listing.fold(reasons.effects, reasons.listed)
+    counted = listed
+    if reasons.attribution == "shap":
+        # Every feature has a SHAP value in every row, so only a row's largest are counted.
+        counted = (ranks_by_size(effects) < TOP) & (effects != 0)
     titles = dict(zip(listing.keys, listing.titles, strict=True))
-    shares = tally(listing.keys, effects, listed)[:MAX_SHARES]
+    shares = tally(listing.keys, effects, counted)[:MAX_SHARES]
     trends = []
     for share in shares if manifest.input.kind == "table" else []:
         if share.name not in manifest.groups:

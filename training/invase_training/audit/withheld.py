@@ -8,18 +8,17 @@ from invase_service.bundle.audit_records import Withheld
 from invase_service.engine.engine import Engine
 from invase_service.engine.options import Options
 from invase_service.engine.predictions import decide
+from invase_training.audit.sample import MAX_ROWS, explain_sample
 from invase_training.core.modality import HeldOut
 
 
 def measure_withheld(engine: Engine, held_out: HeldOut) -> Withheld | None:
     """A feature moves the full prediction whether or not it is selected, so both are measured."""
-    target, inputs = engine.manifest.target, held_out.inputs
+    target, inputs = engine.manifest.target, held_out.inputs[:MAX_ROWS]
     hidden = [index for index, feature in enumerate(engine.manifest.features) if not feature.shown]
     if not hidden:
         return None
-    explanations = engine.explain_encoded(
-        inputs, Options(attribution="selection", reasons=True), held_out.user_outputs
-    )
+    explanations = explain_sample(engine, held_out, Options(reasons=True))
     assert explanations.reasons
     # The rows are in random order, so each one's neighbour is a random other.
     swapped = inputs.copy()
@@ -29,8 +28,10 @@ def measure_withheld(engine: Engine, held_out: HeldOut) -> Withheld | None:
     moves = abs(after - before)[np.arange(len(inputs)), explanations.reasons.toward]
     changed = decide(target, before) != decide(target, after)
 
+    weights = None if held_out.weights is None else held_out.weights[:MAX_ROWS]
+
     def mean(values: Any) -> float:
-        return float(np.average(values, weights=held_out.weights))
+        return float(np.average(values, weights=weights))
 
     return Withheld(
         selected=mean(explanations.selected[:, hidden].any(1)),

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -77,6 +77,8 @@ class HeldOut:
     ties: SplitConstraints | None = None
     weights: Floats | None = None
     """Sample weights with mean 1, or None if unweighted."""
+    values: Callable[[slice], Any] | None = None
+    """Gives some instances' `Encoded.values`, which exact SHAP values are computed from."""
 
 
 @dataclass

@@ -11,7 +11,7 @@ from torch import Tensor
 from invase_service.arrays import Floats, Indices, Mask
 from invase_service.bundle.audit_records import Finding
 from invase_service.bundle.manifest import Feature, FeatureGroup, ModelSource, Split, Target
-from invase_service.data.batch import Batch, Values
+from invase_service.data.batch import Batch, Dialect, Values
 from invase_service.engine.warnings import Warnings
 from invase_service.errors import MAX_ERRORS, InvaseError, printable, quote
 from invase_service.evaluation.model_summary import describe
@@ -84,6 +84,8 @@ class Dataset:
     audit_targets: Tensor
     audit_rows: Indices
     """Where the audit's rows are in the table."""
+    audit_batch: Callable[[slice], Batch]
+    """Gives some of the audit's rows as they were written."""
     audit_truth: Tensor | None
     """With a user model: the audit rows' true labels, if given. NaN marks a missing label."""
     audit_unused: dict[str, Indices]
@@ -169,6 +171,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
         target,
         training_table,
         *held_out,
+        partial(_raw_batch, table, names, rows[audited]),
         truth,
         unused,
         roles.model,
@@ -187,6 +190,11 @@ def _query_user_model(
 ) -> Tensor:
     """Implements `TrainingTable.query`. `rows` maps training rows to rows of the raw table."""
     return distributions(target, query(dict(zip(names, rows[sources.numpy().T], strict=True))))
+
+
+def _raw_batch(table: RawTable, names: list[str], rows: Indices, some: slice) -> Batch:
+    columns = [take(table.values(name), rows[some]) for name in names]
+    return Batch(columns, Dialect(spellings=table.spellings))
 
 
 def _read_columns(

@@ -23,6 +23,7 @@ FINDINGS = {
     "low_score": "The model is better than guessing, but not by much.",
     "leak": "The choice of features, and not their values, may be encoding the prediction.",
     "poor_fidelity": "The selected features lose much of what the full model knows.",
+    "poor_attribution": "The default reasons are far from the full model's Shapley values.",
     "poor_calibration": "Its probabilities or intervals do not match how often things happen.",
     "giveaway": "One column alone nearly determines the target. It may be unknown at "
     "prediction time.",

@@ -27,10 +27,12 @@ PUBLIC_FIELDS: dict[type[BaseModel], str] = {
         "asked bundled labels_only agreement rest_mean rest_90 drivers truth"
     ),
     audit_records.Withheld: "selected effect moves changes_label",
+    audit_records.ShapAgreement: "first_reason top_4_overlap wrong_signs relative_error",
+    audit_records.AttributionAudit: "reference rows selection shap",
     audit_records.Metrics: (
         "rows full masked evaluated fixed random fidelity divergence_90 stability "
         "features_per_row words_per_row selection_sizes selection_rates selection_rates_by_class "
-        "common_sets findings effect_error explained withheld"
+        "common_sets findings effect_error explained withheld features_until_agreed attributions"
     ),
     manifest.Special: "value text",
     manifest.Feature: "name kind categories range has_missing label shown special",

@@ -95,7 +95,8 @@ def test_a_target_without_noise_gets_short_selections(tmp_path):
     metrics = train(frame, target="y", out=tmp_path).metrics
     assert metrics["features_per_row"] == pytest.approx(2, abs=0.3)
     assert metrics["masked"]["r2"] > 0.9
-    assert metrics["findings"] == []
+    # Shapley values also credit the columns of the branches that a row does not take.
+    assert {finding["code"] for finding in metrics["findings"]} <= {"poor_attribution"}
 
 
 def test_shuffled_labels_select_nothing_and_say_so(tmp_path):

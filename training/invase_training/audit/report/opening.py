@@ -19,8 +19,10 @@ def facts(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> dict[str,
     sections = {
         "What it predicts": _predicts(manifest, metrics, nouns),
         "How well": _performance(manifest.target, metrics, nouns),
-        "Its reasons": _reasons(manifest, metrics, nouns),
     }
+    if not metrics.weak:
+        sections["Its selections"] = _selections(manifest, metrics, nouns)
+    sections["Its reasons"] = _reasons(manifest, metrics, nouns)
     if metrics.withheld:
         sections["What it withholds"] = describe_withheld(manifest, metrics.withheld)
     sections["How it was checked"] = _validation(manifest, metrics, nouns)
@@ -102,15 +104,13 @@ def _describe_scores(
     return text
 
 
-def _reasons(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str:
-    if metrics.weak:
-        return "They mean nothing, since the model has learnt nothing that holds."
+def _selections(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str:
     found = {finding.code: finding.seriousness for finding in metrics.findings}
     fidelity = metrics.fidelity
     kept = fidelity.kept(fidelity.served)
     among = round(metrics.words_per_row or len(manifest.features))
     text = (
-        f"An explanation holds {metrics.features_per_row:.1f} of the {among:,} "
+        f"A selection holds {metrics.features_per_row:.1f} of the {among:,} "
         f"{nouns.features} on average, and these keep {kept:.1%} of what the model knows. "
     )
     if "leak" in found:
@@ -126,7 +126,22 @@ def _reasons(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str:
         text += "They account for most of the prediction, but not for all of it."
     else:
         text += "They are enough to make nearly the same prediction."
-    if "left_out_driver" in found:
+    if metrics.features_until_agreed is not None:
+        text += f" With until_agreed, a selection holds {metrics.features_until_agreed:.1f}."
+    return text
+
+
+def _reasons(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str:
+    if metrics.weak:
+        return "They mean nothing, since the model has learnt nothing that holds."
+    if manifest.attribution == "shap":
+        text = f"By default, they are {manifest.abilities.shap} SHAP values of all the features, "
+        text += "and do not depend on the selection."
+    else:
+        text = (
+            f"By default, they are the effects of the selected {nouns.features}, with until_agreed."
+        )
+    if any(finding.code == "left_out_driver" for finding in metrics.findings):
         text += " They may be taking the blame for a column that was left out."
     return text + " They say what the model goes by, and not what causes the outcome."
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from invase_service.bundle.audit_records import Metrics
 from invase_service.bundle.manifest import Manifest, label_text
+from invase_service.evaluation.attributions import MEASURES, comparisons, describe_reference
 from invase_service.evaluation.model_summary import (
     amount,
     describe,
@@ -37,6 +38,7 @@ def render_report(
     trends = reasons.trends if reasons else []
     measured = measure(reasons.toward) if reasons else ""
     rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
+    audit = metrics.attributions
     return render(
         __package__,
         "report.html",
@@ -44,6 +46,9 @@ def render_report(
         metrics=metrics,
         verdict=verdict(metrics.findings),
         facts=opening.facts(manifest, metrics, nouns),
+        reference=describe_reference(audit) if audit else None,
+        comparisons=comparisons(audit, manifest.attribution) if audit else [],
+        measures=MEASURES.values(),
         unit=nouns.instance,
         parts=nouns.features,
         nouns=nouns,

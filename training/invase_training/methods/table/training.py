@@ -7,6 +7,7 @@ from torch import Tensor
 from invase_service.arrays import Floats, Indices, Inputs, Mask
 from invase_service.bundle.manifest import Input
 from invase_service.engine.networks import Networks
+from invase_service.engine.warnings import Warnings
 from invase_service.modalities.table.encoding import FIRST_VALUE, TableEncoder
 from invase_service.modalities.table.imputation import with_substitutes
 from invase_service.user_models.layout import MODEL_FILES
@@ -77,10 +78,14 @@ class TableTraining(TrainingModality):
             with_substitutes(feature, singletons=int((column.counts[FIRST_VALUE:] == 1).sum()))
             for feature, column in zip(dataset.features, dataset.table.columns, strict=True)
         ]
-        audit_inputs = TableEncoder(features).impute(dataset.audit_codes.numpy())
-        self.held_out = HeldOut(audit_inputs, dataset.audit_targets)
+        encoder = TableEncoder(features)
+        self.held_out = HeldOut(encoder.impute(dataset.audit_codes.numpy()), dataset.audit_targets)
         self.held_out.ties, self.held_out.weights = dataset.audit_ties, dataset.audit_weights
         if model := dataset.model:
+            if model.layout.link:
+                self.held_out.values = lambda at: encoder.encode(
+                    dataset.audit_batch(at), Warnings()
+                )
             self.held_out.user_outputs = dataset.audit_targets[
                 :, : len(dataset.target.classes) or 1
             ].numpy()
