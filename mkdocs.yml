@@ -46,6 +46,7 @@ nav:
       - how-to/train.md
       - how-to/explain-files.md
       - how-to/user-model.md
+      - how-to/shap.md
       - how-to/text.md
       - how-to/images.md
       - how-to/wording.md
