@@ -141,4 +141,5 @@ def reasons_from_json(given: dict[str, Any]) -> Reasons:
     items = [
         Reason(**{key: item[key] for key in item.keys() & _OF_ITEM}) for item in given["items"]
     ]
-    return Reasons(**{key: given[key] for key in given.keys() & _OF_REASONS} | {"items": items})
+    totals = {key: given[key] for key in given.keys() & _OF_REASONS - {"items"}}
+    return Reasons(items=items, **totals)

@@ -9,6 +9,7 @@ from invase_service.bundle.audit_records import Record
 Library = Literal["onnx", "lightgbm", "xgboost", "catboost"]
 InputType = Literal["string", "float", "double", "int64", "int32", "bool"]
 Scores = Literal["probabilities", "one_vs_all", "logits", "probability", "logit", "value"]
+LinkName = Literal["identity", "exp", "sigmoid", "softmax", "softplus", "square"]
 MODEL_FILES: dict[Library, str] = {
     "onnx": "model.onnx",
     "lightgbm": "model.txt",
@@ -32,7 +33,7 @@ class ModelInput(Record):
 class Link(Record):
     """The function that turns a tree model's margins, times `scale`, into its prediction."""
 
-    name: Literal["identity", "exp", "sigmoid", "softmax", "softplus", "square"]
+    name: LinkName
     scale: float = 1.0
 
 

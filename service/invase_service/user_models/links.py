@@ -17,7 +17,8 @@ _MIN_STEP = 1e-6
 
 def _softmax(margins: Floats) -> Floats:
     powers: Floats = np.exp(margins - margins.max(-1, keepdims=True))
-    return np.divide(powers, powers.sum(-1, keepdims=True))
+    powers /= powers.sum(-1, keepdims=True)
+    return powers
 
 
 INVERSE_LINKS: dict[str, Callable[[Floats], Floats]] = {

@@ -1,10 +1,12 @@
 """Whether a model's library gives its exact SHAP values, and through which link."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
 from invase_service.arrays import Floats
-from invase_service.user_models.layout import Link
+from invase_service.user_models.layout import Link, LinkName
 from invase_service.user_models.links import INVERSE_LINKS
 from invase_service.user_models.runtimes import Columns
 from invase_service.user_models.user_model import UserModel, interpret
@@ -12,7 +14,7 @@ from invase_service.user_models.user_model import UserModel, interpret
 CHECKED_ROWS = 64
 # Some libraries add their trees up in float32.
 TOLERANCE = 1e-4
-_LINKS = {
+_LINKS: dict[LinkName, Callable[[Floats], Floats]] = {
     "identity": lambda outputs: outputs,
     "exp": np.log,
     "sigmoid": special.logit,
@@ -49,4 +51,5 @@ def _slope(name: str, margins: Floats, linked: Floats) -> float:
     """A sigmoid may be scaled, and a random forest's margin is the mean of its trees."""
     if name == "softmax":
         margins, linked = (part - part.mean(1, keepdims=True) for part in (margins, linked))
-    return float(np.median((linked / margins)[np.isfinite(linked / margins)]))
+    ratios = (linked / margins)[np.isfinite(linked / margins)]
+    return float(np.median(ratios)) if len(ratios) else np.nan
