@@ -84,6 +84,11 @@ class ReferenceModel:
         """The second class's probability, or the value."""
         return _output(self._pipeline, frame[self.columns])
 
+    def steps(self):
+        """Two functions: from a frame to a number for each of `columns`, and on to the output."""
+        first, rest = self._pipeline[0], self._pipeline[1:]
+        return lambda frame: first.transform(frame[self.columns]), lambda rows: _output(rest, rows)
+
     def export(self, path):
         options = {"zipmap": False} if is_classifier(self._pipeline) else None
         opsets = {"": 18, "ai.onnx.ml": 3}

@@ -13,17 +13,19 @@ from invase_training.methods.table.effects.games import Game, NetworkGame, UserM
 from invase_training.nn.tabular.gated import ColumnNetwork
 
 # At an effort of 1: the rows to learn from, and the predictions that may be made for them.
-ROWS, MIN_ROWS, NETWORK_CALLS, USER_MODEL_CALLS = 16_000, 32, 2_500_000, 2_000_000
+ROWS, MIN_ROWS, CALLS = 16_000, 32, 4_000_000
 # A slow user model gets only the calls that fit into this time.
-USER_MODEL_SECONDS, TIMED_ROWS = 180, 500
+USER_MODEL_SECONDS, TIMED_ROWS = 200, 500
 # A round pairs each row with two others.
-MIN_ROUNDS, MAX_ROUNDS = 1, 4
+MIN_ROUNDS, MAX_ROUNDS = 2, 4
 # Every row holds a source for each column, and an effect for each player and class.
 MAX_CELLS = 10_000_000
-CORRECTIONS = 3
+# Each correction reaches partners one step further away. The number is even, since otherwise the
+# last step could lead back to the row itself and shrink its estimate.
+CORRECTIONS = 8
 # The reference gets this share of the calls. It has fewer rows before it has fewer pairs for each.
 REFERENCE_SHARE, REFERENCE_ROWS, MIN_REFERENCE_ROWS = 0.5, 100, 10
-REFERENCE_PAIRS, MIN_REFERENCE_PAIRS = 256, 32
+REFERENCE_PAIRS, MIN_REFERENCE_PAIRS = 512, 32
 
 
 class FullModel:
@@ -34,10 +36,10 @@ class FullModel:
     ) -> None:
         """`read` lists the columns that it depends on. `cost` is a bundled model's, as counted."""
         self.table, self.baseline, self.read = table, baseline, read
-        self._calls = float(NETWORK_CALLS)
+        self._calls = float(CALLS)
         if table.query:
             microseconds = cost or _timed_cost(table.query, table)
-            self._calls = min(USER_MODEL_CALLS, 1e6 * USER_MODEL_SECONDS / microseconds)
+            self._calls = min(CALLS, 1e6 * USER_MODEL_SECONDS / microseconds)
         self._calls *= table.effort
         self._game = self._game_on(table.codes, table.query)
 
@@ -91,7 +93,7 @@ class FullModel:
 
     @property
     def _is_quick(self) -> bool:
-        return self._calls >= USER_MODEL_CALLS * self.table.effort
+        return self._calls >= CALLS * self.table.effort
 
     def _game_on(self, codes: Tensor, query: Callable[[Tensor], Tensor] | None) -> Game:
         if query:
