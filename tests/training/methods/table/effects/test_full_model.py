@@ -82,13 +82,13 @@ def test_the_reference_calls_the_model_on_the_held_out_rows_within_a_budget(monk
         calls.append(len(frame))
         return additive(frame)
 
-    monkeypatch.setattr(full_model, "_timed_cost", lambda *_: 1000)
+    monkeypatch.setattr(full_model, "_timed_cost", lambda *_: 500)
     torch.manual_seed(0)
     training = TableTraining(Request(FRAME, predictions=counted), Settings(effort=0.05))
     training.fit()
     calls.clear()
     rows = np.arange(training.reference_rows)
     effects = training.reference_shap(rows, np.zeros_like(rows))
-    assert 0 < sum(calls) <= 0.05 * full_model.USER_MODEL_SECONDS * 1000
+    assert 0 < sum(calls) <= 0.05 * full_model.USER_MODEL_SECONDS * 1e6 / 500
     assert effects.sum(1) == pytest.approx(training.held_out.targets[rows, 0].numpy(), abs=0.45)
     assert (effects[:, 2] == 0).all()

@@ -25,7 +25,7 @@ MAX_CELLS = 10_000_000
 CORRECTIONS = 8
 # The reference gets this share of the calls. It has fewer rows before it has fewer pairs for each.
 REFERENCE_SHARE, REFERENCE_ROWS, MIN_REFERENCE_ROWS = 0.5, 100, 10
-REFERENCE_PAIRS, MIN_REFERENCE_PAIRS = 512, 32
+REFERENCE_PAIRS, MIN_REFERENCE_PAIRS = 512, 128
 
 
 class FullModel:
@@ -40,6 +40,7 @@ class FullModel:
         if table.query:
             microseconds = cost or _timed_cost(table.query, table)
             self._calls = min(CALLS, 1e6 * USER_MODEL_SECONDS / microseconds)
+        self._is_slow = self._calls < CALLS
         self._calls *= table.effort
         self._game = self._game_on(table.codes, table.query)
 
@@ -58,10 +59,10 @@ class FullModel:
 
     @property
     def reference_rows(self) -> int:
-        """How many rows `reference` can afford."""
+        """How many rows `reference` can afford: none, if the user model is very slow."""
         rows = min(REFERENCE_ROWS, self._reference_pairs // REFERENCE_PAIRS)
         affordable = self._reference_pairs >= MIN_REFERENCE_ROWS * MIN_REFERENCE_PAIRS
-        return max(MIN_REFERENCE_ROWS, rows) if affordable or self._is_quick else 0
+        return max(MIN_REFERENCE_ROWS, rows) if affordable or not self._is_slow else 0
 
     def reference(
         self, codes: Tensor, rows: Tensor, toward: Tensor, query: Callable[[Tensor], Tensor] | None
@@ -90,10 +91,6 @@ class FullModel:
     @property
     def _reference_pairs(self) -> int:
         return int(REFERENCE_SHARE * self._calls) // self._game.calls_per_pair
-
-    @property
-    def _is_quick(self) -> bool:
-        return self._calls >= CALLS * self.table.effort
 
     def _game_on(self, codes: Tensor, query: Callable[[Tensor], Tensor] | None) -> Game:
         if query:
