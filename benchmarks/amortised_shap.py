@@ -9,13 +9,15 @@ import pandas as pd
 
 import suite
 from harness import argument_parser, run_jobs, write_table
+from invase_service.engine.warnings import Warnings
+from invase_service.loading import load_model
 from invase_training import train
 from invase_training.methods.table import training
 from reference_models import KINDS, ReferenceModel, exportable
 from user_model import TIMED_ROWS, cpu_seconds, shap_values
 
 # Each half of the reference walks from this many background rows to a row, in both orders.
-ROWS, BACKGROUND = 50, 400
+ROWS, SEED_ROWS, BACKGROUND = 50, 100, 400
 PEER_ROWS = {"LightGBM": 200, "forest": 50, "MLP": 5}
 
 
@@ -98,8 +100,33 @@ def from_labels(data, name, folder):
     table = suite.load(data, name)
     runs = [timed_training(partial(table.train, folder / str(seed), seed=seed)) for seed in (0, 1)]
     explainers, added, rest = zip(*runs, strict=True)
-    first, second = (largest(estimated_values(e, table.test[:TIMED_ROWS]), 3) for e in explainers)
-    return {"same": (first == second).all(1).mean(), "added": sum(added), "rest": sum(rest)}
+    return seed_agreement(table, folder, explainers) | {"added": sum(added), "rest": sum(rest)}
+
+
+def seed_agreement(table, folder, explainers):
+    """Ours, and that of sampled values: of the two seeds' baselines, and twice of the first's."""
+
+    def same_three(first, second):
+        return (largest(first, 3) == largest(second, 3)).all(1).mean()
+
+    def sampled(seed, rng):
+        _, model = load_model(folder / str(seed))
+        rows, background = (
+            model.modality.encode(model.engine.batch(frame), Warnings()).inputs
+            for frame in (table.test[:SEED_ROWS], table.frame)
+        )
+        predict = model.modality.full
+        return np.array(
+            [sampled_values(lambda x: predict(x)[:, 0], row, background, rng) for row in rows]
+        )
+
+    rng = np.random.default_rng(0)
+    first, again, second = (sampled(seed, rng) for seed in (0, 0, 1))
+    return {
+        "same": same_three(*(estimated_values(e, table.test[:TIMED_ROWS]) for e in explainers)),
+        "baselines": same_three(first, second),
+        "resampled": same_three(first, again),
+    }
 
 
 def report(results):
@@ -123,16 +150,18 @@ def report(results):
     header += ["Relative error", "Times faster than SHAP", "Most CPU seconds added to training"]
     write_table("benchmarks.md", "amortised-models", header, rows)
     of = runs[runs.index.str.endswith("labels")]
-    share = of.added / of.rest
+    figures = {
+        "Same three reasons from two seeds": of.same,
+        "The same, for sampled values of the two seeds' baselines": of.baselines,
+        "The same, for two samples from one baseline": of.resampled,
+        "Added training time": of.added / of.rest,
+    }
     rows = [
-        ["Tables", len(of)],
-        [
-            "Same three reasons from two seeds",
-            f"{of.same.mean():.0%}; at worst {of.same.min():.0%}",
-        ],
-        ["Added training time", f"{share.mean():.0%}; at worst {share.max():.0%}"],
+        [name, f"{shares.mean():.0%}", f"{shares.min():.0%} to {shares.max():.0%}"]
+        for name, shares in figures.items()
     ]
-    write_table("benchmarks.md", "amortised-labels", ["From labels", "Result"], rows)
+    header = [f"From labels, on {len(of)} tables", "Mean", "Range"]
+    write_table("benchmarks.md", "amortised-labels", header, rows)
 
 
 if __name__ == "__main__":

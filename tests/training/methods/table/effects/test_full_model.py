@@ -6,8 +6,10 @@ import pytest
 import torch
 
 from invase_training import train
+from invase_training.api import _reproducible
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
+from invase_training.methods.table import screening
 from invase_training.methods.table.effects import full_model
 from invase_training.methods.table.effects.full_model import paired_estimates
 from invase_training.methods.table.effects.games import NetworkGame, UserModelGame
@@ -65,14 +67,12 @@ def test_an_additive_models_values_are_its_terms_and_an_ignored_column_has_none(
     assert sums.tolist() == pytest.approx([e.full_prediction.value for e in explanations])
 
 
-def test_a_column_that_screening_drops_keeps_its_effect(tmp_path):
-    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(600, 34))).add_prefix("x")
-    weights = np.array([1.0, 1.0] + [0.03] * 32)
-    explainer = train(frame, predictions=lambda f: f @ weights, out=tmp_path, effort=0.15)
-    never = ~frame.columns.isin([f for e in explainer.explain(frame) for f in e.selected_features])
-    agreement = shap_of(explainer, frame)[1].corrwith(frame)
-    assert never.any()
-    assert agreement.min() > 0.3
+def test_a_column_that_screening_drops_keeps_its_effect(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(screening, "NARROW", 1)
+    monkeypatch.setattr(screening, "MAX_USED", 1)
+    explainer = train(FRAME, predictions=additive, out=tmp_path, effort=0.05)
+    assert "Screening kept 1 of 3" in capsys.readouterr().err
+    assert shap_of(explainer, FRAME)[1].b.corr(terms(FRAME).b) > 0.7
 
 
 def test_the_reference_calls_the_model_on_the_held_out_rows_within_a_budget(monkeypatch):
@@ -83,12 +83,12 @@ def test_the_reference_calls_the_model_on_the_held_out_rows_within_a_budget(monk
         return additive(frame)
 
     monkeypatch.setattr(full_model, "_timed_cost", lambda *_: 500)
-    torch.manual_seed(0)
-    training = TableTraining(Request(FRAME, predictions=counted), Settings(effort=0.05))
-    training.fit()
-    calls.clear()
-    rows = np.arange(training.reference_rows)
-    effects = training.reference_shap(rows, np.zeros_like(rows))
+    with _reproducible(0):
+        training = TableTraining(Request(FRAME, predictions=counted), Settings(effort=0.05))
+        training.fit()
+        calls.clear()
+        rows = np.arange(training.reference_rows)
+        effects = training.reference_shap(rows, np.zeros_like(rows))
     assert 0 < sum(calls) <= 0.05 * full_model.USER_MODEL_SECONDS * 1e6 / 500
-    assert effects.sum(1) == pytest.approx(training.held_out.targets[rows, 0].numpy(), abs=0.45)
+    assert effects.sum(1) == pytest.approx(training.held_out.targets[rows, 0].numpy(), abs=0.3)
     assert (effects[:, 2] == 0).all()
