@@ -110,8 +110,10 @@ def shap_reasons(
     items: ReasonItems, shap: ShapValues, matters: Mask, toward: Indices, full: Floats, aim: Floats
 ) -> BatchReasons:
     """Effects that add up to the `full` prediction. `rest` is how far a supplied `aim` differs."""
-    rows, is_exact = np.arange(len(toward)), shap.raw_effects is not None
-    acting = shap.effects != 0 if is_exact else np.broadcast_to(matters, shap.effects.shape)
+    rows, acting = (
+        np.arange(len(toward)),
+        (shap.effects != 0) & (matters | (shap.raw_effects is not None)),
+    )
     effects = adding_up(shap.effects, acting, full[rows, toward] - shap.base)
     rest = aim[rows, toward] - np.where(acting.any(1), full[rows, toward], shap.base)
     listed, raw = acting | matters, (shap.raw_base, shap.raw_effects)
