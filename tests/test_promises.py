@@ -81,7 +81,7 @@ def python_surface():
 
 
 def command_surface(capsys):
-    for command in ("train", "serve", "explain", "audit", "inspect", "promote"):
+    for command in ("train", "serve", "explain", "audit", "inspect", "promote", "reword"):
         with pytest.raises(SystemExit):
             main([command, "--help"])
         usage = capsys.readouterr().out.split("\n\n")[0]

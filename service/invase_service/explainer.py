@@ -10,14 +10,14 @@ from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Attribution, Label
 from invase_service.data.tables import as_table_or_rows, table_of
 from invase_service.engine.json_columns import parsed
-from invase_service.engine.options import Options
+from invase_service.engine.options import Direction, Options
 from invase_service.errors import needs_extra
 from invase_service.evaluation.model_details import details
 from invase_service.loading import Model, load_model, promote, warm_up
 from invase_service.results.explanation import Explanation, explanation_from_json
 from invase_service.results.types import Prediction, predictions_from_json
 from invase_service.writers import frames
-from invase_service.writers.sheet import Sheet, highest
+from invase_service.writers.sheet import Sheet, kept_rows
 
 
 class Explainer:
@@ -122,11 +122,12 @@ class Explainer:
         threshold: float = 0.5,
         max_features: int | None = None,
         contributions: bool = False,
-        reasons: bool = False,
+        reasons: bool | int = False,
         toward: Label | None = None,
         until_agreed: bool | None = None,
         predictions: Any = None,
         attribution: Attribution | None = None,
+        direction: Direction | None = None,
     ) -> Sequence[Explanation]:
         """Explain each instance.
 
@@ -136,7 +137,10 @@ class Explainer:
             max_features: The most features in a selection.
             contributions: Add how much the masked prediction falls when each selected feature is
                 hidden too.
-            reasons: Add signed effects, each with a sentence.
+            reasons: Add signed effects, each with a sentence. A number keeps that many, largest
+                first, and adds the others to `rest`.
+            direction: "raises" or "lowers", for only the reasons that move the prediction toward
+                the class `toward`, or away from it. The others are added to `rest`.
             toward: The class whose probability the effects are in. By default it is the model's
                 positive class, or else each instance's predicted class.
             until_agreed: Add features until the masked and full predictions agree. By default
@@ -168,6 +172,7 @@ class Explainer:
             toward,
             until_agreed,
             attribution=attribution,
+            direction=direction,
         )
         explanations = self._engine.explain(self._engine.batch(instances, predictions), options)
         return list(map(explanation_from_json, explanations.to_json()))
@@ -184,7 +189,9 @@ class Explainer:
         until_agreed: bool | None = None,
         predictions: Any = None,
         attribution: Attribution | None = None,
+        direction: Direction | None = None,
         top: int | None = None,
+        only: Label | None = None,
     ) -> Any:
         """Explain each row of a dataframe. Options not listed here are those of `explain`.
 
@@ -192,7 +199,8 @@ class Explainer:
             frame: A pandas, polars or Arrow table, or anything that `explain` takes.
             reasons: How many reasons to list for each row, largest first. The result then holds
                 the input's columns, the prediction and the reasons.
-            toward: List only the reasons that push toward this class.
+            toward: List only the reasons that push toward this class, unless `direction` differs.
+            only: Keep only the rows that are predicted as this class.
             top: Keep only this many rows, those with the highest probability or value.
 
         Returns:
@@ -204,7 +212,7 @@ class Explainer:
             sheet = model.explain_frame(customers, reasons=3, toward="Yes", top=100)
             ```
         """
-        sheet = Sheet(self._bundle.manifest, reasons, toward, top)
+        sheet = Sheet(self._bundle.manifest, reasons, toward, top, direction=direction, only=only)
         options = sheet.options(threshold, max_features, contributions, until_agreed, attribution)
         sheet.check_flat(options)
         instances = as_table_or_rows(frame)
@@ -215,8 +223,8 @@ class Explainer:
         explanations = self._engine.explain(batch, options)
         join = frames.append_columns if sheet.reasons else frames.frame_like
         explained = join(frames.frame_of(table_of(instances)), sheet.columns(explanations))
-        if sheet.top:
-            explained = frames.take(explained, highest(sheet.scores(explanations), sheet.top))
+        if sheet.drops_rows:
+            explained = frames.take(explained, kept_rows(sheet.scores(explanations), sheet.top))
         return explained
 
     def predict(self, instances: Any, *, keep: Sequence[str] | None = None) -> Sequence[Prediction]:

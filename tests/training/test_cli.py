@@ -8,10 +8,10 @@ import torch
 
 from invase_service import Explainer
 from invase_service.bundle.folder import read_bundle, versions
+from invase_service.bundle.publish import publish
 from invase_service.cli import main
 from invase_training.core.modality import Network
 from invase_training.export.onnx_export import ExportError, check, export
-from invase_training.export.publish import publish
 from invase_training.nn.tabular.gated import GatedBody
 from tests.support import DEMO, ROOT, run, simple_frame
 
@@ -83,7 +83,7 @@ def test_being_killed_while_writing_leaves_no_version(tmp_path):
     code = f"""
 import os, pathlib
 from invase_service.bundle.folder import read_bundle
-from invase_training.export.publish import publish
+from invase_service.bundle.publish import publish
 bundle = read_bundle(pathlib.Path({str(DEMO / "1")!r}))
 os.fsync = lambda _: os.kill(os.getpid(), 9)
 publish(pathlib.Path({str(tmp_path)!r}), bundle.manifest, bundle.files)

@@ -11,6 +11,7 @@ import torch
 from invase_service import Explainer
 from invase_service.bundle.manifest import Attribution, Label, Method
 from invase_service.bundle.promotion import read_promotion
+from invase_service.bundle.publish import check_writable, earlier_features
 from invase_service.errors import InvaseError, needs_extra
 from invase_service.readers.parquet_parts import holds_parquet
 from invase_service.readers.source import ReadOptions
@@ -19,7 +20,6 @@ from invase_training.core.request import Request
 from invase_training.core.settings import BACKBONE, Device, Settings, Task, check_choice
 from invase_training.core.threads import torch_threads
 from invase_training.data.column_names import with_names
-from invase_training.export.publish import check_writable, earlier_features
 from invase_training.methods.table.training import TableTraining
 from invase_training.methods.text.training import TextTraining
 from invase_training.pipeline import run_pipeline

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from invase_service.bundle.folder import REPORT
 from invase_service.bundle.manifest import Manifest, Provenance, TrainedWith
+from invase_service.bundle.publish import earlier_features, publish
 from invase_service.engine.engine import Engine
 from invase_service.errors import ModelRejected
 from invase_service.evaluation.model_details import details
@@ -20,7 +21,6 @@ from invase_training.core.modality import Description, Fitted, TrainingModality
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
 from invase_training.export.onnx_export import export
-from invase_training.export.publish import earlier_features, publish
 
 LIBRARIES = ["invase-service", "torch", "onnx", "onnxruntime", "lightgbm", "numpy"]
 MAX_NAMED = 10

@@ -5,6 +5,7 @@ from functools import partial
 
 from invase_service.bundle.manifest import Split
 from invase_service.errors import InvaseError, quote
+from invase_service.wording.file import load_wording
 from invase_training.core.cutoff import with_decision
 from invase_training.core.progress import say
 from invase_training.core.request import Request
@@ -17,7 +18,6 @@ from invase_training.data.raw import RawTable, load_table
 from invase_training.data.splitting.test_table import with_test_rows
 from invase_training.data.targets import Labels, TooManyClasses, read_probabilities, read_target
 from invase_training.data.true_labels import with_true_labels
-from invase_training.data.wording import load_wording
 from invase_training.user_model.comparison import compare_scores
 from invase_training.user_model.labelling import label_with_model, open_model
 from invase_training.user_model.python_callable import call_model
@@ -90,6 +90,7 @@ def read_labelled(request: Request, settings: Settings) -> tuple[RawTable, Label
     for name in true_labels:
         labels = with_true_labels(table, name, labels, request.positive)
     labels.target = with_decision(labels.target, request)
+    roles.wording.check_directions(labels.target)
     if file and outputs:
         compare_scores(table, outputs, labels)
     check_enough(int(labels.present[: table.train_row_count].sum()), "rows with a target")

@@ -5,7 +5,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from invase_service.bundle.audit_records import Metrics, Record
+from invase_service.errors import printable
 
+# Names and categories are cut to this many characters in a sentence.
+MAX_SENTENCE_PART = 120
 Label = bool | int | float | str
 Attribution = Literal["selection", "shap"]
 Method = Literal["staged", "joint", "l2x"]
@@ -96,6 +99,12 @@ class Feature(Record):
     histogram: Histogram | None = None
     label: str | None = None
     """What the model's wording calls it."""
+    code: str | None = None
+    """Its reason code."""
+    raises: str | None = None
+    """Its sentence when it raises the positive class's probability, or the value."""
+    lowers: str | None = None
+    """Its sentence when it lowers that."""
     shown: bool = True
     """If not, it may be selected, but is never a reason."""
     special: list[Special] = []
@@ -105,6 +114,9 @@ class Feature(Record):
     def title(self) -> str:
         return self.label or self.name
 
+    def sentence_for(self, special: Special) -> str:
+        return f"{printable(self.title, MAX_SENTENCE_PART)}: {special.text}"
+
 
 class FeatureGroup(Record):
     """Features that make one reason together."""
@@ -113,6 +125,10 @@ class FeatureGroup(Record):
     """The reason's text."""
     features: list[str]
     """Its members."""
+    raises: str | None = None
+    """Its sentence when it raises the positive class's probability, or the value."""
+    lowers: str | None = None
+    """Its sentence when it lowers that."""
 
 
 class LabelColumn(Record):
@@ -246,6 +262,14 @@ class PretrainedWeights(Record):
     """The identifier that its model card gives, such as `apache-2.0`."""
 
 
+class Reworded(Record):
+    """The version whose networks this one has, and the file that gave it new words."""
+
+    version: str
+    digest: str
+    wording: InputSource
+
+
 class CurvePoint(Record):
     """One penalty that was tried, scored on rows that its selector was not fitted on."""
 
@@ -314,6 +338,7 @@ class Manifest(Record):
     """None only while training, before the audit."""
     reason_counts: ReasonCounts | None = None
     provenance: Provenance | None = None
+    reworded: Reworded | None = None
     pretrained: PretrainedWeights | None = None
     libraries: dict[str, str] = {}
     files: dict[str, str] = {}

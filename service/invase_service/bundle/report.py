@@ -32,4 +32,10 @@ def named_report(folder: Path, manifest: Manifest, name: str, version: str, dige
         f'\n<p id="identity">Model <strong>{name}</strong>, version <strong>{version}</strong>'
         f"<br>Digest <code>{digest}</code></p>"
     )
+    if manifest.reworded:
+        earlier = escape(printable(manifest.reworded.version))
+        identity = identity.removesuffix("</p>") + (
+            f"<br>It has the networks of version {earlier} with a new wording. This report was "
+            "made in training, so its labels, groups and withheld columns are the old ones.</p>"
+        )
     return _PLACE.sub(lambda _: identity.encode(), read_file(folder, manifest, REPORT), count=1)

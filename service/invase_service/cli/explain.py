@@ -9,6 +9,7 @@ from typing import Any, get_args
 from invase_service.bundle.manifest import Attribution
 from invase_service.cli.options import add_file_options, read_options
 from invase_service.cli.output import standard_output
+from invase_service.engine.options import Direction
 from invase_service.errors import InvalidInput, InvaseError, needs_extra
 from invase_service.loading import load_model
 from invase_service.modalities.modality import FileJob
@@ -31,6 +32,8 @@ def add_command(commands: Any) -> None:
         choices=get_args(Attribution),
         help="what reasons describe; default: the model's",
     )
+    add("--direction", choices=get_args(Direction), help="list only the reasons that do this")
+    add("--only", metavar="CLASS", help="only the rows that are predicted as this class")
     add("--top", type=int, metavar="K", help="only the K rows of highest probability or value")
     add(
         "--until-agreed",
@@ -63,7 +66,13 @@ def run(arguments: argparse.Namespace) -> None:
     _, model = load_model(arguments.model)
     try:
         sheet = Sheet(
-            model.engine.manifest, arguments.reasons, arguments.toward, arguments.top, model.digest
+            model.engine.manifest,
+            arguments.reasons,
+            arguments.toward,
+            arguments.top,
+            model.digest,
+            arguments.direction,
+            arguments.only,
         )
         options = sheet.options(
             arguments.threshold,
@@ -71,6 +80,7 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.contributions,
             arguments.until_agreed,
             arguments.attribution,
+            is_flat,
         )
         model.engine.check(options, bool(arguments.predictions))
         if is_flat:
@@ -86,7 +96,7 @@ def run(arguments: argparse.Namespace) -> None:
             file=sys.stderr,
         )
     job = FileJob(data, reading, arguments.overlays, arguments.predictions)
-    if format_of(out) == ".xlsx" and not sheet.top:
+    if format_of(out) == ".xlsx" and not sheet.drops_rows:
         job.check_count = check_row_count
     parts = model.modality.explain_files(job, partial(model.engine.explain, options=options))
     with standard_output():

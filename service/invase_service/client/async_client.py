@@ -9,6 +9,7 @@ import httpx
 from invase_service.bundle.manifest import Attribution, Label
 from invase_service.client.exchange import BaseClient, Exchange, Post
 from invase_service.client.request_json import explain_fields
+from invase_service.engine.options import Direction
 from invase_service.results.explanation import Explanation, explanation_from_json
 from invase_service.results.types import Prediction, predictions_from_json
 
@@ -42,12 +43,13 @@ class AsyncClient(BaseClient):
         threshold: float = 0.5,
         max_features: int | None = None,
         contributions: bool = False,
-        reasons: bool = False,
+        reasons: bool | int = False,
         toward: Label | None = None,
         until_agreed: bool | None = None,
         predictions: Any = None,
         selection_probabilities: bool = True,
         attribution: Attribution | None = None,
+        direction: Direction | None = None,
     ) -> Sequence[Explanation]:
         """Explain each instance.
 
@@ -59,7 +61,10 @@ class AsyncClient(BaseClient):
             max_features: The most features to select for one instance.
             contributions: Add how much the masked prediction drops when each selected feature
                 is also hidden.
-            reasons: Add signed effects, each with a sentence.
+            reasons: Add signed effects, each with a sentence. A number keeps that many, largest
+                first, and adds the others to `rest`.
+            direction: "raises" or "lowers", for only the reasons that move the prediction toward
+                the class `toward`, or away from it. The others are added to `rest`.
             toward: The class whose probability the reasons are about. The default is the
                 positive class, or else each instance's predicted class.
             until_agreed: Add features until the masked and full predictions agree. By default
@@ -91,6 +96,7 @@ class AsyncClient(BaseClient):
             until_agreed,
             selection_probabilities,
             attribution,
+            direction,
         )
         calls = self._batches(
             "/explain",

@@ -52,15 +52,16 @@ def explain_fields(
     threshold: float,
     max_features: int | None,
     contributions: bool,
-    reasons: bool,
+    reasons: bool | int,
     toward: Label | None,
     until_agreed: bool | None,
     selection_probabilities: bool,
     attribution: str | None,
+    direction: str | None,
 ) -> dict[str, Any]:
     """Older services reject the newer fields, so those are sent only when they are used."""
     newer = {"reasons": reasons or None, "toward": toward, "until_agreed": until_agreed}
-    newer["attribution"] = attribution
+    newer |= {"attribution": attribution, "direction": direction}
     newer["selection_probabilities"] = None if selection_probabilities else False
     used = {name: value for name, value in newer.items() if value is not None}
     return {

@@ -78,7 +78,9 @@ class Engine:
 
     def gives_shap(self, options: Options) -> bool:
         """Whether these options ask for reasons that are SHAP values."""
-        return options.reasons and (options.attribution or self.manifest.attribution) == "shap"
+        return (
+            bool(options.reasons) and (options.attribution or self.manifest.attribution) == "shap"
+        )
 
     def explain(
         self, batch: Batch, options: Options, max_passes: int | None = None
@@ -155,7 +157,7 @@ class Engine:
                 reasons = shap_reasons(self.reason_items, shap, self._matters, toward, full, aim)
             else:
                 reasons = self._selection_reasons(inputs, selected, masked, aim, toward)
-            reasons = reasons.in_units(target)
+            reasons = reasons.limited(options.max_reasons, options.direction).in_units(target)
         reported = in_units(target, aim)
         if supplied is not None and target.task == "regression":
             # Standardising and back may change a value's last digit.
@@ -215,7 +217,7 @@ class Engine:
 
     def _extends(self, options: Options) -> bool:
         if options.until_agreed is None:
-            return options.reasons and not self.gives_shap(options)
+            return bool(options.reasons) and not self.gives_shap(options)
         return options.until_agreed
 
     def _reconciles(self, options: Options) -> bool:

@@ -18,6 +18,8 @@ from invase_service.errors import ErrorDetail, InvalidInput, quote, suggest
 from invase_service.parsing.cells import category_text, loose_category
 
 MAX_LISTED = 8
+# Class pairs in which the second is the positive class by convention.
+_CONVENTIONAL_PAIRS = [["0", "1"], ["false", "true"], ["no", "yes"]]
 
 
 def class_index(classes: list[Label], name: Label) -> int:
@@ -43,6 +45,14 @@ def named_class(target: Target, toward: Label | None) -> int | None:
         return class_index(target.classes, toward)
     except LookupError as error:
         raise InvalidInput([ErrorDetail(("toward",), str(error))]) from None
+
+
+def positive_class(target: Target) -> int | None:
+    """The index of the positive class, if training named one or the classes are conventional."""
+    if target.positive is not None:
+        return target.classes.index(target.positive)
+    texts = [label_text(label).casefold() for label in target.classes]
+    return texts.index(max(texts)) if sorted(texts) in _CONVENTIONAL_PAIRS else None
 
 
 def class_to_show(target: Target, base: list[float]) -> Label | None:

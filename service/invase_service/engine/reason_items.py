@@ -1,10 +1,11 @@
-"""Which items a list of reasons can hold: a feature, or a group of features as one."""
+"""Which items a list of reasons can hold, a feature or a group of features, and their words."""
 
 import numpy as np
 
 from invase_service.arrays import Floats, Indices, Mask, Objects
-from invase_service.bundle.manifest import Manifest
+from invase_service.bundle.manifest import Feature, FeatureGroup, Manifest
 from invase_service.engine.networks import Describe
+from invase_service.engine.predictions import positive_class
 
 
 class ReasonItems:
@@ -13,15 +14,22 @@ class ReasonItems:
     def __init__(self, manifest: Manifest, names: list[str]) -> None:
         features = manifest.features
         self.names, self.keys = names, list(names)
-        labels = {feature.name: feature.label for feature in features}
-        self.labels = [labels.get(name) for name in self.names]
+        by_name = {feature.name: feature for feature in features}
+        self.labels = [by_name[name].label if name in by_name else None for name in names]
+        self.codes = [by_name[name].code if name in by_name else None for name in names]
         self.withheld = [at for at, feature in enumerate(features) if not feature.shown]
         self.groups: dict[int, list[int]] = {}
+        self._worded: dict[int, Feature | FeatureGroup] = {
+            at: feature for at, feature in enumerate(features) if feature.raises or feature.lowers
+        }
         places = {feature.name: at for at, feature in enumerate(features) if feature.shown}
         for key, group in manifest.groups.items():
             if members := [places[name] for name in group.features if name in places]:
-                self.groups[members[0]] = members
-                self.keys[members[0]], self.labels[members[0]] = key, group.label
+                first = members[0]
+                self.groups[first], self._worded[first] = members, group
+                self.keys[first], self.codes[first], self.labels[first] = key, key, group.label
+        self._special = [set(map(feature.sentence_for, feature.special)) for feature in features]
+        self._positive = positive_class(manifest.target) or 0
 
     @property
     def titles(self) -> list[str]:
@@ -41,18 +49,46 @@ class ReasonItems:
             )
         return folded, listed
 
+    def unfold(self, items: Mask) -> Mask:
+        """The features of these items, and the withheld ones."""
+        features = items.copy()
+        for first, members in self.groups.items():
+            features[:, members] = items[:, first, None]
+        features[:, self.withheld] = True
+        return features
+
     def describe(
-        self, describe: Describe, rows: Indices, items: Indices
+        self, describe: Describe, rows: Indices, items: Indices, effects: Floats, toward: Indices
     ) -> tuple[Objects | None, Objects]:
-        """A group has no value, and its label is its sentence."""
+        """Each item's value and sentence. `effects` are the features', for the classes `toward`."""
         values, texts = describe(rows, items)
-        for first in self.groups:
-            texts[items == first] = self.labels[first]
-            if values is not None:
-                values[items == first] = None
+        for item in self._worded.keys() & set(items.tolist()):
+            at, words = np.flatnonzero(items == item), self._worded[item]
+            members = np.array(self.groups.get(item, [item]))
+            parts = effects[rows[at, None], members]
+            signs = np.sign(parts.sum(1))
+            # The member that does most to move the prediction in the item's direction.
+            drivers = members[(parts * signs[:, None]).argmax(1)]
+            read, sentences = describe(rows[at], drivers)
+            plain = np.full(len(at), words.label, object) if item in self.groups else sentences
+            raising = np.where(toward[rows[at]] == self._positive, signs, -signs)
+            is_missing = np.array(
+                [value is None for value in (sentences if read is None else read)]
+            )
+            chosen = plain.copy()
+            for text, side in [(words.raises, raising > 0), (words.lowers, raising < 0)]:
+                # A directional text speaks of a value, so it is not true of a missing one.
+                if text:
+                    chosen[side] = np.where(is_missing[side], sentences[side], text)
+            is_special = [
+                one in self._special[f] for one, f in zip(sentences, drivers, strict=True)
+            ]
+            texts[at] = np.where(is_special, sentences, chosen)
+            if item in self.groups and values is not None:
+                values[at] = None
         return values, texts
 
     def members(self, item: int, selected: Mask, effects: Floats) -> list[str]:
-        """A group's selected features in one row, largest effect first."""
+        """A group's listed features in one row, largest effect first."""
         chosen = np.array([member for member in self.groups[item] if selected[member]])
         return [self.names[at] for at in chosen[np.argsort(-abs(effects[chosen]), kind="stable")]]

@@ -8,6 +8,7 @@ import numpy as np
 from invase_service.arrays import Floats, Indices, Mask, Objects
 from invase_service.bundle.manifest import Attribution, Manifest, Target
 from invase_service.engine.networks import Describe, ShapValues
+from invase_service.engine.options import Direction
 from invase_service.engine.reason_items import ReasonItems
 
 # In the networks' units. Where every estimate is far under this, they share the total evenly.
@@ -53,19 +54,24 @@ class BatchReasons:
         withheld: Floats = self.effects[:, self.listing.withheld].sum(1)
         return withheld
 
-    def ranked(
-        self,
-        describe: Describe,
-        most: int | None = None,
-        only_raising: bool = False,
-    ) -> Ranked:
+    def limited(self, most: int | None, direction: Direction | None) -> Self:
+        """Only the `most` largest items in this direction. The others' effects move to `rest`."""
+        if most is None and direction is None:
+            return self
+        effects, kept = self.listing.fold(self.effects, self.listed)
+        if direction:
+            kept = kept & (effects > 0 if direction == "raises" else effects < 0)
+        ranks = _largest_first(effects, kept).argsort(1)
+        listed = self.listed & self.listing.unfold(kept & (ranks < (most or ranks.shape[1])))
+        rest = self.rest + np.where(listed, 0, self.effects).sum(1)
+        return replace(self, effects=np.where(listed, self.effects, 0), rest=rest, listed=listed)
+
+    def ranked(self, describe: Describe) -> Ranked:
         effects, listed = self.listing.fold(self.effects, self.listed)
-        if only_raising:
-            listed = listed & (effects > 0)
-        order = np.argsort(np.where(listed, -abs(effects), 1), axis=1, kind="stable")[:, :most]
+        order = _largest_first(effects, listed)
         rows, ranks = np.take_along_axis(listed, order, 1).nonzero()
         items = order[rows, ranks]
-        values, texts = self.listing.describe(describe, rows, items)
+        values, texts = self.listing.describe(describe, rows, items, self.effects, self.toward)
         return Ranked(rows, ranks, items, effects[rows, items], values, texts)
 
     def to_json(self, manifest: Manifest, describe: Describe) -> list[dict[str, Any]]:
@@ -98,12 +104,18 @@ class BatchReasons:
                 item["raw_effect"] = raw[row][place]
             if values is None:
                 del item["value"]
+            if listing.codes[place]:
+                item["code"] = listing.codes[place]
             if listing.labels[place]:
                 item["label"] = listing.labels[place]
             if place in listing.groups:
                 item["members"] = listing.members(place, self.listed[row], self.effects[row])
             reasons[row]["items"].append(item)
         return reasons
+
+
+def _largest_first(effects: Floats, listed: Mask) -> Indices:
+    return np.argsort(np.where(listed, -abs(effects), 1), axis=1, kind="stable")
 
 
 def shap_reasons(

@@ -16,6 +16,7 @@ def details(
         "version": version,
         "digest": digest,
         "serious": bool(serious(findings)),
+        "reworded": manifest.reworded and manifest.reworded.model_dump(),
         "findings": [finding.model_dump() for finding in findings],
         **manifest.model_dump(mode="json", include={"metrics", "provenance"}),
     }

@@ -83,6 +83,7 @@ class Reason:
     raw_effect: Annotated[
         float | None, about("If `exact`: the library's own TreeSHAP value, in margin units.")
     ] = None
+    code: Annotated[str | None, about("Its reason code, if the model's wording gives one.")] = None
 
 
 @dataclass(slots=True)

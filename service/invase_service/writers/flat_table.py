@@ -41,8 +41,8 @@ def passthrough_columns(rows: Rows) -> Columns:
 
 
 def apply_top(tables: Iterable[ScoredChunk], sheet: Sheet) -> Iterator[Columns]:
-    """All chunks, or only the highest-scoring rows if `sheet.top` is set."""
-    return top_rows(tables, sheet.top) if sheet.top else (table for table, _ in tables)
+    """The rows that the sheet keeps."""
+    return top_rows(tables, sheet.top) if sheet.drops_rows else (table for table, _ in tables)
 
 
 def write_csv(parts: Iterable[Part], sheet: Sheet, file: IO[bytes]) -> None:

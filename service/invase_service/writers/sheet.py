@@ -10,7 +10,7 @@ from invase_service.arrays import Floats, Indices
 from invase_service.bundle.manifest import Attribution, Label, Manifest
 from invase_service.data.batch import Values
 from invase_service.engine.explanations import ExplanationBatch
-from invase_service.engine.options import Options
+from invase_service.engine.options import Direction, Options
 from invase_service.engine.predictions import decide, labels, named_class
 from invase_service.errors import ErrorDetail, InvalidInput
 
@@ -24,7 +24,8 @@ class Sheet:
     """The layout of an output table. Raises `InvalidInput` if the model cannot provide it.
 
     `reasons` is the number of reasons per row, and `top` keeps only that many rows, ranked by their
-    prediction for the class `toward`. `digest` identifies the model.
+    prediction for the class `toward`. `only` keeps the rows that are predicted as that class, and
+    `digest` identifies the model.
     """
 
     def __init__(
@@ -34,6 +35,8 @@ class Sheet:
         toward: Label | None = None,
         top: int | None = None,
         digest: str | None = None,
+        direction: Direction | None = None,
+        only: Label | None = None,
     ) -> None:
         # Added to every row, so that a copied row can be traced to its model.
         self.provenance = {"model_digest": digest} if digest else {}
@@ -48,6 +51,12 @@ class Sheet:
             )
         self._target, self._toward = manifest.target, toward
         self._class = named_class(self._target, Options(reasons=True, toward=toward).toward)
+        self._direction, self._only = direction, None
+        if only is not None:
+            try:
+                self._only = named_class(self._target, Options(reasons=True, toward=only).toward)
+            except InvalidInput as error:
+                raise InvalidInput([ErrorDetail(("only",), error.faults[0].detail)]) from None
 
     @property
     def scores_predicted_class(self) -> bool:
@@ -61,18 +70,28 @@ class Sheet:
         contributions: bool = False,
         until_agreed: bool | None = None,
         attribution: Attribution | None = None,
+        is_flat: bool = True,
     ) -> Options:
         """The engine options that this layout needs."""
-        toward = self._toward if self.reasons else None
+        toward, direction = self._toward if self.reasons else None, self._direction
+        if is_flat and toward is not None:
+            direction = direction or "raises"
+        # JSON Lines has room for all of a row's reasons, unless a direction narrows them.
+        reasons = self.reasons if is_flat or direction else bool(self.reasons)
         return Options(
             threshold,
             max_features,
             contributions,
-            bool(self.reasons),
+            reasons,
             toward,
             until_agreed,
             attribution=attribution,
+            direction=direction,
         )
+
+    @property
+    def drops_rows(self) -> bool:
+        return bool(self.top) or self._only is not None
 
     def check_flat(self, options: Options) -> None:
         """Reject options whose results do not fit in a flat table."""
@@ -81,11 +100,16 @@ class Sheet:
             raise InvalidInput([ErrorDetail(("contributions",), detail)])
 
     def scores(self, explanations: ExplanationBatch) -> Floats:
-        """Each row's ranking score: its probability of the class `toward`, or its prediction."""
+        """Each row's ranking score: its probability of the class `toward`, or its prediction.
+
+        It is NaN for a row that `only` leaves out.
+        """
         full = explanations.full
         columns = decide(self._target, full) if self._class is None else self._class
         scores: Floats = full[np.arange(len(full)), columns]
-        return scores
+        if self._only is None:
+            return scores
+        return np.where(decide(self._target, full) == self._only, scores, np.nan)
 
     def columns(self, explanations: ExplanationBatch) -> Columns:
         """The explanation columns. Where a row has fewer reasons, they are None and NaN."""
@@ -97,16 +121,26 @@ class Sheet:
         columns: Columns = {"prediction": scores}
         if self._target.task != "regression":
             columns = {"prediction": labels(self._target, explanations.full), "probability": scores}
-        ranked = reasons.ranked(describe, self.reasons, self._toward is not None)
-        texts = np.full((self.reasons, count), None, dtype=object)
+            columns["toward"] = np.array(self._target.classes)[reasons.toward]
+        ranked = reasons.ranked(describe)
+        texts, codes = np.full((2, self.reasons, count), None, dtype=object)
+        codes[ranked.ranks, ranked.rows] = np.array(reasons.listing.codes, object)[ranked.items]
         effects = np.full((self.reasons, count), np.nan)
         texts[ranked.ranks, ranked.rows] = ranked.texts
         effects[ranked.ranks, ranked.rows] = ranked.effects
         for rank in range(self.reasons):
+            if any(reasons.listing.codes):
+                columns[f"code_{rank + 1}"] = codes[rank]
             columns[f"reason_{rank + 1}"] = texts[rank]
             columns[f"effect_{rank + 1}"] = effects[rank]
         columns["warnings"] = explanations.warnings.in_words(count)
         return columns
+
+
+def kept_rows(scores: Floats, top: int) -> Indices:
+    """The rows that have a score: all of them in order, or else the `top` highest."""
+    rows = np.flatnonzero(~np.isnan(scores))
+    return rows[highest(scores[rows], top)] if top else rows
 
 
 def highest(scores: Floats, count: int) -> Indices:

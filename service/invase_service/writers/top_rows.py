@@ -1,4 +1,4 @@
-"""Keep the highest-scoring rows of a stream of chunks, in bounded memory."""
+"""Keep some rows of a stream of chunks, in bounded memory: those with a score, or the highest."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,13 +6,16 @@ import numpy as np
 
 from invase_service.arrays import Floats, Indices
 from invase_service.data.batch import Values, listed
-from invase_service.writers.sheet import Columns, highest
+from invase_service.writers.sheet import Columns, kept_rows
 
 ScoredChunk = tuple[Columns, Floats]
 
 
 def top_rows(tables: Iterable[ScoredChunk], count: int) -> Iterator[Columns]:
-    """Yield one chunk with the `count` highest-scoring rows, in descending order."""
+    """Yield one chunk with the `count` highest-scoring rows or, if that is 0, each chunk's rows."""
+    if not count:
+        yield from (_best([table], 0)[0] for table in tables)
+        return
     buffered: list[ScoredChunk] = []
     rows = 0
     for table in tables:
@@ -27,7 +30,7 @@ def top_rows(tables: Iterable[ScoredChunk], count: int) -> Iterator[Columns]:
 
 def _best(tables: list[ScoredChunk], count: int) -> ScoredChunk:
     scores = np.concatenate([scores for _, scores in tables])
-    rows = highest(scores, count)
+    rows = kept_rows(scores, count)
     best = {name: _take([table[name] for table, _ in tables], rows) for name in tables[0][0]}
     return best, scores[rows]
 

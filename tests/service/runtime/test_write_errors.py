@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 from invase_service.bundle.folder import read_bundle
+from invase_service.bundle.publish import publish
 from invase_service.cli import main
 from invase_service.errors import WriteError
 from invase_service.runtime.atomic_write import atomic_write
-from invase_training.export.publish import publish
 from tests.support import DEMO, random_penguins
 
 COMMANDS = [

@@ -13,7 +13,16 @@ from tests.support import DEMO, FIXTURES, random_penguins
 
 ROWS = random_penguins(40)
 FRAME = pd.DataFrame(ROWS, index=[7, 3] * 20).astype({"island": "category"})
-ADDED = ["prediction", "probability", "reason_1", "effect_1", "reason_2", "effect_2", "warnings"]
+ADDED = [
+    "prediction",
+    "probability",
+    "toward",
+    "reason_1",
+    "effect_1",
+    "reason_2",
+    "effect_2",
+    "warnings",
+]
 
 
 @pytest.mark.parametrize("toward", [None, "Gentoo"])
@@ -89,7 +98,7 @@ def test_a_regression_sheet_is_in_the_targets_units(sent, predicted):
     engine = Engine(manifest, Sum(names))
     frame = pd.DataFrame([[0, 1, -3, 0, 0, 0], [0, 0, 0, 2, 0, 0]], columns=names)
     table = pd.DataFrame(sheet.columns(engine.explain(engine.batch(frame, sent), sheet.options())))
-    assert list(table) == [name for name in ADDED if name != "probability"]
+    assert list(table) == [name for name in ADDED if name not in ("probability", "toward")]
     assert list(table.prediction) == predicted
     assert list(table.reason_1) == [names[2], names[3]]
     assert [*table.effect_1, *table.effect_2] == pytest.approx([-30, 20, 10, np.nan], nan_ok=True)

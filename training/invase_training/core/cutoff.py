@@ -1,13 +1,10 @@
 """`--positive` and `--cutoff`: which class a decision is about, and from what probability."""
 
-from invase_service.bundle.manifest import Target, label_text
-from invase_service.engine.predictions import class_index
+from invase_service.bundle.manifest import Target
+from invase_service.engine.predictions import class_index, positive_class
 from invase_service.errors import InvaseError
 from invase_service.parsing.cells import ParseError
 from invase_training.core.request import Request
-
-# Class pairs in which the second is the positive class by convention.
-_CONVENTIONAL_PAIRS = [["0", "1"], ["false", "true"], ["no", "yes"]]
 
 
 def with_decision(target: Target, request: Request) -> Target:
@@ -21,10 +18,9 @@ def with_decision(target: Target, request: Request) -> Target:
         raise InvaseError(f"--positive and --cutoff need two classes, and the target {has}.")
     name = request.positive
     if name is None:
-        texts = sorted(label_text(label).casefold() for label in target.classes)
-        if texts not in _CONVENTIONAL_PAIRS:
+        if (conventional := positive_class(target)) is None:
             raise InvaseError("--cutoff is the probability of one class. Name it with --positive.")
-        name = texts[1]
+        name = target.classes[conventional]
     try:
         positive = target.classes[class_index(target.classes, name)]
     except (LookupError, ParseError) as error:

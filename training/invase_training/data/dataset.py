@@ -26,6 +26,8 @@ from invase_service.modalities.table.encoding import (
 from invase_service.modalities.table.histograms import make_histogram
 from invase_service.parsing.cells import ParseError
 from invase_service.user_models.layout import ModelLayout
+from invase_service.wording.features import worded
+from invase_service.wording.file import Wording
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
 from invase_training.core.split import check_enough
@@ -42,7 +44,6 @@ from invase_training.data.splitting.plan import drop_zero_weight_rows, make_plan
 from invase_training.data.splitting.test_table import encode_test_rows
 from invase_training.data.targets import Labels, QueryModel
 from invase_training.data.texts import is_text, text_feature
-from invase_training.data.wording import FeatureWords, Wording
 from invase_training.nn.outcomes import Classes, Gaussian
 from invase_training.nn.tabular.embedding import Column
 
@@ -120,8 +121,8 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
 
     features, codes, plain = [], [], {}
     for name, reading in readings.items():
-        values, words = take(table.values(name), training_rows), roles.wording.features.get(name)
-        feature, column = _feature(name, values, reading, words or FeatureWords(), fitted, typical)
+        values = take(table.values(name), training_rows)
+        feature, column = _feature(name, values, reading, roles.wording, fitted, typical)
         plain[name] = quantities(name, reading, feature.special)
         if len(tested):
             column = torch.cat([column, torch.from_numpy(encode_test_rows(table, feature, tested))])
@@ -254,19 +255,18 @@ def _feature(
     name: str,
     values: Values,
     reading: ParsedColumn,
-    words: FeatureWords,
+    wording: Wording,
     fitted: Values,
     typical: Mask,
 ) -> tuple[Feature, Tensor]:
-    special = declared_values(name, reading, words)
+    special = declared_values(name, reading, wording)
     plain = quantities(name, reading, special)
     if reading.kind == "text":
         feature = text_feature(name, reading, [values[row] for row in fitted])
         special = [one for one in special if one.value in (feature.categories or [])]
     else:
         feature = make_feature(name, plain, np.asarray(fitted))
-    worded = {"label": words.label, "shown": words.shown, "special": special}
-    feature = feature.model_copy(update=worded)
+    feature = worded(feature, wording, special)
     remark = f" ({reading.remark})" if reading.remark else ""
     say(f"  {printable(name):28} {describe(feature)}{remark}")
     if reading.numbers is None:

@@ -8,14 +8,11 @@ import numpy as np
 from invase_service.arrays import Floats, Indices
 from invase_service.bundle.audit_records import Finding
 from invase_service.bundle.manifest import Special
-from invase_service.data.batch import LENIENT
-from invase_service.errors import InvaseError, quote, suggest
+from invase_service.errors import InvaseError, quote
 from invase_service.modalities.table.encoding import is_special
-from invase_service.modalities.table.values import OrderedReader
-from invase_service.parsing import cells
-from invase_training.core.progress import say
+from invase_service.wording.features import special_values
+from invase_service.wording.file import Wording, place
 from invase_training.data.ordered import ParsedColumn
-from invase_training.data.wording import FeatureWords, place
 
 # A column has few distinct sentinel values, and each occurs in several rows.
 MAX_SENTINELS, MIN_SENTINEL_ROWS = 5, 5
@@ -26,38 +23,14 @@ NINES = [10.0**digits - 1 for digits in range(2, 11)]
 MAX_NAMED = 3
 
 
-def declared_values(name: str, reading: ParsedColumn, words: FeatureWords) -> list[Special]:
-    special: dict[float | str, Special] = {}
-    for key, text in words.special.items():
-        location = place("features", name, "special", key)
-        read = _category if reading.numbers is None else _number
-        if (value := read(name, reading, key, location)) in special:
-            raise InvaseError(f"{location}: this value is there twice.")
-        if value is not None:
-            special[value] = Special(value=value, text=text)
-    return list(special.values())
+def declared_values(name: str, reading: ParsedColumn, wording: Wording) -> list[Special]:
+    numbers = reading.numbers
 
+    def occurs(special: Special) -> bool:
+        return numbers is not None and bool(is_special(numbers, special).any())
 
-def _number(name: str, reading: ParsedColumn, key: str | float, location: str) -> float:
-    try:
-        number = OrderedReader(name, reading.kind, reading.spelling).read_one(key, LENIENT)
-    except cells.ParseError as error:
-        raise InvaseError(f"{location}: {quote(key)} {error}.") from None
-    if np.isnan(number):
-        raise InvaseError(
-            f"{location}: this is read as missing, which is a state of its own already."
-        )
-    return number
-
-
-def _category(name: str, reading: ParsedColumn, key: str | float, location: str) -> str | None:
-    text = cells.category_text(key)
-    canonical = {cells.loose_category(category): category for category in reading.categories}
-    found = text if text in reading.categories else canonical.get(cells.loose_category(text))
-    if found is None:
-        # A rare code may well be absent from one month's rows.
-        say(f"Warning: {location}: no row has this category.{suggest(text, reading.categories)}")
-    return found
+    categories = reading.categories if numbers is None else None
+    return special_values(wording, name, reading.kind, reading.spelling, categories, occurs)
 
 
 def quantities(name: str, reading: ParsedColumn, special: Sequence[Special]) -> ParsedColumn:

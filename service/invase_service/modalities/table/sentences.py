@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invase_service.arrays import Indices, Objects
-from invase_service.bundle.manifest import Feature, Special, Spelling
+from invase_service.bundle.manifest import MAX_SENTENCE_PART, Feature, Spelling
 from invase_service.data.batch import Values
 from invase_service.errors import printable
 from invase_service.modalities.table.cyclical import CYCLES, MONTHS, WEEKDAYS
@@ -28,8 +28,6 @@ from invase_service.parsing.cells import (
     shift_point,
 )
 
-# Names and categories are truncated to this many characters in a sentence.
-LONGEST = 120
 _EARLIER, _LOWER = ("earlier", "later"), ("lower", "higher")
 _COMPARATIVES = {"date": _EARLIER, "time": _EARLIER, "duration": ("shorter", "longer")}
 # A sentence names a date part if its effect is this many times that of all other parts together.
@@ -55,14 +53,17 @@ class Sentences:
 
 class _Categories:
     def __init__(self, feature: Feature) -> None:
-        self.name, categories = printable(feature.title, LONGEST), feature.categories or []
+        self.name, categories = (
+            printable(feature.title, MAX_SENTENCE_PART),
+            feature.categories or [],
+        )
         values = (
             [text == "true" for text in categories] if feature.kind == "boolean" else categories
         )
         self.values = np.array([None] * FIRST_VALUE + [*values], dtype=object)
-        texts = [f"{self.name} is {printable(text, LONGEST)}" for text in categories]
+        texts = [f"{self.name} is {printable(text, MAX_SENTENCE_PART)}" for text in categories]
         for special in feature.special:
-            texts[categories.index(str(special.value))] = _special_text(feature, special)
+            texts[categories.index(str(special.value))] = feature.sentence_for(special)
         self.texts = np.array([_missing_text(feature)] * FIRST_VALUE + texts, dtype=object)
         self.is_boolean = feature.kind == "boolean"
         self.may_be_numbers = not all(text[:1].isalpha() for text in categories)
@@ -73,7 +74,9 @@ class _Categories:
         for at in np.flatnonzero(codes == UNSEEN).tolist():
             text = category_text(read[rows[at]])
             values[at] = text in ("true", "1") if self.is_boolean else text
-            texts[at] = f"{self.name} is {printable(text, LONGEST)}, which training never saw"
+            texts[at] = (
+                f"{self.name} is {printable(text, MAX_SENTENCE_PART)}, which training never saw"
+            )
         if self.may_be_numbers:
             # A category that was given as the number 2 is returned as 2, and not as "2".
             for at, row in enumerate(rows.tolist()):
@@ -93,14 +96,22 @@ class _Texts(_Categories):
         for at in np.flatnonzero(codes).tolist():
             text, common = category_text(read[rows[at]]), values[at]
             if common is None or loose_category(text) != loose_category(common):
-                remark = f", which resembles {printable(common, LONGEST)}" if common else ""
-                values[at], texts[at] = text, f"{self.name} is {printable(text, LONGEST)}{remark}"
+                remark = (
+                    f", which resembles {printable(common, MAX_SENTENCE_PART)}" if common else ""
+                )
+                values[at], texts[at] = (
+                    text,
+                    f"{self.name} is {printable(text, MAX_SENTENCE_PART)}{remark}",
+                )
         return values, texts
 
 
 class _Ordered:
     def __init__(self, feature: Feature) -> None:
-        self.name, self.missing = printable(feature.title, LONGEST), _missing_text(feature)
+        self.name, self.missing = (
+            printable(feature.title, MAX_SENTENCE_PART),
+            _missing_text(feature),
+        )
         self.kind, self.spelling = feature.kind, feature.spelling
         self.less, self.more = _COMPARATIVES.get(feature.kind, _LOWER)
         self.percentiles, self.range = np.array(feature.percentiles), feature.range or (0.0, 0.0)
@@ -170,7 +181,7 @@ class _WithSpecialValues:
 
     def __init__(self, feature: Feature, ordered: _Ordered) -> None:
         self.ordered = ordered
-        self.specials = [(special, _special_text(feature, special)) for special in feature.special]
+        self.specials = [(special, feature.sentence_for(special)) for special in feature.special]
 
     def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
         values, texts = self.ordered.describe(read, codes, rows)
@@ -186,13 +197,9 @@ def _describer(feature: Feature) -> _Categories | _Ordered | _WithSpecialValues:
     return _Texts(feature) if feature.pieces else _Categories(feature)
 
 
-def _special_text(feature: Feature, special: Special) -> str:
-    return f"{printable(feature.title, LONGEST)}: {special.text}"
-
-
 def _missing_text(feature: Feature) -> str:
     remark = "" if feature.has_missing else ", which it never was in training"
-    return f"{printable(feature.title, LONGEST)} is missing{remark}"
+    return f"{printable(feature.title, MAX_SENTENCE_PART)} is missing{remark}"
 
 
 def _format_date(seconds: float) -> tuple[str, str]:

@@ -196,7 +196,9 @@ def _options(body: InferRequest) -> Options:
     parameters = body.parameters or InferParameters.model_validate({})
     named = {output.name for output in body.outputs or []}
     requested = {"reasons": named & REASON_OUTPUTS, "contributions": named & {"contributions"}}
-    return parameters.model_copy(update={key: True for key in requested if requested[key]}).options
+    return parameters.model_copy(
+        update={key: True for key in requested if requested[key] and not getattr(parameters, key)}
+    ).options
 
 
 def infer_response(model: Model, body: InferRequest, explanations: ExplanationBatch) -> Response:

@@ -86,6 +86,10 @@ def _reasons(explanations: ExplanationBatch) -> dict[str, NDArray[Any]]:
     shown[:, reasons.listing.withheld] = False
     rows, features = shown.nonzero()
     texts[rows, features] = explanations.describe(rows, features)[1]
+    ranked = reasons.ranked(explanations.describe)
+    # A tensor has a column for each feature, so a group's members keep their own sentences.
+    alone = ~np.isin(ranked.items, list(reasons.listing.groups))
+    texts[ranked.rows[alone], ranked.items[alone]] = ranked.texts[alone]
     arrays: dict[str, NDArray[Any]] = {
         "effects": np.where(shown, reasons.effects, 0.0),
         "base": reasons.base,

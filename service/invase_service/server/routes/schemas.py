@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from invase_service.bundle.manifest import Attribution, Label
-from invase_service.engine.options import Options
+from invase_service.engine.options import Direction, Options
 from invase_service.results.explanation import Explanation
 from invase_service.results.types import Notice, Prediction
 
@@ -40,12 +40,16 @@ Version = Annotated[
 ]
 
 
-def _one_class(value: Any, validate: Callable[[Any], Any]) -> Any:
-    """Reports one error for the field, instead of one for each type in the union."""
-    try:
-        return validate(value)
-    except ValidationError:
-        raise ValueError("must be one of the classes") from None
+def _one_error(message: str) -> Callable[[Any, Callable[[Any], Any]], Any]:
+    """Reports one error for a field, instead of one for each type in its union."""
+
+    def validated(value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(message) from None
+
+    return validated
 
 
 class Strict(BaseModel):
@@ -63,9 +67,16 @@ class ExplainOptions(Strict):
     """Cut each selection to the features whose hiding would move the prediction most."""
     contributions: bool = False
     """Add how much the masked prediction drops when each selected feature is hidden too."""
-    reasons: bool = False
-    """Add signed effects, largest first, each with its feature's value in words."""
-    toward: Annotated[Label | None, WrapValidator(_one_class)] = None
+    reasons: Annotated[
+        Annotated[int, Field(ge=0)] | bool,
+        WrapValidator(_one_error("must be true, false or a count")),
+    ] = False
+    """Add signed effects, largest first, each with its feature's value in words. A number
+    keeps that many, and adds the others to `rest`."""
+    direction: Direction | None = None
+    """Keep only the reasons that move the prediction toward the class `toward`, or only those that
+    move it away. The others are added to `rest`."""
+    toward: Annotated[Label | None, WrapValidator(_one_error("must be one of the classes"))] = None
     """The class whose probability the reasons are about. The default is the model's positive
     class if it has one, and else each instance's full label."""
     until_agreed: bool | None = None
@@ -89,6 +100,7 @@ class ExplainOptions(Strict):
             self.until_agreed,
             self.selection_probabilities,
             self.attribution,
+            self.direction,
         )
 
 

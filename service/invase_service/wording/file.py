@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from invase_service.bundle.manifest import FeatureGroup
+from invase_service.bundle.manifest import MAX_SENTENCE_PART, FeatureGroup, Target
+from invase_service.engine.predictions import positive_class
 from invase_service.errors import InvaseError, printable, quote, suggest
-from invase_service.modalities.table.sentences import LONGEST
 
 MAX_BYTES = 1 << 20
 # Each adds a comparison to every value of its column.
@@ -19,13 +19,13 @@ MAX_SPECIAL = 50
 Words = Annotated[
     str,
     StringConstraints(
-        strip_whitespace=True, min_length=1, max_length=LONGEST, pattern=r"^[^\p{Cc}]*$"
+        strip_whitespace=True, min_length=1, max_length=MAX_SENTENCE_PART, pattern=r"^[^\p{Cc}]*$"
     ),
 ]
 _ERROR_TEXTS = {
     "string_type": "must be text in quotes",
     "string_too_short": "is empty",
-    "string_too_long": f"is longer than the limit of {LONGEST} characters",
+    "string_too_long": f"is longer than the limit of {MAX_SENTENCE_PART} characters",
     "string_pattern_mismatch": "must be one line of plain text",
     "bool_type": "must be true or false, without quotes",
     "list_type": 'must be a list, such as ["age", "income"]',
@@ -41,18 +41,27 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class FeatureWords(_Section):
-    label: Words | None = None
+class Defaults(_Section):
     special: dict[str | int | float, Words] = Field(default={}, max_length=MAX_SPECIAL)
+
+
+class _Texts(_Section):
+    label: Words | None = None
+    raises: Words | None = None
+    lowers: Words | None = None
+
+
+class FeatureWords(_Texts, Defaults):
+    code: Words | None = None
     shown: bool = True
 
 
-class GroupWords(_Section):
-    label: Words | None = None
+class GroupWords(_Texts):
     features: list[str] = Field(min_length=1)
 
 
 class Wording(_Section):
+    defaults: Defaults = Defaults()
     features: dict[str, FeatureWords] = {}
     groups: dict[Words, GroupWords] = {}
 
@@ -77,13 +86,36 @@ class Wording(_Section):
                 raise InvaseError(
                     f"{location}: a column has this name too. Give the group another."
                 )
-            groups[key] = GroupWords(label=group.label, features=members)
-        return Wording(features=features, groups=groups)
+            groups[key] = group.model_copy(update={"features": members})
+        return Wording(defaults=self.defaults, features=features, groups=groups)
+
+    def check_directions(self, target: Target) -> None:
+        """`raises` and `lowers` would be the wrong way round if the class were guessed."""
+        sections: dict[str, Mapping[str, _Texts]] = {
+            "features": self.features,
+            "groups": self.groups,
+        }
+        for section, entries in sections.items():
+            for name, words in entries.items():
+                if (
+                    (words.raises or words.lowers)
+                    and target.classes
+                    and positive_class(target) is None
+                ):
+                    remedy = "Name it with --positive, in training."
+                    if len(target.classes) > 2:
+                        remedy = "A model with more than two classes has none."
+                    raise InvaseError(
+                        f"{place(section, name)}: `raises` and `lowers` are about the positive "
+                        f"class. {remedy}"
+                    )
 
     def groups_among(self, names: Collection[str]) -> dict[str, FeatureGroup]:
         """Without the columns that did not become features."""
         return {
-            key: FeatureGroup(label=group.label or key, features=members)
+            key: FeatureGroup(
+                label=group.label or key, features=members, raises=group.raises, lowers=group.lowers
+            )
             for key, group in self.groups.items()
             if (members := [name for name in group.features if name in names])
         }
@@ -121,7 +153,11 @@ def _error_message(error: Mapping[str, Any]) -> str:
     keys = error["loc"]
     detail = f"this {_ERROR_TEXTS.get(error['type'], 'is not valid')}."
     if error["type"] == "extra_forbidden":
-        sections: dict[str, type[_Section]] = {"features": FeatureWords, "groups": GroupWords}
+        sections: dict[str, type[_Section]] = {
+            "defaults": Defaults,
+            "features": FeatureWords,
+            "groups": GroupWords,
+        }
         known = list(sections.get(keys[0], Wording).model_fields)
         hint = suggest(str(keys[-1]), known) or f" The keys here are {', '.join(known)}."
         detail = f"there is no such key.{hint}"

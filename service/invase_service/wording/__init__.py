@@ -1,0 +1,1 @@
+"""A team's own words for its columns: reading the file, and applying it to a model."""
