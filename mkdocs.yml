@@ -50,6 +50,7 @@ nav:
       - how-to/text.md
       - how-to/images.md
       - how-to/wording.md
+      - how-to/reason-codes.md
       - how-to/python.md
       - how-to/plots.md
       - how-to/explorer.md
