@@ -52,6 +52,7 @@ nav:
       - how-to/wording.md
       - how-to/reason-codes.md
       - how-to/python.md
+      - how-to/segments.md
       - how-to/plots.md
       - how-to/explorer.md
       - how-to/auditing.md

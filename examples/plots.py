@@ -1,4 +1,4 @@
-"""Draw a model's reasons as three PNG files. Usage: plots.py PENGUIN_MODEL OUT_FOLDER"""
+"""Draw a model's reasons as four PNG files. Usage: plots.py PENGUIN_MODEL OUT_FOLDER"""
 
 import sys
 from pathlib import Path
@@ -12,6 +12,7 @@ explanations = explainer.explain(load_penguins(), reasons=True, toward="Chinstra
 
 charts = {
     "waterfall": plots.waterfall(explanations[300]),
+    "importance": plots.importance(explanations),
     "frequency": plots.frequency(explanations),
     "effect-by-value": plots.effect_by_value(explanations, "bill_length_mm"),
 }

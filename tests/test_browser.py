@@ -10,7 +10,6 @@ import re
 import shutil
 import subprocess
 import sys
-from collections import Counter
 
 import numpy as np
 import openpyxl
@@ -293,9 +292,11 @@ def test_a_file_becomes_rows_that_sort_filter_and_open(page, site, demo, birds):
     picker(page, "Reasons toward").select_option("Gentoo")
     press(page, "Probability of Gentoo")
     expect(rows(page).first.locator(".id0")).to_have_text(BIRDS[np.argmax(chances)]["ring"])
-    selections = [frozenset(each.selected_features) for each in expected]
-    page.locator(".map tbody button").first.click()
-    expect(rows(page)).to_have_count(max(Counter(selections).values()))
+    segment = site.post("/models/penguins/explorer-rows?toward=2", content=birds.read_bytes())
+    segment = segment.json()["population"]["segments"][0]
+    see(page.locator(".population"), "effect on the probability of Gentoo")
+    press(page, segment["description"])
+    expect(rows(page)).to_have_count(segment["rows"])
 
     rings = rows(page).locator(".id0").all_inner_texts()
     rows(page).last.click()
@@ -461,7 +462,7 @@ def test_the_page_follows_a_models_wording(page, site, tmp_path):
     press(page, "A whole file")
     choose(page, tmp_path / "one.csv")
     see(rows(page), "History")
-    see(page.locator(".map"), "Floor area")
+    see(page.locator(".importance"), "Floor area")
     see_no(page, "member")
 
 

@@ -55,4 +55,4 @@ def test_a_whole_file(tmp_path):
 def test_the_plots(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["plots.py", str(DEMO), str(tmp_path)])
     runpy.run_path(str(EXAMPLES / "plots.py"))
-    assert [file.read_bytes()[1:4] for file in tmp_path.iterdir()] == [b"PNG"] * 3
+    assert [file.read_bytes()[1:4] for file in tmp_path.iterdir()] == [b"PNG"] * 4

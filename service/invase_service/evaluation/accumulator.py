@@ -8,12 +8,10 @@ from invase_service.bundle.manifest import Manifest, Target
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.predictions import decide
 from invase_service.evaluation.metrics import score
-from invase_service.evaluation.reservoir import Arrays, Reservoir
+from invase_service.evaluation.reservoir import MAX_SAMPLE_BYTES, MAX_SAMPLE_ROWS, Arrays, Reservoir
 from invase_service.evaluation.results import FileMetrics
 from invase_service.evaluation.selection_stats import common_sets, rates_by_class
 
-# The sample that is scored is limited both in rows and in bytes.
-MAX_SAMPLE_ROWS, MAX_SAMPLE_BYTES = 100_000, 32_000_000
 # The minimum number of labelled rows for reporting a score.
 MIN_SCORED_ROWS = 5
 

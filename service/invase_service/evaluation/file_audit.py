@@ -2,22 +2,24 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
+from invase_service.data.batch import Batch
 from invase_service.data.tables import as_table_or_rows, table_of
+from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.options import Options
-from invase_service.engine.streaming import Part, Rows
+from invase_service.engine.streaming import Rows
 from invase_service.errors import InvaseError
 from invase_service.evaluation.accumulator import Accumulator
 from invase_service.evaluation.comparison import VersionComparison
 from invase_service.evaluation.degradation import degradation_findings
 from invase_service.evaluation.drift import drift_findings, find_drift
 from invase_service.evaluation.groups import Groups
+from invase_service.evaluation.population import Population
 from invase_service.evaluation.results import ALARMS, FileAudit
 from invase_service.evaluation.true_labels import TrueLabels
 from invase_service.evaluation.unchecked import unchecked_findings
@@ -44,19 +46,27 @@ def audit_data(
     if not isinstance(data, str | os.PathLike):
         data = as_table_or_rows(data)
     accumulator, truth = Accumulator(manifest), TrueLabels(manifest)
-    groups = None if by is None else Groups(manifest, by)
+    groups = None if by is None else Groups(manifest, model.engine.reason_items, by)
+    population = Population(model.engine) if manifest.abilities.reasons else None
     versions = VersionComparison(model, other) if other else None
     notes: list[str] = []
     extras = truth.columns + ([] if by is None else [by])
     reference_chunks = _explained_chunks(other, data, reading, [], []) if other else iter(())
     histograms = [np.zeros(1, dtype=np.intp)] * len(manifest.features)
-    for rows, explanations in _explained_chunks(model, data, reading, extras, notes):
+    for rows, explanations, batch in _explained_chunks(model, data, reading, extras, notes):
         counts = model.modality.count_bins([explanations.values], range(len(histograms)))
         histograms = list(map(np.add, histograms, counts))
         known = truth.read(rows, len(explanations.full))
         accumulator.add(explanations, known, np.arange(len(explanations.full)))
+        effects = None
+        if population:
+            # Drift is counted on the selection's effects, and importance on SHAP values.
+            is_same = population.options == _options(manifest)
+            effects = population.add(
+                explanations if is_same else model.engine.explain(batch, population.options)
+            )
         if groups:
-            groups.add(rows, explanations, known)
+            groups.add(rows, explanations, known, effects)
         if versions:
             versions.add(explanations, next(reference_chunks)[1], known)
     if not accumulator.rows:
@@ -83,7 +93,11 @@ def audit_data(
         drift=columns,
         selection_rates=accumulator.selection_rates,
         reason_drift=reasons,
-        toward=manifest.reason_counts.toward if manifest.reason_counts else None,
+        toward=population.toward if population else None,
+        attribution=population.attribution if population else None,
+        importance=population.importance() if population else None,
+        segments=population.segments() if population else None,
+        sampled_rows=population.sampled_rows if population else None,
         by=by,
         groups=groups.results() if groups else None,
         against=versions.result() if versions else None,
@@ -92,22 +106,29 @@ def audit_data(
 
 def _explained_chunks(
     model: Model, data: Any, reading: ReadOptions | None, extras: list[str], notes: list[str]
-) -> Iterator[Part]:
-    """Yields chunks of rows with their explanations.
+) -> Iterator[tuple[Rows, ExplanationBatch, Batch]]:
+    """Yields chunks of rows with their explanations, and the batch that was explained.
 
     A file's chunks hold all of its columns. A frame's hold only those in `extras`.
     """
-    explain = partial(model.engine.explain, options=_options(model.manifest))
+    latest: list[Batch] = []
+
+    def explain(batch: Batch) -> ExplanationBatch:
+        latest[:] = [batch]
+        return model.engine.explain(batch, _options(model.manifest))
+
     if isinstance(data, str | os.PathLike):
         job = FileJob(Path(data), reading or ReadOptions())
-        yield from model.modality.explain_files(job, explain)
+        for rows, explanations in model.modality.explain_files(job, explain):
+            yield rows, explanations, latest[0]
         notes += job.notes
         return
     explanations = explain(model.engine.batch(data))
     if len(explanations.full):
         table, wanted = table_of(data), set(map(fold, extras))
         indices = {name: index for index, name in enumerate(table.names) if fold(name) in wanted}
-        yield Rows({name: table.values(index) for name, index in indices.items()}), explanations
+        columns = {name: table.values(index) for name, index in indices.items()}
+        yield Rows(columns), explanations, latest[0]
 
 
 def _options(manifest: Manifest) -> Options:

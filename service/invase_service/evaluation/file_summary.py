@@ -6,10 +6,21 @@ from invase_service.bundle.manifest import Manifest
 from invase_service.errors import printable, quote
 from invase_service.evaluation.degradation import training_scores
 from invase_service.evaluation.model_summary import TITLES, amount
-from invase_service.evaluation.results import ALARMS, Against, FileAudit, GroupAudit
+from invase_service.evaluation.results import (
+    ALARMS,
+    Against,
+    FileAudit,
+    GroupAudit,
+    Importance,
+    Segment,
+)
+from invase_service.plots.summaries import ATTRIBUTION_NAMES, FeatureSize
+from invase_service.results.waterfall import measure, number_format
 
 # The limit on a group's decisions and reasons in the text summary.
 MAX_LISTED = 3
+# The limit on features in the ranking by importance.
+MAX_RANKED = 10
 _ALARM_PHRASES = {
     "scores_fell": "the scores have degraded",
     "worse_version": "the other version scores better",
@@ -75,9 +86,10 @@ def summarise_audit(manifest: Manifest, audit: FileAudit) -> str:
     lines += ["", f"Drift was found in {drifted} of {len(audit.drift)} columns."]
     if audit.against:
         lines.append(textwrap.fill(differences(audit.against), 100))
+    lines += _population_lines(audit)
     if audit.groups:
         lines += ["", f"By {quote(audit.by)}:"]
-        lines += [line for group in audit.groups for line in _group_lines(group)]
+        lines += [line for group in audit.groups for line in _group_lines(audit, group)]
     if audit.findings:
         lines.append("")
     for finding in audit.findings:
@@ -92,7 +104,7 @@ def group_scores(group: GroupAudit) -> str:
     return ", ".join(f"{TITLES[key]} {scores[key]:.3f}" for key in keys)
 
 
-def shares(rates: dict[str, float], limit: int = MAX_LISTED) -> str:
+def _shares(rates: dict[str, float], limit: int = MAX_LISTED) -> str:
     largest = sorted(rates.items(), key=lambda item: -item[1])[:limit]
     return ", ".join(f"{printable(name, 30)} {rate:.0%}" for name, rate in largest if rate)
 
@@ -100,14 +112,75 @@ def shares(rates: dict[str, float], limit: int = MAX_LISTED) -> str:
 def decisions(group: GroupAudit, limit: int = MAX_LISTED) -> str:
     if group.mean_prediction is not None:
         return f"{amount(group.mean_prediction)} on average"
-    return shares(group.decision_rates or {}, limit)
+    return _shares(group.decision_rates or {}, limit)
 
 
-def _group_lines(group: GroupAudit) -> list[str]:
+def ranking(audit: FileAudit) -> list[FeatureSize]:
+    """The most important features or groups, by their labels."""
+    ranked = list((audit.importance or {}).items())[:MAX_RANKED]
+    return [
+        FeatureSize(of.label or key, of.mean_abs_effect) for key, of in ranked if of.mean_abs_effect
+    ]
+
+
+def describe_effects(audit: FileAudit) -> str:
+    assert audit.attribution
+    return f"{ATTRIBUTION_NAMES[audit.attribution]}, in the {measure(audit.toward)}"
+
+
+def effect_format(audit: FileAudit) -> str:
+    """One format for every effect, so that their sizes are easy to compare."""
+    sizes = ranking(audit)
+    return number_format(sizes[0].size) if sizes and audit.toward is None else ".3f"
+
+
+def largest_reasons(audit: FileAudit, effects: dict[str, Importance]) -> list[tuple[str, str]]:
+    """Each reason's label and signed mean effect."""
+    form = f"+z{effect_format(audit)}"
+    return [
+        (printable(of.label or key), format(of.mean_effect, form))
+        for key, of in list(effects.items())[:MAX_LISTED]
+    ]
+
+
+def group_reasons(audit: FileAudit, group: GroupAudit) -> str:
+    """A model without reasons has only the features that it selects most often."""
+    if group.effects is None:
+        return _shares(group.reasons)
+    return ", ".join(map(" ".join, largest_reasons(audit, group.effects)))
+
+
+def segment_prediction(audit: FileAudit, segment: Segment) -> str:
+    mean = segment.mean_prediction
+    return format(mean, f"z{effect_format(audit)}" if audit.toward is None else ".1%")
+
+
+def describe_sample(audit: FileAudit) -> str:
+    rows = audit.sampled_rows
+    return f", estimated from a random sample of {rows:,} rows" if rows else ""
+
+
+def _population_lines(audit: FileAudit) -> list[str]:
+    if not (sizes := ranking(audit)):
+        return []
+    lines = ["", f"Importance, as the mean absolute effect ({describe_effects(audit)}):"]
+    lines += [f"  {printable(name, 40):41}{size:>10{effect_format(audit)}}" for name, size in sizes]
+    lines += ["", f"Segments{describe_sample(audit)}:"]
+    for segment in audit.segments or []:
+        reasons = ", ".join(map(" ".join, largest_reasons(audit, segment.effects)))
+        lines += [
+            textwrap.fill(segment.description, 100, initial_indent="  ", subsequent_indent="  "),
+            f"    {segment.rows:,} rows ({segment.share:.0%}), "
+            f"mean prediction {segment_prediction(audit, segment)}; {reasons}",
+        ]
+    return lines
+
+
+def _group_lines(audit: FileAudit, group: GroupAudit) -> list[str]:
     name = "no value" if group.value is None else quote(group.value)
     parts = {
         "scores": group_scores(group),
         "predicted": decisions(group),
-        "reasons": shares(group.reasons),
+        "reasons": group_reasons(audit, group),
     }
     return [f"  {name}, {group.rows:,} rows"] + [f"    {k:11}{v}" for k, v in parts.items() if v]

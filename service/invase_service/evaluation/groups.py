@@ -2,21 +2,24 @@
 
 import numpy as np
 
+from invase_service.arrays import Floats
 from invase_service.bundle.audit_records import Finding
 from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.data.batch import listed
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.predictions import class_to_show
+from invase_service.engine.reason_items import ReasonItems
 from invase_service.engine.streaming import Rows
 from invase_service.errors import InvaseError, quote, suggest
 from invase_service.evaluation.accumulator import Accumulator
 from invase_service.evaluation.drift import SIGNIFICANCE_LEVEL, g_test
+from invase_service.evaluation.population import MAX_REASONS, EffectSums
 from invase_service.evaluation.reservoir import Arrays
 from invase_service.evaluation.results import GroupAudit
 from invase_service.evaluation.true_labels import find_column
 from invase_service.parsing import cells
 
-MAX_GROUPS, MAX_REASONS = 100, 5
+MAX_GROUPS = 100
 # The size of each group's sample, as a fraction of the whole file's.
 SAMPLE_FRACTION = 0.1
 # The four-fifths rule: a ratio of decision rates below 0.8 is reported. Small groups are skipped.
@@ -24,11 +27,15 @@ MIN_RATE_RATIO, MIN_GROUP_ROWS = 0.8, 30
 
 
 class Groups:
-    def __init__(self, manifest: Manifest, by: str) -> None:
-        self._manifest, self._by = manifest, by
+    def __init__(self, manifest: Manifest, items: ReasonItems, by: str) -> None:
+        self._manifest, self._items, self._by = manifest, items, by
+        self._effects: dict[str, EffectSums] = {}
         self._accumulators: dict[str, Accumulator] = {}
 
-    def add(self, rows: Rows, explanations: ExplanationBatch, truth: Arrays) -> None:
+    def add(
+        self, rows: Rows, explanations: ExplanationBatch, truth: Arrays, effects: Floats | None
+    ) -> None:
+        """`effects` come from `Population.add`. A model without reasons has none."""
         if (name := find_column(rows, self._by)) is None:
             hint = suggest(self._by, rows.columns)
             raise InvaseError(f"The data has no column {quote(self._by)} to group by.{hint}")
@@ -44,6 +51,8 @@ class Groups:
             if text not in self._accumulators:
                 self._accumulators[text] = Accumulator(self._manifest, SAMPLE_FRACTION)
             self._accumulators[text].add(explanations, truth, np.array(indices))
+            if effects is not None:
+                self._effects.setdefault(text, EffectSums(self._items)).add(effects[indices])
 
     def results(self) -> list[GroupAudit]:
         """One result per group, largest group first."""
@@ -102,4 +111,5 @@ class Groups:
             decision_rates=dict(zip(classes, decided, strict=True)) if classes else None,
             mean_prediction=None if classes else accumulator.mean_prediction,
             reasons={name: rate for name, rate in rates if rate},
+            effects=self._effects[text].largest() if self._effects else None,
         )

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 
+# A sample is limited both in rows and in bytes.
+MAX_SAMPLE_ROWS, MAX_SAMPLE_BYTES = 100_000, 32_000_000
+
 
 class Reservoir:
     """A uniform sample of up to `limit` rows: those with the lowest random keys."""

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from invase_service.bundle.audit_records import FeatureSet, Finding, Record, Scores
-from invase_service.bundle.manifest import Label
+from invase_service.bundle.manifest import Attribution, Label
 
 # The findings that make the command exit with 3.
 ALARMS = {"scores_fell", "worse_version", "new_labels", "drift", "reasons_shifted"}
@@ -40,6 +40,31 @@ class Drift(Record):
         return f"{name} in {now:.0%} of rows, up from {before:.0%}"
 
 
+class Importance(Record):
+    """The effects of a feature, or of a group of features, averaged over rows."""
+
+    label: str | None
+    """What the model's wording calls it."""
+    mean_abs_effect: float
+    mean_effect: float
+
+
+class Segment(Record):
+    """The rows that meet a description, and have similar effects."""
+
+    description: str
+    rows: int
+    share: float
+    mean_prediction: float
+    """The full prediction: a value, or the probability of the class `toward`."""
+    decision_rate: float | None
+    """The share of its rows that are predicted as the class `toward`."""
+    effects: dict[str, Importance]
+    """Its largest reasons, by the size of their mean effect."""
+    members: list[int] = Field(exclude=True)
+    """The indices of its rows, of those that were sampled."""
+
+
 class GroupAudit(Record):
     """The rows with one value of the `--by` column, which is None where they have none."""
 
@@ -50,6 +75,8 @@ class GroupAudit(Record):
     mean_prediction: float | None
     reasons: dict[str, float]
     """The most frequent reasons, each with its share of the group's rows."""
+    effects: dict[str, Importance] | None
+    """The largest reasons, by the size of their mean effect."""
 
 
 class Against(Record):
@@ -77,6 +104,12 @@ class FileAudit(Record):
     reason_drift: dict[str, Drift]
     toward: Label | None
     """The class that reasons raise or lower."""
+    attribution: Attribution | None
+    """What the effects in `importance`, `segments` and `groups` are."""
+    importance: dict[str, Importance] | None
+    segments: list[Segment] | None
+    sampled_rows: int | None
+    """How many rows the segments were estimated from, if not from all."""
     by: str | None
     groups: list[GroupAudit] | None
     against: Against | None

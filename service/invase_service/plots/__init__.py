@@ -3,7 +3,7 @@
 Each plot draws on `ax`, or else on a new pyplot figure, and returns the matplotlib axes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +12,14 @@ from invase_service.errors import InvaseError, needs_extra
 from invase_service.modalities.image.overlays import drawn_on
 from invase_service.plots.reason_arrays import ReasonArrays, reasons_of
 from invase_service.plots.shap_export import shap_explanation
-from invase_service.plots.summaries import tally
+from invase_service.plots.summaries import mean_sizes, tally
 from invase_service.results.explanation import Explanation, feature_noun
 from invase_service.results.waterfall import measure, waterfall_steps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["effect_by_value", "frequency", "overlay", "to_shap", "waterfall"]
+__all__ = ["effect_by_value", "frequency", "importance", "overlay", "to_shap", "waterfall"]
 
 
 def waterfall(explanation: Explanation, *, most: int = 15, ax: "Axes | None" = None) -> "Axes":
@@ -41,6 +41,45 @@ def waterfall(explanation: Explanation, *, most: int = 15, ax: "Axes | None" = N
     steps = waterfall_steps(reasons, _checked(most), feature_noun(explanation))
     ax = ax or drawing.new_axes(len(steps))
     drawing.waterfall(ax, steps, measure(reasons.toward))
+    return ax
+
+
+def importance(
+    source: Iterable[Explanation] | Mapping[str, Any], *, most: int = 15, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw each feature's mean absolute effect, largest first.
+
+    Args:
+        source: The result of `Explainer.audit` or of `invase audit --json`, or explanations that
+            were made with `reasons=True`. A feature that is not a reason counts as no effect.
+        most: How many features to show.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Example:
+        ```python
+        plots.importance(model.audit("customers.csv"))
+        plots.importance(model.explain(frame, reasons=True, attribution="shap"))
+        ```
+    """
+    with needs_extra("plots"):
+        from invase_service.plots import drawing
+    if isinstance(source, Mapping):
+        if not source.get("importance"):
+            raise InvaseError("Expected explanations, or the audit of a model that has reasons.")
+        toward, attribution = source["toward"], source["attribution"]
+        found = source["importance"]
+        names = [of["label"] or key for key, of in found.items()]
+        sizes = mean_sizes(names, np.array([[of["mean_abs_effect"] for of in found.values()]]))
+    else:
+        arrays = ReasonArrays(source)
+        toward, (attribution, *others) = arrays.toward, arrays.attributions
+        if others:
+            raise InvaseError("These explanations have different attributions. Show each apart.")
+        sizes = mean_sizes(arrays.titles, arrays.effects)
+    if not (sizes := sizes[: _checked(most)]):
+        raise InvaseError("No feature has an effect in any of these rows.")
+    ax = ax or drawing.new_axes(len(sizes))
+    drawing.importance(ax, sizes, measure(toward), attribution)
     return ax
 
 

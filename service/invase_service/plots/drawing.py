@@ -10,10 +10,18 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from invase_service.arrays import Floats
 from invase_service.errors import printable
-from invase_service.plots.summaries import FeatureEffects, FeatureShare, Trend, ValueBin, trend
-from invase_service.results.waterfall import GREY, LOWERS, RAISES, Step
+from invase_service.plots.summaries import (
+    ATTRIBUTION_NAMES,
+    FeatureEffects,
+    FeatureShare,
+    FeatureSize,
+    Trend,
+    ValueBin,
+    trend,
+)
+from invase_service.results.waterfall import GREY, LOWERS, RAISES, Step, number_format
 
-INK, FAINT = "#1b1f24", "#e3e6ea"
+INK, SLATE, FAINT = "#1b1f24", "#55657a", "#e3e6ea"
 # Otherwise matplotlib reads what lies between two dollar signs as a formula.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _SECONDS_A_DAY = 86_400
@@ -80,6 +88,23 @@ def frequency(ax: Axes, shares: list[FeatureShare], measure: str) -> None:
     ax.set_title(f"What moves the {measure}", pad=24, fontsize=11, weight="bold", **_PLAIN)
     ax.legend(ncols=2, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), borderpad=0,
               borderaxespad=0.2)  # fmt: skip
+
+
+def importance(
+    ax: Axes, sizes: list[FeatureSize], measure: str, attribution: str, narrow: bool = False
+) -> None:
+    largest = sizes[0].size
+    # Orange and blue stand for directions, and a size has none.
+    ax.barh(range(len(sizes)), [size for _, size in sizes], 0.62, color=SLATE)
+    for row, (_, size) in enumerate(sizes):
+        _note(ax, format(size, number_format(largest)), size, row, 4)
+    _rows(ax, [name for name, _ in sizes], 18 if narrow else 34)
+    ax.set_xlim(0, (1.4 if narrow else 1.15) * largest)
+    _numbers(ax.xaxis, 2 if narrow else 6)
+    source = f"({ATTRIBUTION_NAMES[attribution]})"
+    ax.set_xlabel(("\n" if narrow else " ").join(["Mean absolute effect", source]))
+    title = _wrapped(f"What moves the {measure}", 22 if narrow else 70, 3)
+    ax.set_title(title, fontsize=11, weight="bold", **_PLAIN)
 
 
 def dots(ax: Axes, column: FeatureEffects, measure: str) -> None:

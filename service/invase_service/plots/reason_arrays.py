@@ -44,6 +44,7 @@ class ReasonArrays:
         labels = {item.feature: item.label for item in items}
         self.titles = [labels.get(name) or name for name in self.names]
         self.groups = {item.feature for item in items if item.members}
+        self.attributions = {of_row.attribution for of_row in reasons}
         self.are_patches = listed[0].boxes is not None
         self.toward = _shared_class(reasons, _classes(listed[0]))
 

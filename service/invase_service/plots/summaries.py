@@ -12,6 +12,7 @@ from invase_service.arrays import Floats, Indices, Mask
 MIN_INSTANCES = 5
 # More bins or categories than this are hard to read.
 MAX_BINS = 12
+ATTRIBUTION_NAMES = {"shap": "SHAP values", "selection": "the selection's effects"}
 
 
 class FeatureShare(NamedTuple):
@@ -20,6 +21,13 @@ class FeatureShare(NamedTuple):
     name: str
     raises: float
     lowers: float
+
+
+class FeatureSize(NamedTuple):
+    """A feature's mean absolute effect, over all instances."""
+
+    name: str
+    size: float
 
 
 class ValueBin(NamedTuple):
@@ -71,6 +79,12 @@ def tally(names: list[str], effects: Floats, selected: Mask) -> list[FeatureShar
     counts = selected.sum(0)
     order = np.lexsort((-abs(effects).sum(0), -counts))
     return [FeatureShare(names[i], raises[i], lowers[i]) for i in order if counts[i]]
+
+
+def mean_sizes(names: list[str], effects: Floats) -> list[FeatureSize]:
+    """The features that ever have an effect, by mean absolute effect."""
+    sizes = abs(effects).mean(0)
+    return [FeatureSize(names[i], sizes[i]) for i in np.argsort(-sizes, kind="stable") if sizes[i]]
 
 
 def trend(column: FeatureEffects, fewest: int = MIN_INSTANCES) -> Trend:

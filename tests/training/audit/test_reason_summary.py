@@ -41,4 +41,5 @@ def test_the_report_states_the_decision_and_repeats_byte_for_byte(engine):
     assert page == render_report(*parts)
     assert "“&lt;Yes&gt;” when its probability is 0.2 or more" in page.decode()
     assert f"{manifest.metrics.effect_error:.1%}</strong> of their size" in page.decode()
+    assert b"The mean absolute effect, largest first: bill_length_mm, " in page
     assert b"The mean effect against the value, for bill_" in page

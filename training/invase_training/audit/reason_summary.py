@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from invase_service.arrays import Floats, Indices
-from invase_service.bundle.manifest import Feature, Label, ReasonCounts
+from invase_service.bundle.manifest import Attribution, Feature, Label, ReasonCounts
 from invase_service.engine.engine import Engine
 from invase_service.engine.options import Options
 from invase_service.engine.predictions import class_to_show
+from invase_service.evaluation.population import importance_attribution
 from invase_service.modalities.table.cyclical import MONTHS, WEEKDAYS
 from invase_service.modalities.table.encoding import (
     FIRST_VALUE,
@@ -19,7 +20,15 @@ from invase_service.modalities.table.encoding import (
     special_codes,
 )
 from invase_service.parsing import durations
-from invase_service.plots.summaries import FeatureEffects, FeatureShare, Trend, tally, trend
+from invase_service.plots.summaries import (
+    FeatureEffects,
+    FeatureShare,
+    FeatureSize,
+    Trend,
+    mean_sizes,
+    tally,
+    trend,
+)
 from invase_training.audit.attributions import TOP, ranks_by_size
 from invase_training.audit.sample import MAX_ROWS, explain_sample
 from invase_training.core.modality import HeldOut
@@ -33,6 +42,9 @@ class ReasonSummary:
     rows: int
     shares: list[FeatureShare]
     trends: list[Trend]
+    sizes: list[FeatureSize]
+    attribution: Attribution
+    """That of `sizes`, which may not be the default."""
 
 
 def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
@@ -59,7 +71,15 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
             )
     shares = [share._replace(name=titles[share.name]) for share in shares]
     drawable = [t for t in trends if len(t.groups) + len(t.states) > 1]
-    return ReasonSummary(toward, len(inputs), shares, drawable[:MAX_TRENDS])
+    attribution = importance_attribution(manifest)
+    if attribution != reasons.attribution:
+        options = Options(reasons=True, toward=toward, attribution=attribution)
+        reasons = explain_sample(engine, held_out, options).reasons
+        assert reasons
+    sizes = mean_sizes(listing.titles, listing.fold(reasons.effects, reasons.listed)[0])
+    return ReasonSummary(
+        toward, len(inputs), shares, drawable[:MAX_TRENDS], sizes[:MAX_SHARES], attribution
+    )
 
 
 def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:

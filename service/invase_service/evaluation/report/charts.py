@@ -14,6 +14,8 @@ from invase_service.bundle.audit_records import Metrics
 from invase_service.bundle.manifest import Manifest
 from invase_service.evaluation.metrics import TAIL
 from invase_service.evaluation.results import FileMetrics
+from invase_service.plots import drawing
+from invase_service.plots.summaries import FeatureSize
 
 BLUE, ORANGE, GREY = "#1f63b5", "#c2570c", "#777777"
 # In inches. A chart this narrow fits a phone with its text at full size.
@@ -50,6 +52,12 @@ def calibration(manifest: Manifest, metrics: Metrics | FileMetrics) -> str:
     axes.plot(*np.transpose(metrics.full.calibration), "s--", color=ORANGE, label="Full")
     axes.plot(*np.transpose(metrics.masked.calibration), "o-", color=BLUE, label="Masked")
     axes.legend(frameon=False)
+    return data_url(figure)
+
+
+def importance(sizes: list[FeatureSize], measure: str, attribution: str) -> str:
+    figure = Figure(figsize=(WIDTH, 1.3 + 0.32 * len(sizes)), layout="constrained")
+    drawing.importance(figure.add_subplot(), sizes, measure, attribution, narrow=True)
     return data_url(figure)
 
 

@@ -10,6 +10,7 @@ from invase_service.evaluation.report.pages import render
 from invase_service.evaluation.results import FileAudit
 from invase_service.evaluation.verdict import serious
 from invase_service.loading import Model
+from invase_service.results.waterfall import measure
 from invase_service.runtime.atomic_write import atomic_write
 
 # The report shows the histograms of this many drifted columns.
@@ -24,6 +25,9 @@ def write_report(path: Path, model: Model, audit: FileAudit) -> None:
     can_draw = metrics and (manifest.target.classes or manifest.intervals)
     # Stable scores are not enough if the training audit had serious findings.
     inherited = serious(manifest.metrics.findings) if manifest.metrics else []
+    sizes, importance = file_summary.ranking(audit), None
+    if sizes and audit.attribution:
+        importance = charts.importance(sizes, measure(audit.toward), audit.attribution)
     page = render(
         __package__,
         "file.html",
@@ -38,6 +42,7 @@ def write_report(path: Path, model: Model, audit: FileAudit) -> None:
         min_psi=MIN_PSI,
         columns=sorted(audit.drift.items(), key=lambda item: (not item[1].drifted, -item[1].score)),
         drifted=drifted(audit.drift)[:MAX_HISTOGRAMS],
+        importance=importance,
         trained=trained,
         rates=[(name, rate) for name, rate in rates if rate or trained.get(name)],
         toward=None if audit.toward is None else label_text(audit.toward),

@@ -13,11 +13,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from invase_service.bundle.manifest import Label
-from invase_service.data.batch import listed
+from invase_service.data.batch import Batch, listed
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.predictions import labels
 from invase_service.engine.streaming import Part, explain_table
 from invase_service.errors import ErrorDetail, InvalidInput, InvaseError, printable
+from invase_service.evaluation.population import Population
+from invase_service.evaluation.results import Importance
 from invase_service.loading import Model
 from invase_service.parsing.cells import is_null
 from invase_service.readers.source import ReadOptions, Source, counted
@@ -54,6 +56,7 @@ class ExplainedFile:
     toward: Label | None
     source: Source
     places: list[int]
+    batches: list[Batch]
     parts: list[Part]
 
 
@@ -86,7 +89,11 @@ async def _explain_file(
     toward = None if query.toward is None else manifest.target.classes[query.toward]
     reasons = REASONS if manifest.abilities.reasons else None
     sheet = Sheet(manifest, reasons, toward, digest=model.digest)
-    explain = partial(service.explain, model, options=sheet.options())
+    batches: list[Batch] = []
+
+    def explain(batch: Batch) -> ExplanationBatch:
+        batches.append(batch)
+        return service.explain(model, batch, sheet.options())
 
     def work() -> Response:
         try:
@@ -100,7 +107,9 @@ async def _explain_file(
             source.chunks = iter(chunks)
             places = [place for chunk in chunks for place in chunk.places]
             parts = list(explain_table(source, manifest, explain, reading))
-            response = write(ExplainedFile(model, query, sheet, toward, source, places, parts))
+            response = write(
+                ExplainedFile(model, query, sheet, toward, source, places, batches, parts)
+            )
         except InvaseError as error:
             raise HttpError(422, str(error)) from None
         budgets.check_response_size(len(response.body), settings.max_reply_bytes)
@@ -137,8 +146,38 @@ def _as_rows(file: ExplainedFile) -> Response:
     ]
     for at, (row, place) in enumerate(zip(rows, file.places, strict=True)):
         row["place"], row["ids"] = place, [column[at] for column in ids.values()]
-    about = {"place": file.source.place, "notes": file.source.notes, "ids": list(ids)}
+    about: dict[str, Any] = {
+        "place": file.source.place,
+        "notes": file.source.notes,
+        "ids": list(ids),
+    }
+    about["population"] = _population(file)
     return json_response({**about, "toward": file.toward, "formats": FORMATS, "rows": rows})
+
+
+def _population(file: ExplainedFile) -> dict[str, Any] | None:
+    """The importance and the segments, as `invase audit` finds them."""
+    if not (file.places and file.sheet.reasons and file.model.modality.has_columns):
+        return None
+    engine = file.model.engine
+    population = Population(engine, file.toward, sample_rows=len(file.places))
+    for batch in filter(len, file.batches):
+        # The service has counted and logged these rows already.
+        population.add(engine.explain(batch, population.options))
+
+    def as_list(effects: dict[str, Importance]) -> list[dict[str, Any]]:
+        # JavaScript reorders an object's keys if they are numbers.
+        return [of.model_dump() | {"label": of.label or key} for key, of in effects.items()]
+
+    return {
+        "toward": population.toward,
+        "attribution": population.attribution,
+        "importance": as_list(population.importance()),
+        "segments": [
+            of.model_dump() | {"effects": as_list(of.effects), "members": of.members}
+            for of in population.segments()
+        ],
+    }
 
 
 def _ids(parts: list[Part]) -> dict[str, list[str]]:

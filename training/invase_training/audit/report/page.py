@@ -13,7 +13,7 @@ from invase_service.evaluation.model_summary import (
     unread_columns,
     why_left_out,
 )
-from invase_service.evaluation.report.charts import calibration
+from invase_service.evaluation.report.charts import calibration, importance
 from invase_service.evaluation.report.pages import render
 from invase_service.evaluation.verdict import verdict
 from invase_service.plots.summaries import MIN_INSTANCES
@@ -63,6 +63,9 @@ def render_report(
         rates=[(name, rate) for name, rate in rates if rate],
         label_text=label_text,
         reasons=reasons,
+        importance=importance(reasons.sizes, measured, reasons.attribution)
+        if reasons and reasons.sizes
+        else None,
         phrases=phrases or {},
         measure=measured,
         min_instances=MIN_INSTANCES,

@@ -4,7 +4,7 @@
 //   inFiles            Whether a table file can hold its instances.
 //   placeOf(model, values)   If so, the part of a place that holds one of the file's rows.
 //   keepable(names)    Where its features are not the model's own: those of these names that fit.
-//                      Its instances then share no features, so a file has no map.
+//                      Its instances then share no features, so a file has no segments.
 //   baseline           What its reasons start from.
 //   predicts(model)    What to call the thing that is predicted.
 //   tooLarge(limit)    What to say when the service rejects an instance for its size.

@@ -1,10 +1,10 @@
-// A whole file: its map, its rows, and the sheet to download.
+// A whole file: its importance and segments, its rows, and the sheet to download.
 
 import { html } from "../html.js";
 import { replacePlace, change, navigate } from "../state.js";
 import { save, takeUpload } from "../uploads.js";
 import { count } from "../format.js";
-import { groupsOf, SelectionMap } from "./map.js";
+import { Importance, Segments } from "./population.js";
 import { Chooser, NoReasons, Note, Pending, TowardPicker, Waiting } from "./components.js";
 import { Rows } from "./rows.js";
 
@@ -30,16 +30,17 @@ export function FileView(scene) {
 }
 
 function Explained(scene) {
-  const { model, modality, place, reading, table } = scene;
-  const groups = groupsOf(table.rows);
-  const group = groups.find(({ id }) => id === place.group);
+  const { model, place, reading, table } = scene;
+  const { population } = table;
+  // The address names a segment by its description, since another class gives other segments.
+  const segment = population?.segments.find(({ description }) => description === place.group);
+  const group = segment && { rows: segment.members.map((at) => table.rows[at]) };
   return html`
-    ${!modality.keepable && html`
-      <section class="card" aria-labelledby="map-title">
-        <h2 id="map-title">Which features decide</h2>
-        <p class="quiet">Rows with the same selection form a group, so those that follow different rules stand apart. Press a group to list only its rows.</p>
-        <${SelectionMap} model=${model} groups=${groups} chosen=${group} total=${table.rows.length} />
-      </section>`}
+    ${population?.importance[0]?.mean_abs_effect > 0 && html`
+      <div class="population ${reading.waiting ? "stale" : ""}">
+        <${Importance} target=${model.target} population=${population} />
+        <${Segments} target=${model.target} population=${population} chosen=${segment} />
+      </div>`}
     <section class="card ${reading.waiting ? "stale" : ""}" aria-labelledby="rows-title" aria-busy=${reading.waiting}>
       <div class="heading">
         <h2 id="rows-title">Row by row</h2>

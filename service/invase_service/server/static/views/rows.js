@@ -41,7 +41,7 @@ export function Rows(scene) {
     <p class="actions">
       <input type="search" aria-label="Find a row" placeholder="Find by ${[...table.ids, table.place].join(", ")}" value=${state.findRow}
         onInput=${(event) => change({ findRow: event.target.value, pages: 1 })} />
-      <span class="quiet" role="status">Showing ${shown.length.toLocaleString("en")} of ${count(rows.length, "row")}${group && " in this group"}. Press one to open it.</span>
+      <span class="quiet" role="status">Showing ${shown.length.toLocaleString("en")} of ${count(rows.length, "row")}${group && " in this segment"}. Press one to open it.</span>
       ${group && html`<button onClick=${() => replacePlace({ group: null })}>List all rows</button>`}
     </p>
     <div class="scroll">
