@@ -1,19 +1,22 @@
 """A trained model in this process."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Attribution, Label
+from invase_service.counterfactuals.find import find_counterfactuals
+from invase_service.counterfactuals.request import read_query
 from invase_service.data.tables import as_table_or_rows, table_of
 from invase_service.engine.json_columns import parsed
 from invase_service.engine.options import Direction, Options
 from invase_service.errors import needs_extra
 from invase_service.evaluation.model_details import details
 from invase_service.loading import Model, load_model, promote, warm_up
+from invase_service.results.counterfactuals import Counterfactuals, counterfactuals_from_json
 from invase_service.results.explanation import Explanation, explanation_from_json
 from invase_service.results.types import Prediction, predictions_from_json
 from invase_service.writers import frames
@@ -244,6 +247,41 @@ class Explainer:
         """
         predictions, warnings = self._engine.predict(self._engine.batch(instances), keep)
         return predictions_from_json(parsed(predictions), warnings.by_row(len(predictions)))
+
+    def counterfactuals(
+        self,
+        instances: Any,
+        goal: Label | Mapping[str, float],
+        *,
+        constraints: Mapping[str, Any] | None = None,
+        max_changes: int = 3,
+        count: int = 1,
+    ) -> Sequence[Counterfactuals]:
+        """Find the smallest changes that give each instance another prediction.
+
+        Args:
+            instances: A dict, a list of dicts, a dataframe, or a dict of columns.
+            goal: A class or, for a number, `{"at_least": x}` or `{"at_most": x}`.
+            constraints: By feature: "fixed", "up", "down", "any", `{"min": a, "max": b}`, or a
+                list of allowed categories. They can only narrow the model's wording.
+            max_changes: The most features that one option changes, from 1 to 10.
+            count: The most options for one instance, from 1 to 10.
+
+        Returns:
+            One result for each instance, in order. Its `options` may be empty.
+
+        Raises:
+            InvalidInput: An instance, the goal or a constraint cannot be used.
+
+        Example:
+            ```python
+            [result] = model.counterfactuals([penguin], "Gentoo", constraints={"sex": "fixed"})
+            print([change.text for option in result.options for change in option.changes])
+            ```
+        """
+        query = read_query(self._bundle.manifest, goal, constraints, max_changes, count)
+        results, _ = find_counterfactuals(self._model, self._engine.batch(instances), query)
+        return list(map(counterfactuals_from_json, results))
 
     def audit(
         self,

@@ -79,6 +79,7 @@ def _manifest(
             for index, feature in enumerate(description.features)
         ],
         groups=description.groups,
+        unseen_pairs=description.unseen_pairs,
         base=fitted.base,
         left_out=description.left_out,
         target=description.target,

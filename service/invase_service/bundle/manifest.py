@@ -11,6 +11,7 @@ from invase_service.errors import printable
 MAX_SENTENCE_PART = 120
 Label = bool | int | float | str
 Attribution = Literal["selection", "shap"]
+Change = Literal["fixed", "up", "down", "any"]
 Method = Literal["staged", "joint", "l2x"]
 
 
@@ -105,6 +106,8 @@ class Feature(Record):
     """Its sentence when it raises the positive class's probability, or the value."""
     lowers: str | None = None
     """Its sentence when it lowers that."""
+    change: Change | None = None
+    """How a counterfactual may change it, if the wording says."""
     shown: bool = True
     """If not, it may be selected, but is never a reason."""
     special: list[Special] = []
@@ -321,6 +324,8 @@ class Manifest(Record):
     abilities: Abilities
     features: list[Feature] = Field(min_length=1)
     groups: dict[str, FeatureGroup] = {}
+    unseen_pairs: list[tuple[int, int, int, int]] = []
+    """Categories that never occurred together: a feature's index and a code, twice."""
     left_out: dict[str, str] = {}
     """Columns that requests may hold and that are ignored, each with its reason."""
     target: Target

@@ -1,6 +1,8 @@
 """`invase explain`."""
 
 import argparse
+import json
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -9,9 +11,13 @@ from typing import Any, get_args
 from invase_service.bundle.manifest import Attribution
 from invase_service.cli.options import add_file_options, read_options
 from invase_service.cli.output import standard_output
-from invase_service.engine.options import Direction
-from invase_service.errors import InvalidInput, InvaseError, needs_extra
-from invase_service.loading import load_model
+from invase_service.counterfactuals.find import find_counterfactuals
+from invase_service.counterfactuals.request import Query, read_query
+from invase_service.data.batch import Batch
+from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.options import Direction, Options
+from invase_service.errors import InvalidInput, InvaseError, needs_extra, quote
+from invase_service.loading import Model, load_model
 from invase_service.modalities.modality import FileJob
 from invase_service.writers.sheet import Sheet
 
@@ -47,6 +53,9 @@ def add_command(commands: Any) -> None:
         metavar="COLUMN",
         help="your own model's scores, to explain; or repeat it for a column for each class",
     )
+    add("--goal", help="add the smallest changes that reach a class, at_least=X or at_most=X")
+    add("--constraints", type=Path, metavar="FILE", help="what --goal may change, as JSON")
+    add("--max-changes", type=int, default=3, metavar="N", help="for --goal; default: 3")
     add("--threshold", type=float, default=0.5, help="select above this probability; default: 0.5")
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--contributions", action="store_true", help="add the fall when each feature is hidden")
@@ -83,12 +92,14 @@ def run(arguments: argparse.Namespace) -> None:
             is_flat,
         )
         model.engine.check(options, bool(arguments.predictions))
+        query = _query(model, arguments)
         if is_flat:
             sheet.check_flat(options)
     except InvalidInput as error:
         path, detail = error.faults[0]
         stop = "" if detail.endswith((".", "?")) else "."
-        raise InvaseError(f"--{str(path[0]).replace('_', '-')}: {detail}{stop}") from None
+        option = ", at ".join([str(path[0]).replace("_", "-"), *map(quote, path[1:2])])
+        raise InvaseError(f"--{option}: {detail}{stop}") from None
     if sheet.top and sheet.scores_predicted_class:
         print(
             "Ranking by the probability of each row's own label, so the surest rows come first, "
@@ -98,8 +109,45 @@ def run(arguments: argparse.Namespace) -> None:
     job = FileJob(data, reading, arguments.overlays, arguments.predictions)
     if format_of(out) == ".xlsx" and not sheet.drops_rows:
         job.check_count = check_row_count
-    parts = model.modality.explain_files(job, partial(model.engine.explain, options=options))
+    parts = model.modality.explain_files(job, partial(_explain, model, options, query))
     with standard_output():
         write(parts, sheet, out)
     for note in job.notes:
         print(note, file=sys.stderr)
+
+
+def _query(model: Model, arguments: argparse.Namespace) -> Query | None:
+    goal, constraints = arguments.goal, None
+    if goal is None:
+        if arguments.constraints:
+            raise InvaseError("--constraints is for --goal, so give that too.")
+        return None
+    if not model.manifest.target.classes:
+        bound = re.fullmatch(r"\s*(at[_ -]least|at[_ -]most|>|<)\s*[=: ]\s*(.+)", goal)
+        try:
+            is_low = bound and bound[1].endswith(("least", ">"))
+            goal = (
+                {"at_least" if is_low else "at_most": float(bound[2])}
+                if bound
+                else json.loads(goal)
+            )
+        except ValueError:
+            raise InvaseError(
+                "--goal: this model predicts a number, so give at_least=X or at_most=X."
+            ) from None
+    if arguments.constraints:
+        try:
+            constraints = json.loads(arguments.constraints.read_bytes())
+        except ValueError as error:
+            raise InvaseError(f"--constraints: this is not valid JSON: {error}.") from None
+    return read_query(model.manifest, goal, constraints, arguments.max_changes)
+
+
+def _explain(model: Model, options: Options, query: Query | None, batch: Batch) -> ExplanationBatch:
+    explanations = model.engine.explain(batch, options)
+    if query:
+        explanations.counterfactuals, warnings = find_counterfactuals(model, batch, query)
+        for row, found in warnings.items():
+            known = explanations.warnings.setdefault(row, [])
+            known += [warning for warning in found if warning not in known]
+    return explanations

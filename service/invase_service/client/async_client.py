@@ -1,7 +1,7 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import httpx
@@ -10,6 +10,7 @@ from invase_service.bundle.manifest import Attribution, Label
 from invase_service.client.exchange import BaseClient, Exchange, Post
 from invase_service.client.request_json import explain_fields
 from invase_service.engine.options import Direction
+from invase_service.results.counterfactuals import Counterfactuals, counterfactuals_from_json
 from invase_service.results.explanation import Explanation, explanation_from_json
 from invase_service.results.types import Prediction, predictions_from_json
 
@@ -140,6 +141,52 @@ class AsyncClient(BaseClient):
             "/predict", "predictions", instances, model=model, version=version, keep=keep
         )
         return predictions_from_json(*await self._drive(calls))
+
+    async def counterfactuals(
+        self,
+        instances: Any,
+        goal: Label | Mapping[str, float],
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        constraints: Mapping[str, Any] | None = None,
+        max_changes: int = 3,
+        count: int = 1,
+    ) -> Sequence[Counterfactuals]:
+        """Find the smallest changes that give each instance another prediction.
+
+        Args:
+            instances: A dict, a list of dicts, a dataframe, or a dict of columns.
+            goal: A class or, for a number, `{"at_least": x}` or `{"at_most": x}`.
+            model: The model's name. The default is the client's, or else the service's.
+            version: The version to use. The default is the promoted one, or else the highest.
+            constraints: By feature: "fixed", "up", "down", "any", `{"min": a, "max": b}`, or a
+                list of allowed categories. They can only narrow the model's wording.
+            max_changes: The most features that one option changes, from 1 to 10.
+            count: The most options for one instance, from 1 to 10.
+
+        Returns:
+            One result for each instance, in order. Its `options` may be empty.
+
+        Raises:
+            ServiceError: If the service rejects the call, is unreachable or is too slow.
+
+        Example:
+            ```python
+            [result] = await client.counterfactuals([penguin], "Gentoo")
+            print([change.text for option in result.options for change in option.changes])
+            ```
+        """
+        fields = {
+            "goal": goal,
+            "constraints": constraints,
+            "max_changes": max_changes,
+            "count": count,
+        }
+        calls = self._batches(
+            "/counterfactuals", "counterfactuals", instances, model=model, version=version, **fields
+        )
+        return list(map(counterfactuals_from_json, (await self._drive(calls))[0]))
 
     async def aclose(self) -> None:
         """Close the connections. Leaving an `async with` block does this for you.

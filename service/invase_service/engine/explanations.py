@@ -44,6 +44,8 @@ class ExplanationBatch:
     """As in `Encoded`."""
     details: dict[str, Detail] = field(default_factory=dict)
     warnings: Warnings = field(default_factory=Warnings)
+    counterfactuals: list[dict[str, Any]] | None = None
+    """Each row's, as JSON, where a file's rows are given a goal."""
     lengths: Indices | None = None
     """Each instance's number of features, if that varies."""
 
@@ -58,6 +60,8 @@ class ExplanationBatch:
         for key, values in self._extras().items():
             for explanation, value in zip(explanations, values, strict=True):
                 explanation[key] = value
+        for explanation, found in zip(explanations, self.counterfactuals or [], strict=False):
+            explanation["counterfactuals"] = found
         return explanations
 
     def full_texts(self) -> JsonColumn:

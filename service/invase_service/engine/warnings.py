@@ -21,6 +21,13 @@ MESSAGES = {
     "label_differs": "The selected features alone give another label than all features do.",
     "untrained_mask": "This predictor was trained on its own selector's masks only.",
     "weak_model": "The audit found this model no better than guessing.",
+    "goal_met": "The instance reaches the goal already.",
+    "no_counterfactual": "No allowed changes were found that reach the goal.",
+    "unconstrained": "Nobody has said which features can change, so an option may be impossible, "
+    "such as a lower age. Give constraints, or `change` in the wording.",
+    "unusual_combination": "The only options found combine categories that training never saw "
+    "together.",
+    "surrogate_only": "The options were checked on a surrogate, so check them on your own model.",
 }
 # Every code. The others' messages name a value, and are written where they arise.
 MEANINGS = {

@@ -8,6 +8,8 @@ from typing import Any
 
 from starlette.requests import Request
 
+from invase_service.counterfactuals.find import find_counterfactuals
+from invase_service.counterfactuals.request import Query
 from invase_service.data.batch import Batch
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.json_columns import JsonColumn
@@ -147,6 +149,14 @@ class Service:
         if self.decisions:
             self.decisions.predicted(model, predictions, warnings, keep)
         return predictions, warnings
+
+    def counterfactuals(self, model: Model, batch: Batch, query: Query) -> list[dict[str, Any]]:
+        results, warnings = find_counterfactuals(model, batch, query)
+        self.check_response(model, len(batch), budgets.warnings_size(warnings))
+        self.monitor.count_rows(model.name, "counterfactuals", len(batch), warnings)
+        if self.decisions:
+            self.decisions.write(model, ({"counterfactuals": result} for result in results))
+        return results
 
 
 def service_of(request: Request) -> Service:

@@ -28,7 +28,7 @@ class UserModel:
         positions = {feature.name: position for position, feature in enumerate(features)}
         if set(self.names) != positions.keys():
             raise ValueError("the manifest does not describe the user model's inputs")
-        self._positions = [positions[name] for name in self.names]
+        self.positions = [positions[name] for name in self.names]
         self.converters = [
             converter_for(features[positions[name]], entry, layout.categories.get(name))
             for entry in layout.inputs
@@ -72,10 +72,16 @@ class UserModel:
             raise InvalidInput([ErrorDetail(("instances", row), detail) for row in failed])
         return outputs
 
+    def outputs(self, columns: Columns) -> Floats:
+        """Probabilities or a value for converted inputs, with NaN for a row that it fails on."""
+        return interpret(
+            np.concatenate([part for part, _ in self.attempts(columns)]), self.layout.scores
+        )
+
     def shap(self, read: Sequence[Values], toward: Indices, classes: int) -> ShapValues:
         """Exact SHAP values of rows that `predict` has accepted, in the order of the features."""
         assert self.layout.link
-        columns, order = self.to_inputs(read)[0], np.argsort(self._positions)
+        columns, order = self.to_inputs(read)[0], np.argsort(self.positions)
         row_bytes = 8 * (len(columns) + 1) * self.layout.width
         size = max(1, min(MAX_BATCH_ROWS, MAX_BATCH_BYTES // row_bytes))
         parts = []
@@ -88,7 +94,7 @@ class UserModel:
 
     def warn_of_unknown(self, read: Sequence[Values], warnings: Warnings) -> None:
         """Warns of categories that the training table had, but that the model has no code for."""
-        for name, at, convert in zip(self.names, self._positions, self.converters, strict=True):
+        for name, at, convert in zip(self.names, self.positions, self.converters, strict=True):
             for row in convert.unknown(read[at]) if isinstance(convert, CodeConverter) else ():
                 if not any(warning["feature"] == name for warning in warnings.get(row, ())):
                     message = f"Your model does not know {quote(read[at][row])}, so it is missing."
@@ -101,7 +107,7 @@ class UserModel:
         """Converts `EncodedTable.read` to inputs, with a mask of the values that do not fit."""
         converted = [
             convert(read[position])
-            for convert, position in zip(self.converters, self._positions, strict=True)
+            for convert, position in zip(self.converters, self.positions, strict=True)
         ]
         return [values for values, _ in converted], np.stack(
             [invalid for _, invalid in converted], 1

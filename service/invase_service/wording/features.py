@@ -15,6 +15,9 @@ from invase_service.wording.file import FeatureWords, Wording, place
 
 def worded(feature: Feature, wording: Wording, special: list[Special]) -> Feature:
     words = wording.features.get(feature.name, FeatureWords())
+    if words.change in ("up", "down") and feature.categories is not None:
+        location = place("features", feature.name, "change")
+        raise InvaseError(f'{location}: categories have no order, so use "fixed" or "any".')
     return feature.model_copy(update=dict(words) | {"special": special})
 
 

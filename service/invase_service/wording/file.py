@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from invase_service.bundle.manifest import MAX_SENTENCE_PART, FeatureGroup, Target
+from invase_service.bundle.manifest import MAX_SENTENCE_PART, Change, FeatureGroup, Target
 from invase_service.engine.predictions import positive_class
 from invase_service.errors import InvaseError, printable, quote, suggest
 
@@ -27,6 +27,7 @@ _ERROR_TEXTS = {
     "string_too_short": "is empty",
     "string_too_long": f"is longer than the limit of {MAX_SENTENCE_PART} characters",
     "string_pattern_mismatch": "must be one line of plain text",
+    "literal_error": 'must be "fixed", "up", "down" or "any"',
     "bool_type": "must be true or false, without quotes",
     "list_type": 'must be a list, such as ["age", "income"]',
     "dict_type": "must be a table of keys and values",
@@ -53,6 +54,7 @@ class _Texts(_Section):
 
 class FeatureWords(_Texts, Defaults):
     code: Words | None = None
+    change: Change | None = None
     shown: bool = True
 
 

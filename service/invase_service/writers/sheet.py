@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from invase_service.arrays import Floats, Indices
-from invase_service.bundle.manifest import Attribution, Label, Manifest
+from invase_service.bundle.manifest import Attribution, Label, Manifest, label_text
 from invase_service.data.batch import Values
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.options import Direction, Options
@@ -116,7 +116,7 @@ class Sheet:
         reasons, describe = explanations.reasons, explanations.describe
         count = len(explanations.full)
         if reasons is None or describe is None:
-            return explanations.to_columns()
+            return explanations.to_columns() | self._changes(explanations)
         scores = self.scores(explanations)
         columns: Columns = {"prediction": scores}
         if self._target.task != "regression":
@@ -134,6 +134,29 @@ class Sheet:
             columns[f"reason_{rank + 1}"] = texts[rank]
             columns[f"effect_{rank + 1}"] = effects[rank]
         columns["warnings"] = explanations.warnings.in_words(count)
+        return columns | self._changes(explanations)
+
+    def _changes(self, explanations: ExplanationBatch) -> Columns:
+        """Each row's best counterfactual in words, and the prediction after it."""
+        if explanations.counterfactuals is None:
+            return {}
+        best = [next(iter(found["options"]), None) for found in explanations.counterfactuals]
+        after = [option["prediction"] if option else {} for option in best]
+        changes = [option and "; ".join(c["text"] for c in option["changes"]) for option in best]
+        columns: Columns = {"changes": np.array(changes, object)}
+        if self._target.classes:
+            columns["prediction_after"] = np.array([p.get("label") for p in after], object)
+            watched = [
+                p and (p["label"] if self._class is None else self._target.classes[self._class])
+                for p in after
+            ]
+            shares = [
+                p["probabilities"][label_text(c)] if p else np.nan
+                for p, c in zip(after, watched, strict=True)
+            ]
+            columns["probability_after"] = np.array(shares, float)
+        else:
+            columns["prediction_after"] = np.array([p.get("value", np.nan) for p in after], float)
         return columns
 
 

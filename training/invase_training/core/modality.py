@@ -49,6 +49,7 @@ class Description:
     pretrained: PretrainedWeights | None = None
     model_source: ModelSource | None = None
     has_exact_shap: bool = False
+    unseen_pairs: list[tuple[int, int, int, int]] = field(default_factory=list)
 
 
 @dataclass

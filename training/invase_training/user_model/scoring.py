@@ -13,7 +13,7 @@ from invase_service.parsing.cells import ParseError
 from invase_service.user_models.converters import CodeConverter, NumberConverter, TextConverter
 from invase_service.user_models.layout import ModelInput, ModelLayout, Scores
 from invase_service.user_models.runtimes import Columns
-from invase_service.user_models.user_model import UserModel, interpret
+from invase_service.user_models.user_model import UserModel
 from invase_training.core.progress import say
 from invase_training.core.settings import Task
 from invase_training.data.columns import Forced, read_column
@@ -186,5 +186,5 @@ def _query(model: UserModel, columns: Columns, rows: Mapping[str, Indices]) -> F
 
 def _distributions(model: UserModel, columns: Columns) -> Floats:
     """What the networks learn. One-vs-all probabilities do not add up to 1 by themselves."""
-    values = interpret(_scores(model, columns), model.layout.scores)
+    values = model.outputs(columns)
     return values / values.sum(1, keepdims=True) if model.layout.scores == "one_vs_all" else values

@@ -36,7 +36,7 @@ class TableModality(Modality):
         self.names = self.keys
         self.cost = 5 + len(self.keys)
         self.cost += TEXT_COST * sum(feature.kind == "text" for feature in manifest.features)
-        self._sentences = Sentences(manifest.features)
+        self.sentences = Sentences(manifest.features)
         self.bins = [Bins(feature) for feature in manifest.features]
         self._in_steps = manifest.abilities.in_steps
         self._selector = Session(files["selector.onnx"])
@@ -46,21 +46,21 @@ class TableModality(Modality):
             self._effects = Session(files["effects.onnx"])
         if manifest.abilities.shap == "estimated":
             self._shap = Session(files["shap.onnx"])
-        self._user_model = UserModel.open(manifest, files, limits.threads)
-        self._encoder = TableEncoder(manifest.features, limits.max_text, bool(self._user_model))
-        if self._user_model:
-            self.cost += self._user_model.layout.cost
+        self.user_model = UserModel.open(manifest, files, limits.threads)
+        self.encoder = TableEncoder(manifest.features, limits.max_text, bool(self.user_model))
+        if self.user_model:
+            self.cost += self.user_model.layout.cost
 
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
-        table = self._encoder.encode(batch, warnings)
-        inputs = self._encoder.impute(table.codes)
-        encoded = Encoded(inputs, {}, partial(self._sentences.describe, table))
+        table = self.encoder.encode(batch, warnings)
+        inputs = self.encoder.impute(table.codes)
+        encoded = Encoded(inputs, {}, partial(self.sentences.describe, table))
         encoded.values = table
-        if self._user_model:
-            self._user_model.warn_of_unknown(table.read, warnings)
+        if self.user_model:
+            self.user_model.warn_of_unknown(table.read, warnings)
             target = self._manifest.target
             encoded.user_outputs = (
-                self._user_model.predict(table.read) - target.centre
+                self.user_model.predict(table.read) - target.centre
             ) / target.scale
         return encoded
 
@@ -86,8 +86,8 @@ class TableModality(Modality):
         self, inputs: Inputs, values: EncodedTable, full: Floats, toward: Indices
     ) -> ShapValues:
         target = self._manifest.target
-        if self._user_model and self._manifest.abilities.shap == "exact":
-            exact = self._user_model.shap(values.read, toward, len(target.classes))
+        if self.user_model and self._manifest.abilities.shap == "exact":
+            exact = self.user_model.shap(values.read, toward, len(target.classes))
             base, effects = exact.base - target.centre, exact.effects
             return exact._replace(base=base / target.scale, effects=effects / target.scale)
         columns = inputs, full.astype(np.float32), toward.astype(np.int64)

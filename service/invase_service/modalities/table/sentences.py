@@ -112,7 +112,7 @@ class _Ordered:
             printable(feature.title, MAX_SENTENCE_PART),
             _missing_text(feature),
         )
-        self.kind, self.spelling = feature.kind, feature.spelling
+        self.feature = feature
         self.less, self.more = _COMPARATIVES.get(feature.kind, _LOWER)
         self.percentiles, self.range = np.array(feature.percentiles), feature.range or (0.0, 0.0)
 
@@ -125,16 +125,9 @@ class _Ordered:
             if math.isnan(number):
                 texts[at] = self.missing
                 continue
-            values[at], shown = self._format(number)
+            values[at], shown = format_value(self.feature, number)
             texts[at] = f"{self.name} is {shown}, {self._comparison(number, lower, higher)}"
         return values[inverse], texts[inverse]
-
-    def _format(self, number: float) -> tuple[float | str, str]:
-        if self.kind in durations.READERS:
-            return durations.written(self.kind, number)
-        return (
-            _format_date(number) if self.kind == "date" else _format_amount(number, self.spelling)
-        )
 
     def _comparison(self, number: float, lower: int, higher: int) -> str:
         """Compare a value with training. `lower` and `higher` are the percentages on each side."""
@@ -195,6 +188,15 @@ def _describer(feature: Feature) -> _Categories | _Ordered | _WithSpecialValues:
         ordered = _Dates(feature) if feature.pulls else _Ordered(feature)
         return _WithSpecialValues(feature, ordered) if feature.special else ordered
     return _Texts(feature) if feature.pieces else _Categories(feature)
+
+
+def format_value(feature: Feature, number: float) -> tuple[float | str, str]:
+    """An ordered feature's value as JSON, and as a sentence shows it."""
+    if feature.kind in durations.READERS:
+        return durations.written(feature.kind, number)
+    return (
+        _format_date(number) if feature.kind == "date" else _format_amount(number, feature.spelling)
+    )
 
 
 def _missing_text(feature: Feature) -> str:

@@ -93,6 +93,11 @@ def extras_size(explanations: ExplanationBatch) -> int:
     return size
 
 
+def options_size(manifest: Manifest, options: int, changes: int) -> int:
+    """The most that this many counterfactuals, each with this many changes, add to a response."""
+    return options * (changes * SENTENCE_BYTES + NUMBER_BYTES * (3 + len(manifest.target.classes)))
+
+
 def warnings_size(warnings: Warnings) -> int:
     return SENTENCE_BYTES * sum(map(len, warnings.values()))
 

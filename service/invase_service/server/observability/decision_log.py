@@ -36,14 +36,14 @@ class DecisionLog:
     def explained(self, model: Model, explanations: ExplanationBatch) -> None:
         results = map(orjson.loads, explanations.to_texts(with_probabilities=False))
         without = "selection_probabilities"
-        self._write(model, ({key: e[key] for key in e if key != without} for e in results))
+        self.write(model, ({key: e[key] for key in e if key != without} for e in results))
 
     def predicted(
         self, model: Model, predictions: JsonColumn, warnings: Warnings, keep: list[str] | None
     ) -> None:
         # A request may repeat a name thousands of times.
         keep = keep and list(dict.fromkeys(keep))
-        self._write(
+        self.write(
             model,
             (
                 {"prediction": orjson.Fragment(text), "keep": keep, "warnings": of_row}
@@ -51,7 +51,7 @@ class DecisionLog:
             ),
         )
 
-    def _write(self, model: Model, decisions: Iterable[dict[str, Any]]) -> None:
+    def write(self, model: Model, decisions: Iterable[dict[str, Any]]) -> None:
         request_id, rows = _request.get()
         about = {"model": model.name, "version": model.version, "digest": model.digest}
         head = {"time": datetime.now(UTC), "request_id": request_id, **about}

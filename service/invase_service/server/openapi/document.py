@@ -25,6 +25,7 @@ _REFERENCE = "#/components/schemas/{model}"
 _BODIES: dict[str, type[BaseModel]] = {
     "/explain": schemas.ExplainRequest,
     "/predict": schemas.PredictRequest,
+    "/counterfactuals": schemas.CounterfactualsRequest,
     ":explain": KServeRequest,
     ":predict": KServeRequest,
     "/infer": InferRequest,

@@ -8,6 +8,8 @@ from typing import Any
 
 import orjson
 
+from invase_service.counterfactuals.find import find_counterfactuals
+from invase_service.counterfactuals.request import read_query
 from invase_service.engine.json_columns import parsed
 from invase_service.engine.options import Options
 from invase_service.engine.streaming import explain_table
@@ -39,6 +41,7 @@ class Examples:
         self.requests: dict[str, Any] = {
             "/explain": {"model": name, "reasons": reasons, "instances": [instance]},
             "/predict": {"model": name, "instances": [instance]},
+            "/counterfactuals": {"model": name, "goal": _goal(model), "instances": [instance]},
             ":explain": {"instances": [instance]},
             ":predict": {"instances": [instance]},
             "/infer": {"inputs": tensors},
@@ -66,6 +69,10 @@ class Examples:
         # A model's odd column names may keep this one file from being read.
         with suppress(InvaseError):
             responses["/explain-csv"] = about | self._csv_response(model)
+        # Not every model has counterfactuals.
+        with suppress(InvaseError):
+            found = find_counterfactuals(model, batch, read_query(model.manifest, _goal(model)))[0]
+            responses["/counterfactuals"] = about | {"counterfactuals": found}
         return responses
 
     def _csv_response(self, model: Model) -> dict[str, Any]:
@@ -75,6 +82,16 @@ class Examples:
         parts = explain_table(source, model.manifest, explain, reading)
         explanations = [one for _, part in parts for one in part.to_json()]
         return {"explanations": explanations, "notes": source.notes}
+
+
+def _goal(model: Model | None) -> Any:
+    """The rarest class, or a value above the mean, which the example is unlikely to reach yet."""
+    if model is None:
+        return "approved"
+    target, base = model.manifest.target, model.manifest.base or [0.0]
+    if target.classes:
+        return target.classes[base.index(min(base))]
+    return {"at_least": float(f"{target.centre + target.scale / 2:.3g}")}
 
 
 def _example_model(service: Service) -> Model | None:

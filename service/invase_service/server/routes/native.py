@@ -12,12 +12,14 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from invase_service.bundle import folder as bundles
 from invase_service.bundle.report import named_report
+from invase_service.counterfactuals.request import read_query
 from invase_service.data.tables import FRAME_HEADER, Table, table_of_rows
 from invase_service.engine.json_columns import as_list
 from invase_service.errors import BundleError, ErrorDetail, InvalidInput, quote
 from invase_service.loading import Model
 from invase_service.server.error_responses import HttpError, json_response
 from invase_service.server.lanes import is_small
+from invase_service.server.limits import budgets
 from invase_service.server.routes import schemas
 from invase_service.server.routes.model_schemas import ModelDetails, ModelList, public_schema
 from invase_service.server.service import service_of
@@ -27,6 +29,7 @@ Name = Annotated[str, Path(description="The model's name.")]
 Version = Annotated[
     str | None, Query(description="The default is the promoted one, or else the highest.")
 ]
+FEW_SEARCHES = 8
 REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -66,6 +69,31 @@ async def predict(request: Request) -> Response:
         )
 
     return await service.run(model, len(body.instances), work)
+
+
+@router.post(
+    "/counterfactuals", response_model=schemas.CounterfactualsResponse, tags=["Explaining"]
+)
+async def counterfactuals(request: Request) -> Response:
+    """For each instance: the smallest changes that reach a goal, verified on the full model."""
+    service = service_of(request)
+    body = await service.parse(request.scope["body"], schemas.CounterfactualsRequest)
+    model = await service.model(request, body.model, body.version)
+    rows = len(body.instances)
+    service.check_count(model, rows)
+    service.check_response(
+        model, rows, budgets.options_size(model.manifest, rows * body.count, body.max_changes)
+    )
+
+    def work() -> Response:
+        query = read_query(
+            model.manifest, body.goal, body.constraints, body.max_changes, body.count
+        )
+        batch = model.engine.batch(_instances(request, body.instances))
+        return model_response(model, counterfactuals=service.counterfactuals(model, batch, query))
+
+    # A search takes milliseconds, so a few rows wait behind no large batch.
+    return await (service.searches if rows <= FEW_SEARCHES else service.batches).run(work)
 
 
 @router.get("/models", response_model=public_schema(ModelList), tags=["Models"])

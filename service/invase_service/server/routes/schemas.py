@@ -14,7 +14,9 @@ from pydantic import (
 )
 
 from invase_service.bundle.manifest import Attribution, Label
+from invase_service.counterfactuals.request import MAX_CHANGES, MAX_COUNT
 from invase_service.engine.options import Direction, Options
+from invase_service.results.counterfactuals import Counterfactuals
 from invase_service.results.explanation import Explanation
 from invase_service.results.types import Notice, Prediction
 
@@ -131,6 +133,24 @@ class PredictRequest(ModelRequest):
     """Predict from just these features; `[]` hides all. Without it: the full prediction."""
 
 
+_BOUNDS = {"type": "object", "additionalProperties": {"type": ["number", "string"]}}
+_LABEL = {"type": ["string", "number", "boolean"]}
+
+
+class CounterfactualsRequest(ModelRequest):
+    """Instances to find counterfactuals for, with a model of tables."""
+
+    goal: Annotated[Any, WithJsonSchema({"anyOf": [_LABEL, _BOUNDS]})]
+    """A class or, for a number, `{"at_least": x}` or `{"at_most": x}`."""
+    constraints: dict[str, Any] | None = None
+    """By feature: `"fixed"`, `"up"`, `"down"`, `"any"`, `{"min": a, "max": b}`, or a list of
+    allowed categories. They can only narrow what the model's wording allows."""
+    max_changes: int = Field(3, ge=1, le=MAX_CHANGES)
+    """The most features that one option changes."""
+    count: int = Field(1, ge=1, le=MAX_COUNT)
+    """The most options for one instance."""
+
+
 class ModelResponse(ResponseSchema):
     model: str
     """The model that served the request."""
@@ -142,6 +162,13 @@ class ExplainReply(ModelResponse):
     """One explanation for each instance."""
 
     explanations: list[Explanation]
+    """In the order of the instances."""
+
+
+class CounterfactualsResponse(ModelResponse):
+    """One result for each instance."""
+
+    counterfactuals: list[Counterfactuals]
     """In the order of the instances."""
 
 

@@ -24,6 +24,7 @@ from invase_training.core.progress import say
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
 from invase_training.data.encoded_table import TrainingTable
+from invase_training.data.unseen_pairs import unseen_pairs
 from invase_training.methods.table.distillation import (
     augmented_rows,
     distil,
@@ -100,6 +101,7 @@ class TableTraining(TrainingModality):
             dataset.findings,
             dataset.groups,
             model_source=dataset.model_source,
+            unseen_pairs=unseen_pairs(dataset.features, dataset.table.codes.numpy()),
             has_exact_shap=bool(model and model.layout.link),
         )
         if dataset.target.imitates_model:

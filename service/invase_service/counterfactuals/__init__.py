@@ -1,0 +1,1 @@
+"""Counterfactuals for table models: the smallest changes that reach a goal."""

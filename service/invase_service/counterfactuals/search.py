@@ -1,0 +1,152 @@
+"""A beam search for the fewest and smallest changes that reach a goal.
+
+The baseline network ranks many candidates, and the full model judges the best of them. Each step
+has a fixed budget of rows, so the work is bounded and the result depends only on the instance.
+"""
+
+import numpy as np
+
+from invase_service.arrays import Floats, Indices, Mask
+from invase_service.counterfactuals.request import Query
+from invase_service.counterfactuals.space import NO_MOVE, Neighbourhood
+
+# For each number of changes, the full model judges this many candidates.
+JUDGED = 96
+# The sets of moves that are extended by another, and the moves of each feature that extend them.
+BEAM_WIDTH, MOVES_PER_FEATURE = 8, 2
+# Beyond those that were asked for, this many options are shortened before the best are chosen.
+SPARE_OPTIONS = 3
+# To shorten an option, this many smaller values of a change are tried at once.
+SHORTER_VALUES = 12
+# A prediction that only just reaches the goal might miss it in another batch, by rounding.
+MIN_MARGIN = 1e-5
+
+
+class Search:
+    """A set of moves is a row of `max_changes` indices, padded with `NO_MOVE`."""
+
+    def __init__(self, near: Neighbourhood, query: Query, usual_only: bool) -> None:
+        self._near, self._query, self._usual_only = near, query, usual_only
+        self._feature = near.space.feature
+        self.met_unusual = False
+        """Whether a candidate was passed over for its combination of categories."""
+
+    def run(self) -> list[Indices]:
+        """The best options, each as its moves."""
+        near, query = self._near, self._query
+        beam, moves = np.full((1, query.max_changes), NO_MOVE), near.moves
+        found: list[Indices] = []
+        for size in range(query.max_changes):
+            sets = self._without_supersets(self._extended(beam, moves, size), found)
+            if not len(sets):
+                break
+            estimates = query.goal.margin(near.estimated(sets))
+            judged = self._most_promising(sets, estimates, is_first=size == 0)
+            sets, margins = sets[judged], self._margins(sets[judged])
+            valid = sets[(margins > MIN_MARGIN) & self._is_allowed(sets)]
+            found = self._best([*found, *self._minimal(self._shortened(valid))])
+            if len(found) >= query.count:
+                break
+            failed = np.flatnonzero(margins <= MIN_MARGIN)
+            failed = failed[np.argsort(-margins[failed], kind="stable")]
+            ranks = _rank_within(self._keys(sets[failed]))
+            if size == 0:
+                moves = sets[failed[ranks < MOVES_PER_FEATURE], 0]
+            beam = sets[failed[np.argsort(ranks, kind="stable")[:BEAM_WIDTH]]]
+        return [option[option != NO_MOVE] for option in found[: query.count]]
+
+    def _margins(self, sets: Indices) -> Floats:
+        if not len(sets):
+            return np.zeros(0)
+        return np.nan_to_num(self._query.goal.margin(self._near.exact(sets)), nan=-np.inf)
+
+    def _is_allowed(self, sets: Indices) -> Mask:
+        allowed = self._near.is_usual(sets) if self._usual_only else np.ones(len(sets), bool)
+        self.met_unusual |= not allowed.all()
+        return allowed
+
+    def _keys(self, sets: Indices) -> Indices:
+        """A number for each set, which is the same for sets that change the same features."""
+        return _row_ids(np.sort(self._feature[sets], 1))
+
+    def _extended(self, beam: Indices, moves: Indices, size: int) -> Indices:
+        sets = np.repeat(beam, len(moves), 0)
+        sets[:, size] = np.tile(moves, len(beam))
+        features = self._feature[sets]
+        sets = sets[(features[:, :size] != features[:, size, None]).all(1)]
+        distinct: Indices = sets[_rank_within(_row_ids(np.sort(sets, 1))) == 0] if size else sets
+        return distinct
+
+    def _without_supersets(self, sets: Indices, options: list[Indices]) -> Indices:
+        """An option that changes all that another does, and more, is not a different one."""
+        for option in options:
+            changed = self._feature[option[option != NO_MOVE]]
+            sets = sets[np.isin(self._feature[sets], changed).sum(1) < len(changed)]
+        return sets
+
+    def _most_promising(self, sets: Indices, estimates: Floats, is_first: bool) -> Indices:
+        """The estimates' favourites, but spread over the features, since they may be wrong."""
+        order = np.argsort(-estimates, kind="stable")
+        ranks = _rank_within(self._keys(sets[order]))
+        if is_first:
+            # The best of each feature come first. The leading features' other values fill up.
+            ranks = ranks >= MOVES_PER_FEATURE
+        return order[np.argsort(ranks, kind="stable")[:JUDGED]]
+
+    def _best(self, options: list[Indices]) -> list[Indices]:
+        """Fewest changes first and then shortest, without any that holds an earlier one."""
+        kept: list[Indices] = []
+        for option in sorted(
+            options, key=lambda o: ((o != NO_MOVE).sum(), self._near.distance[o].sum())
+        ):
+            kept += list(self._without_supersets(option[None], kept))
+        return kept
+
+    def _shortened(self, valid: Indices) -> Indices:
+        """The nearest of these options, with each change made as small as still works."""
+        near = self._near
+        valid = valid[np.argsort(near.distance[valid].sum(1), kind="stable")]
+        options = valid[_rank_within(self._keys(valid)) == 0][: self._query.count + SPARE_OPTIONS]
+        for place in range((options != NO_MOVE).sum(1).max(initial=0)):
+            owners, moves = [], []
+            for owner, move in enumerate(options[:, place]):
+                others = near.moves[self._feature[near.moves] == self._feature[move]]
+                nearer = others[near.distance[others] < near.distance[move]]
+                nearer = nearer[~(near.step[nearer] * near.step[move] < 0)]
+                nearer = nearer[:: max(1, -(-len(nearer) // SHORTER_VALUES))]
+                owners, moves = [*owners, *[owner] * len(nearer)], [*moves, *nearer]
+            trials = options[owners]
+            trials[:, place] = moves
+            works = np.flatnonzero(self._margins(trials) > MIN_MARGIN)
+            for at in works[np.argsort(-near.distance[trials[works, place]], kind="stable")]:
+                options[owners[at]] = trials[at]
+        return options
+
+    def _minimal(self, options: Indices) -> Indices:
+        """These options, less every change that they work without."""
+        minimal = options[(options != NO_MOVE).sum(1) == 1]
+        options = options[(options != NO_MOVE).sum(1) > 1]
+        while len(options):
+            owners, places = (options != NO_MOVE).nonzero()
+            trials = options[owners]
+            trials[np.arange(len(trials)), places] = NO_MOVE
+            works = self._margins(trials) > -MIN_MARGIN
+            minimal = np.concatenate([minimal, np.delete(options, owners[works], 0)])
+            smaller = trials[works][_rank_within(owners[works]) == 0]
+            smaller = smaller[(smaller != NO_MOVE).any(1) & self._is_allowed(smaller)]
+            options = smaller[self._margins(smaller) > MIN_MARGIN]
+        return minimal
+
+
+def _row_ids(rows: Indices) -> Indices:
+    """A number for each row, which equal rows share. It is a hash, for speed."""
+    ids: Indices = (rows * np.cumprod(np.full(rows.shape[1], 1_000_003))).sum(1)
+    return ids
+
+
+def _rank_within(groups: Indices) -> Indices:
+    """For each entry, how many earlier entries are in its group."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), np.intp)
+    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return ranks
