@@ -58,9 +58,7 @@ class Task:
                 (StandardScaler(), self.numbers),
                 (OneHotEncoder(handle_unknown="ignore"), self.categories),
             )
-            network = MLPClassifier(
-                hidden_layer_sizes=(64, 32), early_stopping=True, random_state=0
-            )
+            network = MLPClassifier(hidden_layer_sizes=(64, 32), max_iter=40, random_state=0)
             self.model = make_pipeline(
                 make_column_transformer(*steps[: 1 + bool(self.categories)]), network
             )

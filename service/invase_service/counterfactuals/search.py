@@ -10,14 +10,15 @@ from invase_service.arrays import Floats, Indices, Mask
 from invase_service.counterfactuals.request import Query
 from invase_service.counterfactuals.space import NO_MOVE, Neighbourhood
 
-# For each number of changes, the full model judges this many candidates.
-JUDGED = 96
+# For each number of changes, the full model judges up to this many candidates. It stops after
+# the first few if those give enough options.
+JUDGED, JUDGED_FIRST = 96, 20
 # The sets of moves that are extended by another, and the moves of each feature that extend them.
 BEAM_WIDTH, MOVES_PER_FEATURE = 8, 2
 # Beyond those that were asked for, this many options are shortened before the best are chosen.
-SPARE_OPTIONS = 3
-# To shorten an option, this many smaller values of a change are tried at once.
-SHORTER_VALUES = 12
+SPARE_OPTIONS = 2
+# To shorten an option, this many smaller values of a change are tried in each round.
+SHORTER_VALUES = 3
 # A prediction that only just reaches the goal might miss it in another batch, by rounding.
 MIN_MARGIN = 1e-5
 
@@ -42,8 +43,13 @@ class Search:
                 break
             estimates = query.goal.margin(near.estimated(sets))
             judged = self._most_promising(sets, estimates, is_first=size == 0)
-            sets, margins = sets[judged], self._margins(sets[judged])
-            valid = sets[(margins > MIN_MARGIN) & self._is_allowed(sets)]
+            sets, margins = sets[judged], np.zeros(0)
+            for part in np.split(sets, [JUDGED_FIRST]):
+                margins = np.append(margins, self._margins(part))
+                valid = sets[: len(margins)][margins > MIN_MARGIN]
+                valid = valid[self._is_allowed(valid)]
+                if len(found) + len(set(self._keys(valid))) >= query.count:
+                    break
             found = self._best([*found, *self._minimal(self._shortened(valid))])
             if len(found) >= query.count:
                 break
@@ -90,7 +96,7 @@ class Search:
         ranks = _rank_within(self._keys(sets[order]))
         if is_first:
             # The best of each feature come first. The leading features' other values fill up.
-            ranks = ranks >= MOVES_PER_FEATURE
+            ranks = np.minimum(ranks, MOVES_PER_FEATURE)
         return order[np.argsort(ranks, kind="stable")[:JUDGED]]
 
     def _best(self, options: list[Indices]) -> list[Indices]:
@@ -108,19 +114,31 @@ class Search:
         valid = valid[np.argsort(near.distance[valid].sum(1), kind="stable")]
         options = valid[_rank_within(self._keys(valid)) == 0][: self._query.count + SPARE_OPTIONS]
         for place in range((options != NO_MOVE).sum(1).max(initial=0)):
-            owners, moves = [], []
-            for owner, move in enumerate(options[:, place]):
-                others = near.moves[self._feature[near.moves] == self._feature[move]]
-                nearer = others[near.distance[others] < near.distance[move]]
-                nearer = nearer[~(near.step[nearer] * near.step[move] < 0)]
-                nearer = nearer[:: max(1, -(-len(nearer) // SHORTER_VALUES))]
-                owners, moves = [*owners, *[owner] * len(nearer)], [*moves, *nearer]
-            trials = options[owners]
-            trials[:, place] = moves
-            works = np.flatnonzero(self._margins(trials) > MIN_MARGIN)
-            for at in works[np.argsort(-near.distance[trials[works, place]], kind="stable")]:
-                options[owners[at]] = trials[at]
+            nearer = [self._nearer_moves(move) for move in options[:, place]]
+            # Each round narrows the range between a value that fails and one that works.
+            while any(map(len, nearer)):
+                picks = [_spread(len(moves)) for moves in nearer]
+                owners = np.repeat(np.arange(len(options)), list(map(len, picks)))
+                trials = options[owners]
+                trials[:, place] = np.concatenate(
+                    [m[p] for m, p in zip(nearer, picks, strict=True)]
+                )
+                works = self._margins(trials) > MIN_MARGIN
+                for owner, tried in enumerate(picks):
+                    ends = [-1, *tried, len(nearer[owner])]
+                    first = int(np.append(works[owners == owner], True).argmax())
+                    if first < len(tried):
+                        options[owner, place] = nearer[owner][tried[first]]
+                    nearer[owner] = nearer[owner][ends[first] + 1 : ends[first + 1]]
         return options
+
+    def _nearer_moves(self, move: int) -> Indices:
+        """The smaller changes of the same feature, in the same direction, smallest first."""
+        near = self._near
+        moves = near.moves[self._feature[near.moves] == self._feature[move]]
+        is_opposite = near.step[moves] * near.step[move] < 0
+        moves = moves[(near.distance[moves] < near.distance[move]) & ~is_opposite]
+        return moves[np.argsort(near.distance[moves], kind="stable")]
 
     def _minimal(self, options: Indices) -> Indices:
         """These options, less every change that they work without."""
@@ -136,6 +154,13 @@ class Search:
             smaller = smaller[(smaller != NO_MOVE).any(1) & self._is_allowed(smaller)]
             options = smaller[self._margins(smaller) > MIN_MARGIN]
         return minimal
+
+
+def _spread(count: int) -> Indices:
+    """A few evenly spaced indices below `count`, or all of them."""
+    if count <= SHORTER_VALUES:
+        return np.arange(count)
+    return np.arange(1, SHORTER_VALUES + 1) * count // (SHORTER_VALUES + 1)
 
 
 def _row_ids(rows: Indices) -> Indices:
