@@ -47,6 +47,7 @@ nav:
       - how-to/explain-files.md
       - how-to/user-model.md
       - how-to/shap.md
+      - how-to/counterfactuals.md
       - how-to/text.md
       - how-to/images.md
       - how-to/wording.md

@@ -15,7 +15,7 @@ from invase_service.cli import main
 from invase_service.counterfactuals.candidates import candidates
 from invase_service.counterfactuals.request import Constraint
 from invase_training import train
-from tests.support import FIXTURES, PENGUIN, serving
+from tests.support import FIXTURES, PENGUIN, ROOT, serving
 
 _rng, COUNT = np.random.default_rng(0), 900
 _internet = _rng.choice(["none", "dsl", "fibre"], COUNT)
@@ -267,3 +267,10 @@ def test_a_numbers_goal_on_the_command_line(tmp_path, capsys, goal):
     [option] = json.loads(capsys.readouterr().out)["counterfactuals"]["options"]
     assert option["prediction"]["value"] >= 400
     assert "since" not in [change["feature"] for change in option["changes"]]
+
+
+def test_the_guides_example_runs(monkeypatch, capsys):
+    guide = (ROOT / "docs/how-to/counterfactuals.md").read_text()
+    monkeypatch.chdir(ROOT)
+    exec(guide.split("```python")[1].split("```")[0], {})
+    assert "raise bill_length_mm from" in capsys.readouterr().out
