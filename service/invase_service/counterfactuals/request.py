@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, get_args
 
 import numpy as np
@@ -16,7 +16,7 @@ from invase_service.engine.warnings import Warnings
 from invase_service.errors import ErrorDetail, InvalidInput, quote, suggest
 from invase_service.modalities.table.encoding import FIRST_VALUE, CategoryEncoder
 from invase_service.modalities.table.values import OrderedReader
-from invase_service.parsing.cells import ParseError
+from invase_service.parsing.cells import NUMBER_TYPES, ParseError
 
 # The most changes in an option, and the most options for an instance.
 MAX_CHANGES = MAX_COUNT = 10
@@ -128,7 +128,11 @@ def _goal(target: Target, goal: Any) -> Goal:
             'this model predicts a number, so give {"at_least": x} or {"at_most": x}', "goal"
         )
     for key, bound in goal.items():
-        if isinstance(bound, bool) or not isinstance(bound, Real) or not abs(bound) < 1e300:
+        if (
+            isinstance(bound, bool)
+            or not isinstance(bound, NUMBER_TYPES)
+            or not abs(bound) < 10**300
+        ):
             raise _invalid("must be a finite number", "goal", key)
     found = Goal(target, None, **{key: float(bound) for key, bound in goal.items()})
     if found.at_least > found.at_most:

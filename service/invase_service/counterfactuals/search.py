@@ -138,11 +138,11 @@ class Search:
         moves = near.moves[self._feature[near.moves] == self._feature[move]]
         is_opposite = near.step[moves] * near.step[move] < 0
         moves = moves[(near.distance[moves] < near.distance[move]) & ~is_opposite]
-        return moves[np.argsort(near.distance[moves], kind="stable")]
+        return np.take(moves, np.argsort(near.distance[moves], kind="stable"))
 
     def _minimal(self, options: Indices) -> Indices:
         """These options, less every change that they work without."""
-        minimal = options[(options != NO_MOVE).sum(1) == 1]
+        minimal: Indices = options[(options != NO_MOVE).sum(1) == 1]
         options = options[(options != NO_MOVE).sum(1) > 1]
         while len(options):
             owners, places = (options != NO_MOVE).nonzero()
@@ -160,7 +160,7 @@ def _spread(count: int) -> Indices:
     """A few evenly spaced indices below `count`, or all of them."""
     if count <= SHORTER_VALUES:
         return np.arange(count)
-    return np.arange(1, SHORTER_VALUES + 1) * count // (SHORTER_VALUES + 1)
+    return np.linspace(0, count, SHORTER_VALUES + 2).astype(np.intp)[1:-1]
 
 
 def _row_ids(rows: Indices) -> Indices:

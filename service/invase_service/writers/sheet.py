@@ -141,22 +141,22 @@ class Sheet:
         if explanations.counterfactuals is None:
             return {}
         best = [next(iter(found["options"]), None) for found in explanations.counterfactuals]
-        after = [option["prediction"] if option else {} for option in best]
+        after: list[dict[str, Any]] = [option["prediction"] if option else {} for option in best]
         changes = [option and "; ".join(c["text"] for c in option["changes"]) for option in best]
         columns: Columns = {"changes": np.array(changes, object)}
-        if self._target.classes:
-            columns["prediction_after"] = np.array([p.get("label") for p in after], object)
-            watched = [
-                p and (p["label"] if self._class is None else self._target.classes[self._class])
-                for p in after
-            ]
-            shares = [
-                p["probabilities"][label_text(c)] if p else np.nan
-                for p, c in zip(after, watched, strict=True)
-            ]
-            columns["probability_after"] = np.array(shares, float)
-        else:
-            columns["prediction_after"] = np.array([p.get("value", np.nan) for p in after], float)
+        if not self._target.classes:
+            return columns | {"prediction_after": np.array([p.get("value") for p in after], float)}
+
+        def probability(prediction: dict[str, Any]) -> Any:
+            label = (
+                prediction["label"] if self._class is None else self._target.classes[self._class]
+            )
+            return prediction["probabilities"][label_text(label)]
+
+        columns["prediction_after"] = np.array([p.get("label") for p in after], object)
+        columns["probability_after"] = np.array(
+            [probability(p) if p else None for p in after], float
+        )
         return columns
 
 

@@ -26,7 +26,7 @@ def example(described):
 
 def test_each_example_response_is_what_its_example_request_gets(server, document):
     posts = {path: item["post"] for path, item in document["paths"].items() if "post" in item}
-    assert len(posts) == 7
+    assert len(posts) == 8
     for path, operation in posts.items():
         request = example(operation["requestBody"])
         content = request if isinstance(request, str) else json.dumps(request)
