@@ -16,7 +16,7 @@ from invase_service.modalities.table.encoding import (
     is_special,
 )
 from invase_service.modalities.table.formatting import format_number
-from invase_service.modalities.table.sentences import _format_amount
+from invase_service.modalities.table.sentences import format_amount
 
 # A threshold is tried near each of this many quantiles.
 QUANTILES = 32
@@ -141,7 +141,7 @@ class OrderedBins:
 
     def _text(self, value: float) -> str:
         if self._feature.kind == "number":
-            return _format_amount(value, self._feature.spelling)[1]
+            return format_amount(value, self._feature.spelling)[1]
         return format_number(self._feature, value)
 
 

@@ -195,7 +195,7 @@ def format_value(feature: Feature, number: float) -> tuple[float | str, str]:
     if feature.kind in durations.READERS:
         return durations.written(feature.kind, number)
     return (
-        _format_date(number) if feature.kind == "date" else _format_amount(number, feature.spelling)
+        _format_date(number) if feature.kind == "date" else format_amount(number, feature.spelling)
     )
 
 
@@ -219,7 +219,7 @@ def _format_calendar_date(seconds: float) -> str:
     return f"{weekday[:3]} {int(date)} {MONTHS[int(month) - 1][:3]} {year} {time}".rstrip()
 
 
-def _format_amount(number: float, spelling: Spelling) -> tuple[float, str]:
+def format_amount(number: float, spelling: Spelling) -> tuple[float, str]:
     size, unit = abs(shift_point(number, 2) if spelling.fractions else number), spelling.unit
     # Years and codes of four digits read better without a comma.
     digits = f"{size:,.2f}".removesuffix(".00") if 1e4 <= size < 1e15 else f"{size:.6g}"
