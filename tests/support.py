@@ -19,6 +19,7 @@ from PIL import Image
 
 from invase_service.bundle.folder import sha256
 from invase_service.modalities.image.preprocessing import boxes
+from tests.forked import Forked
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "models/penguins"
@@ -83,13 +84,20 @@ class Server(httpx.Client):
 def serving(*arguments, port=None, **variables):
     """`invase serve` in a process of its own."""
     port = port or free_port()
-    command = [BIN / "invase", "serve", *map(str, arguments), "--port", str(port)]
+    command = ["serve", *map(str, arguments), "--port", str(port)]
     with (
         tempfile.NamedTemporaryFile() as log,
         Server(base_url=f"http://127.0.0.1:{port}", timeout=60) as server,
     ):
         server.url, server.port, server.log_file = f"http://127.0.0.1:{port}", port, log.name
-        server.process = subprocess.Popen(command, stderr=log, env=ENVIRONMENT | variables)
+        # Variables may be read on import, and workers are started by the command itself.
+        if variables or "--workers" in command:
+            environment = ENVIRONMENT | variables
+            server.process = subprocess.Popen(
+                [BIN / "invase", *command], stderr=log, env=environment
+            )
+        else:
+            server.process = Forked(command, log.name)
         try:
             wait_for(server.is_live, 60)
             yield server

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from invase_service import Explainer
 from invase_service.bundle.manifest import Attribution, Label, Method
@@ -211,6 +212,11 @@ def _reproducible(seed: int) -> Iterator[None]:
     All networks but the image backbone are so small that a second thread gains little, and stalls
     them when its core is busy. With one, their result does not depend on how many cores there are.
     """
-    with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch_threads(1):
+    with (
+        torch.random.fork_rng(devices=[]),
+        torch.enable_grad(),
+        torch_threads(1),
+        threadpool_limits(1, "blas"),
+    ):
         torch.manual_seed(seed)
         yield

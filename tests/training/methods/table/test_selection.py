@@ -7,15 +7,16 @@ import pytest
 import synthetic
 from harness import selections
 from invase_training import train
-from invase_training.methods.table.effects import fitting
+from invase_training.methods.table.effects import fitting, full_model
 from tests.support import simple_frame
 
 
 @pytest.fixture(autouse=True)
 def brief_effects_training(monkeypatch):
-    """The effects network is trained after the selector, and no test here reads its output."""
-    for name, value in {"ROWS": 200, "MIN_ROWS": 200, "STEPS": 10}.items():
+    """The effects networks are trained after the selector, and no test here reads their output."""
+    for name, value in {"ROWS": 200, "MIN_ROWS": 200, "STEPS": 10, "SHAP_STEPS": 10}.items():
         monkeypatch.setattr(fitting, name, value)
+    monkeypatch.setattr(full_model, "ROWS", 200)
 
 
 def train_on(sample, out, **options):
