@@ -1,6 +1,7 @@
 """Counterfactuals, checked on the user's own model."""
 
 import json
+import re
 from dataclasses import asdict
 from itertools import combinations
 
@@ -154,8 +155,10 @@ def test_ranges_and_categories_are_obeyed_alone_or_in_a_batch(model):
         ({"constraints": {"income": ["high"]}}, "/constraints/income"),
         ({"constraints": {"income": {"min": "low"}}}, "/constraints/income/min"),
         ({"constraints": {"income": {"min": 2, "max": 1}}}, "/constraints/income"),
+        ({"constraints": {"income": {"max": ""}}}, "/constraints/income/max"),
+        ({"constraints": {"income": np.array([1, 2])}}, "/constraints/income"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_bad_goal_or_constraint_is_pointed_at(model, options, pointer):
     with pytest.raises(InvalidInput) as error:
@@ -211,6 +214,59 @@ def test_candidates_are_in_range_whole_and_never_special(seed):
         assert values.min() <= value <= values.max()
         assert value not in (0, None)
         assert isinstance(value, int) if seed % 2 else float(f"{value:.5g}") == value
+
+
+def offered(values, kind="number", **bounds):
+    marks = np.percentile(values, np.arange(100) + 0.5, method="nearest").tolist()
+    feature = Feature(name="x", kind=kind, range=(min(values), max(values)), percentiles=marks)
+    return candidates(feature, Constraint(**bounds), 60)
+
+
+def test_candidates_suit_the_columns_shape():
+    spread = np.random.default_rng(0).random(1000)
+    mostly_one_value = np.where(spread < 0.9, 0.125, spread**30 * 900)
+    first, *others = offered(mostly_one_value)
+    assert (first, others) == (0.125, [float(f"{value:.3g}") for value in others])
+    assert offered(mostly_one_value, low=300, high=301) == [300, 301]
+    assert offered([36] * 60 + [60] * 40, low=40) == [60]
+    for start, span, places in [(37.7, 0.1, 4), (1e6, 1, 2)]:
+        values = offered(start + span * spread)
+        assert len(values) > 50
+        assert values == [round(value, places) for value in values]
+
+
+def test_a_duration_has_only_the_two_units_that_its_sentence_shows():
+    values = offered(np.random.default_rng(0).lognormal(9, 3, 1000), "duration")
+    assert len(values) == 60
+    assert not [value for value in values if re.search("D.*[MS]|H.*S|M.*[.]", value)]
+
+
+def test_a_row_of_zeros_and_categories_in_any_collection(model):
+    row = DECLINED[:1].assign(debts=0, income=9_000, age=20)
+    results = [
+        model.counterfactuals(row, "good", constraints={"internet": kind(["dsl", "fibre"])})
+        for kind in (list, set, np.array, pd.Series)
+    ]
+    assert results == results[:1] * 4
+
+
+def test_classes_and_categories_that_are_numbers(tmp_path):
+    plans = np.tile([1, 2, 10], 70)
+    rows = pd.DataFrame({"plan": plans, "age": ROWS.age[:210], "left": 1 * (plans == 10)})
+    numbered = train(rows, target="left", categorical=["plan"], out=tmp_path / "m", effort=0.1)
+    [change] = numbered.counterfactuals({"plan": 2, "age": 40}, 1)[0].options[0].changes
+    assert (change.from_, change.to) == (2, 10)
+
+    rows[:6].to_csv(tmp_path / "in.csv", index=False)
+    out = tmp_path / "out.parquet"
+    command = [*map(str, ["explain", tmp_path / "m", tmp_path / "in.csv", "--out", out])]
+    assert main([*command, "--max-changes", "2"]) == 1
+    assert main([*command, "--goal", "1"]) == 0
+    assert pd.read_parquet(out).prediction_after.dropna().tolist() == [1] * 4
+    assert main([*command, "--goal", "1", "--reasons", "1"]) == 0
+    solved = pd.read_parquet(out).dropna(subset="changes")
+    assert set(solved.toward) == {0}
+    assert solved.probability_after.max() < 0.5 < solved.probability.min()
 
 
 def test_the_route_agrees_and_is_limited_counted_and_logged(folder, model, tmp_path):

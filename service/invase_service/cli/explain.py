@@ -55,7 +55,7 @@ def add_command(commands: Any) -> None:
     )
     add("--goal", help="add the smallest changes that reach a class, at_least=X or at_most=X")
     add("--constraints", type=Path, metavar="FILE", help="what --goal may change, as JSON")
-    add("--max-changes", type=int, default=3, metavar="N", help="for --goal; default: 3")
+    add("--max-changes", type=int, metavar="N", help="for --goal; default: 3")
     add("--threshold", type=float, default=0.5, help="select above this probability; default: 0.5")
     add("--max-features", type=int, metavar="K", help="the most features in an explanation")
     add("--contributions", action="store_true", help="add the fall when each feature is hidden")
@@ -100,7 +100,7 @@ def run(arguments: argparse.Namespace) -> None:
         stop = "" if detail.endswith((".", "?")) else "."
         option = ", at ".join([str(path[0]).replace("_", "-"), *map(quote, path[1:2])])
         raise InvaseError(f"--{option}: {detail}{stop}") from None
-    if sheet.top and sheet.scores_predicted_class:
+    if sheet.top and sheet.scores_predicted_class and arguments.only is None:
         print(
             "Ranking by the probability of each row's own label, so the surest rows come first, "
             "whatever their class. To rank by one class, add --toward CLASS.",
@@ -117,10 +117,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _query(model: Model, arguments: argparse.Namespace) -> Query | None:
-    goal, constraints = arguments.goal, None
+    goal, constraints, most = arguments.goal, None, arguments.max_changes
     if goal is None:
-        if arguments.constraints:
-            raise InvaseError("--constraints is for --goal, so give that too.")
+        if arguments.constraints or most is not None:
+            raise InvaseError("--constraints and --max-changes are for --goal, so give that too.")
         return None
     if not model.manifest.target.classes:
         bound = re.fullmatch(r"\s*(at[_ -]least|at[_ -]most|>|<)\s*[=: ]\s*(.+)", goal)
@@ -138,9 +138,13 @@ def _query(model: Model, arguments: argparse.Namespace) -> Query | None:
     if arguments.constraints:
         try:
             constraints = json.loads(arguments.constraints.read_bytes())
-        except ValueError as error:
+        except OSError as error:
+            raise InvaseError(
+                f"--constraints: cannot read {arguments.constraints}: {error.strerror}."
+            ) from None
+        except (ValueError, RecursionError) as error:
             raise InvaseError(f"--constraints: this is not valid JSON: {error}.") from None
-    return read_query(model.manifest, goal, constraints, arguments.max_changes)
+    return read_query(model.manifest, goal, constraints, 3 if most is None else most)
 
 
 def _explain(model: Model, options: Options, query: Query | None, batch: Batch) -> ExplanationBatch:

@@ -10,10 +10,9 @@ from invase_service.bundle.manifest import Feature, Label
 from invase_service.counterfactuals.request import Constraint
 from invase_service.modalities.table.encoding import is_special
 from invase_service.modalities.table.sentences import format_value
+from invase_service.parsing.durations import UNITS
 
-# The smallest step that a person would write, in seconds.
-_LEAST_STEP = {"date": 86_400, "time": 60}
-# A column with no more distinct values than this keeps to those values.
+# A column with no more distinct percentiles than this keeps its common values as they are.
 FEW_VALUES = 25
 
 
@@ -43,17 +42,30 @@ def _numbers(feature: Feature, constraint: Constraint, most: int) -> Floats:
     low, high = max(feature.range[0], constraint.low), min(feature.range[1], constraint.high)
     if is_whole:
         low, high = math.ceil(low), math.floor(high)
-    if len(seen) > FEW_VALUES:
-        least = _LEAST_STEP.get(feature.kind, 1 if is_whole else 0)
+    marks, repeats = np.unique(feature.percentiles, return_counts=True)
+    common = marks[repeats > 1] if len(seen) <= FEW_VALUES else marks[:0]
+    # Mostly common values are levels, such as a loan's terms, with nothing between them.
+    if 2 * len(common) < len(marks):
+        span = feature.range[1] - feature.range[0]
+
+        def rounded(number: float, gap: float, way: Callable[[float], int]) -> float:
+            if number in common:
+                return number
+            if unit := _time_unit(feature.kind, number):
+                return way(number / unit) * unit
+            # A sentence shows six digits or two decimals, and must not show another value.
+            shown = min(abs(number) / 1e5, 0.01)
+            return _rounded(number, max(gap, is_whole, min(abs(number), span) / 1000, shown), way)
+
         # An end of the range may be an outlier, so it is rounded by its own size, and inward.
         ends = [
-            _rounded(end, abs(end) / 50, least, way)
+            rounded(end, min(abs(end), span) / 50, way)
             for end, way in [(low, math.ceil), (high, math.floor)]
         ]
         gaps = np.minimum(np.diff(seen)[:-1], np.diff(seen)[1:])
-        inner = [_rounded(x, gap, least, round) for x, gap in zip(seen[1:-1], gaps, strict=True)]
+        inner = [rounded(x, gap, round) for x, gap in zip(seen[1:-1], gaps, strict=True)]
         bounds = [end for end in (low, high) if end not in feature.range]
-        seen = np.unique([*ends, *inner, *bounds])
+        seen = np.unique(np.array([*ends, *inner, *bounds], float))
     seen = seen[(low <= seen) & (seen <= high)]
     for special in feature.special:
         seen = seen[~is_special(seen, special)]
@@ -63,11 +75,16 @@ def _numbers(feature: Feature, constraint: Constraint, most: int) -> Floats:
     return kept
 
 
-def _rounded(number: float, gap: float, least: float, way: Callable[[float], int]) -> float:
+def _time_unit(kind: str, seconds: float) -> float | None:
+    """The smallest unit that a person would write, in seconds. A duration has two units."""
+    if kind == "duration":
+        smaller = {"day": "hour", "hour": "minute", "minute": "second"}
+        return next((UNITS[to] for at, to in smaller.items() if abs(seconds) >= UNITS[at]), None)
+    return {"date": UNITS["day"], "time": UNITS["minute"]}.get(kind)
+
+
+def _rounded(number: float, gap: float, way: Callable[[float], int]) -> float:
     """To a multiple of the largest power of ten, or half of one, that is at most `gap`."""
-    if least > 1:
-        return way(number / least) * least
-    gap = max(gap, least, abs(number) / 1000) or 1
-    power = math.floor(math.log10(gap))
+    power = math.floor(math.log10(gap or 1))
     step = 10.0**power * (5 if gap >= 5 * 10.0**power else 1)
     return round(way(round(number / step, 9)) * step, max(0, -power))

@@ -1,6 +1,7 @@
 """Counterfactuals for a batch: searching for each instance, verifying, and putting into words."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from invase_service.loading import Model
 from invase_service.modalities.table.encoding import EncodedTable
 from invase_service.modalities.table.modality import TableModality
 from invase_service.modalities.table.sentences import format_value
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
 def find_counterfactuals(
@@ -97,6 +100,9 @@ def _describe(
     for move, row, at, old in zip(moves, owners, features, before, strict=True):
         feature, new = space.manifest.features[at], space.values[move]
         text = _sentence(feature, old, new, float(numbers[row, at]), float(space.number[move]))
+        # A category that was given as the number 2 becomes 3, and not "3".
+        if type(old) in (int, float) and isinstance(new, str) and _INTEGER.fullmatch(new):
+            new = int(new)
         changes.append({"feature": feature.name, "from": old, "to": new, "text": text})
     return changes
 

@@ -1,7 +1,7 @@
 """What a request for counterfactuals asks: its goal, its limits, and what may change."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, get_args
@@ -111,7 +111,7 @@ def read_query(
             hint = suggest(str(name), manifest.feature_names)
             raise _invalid(f"{quote(name)} is not a feature.{hint}", "constraints", str(name))
     read = tuple(_constraint(feature, given.get(feature.name)) for feature in manifest.features)
-    is_constrained = bool(given) or any(feature.change for feature in manifest.features)
+    is_constrained = any(f.change or given.get(f.name) is not None for f in manifest.features)
     return Query(_goal(manifest.target, goal), read, int(max_changes), int(count), is_constrained)
 
 
@@ -146,6 +146,8 @@ def _constraint(feature: Feature, given: Any) -> Constraint:
     worded = feature.change or (None if feature.shown else "fixed")
     if given is None:
         return Constraint(worded or ("fixed" if feature.kind in _FIXED_KINDS else "any"))
+    if isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping):
+        given = list(given)
     if given == "fixed":
         return Constraint("fixed")
     is_wider = isinstance(given, str) and given in get_args(Change) and given != worded
@@ -160,8 +162,8 @@ def _constraint(feature: Feature, given: Any) -> Constraint:
         if isinstance(given, str) and given in get_args(Change):
             return replace(default, change=given)  # type: ignore[arg-type]
         raise _invalid("must be 'fixed', 'up', 'down', 'any', or an object with min or max", *path)
-    if isinstance(given, list | tuple) and given:
-        codes = CategoryEncoder(feature).encode(list(given), STRICT, {}, Warnings())[0]
+    if isinstance(given, list) and given:
+        codes = CategoryEncoder(feature).encode(given, STRICT, {}, Warnings())[0]
         for index, code in enumerate(codes):
             if code < FIRST_VALUE:
                 hint = suggest(str(given[index]), feature.categories)
@@ -169,7 +171,7 @@ def _constraint(feature: Feature, given: Any) -> Constraint:
                     f"{quote(given[index])} is not a known category.{hint}", *path, index
                 )
         return Constraint(
-            categories=tuple(feature.categories[code - FIRST_VALUE] for code in codes)
+            categories=tuple(feature.categories[code - FIRST_VALUE] for code in sorted(codes))
         )
     if given != "any":
         raise _invalid(
@@ -181,11 +183,14 @@ def _constraint(feature: Feature, given: Any) -> Constraint:
 def _with_range(default: Constraint, feature: Feature, given: Mapping[str, Any]) -> Constraint:
     reader, bounds = OrderedReader(feature.name, feature.kind, feature.spelling), {}
     for key, value in given.items():
+        if value is None:
+            continue
         try:
             bounds[key] = reader.read_one(value, STRICT)
+            if math.isnan(bounds[key]):
+                raise ParseError("is read as missing, so it is not a bound")
         except ParseError as error:
             raise _invalid(f"{quote(value)} {error}", "constraints", feature.name, key) from None
-    bounds = {key: bound for key, bound in bounds.items() if not math.isnan(bound)}
     low, high = bounds.get("min", -math.inf), bounds.get("max", math.inf)
     if low > high:
         raise _invalid("min is above max", "constraints", feature.name)

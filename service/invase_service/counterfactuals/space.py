@@ -102,7 +102,8 @@ class Neighbourhood:
         # A change without a size, such as to another category, is as far as any can be.
         self.distance = np.nan_to_num(abs(space.percentile - percentiles[features]), nan=1)
         # Of values in one percentile, the nearer is better.
-        self.distance += 1e-6 * np.nan_to_num(abs(self.step) / (abs(self.step) + abs(space.number)))
+        size = np.nan_to_num(abs(self.step))
+        self.distance += 1e-6 * size / np.where(size > 0, size + abs(space.number), 1)
         self.distance[NO_MOVE] = 0
 
     def codes(self, sets: Indices) -> Inputs:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, nullcontext
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -122,7 +123,11 @@ def _lines(part: Part, sheet: Sheet) -> list[str]:
 
 
 def _write_parquet(parts: Parts, sheet: Sheet, file: IO[bytes]) -> None:
-    if sheet.reasons:
+    parts = iter(parts)
+    first = list(islice(parts, 1))
+    parts = chain(first, parts)
+    # Both have columns with empty cells, whose type may show only in a later chunk.
+    if sheet.reasons or any(batch.counterfactuals is not None for _, batch in first):
         _write_typed_parquet(_FlatChunks(parts, sheet, typed=True), file)
         return
     writer = None

@@ -146,17 +146,15 @@ class Sheet:
         columns: Columns = {"changes": np.array(changes, object)}
         if not self._target.classes:
             return columns | {"prediction_after": np.array([p.get("value") for p in after], float)}
-
-        def probability(prediction: dict[str, Any]) -> Any:
-            label = (
-                prediction["label"] if self._class is None else self._target.classes[self._class]
-            )
-            return prediction["probabilities"][label_text(label)]
-
+        # It is the probability of the same class as before, so that the two can be compared.
+        full, classes = explanations.full, list(map(label_text, self._target.classes))
+        scored = decide(self._target, full) if self._class is None else [self._class] * len(full)
+        probabilities = [
+            p["probabilities"][classes[at]] if p else None
+            for p, at in zip(after, scored, strict=True)
+        ]
         columns["prediction_after"] = np.array([p.get("label") for p in after], object)
-        columns["probability_after"] = np.array(
-            [probability(p) if p else None for p in after], float
-        )
+        columns["probability_after"] = np.array(probabilities, float)
         return columns
 
 
