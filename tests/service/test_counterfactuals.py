@@ -17,6 +17,7 @@ from invase_service.counterfactuals.candidates import candidates
 from invase_service.counterfactuals.request import Constraint
 from invase_training import train
 from tests.support import FIXTURES, PENGUIN, ROOT, serving
+from tests.user_models import graph
 
 _rng, COUNT = np.random.default_rng(0), 900
 _internet = _rng.choice(["none", "dsl", "fibre"], COUNT)
@@ -248,6 +249,21 @@ def test_a_row_of_zeros_and_categories_in_any_collection(model):
         for kind in (list, set, np.array, pd.Series)
     ]
     assert results == results[:1] * 4
+
+
+def test_a_feature_that_matters_only_after_another_changes(tmp_path):
+    product = graph(
+        """(int64[7,1] hours, int32[7,1] rate) => (float[7,1] pay) {
+            a = Cast<to=1>(hours)  b = Cast<to=1>(rate)  pay = Mul(a, b) }"""
+    )
+    (tmp_path / "pay.onnx").write_bytes(product.SerializeToString())
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"hours": rng.integers(0, 1000, 300), "rate": rng.integers(0, 4, 300)})
+    pay = train(rows, model=tmp_path / "pay.onnx", out=tmp_path / "m", effort=0.05)
+    idle = rows[rows.rate == 0][:15].to_dict("records")
+    for row, result in zip(idle, pay.counterfactuals(idle, {"at_least": 2000}), strict=True):
+        new = changed(row, result.options[0].changes)
+        assert new["hours"] * new["rate"] >= 2000
 
 
 def test_classes_and_categories_that_are_numbers(tmp_path):

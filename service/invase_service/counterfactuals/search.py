@@ -57,7 +57,8 @@ class Search:
             failed = failed[np.argsort(-margins[failed], kind="stable")]
             ranks = _rank_within(self._keys(sets[failed]))
             if size == 0:
-                moves = sets[failed[ranks < MOVES_PER_FEATURE], 0]
+                best = sets[failed[ranks < MOVES_PER_FEATURE], 0]
+                moves = self._next_moves(best, margins[failed[ranks < MOVES_PER_FEATURE]])
             beam = sets[failed[np.argsort(ranks, kind="stable")[:BEAM_WIDTH]]]
         return [option[option != NO_MOVE] for option in found[: query.count]]
 
@@ -82,6 +83,18 @@ class Search:
         sets = sets[(features[:, :size] != features[:, size, None]).all(1)]
         distinct: Indices = sets[_rank_within(_row_ids(np.sort(sets, 1))) == 0] if size else sets
         return distinct
+
+    def _next_moves(self, best: Indices, margins: Floats) -> Indices:
+        """Each feature's best single moves, and both its ends if the model is indifferent to them.
+
+        A feature that does nothing alone may matter once another has changed.
+        """
+        moves, features = self._near.moves, self._feature[best]
+        ties = _row_ids(np.stack([features, np.unique(margins, return_inverse=True)[1]], 1))
+        is_tied = np.isin(self._feature[moves], features[_rank_within(ties) > 0])
+        starts = np.diff(self._feature[moves], prepend=-1) != 0
+        ends = moves[is_tied & (starts | np.roll(starts, -1))]
+        return np.concatenate([best, np.setdiff1d(ends, best)])
 
     def _without_supersets(self, sets: Indices, options: list[Indices]) -> Indices:
         """An option that changes all that another does, and more, is not a different one."""
