@@ -128,11 +128,8 @@ def _goal(target: Target, goal: Any) -> Goal:
             'this model predicts a number, so give {"at_least": x} or {"at_most": x}', "goal"
         )
     for key, bound in goal.items():
-        if (
-            isinstance(bound, bool)
-            or not isinstance(bound, NUMBER_TYPES)
-            or not abs(bound) < 10**300
-        ):
+        is_number = isinstance(bound, NUMBER_TYPES) and not isinstance(bound, bool)
+        if not (is_number and abs(bound) < 10**300):
             raise _invalid("must be a finite number", "goal", key)
     found = Goal(target, None, **{key: float(bound) for key, bound in goal.items()})
     if found.at_least > found.at_most:

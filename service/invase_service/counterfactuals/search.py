@@ -125,7 +125,8 @@ class Search:
         """The nearest of these options, with each change made as small as still works."""
         near = self._near
         valid = valid[np.argsort(near.distance[valid].sum(1), kind="stable")]
-        options = valid[_rank_within(self._keys(valid)) == 0][: self._query.count + SPARE_OPTIONS]
+        distinct = valid[_rank_within(self._keys(valid)) == 0]
+        options: Indices = distinct[: self._query.count + SPARE_OPTIONS]
         for place in range((options != NO_MOVE).sum(1).max(initial=0)):
             nearer = [self._nearer_moves(move) for move in options[:, place]]
             # Each round narrows the range between a value that fails and one that works.
