@@ -36,6 +36,15 @@ MIN_AGREEMENT, MIN_MISSES = 0.9, 3
 # Limits on the 90th percentile of `rest`, in probability or in the target's standard deviations.
 MAX_CLASS_REST, MAX_NUMBER_REST = 0.15, 0.5
 MAX_NAMED = 3
+# With a bundled user model, these concern only the selection and the masked prediction.
+_SELECTION_CODES = {
+    "leak",
+    "poor_fidelity",
+    "unstable",
+    "poor_calibration",
+    "poor_agreement",
+    "large_rest",
+}
 
 
 def findings(
@@ -145,6 +154,14 @@ def user_model_findings(
         advice = "The same remedy applies." if poor else remedy
         found.append(Finding(code="large_rest", message=message + advice))
     return found
+
+
+def beside_exact_reasons(finding: Finding) -> Finding:
+    """A poor selection is no reason to reject a model whose default reasons are exact."""
+    if finding.code not in _SELECTION_CODES:
+        return finding
+    message = f"{finding.message} The full prediction and the exact SHAP reasons are not affected."
+    return RatedFinding(code=finding.code, message=message, seriousness="caution")
 
 
 def _driver_message(driver: Driver) -> str:

@@ -91,6 +91,9 @@ class TextConverter:
         text = cells.category_text(value)
         if (word := self._tidied.get(text)) is not None:
             return word
+        # pandas reads a code such as 02134 as a number.
+        if text.isdecimal() and (word := self._tidied.get(text.lstrip("0") or "0")):
+            return word
         if text.casefold() in self._missing_tokens and text not in self._categories:
             return self.missing
         if self._known and text in _PANDAS_NULLS:

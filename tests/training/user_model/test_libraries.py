@@ -20,7 +20,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from invase_service.errors import InvaseError
+from invase_service.errors import InvaseError, ModelRejected
 from invase_training import train
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
@@ -230,3 +230,87 @@ def test_an_estimator_as_predictions_is_called(tmp_path):
         "no",
         "yes",
     ]
+
+
+@pytest.mark.parametrize(
+    ("written", "fitted"),
+    [
+        ([" a", " b"], [" a", " b"]),
+        (["TRUE", "FALSE"], ["True", "False"]),
+        (["1", "2"], ["1.0", "2.0"]),
+        (["01", "02"], ["1", "2"]),
+        (["5%", "10%"], ["5%", "10%"]),
+    ],
+    ids=["padded", "booleans", "floats", "zeros", "percentages"],
+)
+def test_categories_reach_a_model_as_pandas_spelt_them(tmp_path, written, fitted):
+    labels = LABELS["binary"]
+    rows = pd.DataFrame({"x": RAW["net income"], "kind": np.array(fitted, object)[labels]})
+    table = rows.assign(kind=np.array(written)[labels])
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    options = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    models = [catboost.CatBoostClassifier(3, cat_features=["kind"], **options)]
+    if written == fitted:
+        encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["kind"]))
+        models.append(make_pipeline(encoder, LogisticRegression()))
+    for model in models:
+        dataset = read(model.fit(rows, labels), path)
+        assert user_outputs(dataset, table) == pytest.approx(model.predict_proba(rows), abs=1e-6)
+        assert not dataset.findings
+
+
+def test_catboost_reports_a_column_whose_values_it_does_not_know():
+    dataset = read(fit("catboost", "Logloss"), RAW.assign(band=RAW.band.str[0]))
+    [finding] = dataset.findings
+    assert (finding.code, "'band'" in finding.message) == ("category_codes", True)
+
+
+@pytest.mark.parametrize(
+    "model", [lightgbm.LGBMRegressor(n_estimators=3, verbose=-1), LinearRegression()]
+)
+def test_the_scale_of_percentages_is_never_guessed(model):
+    rows = pd.DataFrame({"rate": RAW.tier / 100})
+    table = pd.DataFrame({"rate": RAW.tier.astype(str) + "%"})
+    model.fit(rows, RAW.tier)
+    if isinstance(model, LinearRegression):
+        table = table.to_dict("list")
+    with pytest.raises(InvaseError, match="holds percentages"):
+        read(model, table)
+    outputs = user_outputs(read(model, table, numeric=["rate"]), table)
+    assert outputs[:, 0] == pytest.approx(model.predict(rows))
+
+
+def test_a_damaged_lightgbm_file_is_an_error_but_windows_line_ends_are_not(tmp_path):
+    model = fit("lightgbm", "binary")
+    path = saved(model, tmp_path)
+    whole = path.read_bytes()
+    at = whole.index(b"Tree=2")
+    for damaged in (whole[: at + 50], whole[:at] + whole[at + 50 :], whole[:-500]):
+        path.write_bytes(damaged)
+        with pytest.raises(InvaseError, match="damaged or incomplete"):
+            read(path)
+    path.write_bytes(whole.replace(b"\n", b"\r\n"))
+    assert user_outputs(read(path), RAW) == pytest.approx(library_outputs(model, RAW))
+
+
+def test_fractions_are_not_taken_for_the_codes_of_a_similar_category_column():
+    rows = pd.DataFrame({"monthly": RAW.tier / 2, "total": RAW.tier / 2 + RAW.age.isna()})
+    typed = rows.astype({"total": "category"})
+    model = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1).fit(typed, LABELS["amount"])
+    assert user_outputs(read(model, rows), rows)[:, 0] == pytest.approx(model.predict(typed))
+
+
+def test_columns_that_a_pipeline_drops_are_not_needed(csv):
+    kept = make_column_transformer((StandardScaler(), ["tier", "net income"]))
+    model = make_pipeline(kept, LinearRegression()).fit(RAW, LABELS["amount"])
+    dataset = read(model, csv, drop=["state"])
+    outputs = user_outputs(dataset, RAW[["net income", "tier"]])
+    assert outputs[:, 0] == pytest.approx(model.predict(RAW), abs=1e-5)
+
+
+def test_a_poor_selection_fails_strict_only_if_the_reasons_rest_on_it(tmp_path):
+    options = {"model": fit("lightgbm", "binary"), "out": tmp_path, "penalty": 5, "effort": 0.01}
+    findings = train(RAW, strict=True, **options).metrics["findings"]
+    assert {f["code"]: f["seriousness"] for f in findings}["poor_fidelity"] == "caution"
+    with pytest.raises(ModelRejected, match="selections lose"):
+        train(RAW, strict=True, attribution="selection", **options)

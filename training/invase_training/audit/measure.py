@@ -25,7 +25,11 @@ from invase_service.evaluation.attributions import attribution_findings
 from invase_service.evaluation.metrics import score
 from invase_service.evaluation.quality_findings import interval_findings, probability_findings
 from invase_service.evaluation.selection_stats import common_sets, rates_by_class
-from invase_service.evaluation.training_findings import findings, user_model_findings
+from invase_service.evaluation.training_findings import (
+    beside_exact_reasons,
+    findings,
+    user_model_findings,
+)
 from invase_training.audit.attributions import measure_attributions
 from invase_training.audit.calibration import calibrate, cross_fitted
 from invase_training.audit.sample import explain_sample
@@ -148,6 +152,8 @@ def audit(
         found += user_model_findings(explained, target, can_bundle=lengths is None)
     if metrics.attributions and "weak_model" not in {finding.code for finding in found}:
         found += attribution_findings(metrics.attributions, engine.manifest.attribution)
+    if engine.manifest.attribution == "shap" and engine.manifest.abilities.shap == "exact":
+        found = list(map(beside_exact_reasons, found))
     return metrics.model_copy(
         update={"findings": _by_seriousness(found + modality.description.findings)}
     )

@@ -14,7 +14,7 @@ from sklearn.impute import SimpleImputer
 
 from invase_service.data.batch import listed
 from invase_service.errors import InvaseError, printable
-from invase_service.parsing.cells import is_null
+from invase_service.parsing.cells import category_text, is_null
 from invase_training.data.columns import read_column
 from invase_training.data.raw import RawTable
 from invase_training.user_model.matching import Slot, match_slots, slots_for
@@ -40,6 +40,9 @@ class FrameFunction:
         names = getattr(estimator, "feature_names_in_", None)
         self.names = None if names is None else list(map(str, names))
         self.count: int | None = getattr(estimator, "n_features_in_", None)
+        if self.names and (used := _used_columns(estimator)):
+            self.names = [name for name in self.names if name in used]
+            self.count = len(self.names)
 
     def __call__(self, frame: pd.DataFrame) -> Any:
         rows: Any = frame if self.names is None else frame.set_axis(self.names, axis=1)
@@ -66,7 +69,8 @@ class FrameFunction:
         if isinstance(given, pd.DataFrame) and len(given) == len(table.places):
             frames = [given.rename(columns=str)[columns].reset_index(drop=True)]
         else:
-            plain = pd.DataFrame({name: _series(table, name) for name in columns})
+            known = dict(_encoded(self.__self__, pd.Series(columns, self.names or columns)))
+            plain = pd.DataFrame({name: _series(table, name, known.get(name)) for name in columns})
             texts = plain.select_dtypes(exclude=["number", "bool"])
             frames = [plain, plain.astype(dict.fromkeys(texts, "category"))]
         causes = []
@@ -82,8 +86,47 @@ class FrameFunction:
         raise InvaseError(f"--model: the model fails on the table: {causes[0]}")
 
 
-def _series(table: RawTable, name: str) -> Any:
+def _used_columns(estimator: Any) -> set[str] | None:
+    """The columns that a leading ColumnTransformer keeps, if it picks them all by name."""
+    while hasattr(estimator, "steps"):
+        estimator = estimator.steps[0][1]
+    kept = [taken for _, step, taken in getattr(estimator, "transformers_", ()) if step != "drop"]
+    names = [name for taken in kept for name in np.ravel(taken).tolist()]
+    return set(names) if all(isinstance(name, str) for name in names) else None
+
+
+def _encoded(estimator: Any, columns: Any) -> Iterator[tuple[str, list[Any]]]:
+    """The texts that its encoders know. `columns` maps its names for the columns to the table's."""
+    # Histogram gradient boosting keeps its encoder in a private attribute.
+    estimator = getattr(estimator, "_preprocessor", None) or estimator
+    if len(lists := getattr(estimator, "categories_", ())) == len(columns):
+        for name, known in zip(columns, lists, strict=True):
+            if known.dtype.kind in "OU":
+                yield name, [word for word in known.tolist() if not is_null(word)]
+    for _, step, taken in getattr(estimator, "transformers_", ()):
+        if not isinstance(taken, slice) and len(keys := np.ravel(taken)):
+            by_name = keys.dtype.kind in "OU"
+            found = columns.reindex(keys).dropna() if by_name else columns.iloc[keys]
+            yield from _encoded(step, found)
+    # After any step but an imputer, the columns may be others.
+    for _, step in getattr(estimator, "steps", ()):
+        yield from _encoded(step, columns)
+        if not isinstance(step, SimpleImputer):
+            break
+
+
+def _series(table: RawTable, name: str, known: list[Any] | None) -> Any:
     values = listed(table.values(name))
+    if known:
+        # Our reader strips the spaces that pandas keeps, and takes "5%" for a number.
+        words = {category_text(word): word for word in known}
+        exact = set(known)
+
+        def spell(value: Any) -> Any:
+            unknown = np.nan if value in _NULLS else value
+            return value if value in exact else words.get(category_text(value), unknown)
+
+        return pd.Series([np.nan if is_null(v) else spell(v) for v in values], dtype=object)
     reading = read_column(name, values, table.spellings[name], None, table.where)
     if reading.kind == "number" and reading.numbers is not None:
         is_whole = (reading.numbers % 1 == 0).all()

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import re
 from collections.abc import Sequence
 from contextlib import redirect_stderr
 
@@ -26,6 +27,7 @@ from invase_training.user_model.scoring import score_table
 # How far a conversion may be from the original on any row: in probability, or as a share of the
 # largest value.
 CONVERSION_TOLERANCE = 1e-5
+_PERCENTAGE, _CHECKED_ROWS = re.compile(r"[-+]?[\d.,\s]+%\s*"), 1000
 
 
 def open_model(
@@ -82,6 +84,9 @@ def _bundle(
     for name in [*texts, *draft.categories]:
         if roles.forced.setdefault(name, "categorical") != "categorical":
             raise InvaseError(f"--numeric: the model takes {quote(name)} as text.")
+    _check_percentages(
+        table, roles, [n for n in draft.columns if n not in [*texts, *draft.categories]]
+    )
     _ignore_others(table, roles, draft.columns)
 
     def true_task(width: int) -> Task:
@@ -105,7 +110,9 @@ def _convert_or_call(
     columns = function.columns(table, roles.ignored, named)
     _ignore_others(table, roles, columns)
     frame = function.frame(table, columns, request.data)
-    original, causes = call_model(function, frame, [], request.task), []
+    _check_percentages(table, roles, list(frame.select_dtypes("number")))
+    original = call_model(function, frame, [], request.task)
+    cause, difference = "", None
     for export in exports(function, frame):
         trial = copy.deepcopy(roles)
         try:
@@ -115,16 +122,18 @@ def _convert_or_call(
                 labels = _bundle(file, table, trial, columns, {}, task, [])
         # Converters raise errors of every kind.
         except Exception as error:
-            causes.append(printable(str(error).strip().partition("\n")[0], 200))
+            cause = printable(str(error).strip().partition("\n")[0], 200)
             continue
-        if (cause := _difference(labels, original)) is None:
+        if (difference := _difference(labels, original)) is None:
             say(f"Converted to ONNX, which matches the original on all {len(frame):,} rows")
             roles.forced, roles.model = trial.forced, trial.model
             labels.target = original.target.model_copy(update={"name": labels.target.name})
             return labels
-        causes.insert(0, cause)
+    cause = (difference or cause).removeprefix("--model: ").rstrip(".")
+    if original.target.classes and function.__name__ == "predict":
+        cause = "it has no predict_proba"
     message = (
-        f"Your model could not be converted to ONNX faithfully ({causes[0].rstrip('.')}), so the "
+        f"Your model could not be converted to ONNX faithfully ({cause}), so the "
         "bundle holds a surrogate that was trained by calling it. The full prediction is the "
         "surrogate's, unless you send your model's score with each request."
     )
@@ -140,6 +149,18 @@ def _difference(converted: Labels, original: Labels) -> str | None:
     return (
         f"the conversion differs on {wrong:,} of {len(original.values):,} rows" if wrong else None
     )
+
+
+def _check_percentages(table: RawTable, roles: Roles, numeric: Sequence[str]) -> None:
+    """No model's file says whether 12% was 12 or 0.12 when it was fitted."""
+    for name in numeric:
+        texts = (value for value in table.values(name)[:_CHECKED_ROWS] if isinstance(value, str))
+        if roles.forced.get(name) != "numeric" and any(map(_PERCENTAGE.fullmatch, texts)):
+            raise InvaseError(
+                f"{quote(name)} holds percentages, and 12% would reach the model as 0.12. If it "
+                "was fitted on such fractions, confirm that with --numeric. If it was fitted on "
+                "12, remove the % signs from the table."
+            )
 
 
 def _ignore_others(table: RawTable, roles: Roles, taken: Sequence[str]) -> None:

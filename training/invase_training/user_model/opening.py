@@ -15,11 +15,12 @@ import joblib
 from invase_service.bundle.folder import sha256
 from invase_service.bundle.manifest import ModelSource
 from invase_service.errors import InvaseError, printable
+from invase_training.user_model.catboost_file import CatBoostFile
 from invase_training.user_model.matching import listing
 from invase_training.user_model.mlflow_models import fetch, is_mlflow
 from invase_training.user_model.onnx_file import OnnxFile
 from invase_training.user_model.saved_model import SavedModel
-from invase_training.user_model.tree_files import CatBoostFile, LightGbmFile, XgBoostFile
+from invase_training.user_model.tree_files import LightGbmFile, XgBoostFile
 
 # The size limit of a protocol buffer, and so of a self-contained ONNX file.
 MAX_BYTES = 2**31

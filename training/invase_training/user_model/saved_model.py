@@ -34,7 +34,7 @@ class SavedModel(ABC):
         # The libraries' errors share no base class but this one.
         except Exception as error:
             name = "onnxruntime" if self.library == "onnx" else self.library
-            cause = printable(str(error), 400)
+            cause = printable(" ".join(str(error).partition("Stack trace:")[0].split()), 400)
             raise InvaseError(f"--model: {name} cannot load {path}: {cause}") from None
 
     @abstractmethod

@@ -1,20 +1,18 @@
-"""User models in the native formats of LightGBM, XGBoost and CatBoost."""
+"""What native files of boosted trees share, and those of LightGBM and XGBoost."""
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
 
-import numpy as np
-
 from invase_service.arrays import Floats
 from invase_service.bundle.manifest import Label
 from invase_service.errors import InvaseError, quote
-from invase_service.parsing.cells import ParseError, read_number
 from invase_service.user_models.layout import ModelInput, ModelLayout, Scores
-from invase_service.user_models.runtimes import CatBoost, Columns, LightGbm, XgBoost
+from invase_service.user_models.runtimes import Columns, LightGbm, XgBoost
 from invase_training.core.settings import Task
 from invase_training.data.raw import RawTable
 from invase_training.data.targets import as_label
@@ -101,6 +99,17 @@ class LightGbmFile(TreeFile):
     library = "lightgbm"
     runtime: LightGbm
 
+    def _load(self, content: bytes, path: str) -> None:
+        """LightGBM aborts the process if a tree is not where the header says."""
+        content = content.replace(b"\r\n", b"\n")
+        trees, _, rest = content.partition(b"end of trees\n")
+        listed = re.search(rb"^tree_sizes=(.*)$", trees, re.MULTILINE)
+        sizes = [b"%d" % len(tree) for tree in re.split(rb"(?m)^(?=Tree=)", trees)[1:]]
+        # The categories come last, so a file that is cut short would load without them.
+        if b"end of parameters" not in rest or (listed and listed[1].split() != sizes):
+            raise InvaseError(f"--model: {path} is a damaged or incomplete LightGBM file.")
+        super()._load(content, path)
+
     def _describe(self) -> tuple[str, int]:
         booster = self.runtime.booster
         self._header = booster.dump_model(num_iteration=1)
@@ -133,7 +142,7 @@ class LightGbmFile(TreeFile):
             if names is None:
                 return column in raw or not _has_text(held(column))
             info, known = ranges[column], comparable(names)
-            if info and not -1 <= info["min_value"] <= info["max_value"] < len(names):
+            if info and not {info["min_value"], info["max_value"]} <= set(range(-1, len(names))):
                 return False
             return column not in raw and (bool(held(column) & known) or not known)
 
@@ -202,83 +211,6 @@ def _stored_names(stored: dict[str, Any], in_table: list[str]) -> list[str] | No
     encoded = [name.encode() for name in in_table]
     spacings = [[0, *accumulate(map(len, names))] for names in (in_table, encoded)]
     return in_table if offsets in spacings and b"".join(encoded).startswith(text) else None
-
-
-class CatBoostFile(TreeFile):
-    library = "catboost"
-    runtime: CatBoost
-    # CatBoost rejects a missing category, so its users fill in one of these.
-    _FILLERS = ("nan", "None", "", "NaN", "NA", "N/A", "<NA>", "missing", "Missing", "MISSING",
-                "__missing__", "unknown", "Unknown", "null", "?", "-1", "-999")  # fmt: skip
-    _PROBED_ROWS = 500
-
-    def _describe(self) -> tuple[str, int]:
-        model, loss = self.runtime.model, self.runtime.loss
-        if model.get_text_feature_indices() or model.get_embedding_feature_indices():
-            raise InvaseError(
-                "--model: CatBoost's text and embedding features are not supported. "
-                "In Python, pass predictions=model.predict_proba to train a surrogate."
-            )
-        names = model.feature_names_
-        self._count, self._trees = len(names), model.tree_count_
-        self._names = None if names == as_names(range(self._count)) else names
-        self._classes = [as_label(label) for label in model.classes_]
-        is_classifier = self._classes or loss == "CrossEntropy"
-        self._scores = "probabilities" if is_classifier else "value"
-        if loss == "MultiClassOneVsAll":
-            self._scores = "one_vs_all"
-        is_multi = loss.startswith("Multi") and not loss.startswith("MultiClass")
-        return loss, 2 if is_multi or loss == "RMSEWithUncertainty" else 1
-
-    def inputs(
-        self, table: RawTable, ignored: Mapping[str, str], named: Sequence[str]
-    ) -> list[ModelInput]:
-        inputs = super().inputs(table, ignored, named)
-        rows = np.linspace(0, len(table.places) - 1, self._PROBED_ROWS).astype(int)
-        columns: Columns = []
-        for at, entry in enumerate(inputs):
-            values = table.values(entry.name)
-            read = _as_text if at in self.runtime.categorical else _as_number
-            columns.append(np.array([read(values[row]) for row in rows], object))
-        layout = self.layout(inputs, {})
-        for at in self.runtime.categorical:
-            held = distinct_values(table, inputs[at].name)
-            doubtful = [word for word in held if not comparable([word])]
-            known = self._known(columns, at, [*doubtful, *self._FILLERS], layout)
-            fillers = [word for word in known if word not in held] or known
-            vocabulary = [word for word in held if word not in doubtful or word in known]
-            missing = next((w for w in fillers if not comparable([w]) or w not in held), "nan")
-            fields = {"type": "string", "vocabulary": vocabulary, "missing": missing}
-            inputs[at] = inputs[at].model_copy(update=fields)
-        return inputs
-
-    def _known(self, columns: Columns, at: int, words: list[str], layout: ModelLayout) -> list[str]:
-        """The file holds only hashes. A word is known if it acts otherwise than a new word does."""
-
-        def scores(word: str) -> Floats:
-            changed = [*columns[:at], np.full(len(columns[at]), word, object), *columns[at + 1 :]]
-            return self.runtime.run(changed, layout)
-
-        unseen = scores("\N{REPLACEMENT CHARACTER}")
-        return [word for word in dict.fromkeys(words) if not np.array_equal(scores(word), unseen)]
-
-    def categories(
-        self, table: RawTable, inputs: list[ModelInput], given: Categories, raw: Sequence[str]
-    ) -> Categories:
-        if texts := [e.name for e in inputs if e.type == "string" and e.name in given]:
-            raise InvaseError(f"--model-categories: CatBoost takes {quote(texts[0])} by name.")
-        return given
-
-
-def _as_text(value: Any) -> str:
-    return as_names([value])[0] if value == value and value is not None else "nan"
-
-
-def _as_number(value: Any) -> float:
-    try:
-        return read_number(_as_text(value), ".")[0]
-    except ParseError:
-        return math.nan
 
 
 def _has_text(values: set[str]) -> bool:
