@@ -42,6 +42,8 @@ def waterfall_steps(reasons: Reasons, most: int, noun: str) -> list[Step]:
 
     level = reasons.base
     start = "Average prediction" if noun == "features" else "With everything hidden"
+    # Exact SHAP values start from the average margin, which is not the average prediction.
+    start = "Base value" if reasons.exact else start
     steps = [Step(start, level, level, f"{level:z{form}}")]
     for text, effect, colour in moves:
         steps.append(Step(text, level, level + effect, f"{effect:+z{form}}", colour))

@@ -44,6 +44,8 @@ class ModelLayout(Record):
     inputs: list[ModelInput] = Field(min_length=1)
     categories: dict[str, list[str]] = {}
     """For each column that the model takes as codes, its categories in the order of their codes."""
+    percent_points: list[str] = []
+    """The columns in which it takes 12% as 12, and not as the 0.12 that is read."""
     missing: float | None = None
     """A number that the model takes for a missing value, as it does NaN."""
     outputs: list[str] = []

@@ -105,6 +105,10 @@ class UserModel:
 
     def to_inputs(self, read: Sequence[Values]) -> tuple[Columns, Mask]:
         """Converts `EncodedTable.read` to inputs, with a mask of the values that do not fit."""
+        read = list(read)
+        for name in self.layout.percent_points:
+            at = self.positions[self.names.index(name)]
+            read[at] = np.round(100 * np.asarray(read[at], np.float64), 12)
         converted = [
             convert(read[position])
             for convert, position in zip(self.converters, self.positions, strict=True)

@@ -121,3 +121,11 @@ def test_the_originals_scores_confirm_the_model(tmp_path, capsys, scores, option
 def test_a_wrongly_converted_model_is_rejected(tmp_path, model, scores):
     with pytest.raises(InvaseError, match=r"differs from 'p' on .* On row \d+ it gives"):
         read(tmp_path, model, NUMBERS.assign(p=scores), predictions="p")
+
+
+@pytest.mark.parametrize(("options", "expected"), [({}, 7), ({"numeric": "a"}, 0.07)])
+def test_a_percentage_reaches_an_onnx_model_as_it_is_written(tmp_path, options, expected):
+    frame = NUMBERS.assign(a=[f"{row % 40}%" for row in range(200)])
+    rows = pd.DataFrame({"a": ["7%", 0.07], "b": 0.0})
+    outputs = user_outputs(read(tmp_path, DIFFERENCE, frame, **options), rows)
+    assert outputs[:, 0] == pytest.approx([expected] * 2)

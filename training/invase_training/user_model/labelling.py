@@ -84,9 +84,14 @@ def _bundle(
     for name in [*texts, *draft.categories]:
         if roles.forced.setdefault(name, "categorical") != "categorical":
             raise InvaseError(f"--numeric: the model takes {quote(name)} as text.")
-    _check_percentages(
-        table, roles, [n for n in draft.columns if n not in [*texts, *draft.categories]]
-    )
+    numeric = [name for name in draft.columns if name not in [*texts, *draft.categories]]
+    if model.library == "onnx":
+        # An ONNX model has always been given 12 for the text 12%.
+        draft = draft.model_copy(update={"percent_points": _percentages(table, roles, numeric)})
+        for name in draft.percent_points:
+            say(f"  in {quote(name)}, 12% reaches it as 12 (--numeric makes that 0.12)")
+    else:
+        _check_percentages(table, roles, numeric)
     _ignore_others(table, roles, draft.columns)
 
     def true_task(width: int) -> Task:
@@ -151,16 +156,24 @@ def _difference(converted: Labels, original: Labels) -> str | None:
     )
 
 
+def _percentages(table: RawTable, roles: Roles, numeric: Sequence[str]) -> list[str]:
+    """The columns with text such as 12%, unless --numeric has confirmed them as fractions."""
+
+    def has_any(name: str) -> bool:
+        texts = (value for value in table.values(name)[:_CHECKED_ROWS] if isinstance(value, str))
+        return any(map(_PERCENTAGE.fullmatch, texts))
+
+    return [name for name in numeric if roles.forced.get(name) != "numeric" and has_any(name)]
+
+
 def _check_percentages(table: RawTable, roles: Roles, numeric: Sequence[str]) -> None:
     """No model's file says whether 12% was 12 or 0.12 when it was fitted."""
-    for name in numeric:
-        texts = (value for value in table.values(name)[:_CHECKED_ROWS] if isinstance(value, str))
-        if roles.forced.get(name) != "numeric" and any(map(_PERCENTAGE.fullmatch, texts)):
-            raise InvaseError(
-                f"{quote(name)} holds percentages, and 12% would reach the model as 0.12. If it "
-                "was fitted on such fractions, confirm that with --numeric. If it was fitted on "
-                "12, remove the % signs from the table."
-            )
+    if found := _percentages(table, roles, numeric):
+        raise InvaseError(
+            f"{quote(found[0])} holds percentages, and 12% would reach the model as 0.12. If it "
+            "was fitted on such fractions, confirm that with --numeric. If it was fitted on "
+            "12, remove the % signs from the table."
+        )
 
 
 def _ignore_others(table: RawTable, roles: Roles, taken: Sequence[str]) -> None:

@@ -47,5 +47,5 @@ export function Waterfall({ model, modality, state, explanation: { reasons } }) 
     <p class="quiet">
       ${isRegression(target) ? `How each ${modality.noun} moves ${target.name}.` : html`How each ${modality.noun} moves the probability of <b>${String(toward)}</b>, in points.`}
     </p>
-    <ol class="waterfall">${end(modality.baseline, base)}${steps.map(step)}${end("This instance", levels.at(-1))}</ol>`;
+    <ol class="waterfall">${end(reasons.exact ? "Base value" : modality.baseline, base)}${steps.map(step)}${end("This instance", levels.at(-1))}</ol>`;
 }
