@@ -15,7 +15,7 @@ _NODES = _NODES + 0.5
 _MIN_STEP = 1e-6
 
 
-def _softmax(margins: Floats) -> Floats:
+def softmax(margins: Floats) -> Floats:
     powers: Floats = np.exp(margins - margins.max(-1, keepdims=True))
     powers /= powers.sum(-1, keepdims=True)
     return powers
@@ -25,7 +25,7 @@ INVERSE_LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda margins: margins,
     "exp": np.exp,
     "sigmoid": lambda margins: np.exp(-np.logaddexp(0, -margins)),
-    "softmax": _softmax,
+    "softmax": softmax,
     "softplus": lambda margins: np.logaddexp(0, margins),
     "square": lambda margins: margins * abs(margins),
 }
@@ -45,7 +45,7 @@ def through_link(contributions: Floats, link: Link, toward: Indices, classes: in
     if link.name == "softmax":
         gradient = np.zeros(start.shape)
         for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-            probabilities = _softmax(start + node * (end - start))
+            probabilities = softmax(start + node * (end - start))
             own = weight * probabilities[rows, margin]
             gradient -= own[:, None] * probabilities
             gradient[rows, margin] += own

@@ -13,7 +13,7 @@ from invase_service.engine.warnings import Warnings
 from invase_service.errors import MAX_ERRORS, ErrorDetail, InvalidInput, printable, quote
 from invase_service.user_models.converters import CodeConverter, converter_for
 from invase_service.user_models.layout import MODEL_FILES, ModelLayout, Scores
-from invase_service.user_models.links import through_link
+from invase_service.user_models.links import softmax, through_link
 from invase_service.user_models.runtimes import RUNTIMES, Columns, Runtime
 
 # One call's limits. The rows also bound the search for one that the model fails on.
@@ -74,9 +74,11 @@ class UserModel:
 
     def outputs(self, columns: Columns) -> Floats:
         """Probabilities or a value for converted inputs, with NaN for a row that it fails on."""
-        return interpret(
-            np.concatenate([part for part, _ in self.attempts(columns)]), self.layout.scores
-        )
+        return interpret(self.scores(columns), self.layout.scores)
+
+    def scores(self, columns: Columns) -> Floats:
+        """As `outputs`, but as the model gives them, before they are interpreted."""
+        return np.concatenate([part for part, _ in self.attempts(columns)])
 
     def shap(self, read: Sequence[Values], toward: Indices, classes: int) -> ShapValues:
         """Exact SHAP values of rows that `predict` has accepted, in the order of the features."""
@@ -150,6 +152,5 @@ def interpret(scores: Floats, kind: Scores) -> Floats:
     if kind == "logit":
         scores = np.concatenate([np.zeros_like(scores), scores], 1)
     if kind in ("logit", "logits"):
-        scores = np.exp(scores - scores.max(1, keepdims=True))
-        scores /= scores.sum(1, keepdims=True)
+        scores = softmax(scores)
     return scores.clip(0, 1)

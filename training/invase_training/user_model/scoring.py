@@ -61,7 +61,7 @@ def score_table(
     draft = draft.model_copy(update={"width": len(next(iter(alone.values())))})
     model = UserModel(file.runtime, draft, features)
 
-    scores = _scores(model, columns)
+    scores = model.scores(columns)
     present = np.asarray(np.isfinite(scores).all(1) & ~invalid.any(1))
     _check_batch_invariance(np.array(list(alone.values())), scores[list(alone)])
     if not present.all():
@@ -173,10 +173,6 @@ def _describe_failure(
         return f"On {place}, {model.requirement(index)}."
     _, error = next(model.attempts([column[row : row + 1] for column in columns]))
     return f"On {table.where(row)}, {error or 'its output is not a finite number'}."
-
-
-def _scores(model: UserModel, columns: Columns) -> Floats:
-    return np.concatenate([part for part, _ in model.attempts(columns)])
 
 
 def _query(model: UserModel, columns: Columns, rows: Mapping[str, Indices]) -> Floats:
