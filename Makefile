@@ -36,6 +36,7 @@ benchmarks: .venv/developing
 	$(BIN)/python benchmarks/real_tables.py --data $(DATA)
 	$(BIN)/python benchmarks/reasons.py --data $(DATA)
 	$(BIN)/python benchmarks/selection.py --data $(DATA)
+	$(BIN)/python benchmarks/ablations.py --data $(DATA)
 
 container-check:
 	scripts/check_container.sh

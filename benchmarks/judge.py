@@ -1,26 +1,23 @@
 """An evaluator of selections that shares no code with the product.
 
-A reference LightGBM sees every column. A surrogate learns its predictions under random masks, and
-so can measure how much of a prediction any selection preserves.
+A reference LightGBM sees every column. Its prediction from a selection is its mean over likely
+values of the hidden columns, so with nothing hidden it is exact.
 """
 
 import lightgbm
 import numpy as np
 import pandas as pd
-import torch
+from scipy import stats
 from scipy.special import rel_entr
 
 from harness import LIGHTGBM
 
-JUDGED_ROWS = 1500
-# The boosted surrogate sees each row under so many masks, up to a total.
-MASKS_PER_ROW, MASKED_ROWS = 60, 150_000
-BOOSTING = {"n_estimators": 300, "num_leaves": 63, "max_bin": 127, "n_jobs": 1, "verbose": -1}
-STEPS, BATCH_SIZE, WIDTH, LEARNING_RATE = 2000, 256, 128, 1e-2
-# The network's inputs: the commonest categories, and a piecewise-linear encoding of ranks.
-CATEGORIES, RAMPS = 30, 4
-# A network would memorise a small table, so it trains on this many augmented rows.
-AUGMENTED_ROWS, SWAPPED_SHARE = 12_000, 0.25
+JUDGED_ROWS = 600
+# Hidden values come from this many of the nearest rows, among at most this many training rows.
+DONORS, POOL = 32, 6000
+# Of a column's categories, only the commonest are used to find neighbours.
+CATEGORIES = 12
+RIDGE = 0.01
 
 
 class Judge:
@@ -32,12 +29,7 @@ class Judge:
         self.reference = learner(**LIGHTGBM).fit(table.frame, table.labels)
         self.rows, self.variance = table.test[:JUDGED_ROWS], table.labels.var()
         self.full = self.model(self.rows)
-        predictions = self.model(table.frame)
-        if self.regression or predictions.shape[1] == 2:
-            self.surrogate = Boosted(table.frame, predictions)
-        else:
-            distillation_rows = augmented_rows(table.frame, predictions.argmax(1))
-            self.surrogate = Network(distillation_rows, self.model(distillation_rows))
+        self.sampler = ConditionalSampler(table.frame[:POOL], self.rows)
         self.tree_shap = self._tree_shap()
 
     @property
@@ -46,9 +38,12 @@ class Judge:
 
     def divergence(self, masks):
         """The mean KL. Two values are the means of normals that have the target's variance."""
-        masked = self.surrogate.predict(self.rows, masks)
+        completed = np.vstack([self.sampler.complete(*row) for row in enumerate(masks)])
+        predicted = self.reference.booster_.predict(completed, num_threads=1)
+        masked = predicted.reshape(len(masks), DONORS, -1).mean(1)
         if self.regression:
-            return np.mean((self.full - masked) ** 2) / (2 * self.variance)
+            return np.mean((self.full - masked[:, 0]) ** 2) / (2 * self.variance)
+        masked = np.hstack([1 - masked, masked]) if masked.shape[1] == 1 else masked
         return rel_entr(self.full, masked.clip(1e-6)).sum(1).mean()
 
     def _tree_shap(self):
@@ -58,92 +53,53 @@ class Judge:
         return values[:, 0] if values.shape[1] == 1 else (values * self.full[..., None]).sum(1)
 
 
-class Boosted:
-    """The surrogate for a value, or for two classes."""
+class ConditionalSampler:
+    """Predictive mean matching on normal scores, with local residuals.
 
-    def __init__(self, frame, predictions):
-        self.regression = predictions.ndim == 1
-        rng = np.random.default_rng(0)
-        rows = rng.integers(len(frame), size=min(MASKS_PER_ROW * len(frame), MASKED_ROWS))
-        hidden = hide(frame.iloc[rows], random_masks(rng, len(rows), frame.shape[1]))
-        objective, goal = (
-            ("l2", predictions) if self.regression else ("cross_entropy", predictions[:, 1])
-        )
-        self.trees = lightgbm.LGBMRegressor(objective=objective, **BOOSTING).fit(hidden, goal[rows])
+    A linear regression predicts the hidden columns from the shown ones. The donors are the rows
+    whose prediction is nearest, and their numbers are shifted by what is left of the difference.
+    """
 
-    def predict(self, frame, masks):
-        predicted = self.trees.predict(hide(frame, masks))
-        return predicted if self.regression else np.column_stack([1 - predicted, predicted])
-
-
-class Network:
-    """The surrogate for many classes, where boosting would need an ensemble for each."""
-
-    def __init__(self, frame, predictions):
-        self.known = frame
-        inputs, self.owners = self._encode(frame)
-        predictions, rng = torch.tensor(predictions).float(), np.random.default_rng(0)
-        torch.manual_seed(0)
-        self.layers = torch.nn.Sequential(
-            *(torch.nn.Linear(inputs.shape[1], WIDTH), torch.nn.SiLU()),
-            *(torch.nn.Linear(WIDTH, WIDTH), torch.nn.SiLU()),
-            torch.nn.Linear(WIDTH, predictions.shape[1]),
-        )
-        optimizer = torch.optim.Adam(self.layers.parameters(), fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=STEPS)
-        for rows in rng.integers(len(frame), size=(STEPS, BATCH_SIZE)):
-            logits = self._logits(inputs[rows], random_masks(rng, BATCH_SIZE, frame.shape[1]))
-            optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(logits, predictions[rows]).backward()
-            optimizer.step()
-            schedule.step()
-
-    def predict(self, frame, masks):
-        return self._logits(self._encode(frame)[0], masks).detach().double().softmax(1).numpy()
-
-    def _logits(self, inputs, masks):
-        return self.layers(inputs * torch.tensor(masks[:, self.owners]))
-
-    def _encode(self, frame):
-        """The inputs, and the column that each belongs to. A shown column's are never all zero."""
-        blocks = []
-        for name, column in frame.items():
-            known, missing = self.known[name], column.isna()
+    def __init__(self, pool, rows):
+        frame, size = pd.concat([pool, rows]), len(pool)
+        values, blocks, self.numbers = [], [], {}
+        for index, (_, column) in enumerate(frame.items()):
             if column.dtype == "category":
-                common = known.value_counts().index[:CATEGORIES]
-                block = [missing, ~column.isin(common), *(column == value for value in common)]
+                values.append(column.cat.codes.replace(-1, np.nan))
+                block = [column == c for c in column[:size].value_counts().index[:CATEGORIES]]
             else:
-                rank = np.sort(known.dropna()).searchsorted(column) / known.count()
-                ramps = [(RAMPS * rank - start).clip(0, 1) * 2 - 1 for start in range(RAMPS)]
-                block = [missing, ~missing, *(~missing * ramp for ramp in ramps)]
-            blocks.append(np.column_stack(block).astype(np.float32))
-        owners = np.repeat(range(len(blocks)), [block.shape[1] for block in blocks])
-        return torch.tensor(np.hstack(blocks)), owners
+                values.append(column)
+                score = stats.norm.ppf(column.rank() / (column.count() + 1))
+                distinct, first = np.unique(column, return_index=True)
+                scores = score[first][~np.isnan(distinct)]
+                edges = (scores[1:] + scores[:-1]) / 2
+                self.numbers[index] = sum(map(len, blocks)), edges, distinct
+                block = [np.nan_to_num(score)]
+            blocks.append(block + [column.isna()] * bool(column.hasnans))
+        self.owners = np.repeat(range(len(blocks)), [len(block) for block in blocks])
+        self.values, self.size = np.column_stack(values).astype(float), size
+        self.scores = np.column_stack([part for block in blocks for part in block]).astype(float)
+        self.covariance = np.atleast_2d(np.cov(self.scores[:size].T))
 
-
-def augmented_rows(frame, classes):
-    """Rows of `frame`, each with some values of another row of its class."""
-    rng = np.random.default_rng(0)
-    rows = rng.integers(len(frame), size=AUGMENTED_ROWS)
-    partners = pd.Series(rows).groupby(classes[rows]).transform(rng.permutation)
-    own, other = (frame.iloc[some].reset_index(drop=True) for some in (rows, partners))
-    return own.mask(rng.random(own.shape) < SWAPPED_SHARE, other)
-
-
-def random_masks(rng, rows, columns):
-    return rng.random((rows, columns)) < rng.random((rows, 1))
-
-
-def hide(frame, masks):
-    """Hidden is NaN, and missing is a value of its own."""
-    columns = {}
-    for index, (name, column) in enumerate(frame.items()):
-        if column.dtype == "category":
-            codes = np.where(masks[:, index], column.cat.codes + 1, -1)
-            columns[name] = pd.Categorical.from_codes(codes, range(len(column.cat.categories) + 1))
-        else:
-            columns[name] = np.where(masks[:, index], column.fillna(-1e18), np.nan)
-    return pd.DataFrame(columns)
+    def complete(self, row, shown):
+        """Copies of a row, each with a donor's hidden values."""
+        given, own = shown[self.owners], self.size + row
+        gram = self.covariance[np.ix_(given, given)] + RIDGE * np.eye(given.sum())
+        weights = np.linalg.solve(gram, self.covariance[np.ix_(given, ~given)])
+        differences = self.scores[own, given] - self.scores[: self.size, given]
+        distances = ((differences @ (weights @ weights.T)) * differences).sum(1)
+        # Ties, as among rows with the same categories, are broken differently for each row.
+        distances += 1e-9 * np.random.default_rng(row).random(self.size)
+        donors = distances.argpartition(DONORS)[:DONORS]
+        shifted = self.scores[donors]
+        shifted[:, ~given] += differences[donors] @ weights
+        completed = np.where(shown, self.values[own], self.values[donors])
+        for column, (place, edges, values) in self.numbers.items():
+            if not shown[column]:
+                # The nearest score, so that a count or a flag keeps a value that occurs.
+                at = edges.searchsorted(shifted[:, place])
+                completed[:, column] = np.where(np.isnan(completed[:, column]), np.nan, values[at])
+        return completed
 
 
 def top(scores, mean_size):

@@ -7,8 +7,6 @@ delete only `ours` and `models` from the work folder.
 import pickle
 from functools import partial
 
-import numpy as np
-
 import scoring
 import suite
 from harness import argument_parser, run_job, run_jobs, selections
@@ -21,11 +19,13 @@ def judge_job(data, name, folder):
     table = suite.load(data, name)
     judge = Judge(table)
     (folder / "judge.pickle").write_bytes(pickle.dumps(judge))
+    predicted = judge.model(table.test)
+    is_multiclass = predicted.ndim > 1 and predicted.shape[1] > 2
     return {
         "regression": judge.regression,
         "columns": table.frame.shape[1],
-        "lightgbm": scoring.score(table, judge.model(table.test)),
-        "all_shown": judge.divergence(np.ones(judge.rows.shape, bool)),
+        "lightgbm": scoring.score(table, predicted),
+        "lightgbm_accuracy": scoring.accuracy(table, predicted) if is_multiclass else None,
     }
 
 
@@ -52,15 +52,12 @@ def explained_job(data, work, name, folder):
 def our_jobs(data, work):
     jobs = {}
     for name in suite.DEVELOPMENT + suite.OTHERS:
-        for seed in (0, 1):
-            jobs[f"ours/seed{seed}/{name}"] = partial(scoring.model_job, data, work, name, seed)
+        jobs[f"ours/labels/{name}"] = partial(scoring.model_job, data, work, name)
         jobs[f"ours/explained/{name}"] = partial(explained_job, data, work, name)
     return jobs
 
 
 if __name__ == "__main__":
     arguments = argument_parser(__doc__).parse_args()
-    judges = {f"judge/{name}": partial(judge_job, arguments.data, name) for name in suite.NAMES}
-    run_jobs(judges, arguments)
     run_jobs(our_jobs(arguments.data, arguments.work), arguments)
     report(arguments.work, publish=not arguments.only)

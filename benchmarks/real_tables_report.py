@@ -1,6 +1,7 @@
 """The tables of real_tables.py, from whichever of its jobs have ended."""
 
 import json
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,14 @@ import pandas as pd
 import suite
 from harness import jaccard, markdown, write_table
 from scoring import BUDGET
+from stages import SEEDS
 
 NONE = ""
 SUBSETS = {"Development half": suite.DEVELOPMENT, "Other half": suite.OTHERS, "All": suite.NAMES}
 TAILS = ["full_below", "full_above", "masked_below", "masked_above"]
-MEASURED = """regression columns lightgbm all_shown full masked size share agrees stability jaccard
-budget_stability seconds megabytes full_impossible masked_impossible default_size default_kl
-default_shap agreed_size agreed_kl agreed_shap"""
+MEASURED = """regression columns lightgbm lightgbm_accuracy accuracy full masked size share
+agrees stability jaccard budget_stability seconds megabytes full_impossible masked_impossible
+default_size default_kl default_shap agreed_size agreed_kl agreed_shap"""
 MEAN_AND_WORST = ("mean", "min")
 # Title, figure, its format, and the statistics shown.
 SUMMARY = [
@@ -22,6 +24,7 @@ SUMMARY = [
     ("Baseline less LightGBM, R²: mean; worst", "lead_r2", "+.4f", *MEAN_AND_WORST),
     ("Masked less baseline, AUROC: mean; worst", "loss_auroc", "+.4f", *MEAN_AND_WORST),
     ("Masked less baseline, R²: mean; worst", "loss_r2", "+.4f", *MEAN_AND_WORST),
+    ("Masked less LightGBM, accuracy with over two classes", "lead", "+.1%", *MEAN_AND_WORST),
     ("Share of the columns selected: mean", "share", ".0%", "mean"),
     ("KL over TreeSHAP's: geometric mean; worst", "default_ratio", ".2f", "geometric", "max"),
     ("The same with `until_agreed`", "agreed_ratio", ".2f", "geometric", "max"),
@@ -50,7 +53,6 @@ EACH = {
         "KL: ours / TreeSHAP's": "{default_kl:.4f} / {default_shap:.4f} = **{default_ratio:.2f}**",
         "Features, `until_agreed`": "{agreed_size:.1f}",
         "KL, `until_agreed`": "{agreed_kl:.4f} / {agreed_shap:.4f} = **{agreed_ratio:.2f}**",
-        "All shown": "{all_shown:.4f}",
     },
     "suite-intervals": {
         "Full: below, above": "{full_below:.1%}, {full_above:.1%}",
@@ -62,13 +64,14 @@ EACH = {
 
 def figures(work, name):
     """One table's figures. Those not measured are absent."""
-    jobs = ["judge", "ours/seed0", "ours/explained"]
+    jobs = ["judge", "ours/labels", "ours/explained"]
     found = {}
     for path in (work / job / f"{name}.json" for job in jobs):
         found |= json.loads(path.read_text()) if path.exists() else {}
-    masks = [work / f"ours/seed{seed}/{name}/selected.npy" for seed in (0, 1)]
-    if all(path.exists() for path in masks):
-        found["jaccard"] = jaccard(*map(np.load, masks))
+    if "seeds" in found:
+        found |= pd.DataFrame(found.pop("seeds")).mean().to_dict()
+        masks = [np.load(work / f"ours/labels/{name}/selected-{seed}.npy") for seed in SEEDS]
+        found["jaccard"] = np.mean([jaccard(*two) for two in combinations(masks, 2)])
     return found
 
 
@@ -81,6 +84,7 @@ def gather(work):
         found[f"loss_{task}"] = (found.masked - found.full).where(found.regression == regression)
     for kind in ("default", "agreed"):
         found[f"{kind}_ratio"] = found[f"{kind}_kl"] / found[f"{kind}_shap"]
+    found["lead"] = found.accuracy - found.lightgbm_accuracy
     tails, impossible = found[TAILS], found[["full_impossible", "masked_impossible"]]
     return found.assign(thin=tails.min(axis=1), fat=tails.max(axis=1), wrong=impossible.max(axis=1))
 

@@ -8,6 +8,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 import suite
 from harness import selections, stability
 from invase_service import Explainer
+from stages import SEEDS, Experiment
 
 BUDGET = 3
 
@@ -35,25 +36,40 @@ def tails(table, predictions):
     }
 
 
-def model_job(data, work, name, seed, folder):
+def model_job(data, work, name, folder):
     table = suite.load(data, name)
-    model = suite.trained(table, work, seed)
+    model = suite.trained(table, work)
     explainer = Explainer.load(model)
     explanations = explainer.explain(table.test)
     selected = selections(explainer, explanations, table.test.columns)
-    np.save(folder / "selected.npy", selected)
+    np.save(folder / "selected-0.npy", selected)
     full = [e.full_prediction for e in explanations]
     masked = [e.masked_prediction for e in explanations]
     result = json.loads((model / "cost.json").read_text()) | {
-        "size": selected.sum(1).mean(),
-        "share": selected.mean(),
+        "seeds": [seed_figures(table, selected, numbers(table, full), numbers(table, masked))],
         "stability": stability(explainer, table.test),
         "budget_stability": stability(explainer, table.test, max_features=BUDGET),
     }
     for kind, predictions in {"full": full, "masked": masked}.items():
-        result[kind] = score(table, numbers(table, predictions))
         if table.task == "regression":
             result |= {f"{kind}_{key}": share for key, share in tails(table, predictions).items()}
-    if table.task == "classification":
-        result["agrees"] = np.mean([f.label == m.label for f, m in zip(full, masked, strict=True)])
+    experiment = Experiment(table)
+    for seed in SEEDS[1:]:
+        trained = experiment.train(seed)
+        selected = experiment.selected(trained.selector, trained.predictor.used)
+        np.save(folder / f"selected-{seed}.npy", selected)
+        result["seeds"].append(seed_figures(table, selected, *experiment.predictions(trained)))
     return result
+
+
+def seed_figures(table, selected, full, masked):
+    figures = {"size": selected.sum(1).mean(), "share": selected.mean()}
+    figures |= {"full": score(table, full), "masked": score(table, masked)}
+    if table.task == "classification":
+        figures["agrees"] = np.mean(full.argmax(1) == masked.argmax(1))
+        figures["accuracy"] = accuracy(table, masked)
+    return figures
+
+
+def accuracy(table, predicted):
+    return np.mean(np.unique(table.labels)[predicted.argmax(1)] == table.test_labels)

@@ -2,18 +2,19 @@
 
 from functools import partial
 
+import lightgbm
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import pandas as pd
+from sklearn.datasets import load_digits
 
+import family
 import synthetic
-from harness import argument_parser, run_jobs, selections, stability, write_table
-from invase_training import train
+from harness import LIGHTGBM, argument_parser, run_jobs, write_table
+from stages import SEEDS, Experiment
+from suite import Table
 
-PUBLISHED_METHODS = ["joint", "l2x"]
-ROWS, FEW_ROWS = 10_000, 500
+ROWS, TEST_ROWS = 10_000, 3000
 PAPER = [(name, dimensions) for dimensions in (11, 100) for name in synthetic.PAPER]
-VARIANTS = [(name, 11) for name in synthetic.VARIANTS]
-SMALL = synthetic.PAPER + synthetic.VARIANTS
 # As in the L2X paper, k is the true mean number of relevant features.
 L2X_K = dict(zip(synthetic.PAPER, [2, 4, 4, 4, 4, 5], strict=True))
 # TPR/FDR as reprinted by Peng et al. (UAI 2023), in the order of PAPER.
@@ -25,85 +26,111 @@ PUBLISHED = {
     "Copula": "100/0 86.4/4.8 96.8/2.0 95.5/2.0 89.3/3.8 93.8/6.6 "
     "100/0 100/0 100/1.2 94.5/40.3 88.4/9.4 99.5/14.6",
 }
+# Problems that are also run at the size that they drew, and those with many classes.
+RESIZED = family.HELD_OUT[:24]
+SIZES = [0, 1500, 5000, 30_000]
+CLASSES = dict(zip(family.HELD_OUT[:4], [26, 10, 26, 10], strict=True))
 
 
-def measure(folder, frame, labels, test_frame, test_labels, **options):
-    explainer = train(frame.assign(label=labels), target="label", out=folder, **options)
-    explanations = explainer.explain(test_frame)
-    selected = selections(explainer, explanations)
-
-    def auroc(field):
-        return roc_auc_score(
-            test_labels, [getattr(e, field).probabilities["1"] for e in explanations]
-        )
-
-    return selected, {
-        "size": selected.sum(1).mean(),
-        "masked": auroc("masked_prediction"),
-        "full": auroc("full_prediction"),
-        "stability": stability(explainer, test_frame),
-        "warned": any(w.code == "weak_model" for w in explanations[0].warnings),
-    }
+def as_table(fitted, test, regression=False):
+    """A table, and its test rows' relevant features."""
+    task = "regression" if regression else "classification"
+    return Table("", task, fitted.frame, fitted.labels, test.frame, test.labels), test.relevant
 
 
-def synthetic_job(name, dimensions, method, folder, shuffle=False, rows=ROWS):
-    fitted = synthetic.generate(name, rows, dimensions, seed=1, layout_seed=7)
-    test = synthetic.generate(name, ROWS, dimensions, seed=2, layout_seed=7)
-    if shuffle:
-        np.random.default_rng(0).shuffle(fitted.labels)
-    k = L2X_K[name] if method == "l2x" else None
-    data = fitted.frame, fitted.labels, test.frame, test.labels
-    selected, result = measure(folder, *data, method=method, max_features=k)
-    tpr, fdr = synthetic.discovery_rates(selected, test.relevant)
-    return result | {"tpr": tpr, "fdr": fdr, "best": roc_auc_score(test.labels, test.ideal)}
+def paper_table(name, dimensions):
+    sizes = (ROWS, 1), (TEST_ROWS, 2)
+    return as_table(*(synthetic.generate(name, n, dimensions, seed, 7) for n, seed in sizes))
+
+
+def family_table(seed, rows=ROWS, classes=None):
+    problem = family.Problem(seed, classes)
+    return as_table(problem.sample(rows, 0), problem.sample(TEST_ROWS, 1), problem.regression)
+
+
+def rates_job(make_table, seeds, _, **options):
+    """TPR and FDR for each seed."""
+    table, relevant = make_table()
+    experiment = Experiment(table)
+    models = (experiment.train(seed, **options) for seed in seeds)
+    masks = (experiment.selected(model.selector, model.predictor.used) for model in models)
+    return [synthetic.discovery_rates(mask, relevant) for mask in masks]
+
+
+def accuracy_job(seed, _):
+    """LightGBM's, then the full and the masked prediction's. Without a seed, on digits."""
+    if seed:
+        table, _ = family_table(seed, classes=CLASSES[seed])
+    else:
+        digits = load_digits(as_frame=True).frame.sample(frac=1, random_state=0)
+        labels, cut = digits.pop("target").to_numpy(), len(digits) * 3 // 4
+        table = Table("", "classification", digits[:cut], labels[:cut], digits[cut:], labels[cut:])
+    kinds = table.frame.select_dtypes(exclude="number").astype("category").dtypes.to_dict()
+    peer = lightgbm.LGBMClassifier(**LIGHTGBM).fit(table.frame.astype(kinds), table.labels)
+    experiment = Experiment(table)
+    found = (
+        peer.predict_proba(table.test.astype(kinds)),
+        *experiment.predictions(experiment.train(0)),
+    )
+    return [np.mean(peer.classes_[p.argmax(1)] == table.test_labels) for p in found]
 
 
 def all_jobs():
-    jobs = {"shuffled": partial(synthetic_job, "syn5", 11, "staged", shuffle=True)}
-    for name, dimensions in PAPER + VARIANTS:
-        jobs[f"staged-{name}-{dimensions}"] = partial(synthetic_job, name, dimensions, "staged")
-    for name in SMALL:
-        jobs[f"few-{name}"] = partial(synthetic_job, name, 11, "staged", rows=FEW_ROWS)
-    for method in PUBLISHED_METHODS:
-        for name, dimensions in PAPER:
-            jobs[f"{method}-{name}-{dimensions}"] = partial(synthetic_job, name, dimensions, method)
-    return jobs
+    jobs = {}
+    for name, dimensions in PAPER:
+        job = partial(rates_job, partial(paper_table, name, dimensions))
+        joint_seeds = SEEDS if (name, dimensions) in PAPER[:3] else SEEDS[:1]
+        jobs |= {
+            f"staged-{name}-{dimensions}": partial(job, SEEDS),
+            f"joint-{name}-{dimensions}": partial(job, joint_seeds, method="joint"),
+            f"l2x-{name}-{dimensions}": partial(job, [0], method="l2x", max_features=L2X_K[name]),
+        }
+    for seed in family.HELD_OUT:
+        jobs[f"family-{seed}"] = partial(rates_job, partial(family_table, seed), SEEDS)
+    for seed in RESIZED:
+        rows = family.Problem(seed).rows
+        jobs[f"resized-{seed}"] = partial(rates_job, partial(family_table, seed, rows), [0])
+    return jobs | {f"classes-{seed}": partial(accuracy_job, seed) for seed in [*CLASSES, None]}
 
 
-def rates(result):
-    return f"{result['tpr']:.1f}/{result['fdr']:.1f}"
+def pair(rates):
+    return "{:.1f}/{:.1f}".format(*np.reshape(rates, (-1, 2)).mean(0))
 
 
-def mean_rates(pairs):
-    return "{:.1f}/{:.1f}".format(*np.mean([[float(n) for n in p.split("/")] for p in pairs], 0))
+def summary(title, rates):
+    """`rates` is [problems, seeds, 2]."""
+    by_problem, by_seed = rates.mean(1), rates.mean(0)
+    spread = " to ".join(f"{bound:.1f}" for bound in np.quantile(by_seed[:, 1], [0, 1]))
+    under = f"{(by_problem[:, 1] < 10).sum()} of {len(rates)}"
+    worst = f"{by_problem[:, 0].min():.1f}; {by_problem[:, 1].max():.1f}"
+    return [title, f"**{pair(rates)}**", spread if len(by_seed) > 1 else "", under, worst]
 
 
 def report(results):
-    def ours(name):
-        r = results[name]
-        return [f"**{rates(r)}**", f"{r['masked']:.3f} ({r['best']:.3f})", f"{r['stability']:.2f}"]
+    write, rows = partial(write_table, "benchmarks.md"), []
+    for at, (name, dimensions) in enumerate(PAPER):
+        ours = [pair(results[f"{kind}-{name}-{dimensions}"]) for kind in ("staged", "joint", "l2x")]
+        published = [figures.split()[at] for figures in PUBLISHED.values()]
+        rows.append([name.title(), dimensions, f"**{ours[0]}**", *ours[1:], *published])
+    write("paper", ["Set", "Dims", "Default", "`joint`", "`l2x`", *PUBLISHED], rows)
 
-    write = partial(write_table, "benchmarks.md")
-    header, rows = ["Default", "Masked AUROC (best)", "Stability"], []
-    for dimensions in (11, 100):
-        others = []
-        for name in synthetic.PAPER:
-            published = [
-                rates(results[f"{method}-{name}-{dimensions}"]) for method in PUBLISHED_METHODS
-            ]
-            at = PAPER.index((name, dimensions))
-            others.append(published + [figures.split()[at] for figures in PUBLISHED.values()])
-            rows.append(
-                [name.title(), dimensions, *ours(f"staged-{name}-{dimensions}"), *others[-1]]
-            )
-        rows.append(["Mean", dimensions, "", "", "", *map(mean_rates, zip(*others, strict=True))])
-    write("paper", ["Set", "Dims", *header, "`joint`", "`l2x`", *PUBLISHED], rows)
-    write("variants", ["Set", *header], [[f"`{n}`", *ours(f"staged-{n}-{d}")] for n, d in VARIANTS])
-    write("few", ["Set", *header], [[f"`{name}`", *ours(f"few-{name}")] for name in SMALL])
-    shuffled = results["shuffled"]
-    warning = "with" if shuffled["warned"] else "without"
-    figure = f"{shuffled['size']:.2f} features a row, {warning} the warning `weak_model`"
-    write("other", ["Check", "Result"], [["Syn5 with its labels shuffled", figure]])
+    rates = np.array([results[f"family-{seed}"] for seed in family.HELD_OUT])
+    structures = np.array([family.Problem(seed).structure for seed in family.HELD_OUT])
+    rows = [summary(f"Structure: {kind}", rates[structures == kind]) for kind in family.STRUCTURES]
+    rows.append(summary("**All, with 10,000 rows**", rates))
+    rates = np.array([results[f"resized-{seed}"] for seed in RESIZED])
+    sizes = pd.cut([family.Problem(seed).rows for seed in RESIZED], SIZES)
+    for size in sizes.categories:
+        rows.append(
+            summary(f"{max(size.left, 500):,} to {size.right:,} rows", rates[sizes == size])
+        )
+    header = ["Problems", "TPR/FDR", "FDR by seed", "FDR under 10", "Worst TPR; FDR"]
+    write("family", header, rows)
+
+    names = {seed: f"Problem {seed}, {count} classes" for seed, count in CLASSES.items()}
+    names[None] = "Digits, 10 classes"
+    rows = [[name, *(f"{a:.1%}" for a in results[f"classes-{key}"])] for key, name in names.items()]
+    write("classes", ["Data", "LightGBM", "Baseline", "Masked"], rows)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from harness import (
     load_table,
     measure_command,
     run_jobs,
-    selections,
     write_table,
 )
 from invase_service.bundle.folder import read_manifest
@@ -52,14 +51,6 @@ def later_rows(data, folder):
     return result
 
 
-def switching_regression(folder):
-    fitted, test = (synthetic.generate("regression", 10_000, 11, seed) for seed in (1, 2))
-    explainer = train(fitted.frame.assign(y=fitted.labels), target="y", out=folder)
-    return synthetic.discovery_rates(
-        selections(explainer, explainer.explain(test.frame)), test.relevant
-    )
-
-
 def scale(rows, folder):
     sample = synthetic.generate("categorical_switch", rows, 11, seed=1)
     data, model = folder / "data.csv", folder / "model"
@@ -83,10 +74,6 @@ def report(results):
             f"LightGBM {house['lightgbm']:.3f}",
         ],
         ["housing: rows inside the 90% interval", f"{house['coverage']:.1%}"],
-        [
-            "Regression that switches on a category: TPR/FDR",
-            "{:.1f}/{:.1f}".format(*results["switching"]),
-        ],
     ]
     for name, how in [("time", "with `--time`"), ("random", "split at random")]:
         figure = "{audit:.3f}, then {later:.3f}".format(**results["later"][name])
@@ -107,7 +94,6 @@ if __name__ == "__main__":
     jobs = {
         "housing": partial(housing, arguments.data),
         "later": partial(later_rows, arguments.data),
-        "switching": switching_regression,
     } | {f"scale-{rows}": partial(scale, rows) for rows in (100_000, 1_000_000)}
     results = run_jobs(jobs, arguments)
     if not arguments.only:

@@ -91,6 +91,7 @@ def _manifest(
             seed=settings.seed,
             rows=description.rows,
             split=description.split,
+            config=fitted.config,
         ),
         provenance=provenance,
         pretrained=description.pretrained,

@@ -218,6 +218,8 @@ class TrainedWith(Record):
     """How many rows it was fitted and validated on."""
     split: Split | None = None
     """Absent for images, and from bundles that are older than this field."""
+    config: dict[str, Any] | None = None
+    """The hyperparameters of a table's staged method. They are a record: serving reads none."""
 
 
 class InputSource(Record):

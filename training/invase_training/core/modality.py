@@ -104,6 +104,8 @@ class Fitted:
     """The full model's mean prediction, if a network estimates its SHAP values."""
     unread: frozenset[int] = frozenset()
     """The features that the baseline never reacts to."""
+    config: dict[str, Any] | None = None
+    """The method's hyperparameters, for the manifest."""
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,14 @@
 """Chooses the sparsity penalty from validation rows."""
 
 import math
-from itertools import pairwise
 
+import numpy as np
 from torch import Tensor
 
 from invase_service.bundle.manifest import CurvePoint
 
-# How much of the information a sparser selection may give up.
-TOLERANCE = 0.02
 # The candidate penalties, as shares of the information: 1/1024 to 1/8, in steps of √2.
 SHARES = [2 ** (half / 2) for half in range(-20, -5)]
-# A feature that adds less than this share of the information may be noise in the networks.
-NOISE_SHARE = 0.005
-# On a plateau, doubling the penalty changes the selection size by less than this share.
-FLATNESS = 0.07
 # Summed over a table, a model can appear to gain this many nats by chance.
 CHANCE_NATS = 100
 
@@ -34,42 +28,23 @@ def candidates(unit: float) -> list[float]:
     return [unit * share for share in SHARES]
 
 
-def on_plateau(curve: list[CurvePoint], unit: float, features: int) -> float | None:
-    """The penalty that keeps every feature above the noise, if the size is flat around it.
+def choose(curve: list[CurvePoint], tolerance: float, modest: float, free_growth: float) -> float:
+    """The highest penalty that loses at most `tolerance`, or a lower one that pays for itself.
 
-    On such a plateau the features separate into relevant and irrelevant ones. Selecting everything
-    is also flat, but explains nothing.
+    Lower ones are tried down to `modest`, and beyond it while selections hardly grow. The curve is
+    interpolated, so that a slightly different one gives a similar penalty.
     """
-
-    def size_drop(index: int) -> float:
-        return curve[index - 1].features_per_row - curve[index + 1].features_per_row
-
-    # Break ties by flatness, since a penalty at the plateau's edge would not look flat.
-    inner = range(1, len(curve) - 1)
-    best = min(
-        inner, key=lambda index: (_objective(curve[index], NOISE_SHARE * unit), size_drop(index))
-    )
-    size = curve[best].features_per_row
-    if size_drop(best) > FLATNESS * size or size > features - 0.5:
-        return None
-    # The middle of the plateau is least likely to admit noise or to lose a weak feature.
-    while best < len(curve) - 2 and size_drop(best + 1) < size_drop(best):
-        best += 1
-    return curve[best].penalty
-
-
-def within_tolerance(curve: list[CurvePoint], unit: float) -> float:
-    """The highest penalty whose divergence is within `TOLERANCE` of the best.
-
-    It is interpolated, so that a slightly different curve gives a similar penalty.
-    """
-    limit = min(point.divergence for point in curve) + TOLERANCE * unit
-    for higher, lower in pairwise(reversed(curve)):
-        if lower.divergence <= limit < higher.divergence:
-            share = (limit - lower.divergence) / (higher.divergence - lower.divergence)
-            return lower.penalty * math.pow(higher.penalty / lower.penalty, share)
-    return curve[-1].penalty
-
-
-def _objective(point: CurvePoint, penalty: float) -> float:
-    return point.divergence + penalty * point.features_per_row
+    logs, sizes = np.log([p.penalty for p in curve]), [p.features_per_row for p in curve]
+    # Each point counts as no worse than those above it, so that the divergences ascend.
+    divergences = np.minimum.accumulate([p.divergence for p in curve][::-1])[::-1]
+    best = tried = float(np.interp(divergences[0] + tolerance, divergences, logs))
+    step, floor = logs[1] - logs[0], math.log(modest)
+    while (lower := max(tried - step, floor) if tried > floor else tried - step) >= logs[0]:
+        best_size, tried_size, size = np.interp([best, tried, lower], logs, sizes)
+        if lower < floor and size >= (1 + free_growth) * tried_size:
+            break
+        tried, gained = lower, np.subtract(*np.interp([best, lower], logs, divergences))
+        # Features that gain less than their penalty were chosen for the predictor's errors.
+        if gained > (size - best_size) * math.exp(lower):
+            best = lower
+    return math.exp(best)

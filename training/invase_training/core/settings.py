@@ -1,11 +1,12 @@
 """The training settings that all modalities share."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from invase_service.bundle.manifest import Attribution, Method
 from invase_service.errors import InvaseError, quote
+from invase_training.core.config import CONFIG, StagedConfig
 
 BACKBONE = "facebook/dinov2-small"
 
@@ -25,6 +26,7 @@ class Settings:
     """Scales the number of steps of every stage."""
     attribution: Attribution | None = None
     """The bundle's default. None chooses SHAP values where they are exact."""
+    config: StagedConfig = field(default_factory=lambda: CONFIG)
 
     def __post_init__(self) -> None:
         check_choice("--method", self.method, Method)

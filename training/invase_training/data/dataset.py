@@ -158,6 +158,7 @@ def prepare(table: RawTable, labels: Labels, roles: Roles, settings: Settings) -
         query,
         plan.ties.of(fitted),
         None if weights is None else torch.from_numpy(weights).float(),
+        settings.config,
     )
     held_out = encoded[audited], targets[audited], rows[audited]
     truth = None if labels.truth is None else distributions(target, labels.truth[rows[audited]])

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from invase_training.core.config import CONFIG, StagedConfig
+from invase_training.core.penalty import information_unit
 from invase_training.core.split import shuffled
 from invase_training.core.ties import SplitConstraints
 from invase_training.nn.outcomes import Outcome
@@ -38,6 +40,7 @@ class TrainingTable:
     tied: SplitConstraints | None = None
     weights: Tensor | None = None
     """Sample weights with mean 1, or None if unweighted."""
+    config: StagedConfig = CONFIG
 
     @property
     def rows(self) -> int:
@@ -95,6 +98,11 @@ class TrainingTable:
             return torch.arange(len(counts)), counts
         codes, counts = self.codes[:, column].unique(return_counts=True)
         return codes, counts.float()
+
+    def information(self, predictions: Tensor) -> float:
+        """Their mean divergence from the prior: the unit of penalties and of what may be lost."""
+        nats = float(self.outcome.divergence(predictions, self.prior).mean())
+        return information_unit(min(nats, self.outcome.max_information), self.size)
 
     def steps(self, usual: int) -> int:
         """Fewer than `usual` for a small table and more for a large one, by the cube root."""

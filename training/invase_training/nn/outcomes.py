@@ -25,6 +25,8 @@ PSEUDO_COUNT = 0.5
 
 class Outcome(ABC):
     width: int
+    max_information = math.inf
+    """In nats. Penalties are shares of the information, but of no more than this."""
 
     @abstractmethod
     def distribution(self, output: Tensor) -> Tensor: ...
@@ -48,6 +50,10 @@ class Outcome(ABC):
         """`output` with a noise floor, so that negligible differences do not justify a feature."""
         return output
 
+    def floored(self, distribution: Tensor) -> Tensor:
+        """`with_noise_floor`, for a distribution."""
+        return self.distribution(self.with_noise_floor(self.output_for(distribution)))
+
     def divergence(self, target: Tensor, output: Tensor) -> Tensor:
         """KL(target || output) per row."""
         entropy = self.cross_entropy(target, self.output_for(target))
@@ -57,6 +63,8 @@ class Outcome(ABC):
 @dataclass
 class Classes(Outcome):
     width: int
+    # A nat costs as much accuracy among many classes as between two.
+    max_information = math.log(2)
 
     def distribution(self, output: Tensor) -> Tensor:
         return output.softmax(-1)

@@ -1,5 +1,7 @@
 """Real training on small data with known answers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import synthetic
 from harness import selections
 from invase_training import train
+from invase_training.core import settings
 from invase_training.methods.table.effects import fitting, full_model
 from tests.support import simple_frame
 
@@ -14,8 +17,9 @@ from tests.support import simple_frame
 @pytest.fixture(autouse=True)
 def brief_effects_training(monkeypatch):
     """The effects networks are trained after the selector, and no test here reads their output."""
-    for name, value in {"ROWS": 200, "MIN_ROWS": 200, "STEPS": 10, "SHAP_STEPS": 10}.items():
-        monkeypatch.setattr(fitting, name, value)
+    brief = replace(settings.CONFIG, effect_rows=200, effect_steps=10, shap_steps=10)
+    monkeypatch.setattr(settings, "CONFIG", brief)
+    monkeypatch.setattr(fitting, "MIN_ROWS", 200)
     monkeypatch.setattr(full_model, "ROWS", 200)
 
 

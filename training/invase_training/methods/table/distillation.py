@@ -4,30 +4,21 @@ import math
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from invase_service.modalities.table.encoding import MISSING
 from invase_training.data.encoded_table import TrainingTable
-from invase_training.nn.optimization import OneCycleAdamW
-from invase_training.nn.outcomes import Outcome
+from invase_training.nn.optimization import OneCycleMuon
 from invase_training.nn.tabular.embedding import Embedding
 from invase_training.nn.tabular.gated import ColumnNetwork, gated_network
 
-# Soft targets are less noisy than labels, so the learning rate is high and the decay light.
-BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 512, 1e-2, 0.05
-# This fraction of random masks hides nothing. The others' keep rate is uniform.
-UNMASKED_SHARE = 0.25
 # Hidden width by table size. A wider surrogate is more faithful, but slower to serve.
 WIDTH_UNDER_ROWS = {1000: 32, 100_000: 64, math.inf: 96}
 # Many classes need a wider network, or its last layer could not separate them.
 WIDTH_PER_CLASS, MAX_WIDTH = 2, 256
-# Learnt thresholds for each column. More follow the teacher's trees better, and widen the input.
-THRESHOLDS = 4
 # A donor is the nearest of this many random rows. More keep augmented rows more realistic. A small
 # table offers only one row in CANDIDATE_ONE_IN, or a row would always get the same donor.
 NEIGHBOUR_CANDIDATES, CANDIDATE_ONE_IN = 128, 8
-# The fraction of values taken from the donor. More gives rows that are more novel, less realistic.
-SWAPPED_SHARE = 0.35
 # This many augmented rows share one draw of candidates, so their distances are one matrix.
 ROWS_PER_DRAW = 256
 # Augmented rows hold a code for every column, used or not, so a very wide table gets fewer.
@@ -40,37 +31,43 @@ def surrogate_network(table: TrainingTable, used: Tensor) -> ColumnNetwork:
     """An untrained network of the shape that is served."""
     width = next(width for rows, width in WIDTH_UNDER_ROWS.items() if table.size < rows)
     width = max(width, min(MAX_WIDTH, WIDTH_PER_CLASS * table.outcome.width))
-    embedding = Embedding(table.columns, used, steps=THRESHOLDS, detailed=True)
+    embedding = Embedding(table.columns, used, table.config.thresholds, detailed=True)
     return gated_network(embedding, width, table.prior)
 
 
 def distil(
     network: ColumnNetwork,
-    outcome: Outcome,
+    table: TrainingTable,
     codes: Tensor,
     targets: Tensor,
-    masks: Callable[[Tensor], Tensor | None],
+    masks: Callable[[Tensor], Tensor],
     steps: int,
-    rate: float = LEARNING_RATE,
+    rate: float | None = None,
 ) -> None:
     """Fits `network` to the soft `targets`. `masks` maps a batch's row numbers to its masks."""
-    optimizer = OneCycleAdamW(network.parameters(), steps, rate, WEIGHT_DECAY)
+    config, body = table.config, network.body
+    matrices = [layer.weight for layer in body.modules() if isinstance(layer, nn.Linear)][:-1]
+    rate = rate or config.learning_rate
+    optimizer = OneCycleMuon(network, matrices, table.steps(steps), rate, config.predictor_decay)
     for _ in optimizer:
-        rows = torch.randint(len(codes), (BATCH_SIZE,))
-        optimizer.step(
-            outcome.cross_entropy(
-                targets[rows], network(codes.index_select(0, rows), masks(rows))
-            ).mean()
-        )
+        rows = torch.randint(len(codes), (config.predictor_batch,))
+        output = network(codes.index_select(0, rows), masks(rows))
+        optimizer.step(table.outcome.cross_entropy(targets.index_select(0, rows), output).mean())
 
 
-def random_masks(rows: int, features: int) -> Tensor:
-    """Masks drawn independently of the row, so they cover all subsets and leak no information."""
-    return (torch.rand(rows, features) < torch.rand(rows, 1) / (1 - UNMASKED_SHARE)).float()
+def mask_sampler(table: TrainingTable, importance: Tensor) -> Callable[[Tensor], Tensor]:
+    """Masks drawn independently of the row, so they cover all subsets and leak no information.
 
+    Each has its own keep rate, and its own bias towards important columns, which selections have.
+    """
+    bias = importance.log() - importance.log().mean()
 
-def mask_sampler(features: int) -> Callable[[Tensor], Tensor]:
-    return lambda rows: random_masks(len(rows), features)
+    def sample(rows: Tensor) -> Tensor:
+        rate, strength = torch.rand(2, len(rows), 1)
+        logits = (rate / (1 - table.config.unmasked_rate)).clamp(max=1).logit() + strength * bias
+        return (torch.rand(logits.shape) < logits.sigmoid()).float()
+
+    return sample
 
 
 def later_rows(table: TrainingTable, codes: Tensor) -> Tensor:
@@ -116,6 +113,6 @@ def augmented_sources(table: TrainingTable, used: Tensor, codes: Tensor, count: 
         distance = torch.cdist(ranks[rows], ranks[others], p=1)
         distance += (categories[rows, None] != categories[others]).sum(2)
         distance[rows[:, None] == others] = torch.inf
-        swapped = torch.rand(len(rows), codes.shape[1]) < SWAPPED_SHARE
+        swapped = torch.rand(len(rows), codes.shape[1]) < table.config.swap_probability
         parts.append(torch.where(swapped, others[distance.argmin(1), None], rows[:, None]))
     return torch.cat(parts)

@@ -22,6 +22,17 @@ class Teacher(Protocol):
         """The columns that its predictions may depend on."""
 
 
+@dataclass(frozen=True)
+class Screened:
+    """The columns that the networks read, and how the teacher depends on each."""
+
+    used: Tensor
+    importance: Tensor
+    """The mean divergence that replacing its value causes, as a share of the information."""
+    coverage: Tensor
+    """The fraction of the rows whose prediction depends on it."""
+
+
 @dataclass
 class SelectorData:
     """What a selector is trained from."""
@@ -33,6 +44,7 @@ class SelectorData:
     """Held-out rows, to choose the penalty on."""
     held_out_targets: Tensor
     """The teacher's distributions for those."""
+    screened: Screened
 
 
 @dataclass

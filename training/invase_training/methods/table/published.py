@@ -10,17 +10,17 @@ from torch import Tensor, nn
 from invase_service.bundle.manifest import Abilities
 from invase_training.core.progress import track
 from invase_training.core.settings import Settings
-from invase_training.data.encoded_table import TrainingTable
+from invase_training.data.encoded_table import REFERENCE_ROWS, TrainingTable
 from invase_training.methods.table.interfaces import Trained
-from invase_training.methods.table.screening import NARROW
 from invase_training.nn.onnx_graph import Graph
 from invase_training.nn.optimization import OneCycleAdamW
 from invase_training.nn.tabular.embedding import Lookup, PlainEmbedding
 from invase_training.nn.tabular.gated import ColumnNetwork
 
 STEPS, BATCH_SIZE, LEARNING_RATE, WIDTH = 2000, 256, 5e-3, 100
-# Nats for each selected feature: the authors' 0.1 for all of 11 columns, however many there are.
-PENALTY = 0.1 / 11
+# Nats for each selected feature. At the authors' 0.1 / 11, this more freely trained selector drops
+# relevant features from the rows where they happen to change little.
+PENALTY = 0.004
 # The group-lasso penalty, in units of the noise level sqrt(log(columns) / rows). A predictor that
 # memorised noise would reward the selector for showing it.
 GROUP_LASSO = 0.5
@@ -48,7 +48,7 @@ def train_joint(table: TrainingTable, settings: Settings) -> Trained:
     """All three networks learn from each batch, the selector by REINFORCE."""
     selector, predictor, baseline = networks = _networks(table, WIDTH, WIDTH, normalised=False)
     # In a small table, a feature must also gain more than it could by chance.
-    penalty = settings.penalty or max(PENALTY, math.log(table.rows) / table.rows)
+    penalty = settings.penalty or PENALTY * max(1, REFERENCE_ROWS / table.rows) ** 0.5
     group_lasso = GROUP_LASSO * math.sqrt(math.log(len(table.columns)) / table.rows)
     optimizer = OneCycleAdamW(
         nn.ModuleList(networks).parameters(), table.steps(STEPS), LEARNING_RATE
@@ -71,7 +71,7 @@ def train_joint(table: TrainingTable, settings: Settings) -> Trained:
         # Warm-up, or columns that matter only in interactions would be pruned before being found.
         optimizer.step(loss + _weight_penalty(networks, group_lasso * min(1, done / LASSO_WARM_UP)))
     _freeze(networks)
-    if len(table.columns) > NARROW:
+    if len(table.columns) > table.config.screen_above:
         _drop_unused_columns(networks, table.codes)
     served = nn.Sequential(selector, nn.Sigmoid())
     return Trained(served, predictor, baseline, penalty, abilities=Abilities(any_mask=False))

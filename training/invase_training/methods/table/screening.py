@@ -1,43 +1,53 @@
-"""Feature screening: which columns the served networks read."""
+"""How much the teacher depends on each column, and so which columns the networks read."""
 
 import torch
 from torch import Tensor
 
 from invase_training.core.progress import say
 from invase_training.data.encoded_table import TrainingTable
-from invase_training.methods.table.interfaces import Teacher
+from invase_training.methods.table.interfaces import Screened, Teacher
 
-# Up to this many columns all are kept, so that any of them can be tried with `keep`.
-NARROW = 32
-MAX_USED = 128
-# A wider table is screened by permutation importance under the teacher, on this many rows. The
-# least important columns are dropped, up to this fraction of the information in total.
-SCREENED_ROWS, LEFT_OUT_SHARE = 400, 0.01
+# Each column takes this many other values in each row. The rows are as many as the budget of
+# predictions allows, within the range.
+REPLACEMENTS, PREDICTIONS, ROWS_RANGE = 6, 60_000, (70, 400)
+# A change in the prediction of less than this share of the information counts as none.
+NEGLIGIBLE_SHARE = 0.002
 
 
-def screen(table: TrainingTable, teacher: Teacher) -> Tensor:
-    # A column that the user model ignores must not become a proxy for one that it reads.
-    offered = sorted(teacher.columns()) if table.query else table.all_columns.tolist()
-    if 0 < len(offered) <= NARROW:
-        return torch.tensor(offered)
-    outcome, codes = table.outcome, table.resampled_codes[:SCREENED_ROWS]
-    reference = outcome.with_noise_floor(outcome.output_for(teacher(codes)))
-    importances = torch.zeros(len(table.columns))
-    for column in sorted(teacher.columns()):
-        # Importance sampling: rare values are oversampled, so that a decisive one is not missed.
-        seen, counts = table.seen_codes(column)
-        resampled = codes.clone()
-        drawn = torch.multinomial(counts.sqrt(), len(codes), replacement=True)
-        resampled[:, column] = seen[drawn]
-        perturbed = outcome.distribution(
-            outcome.with_noise_floor(outcome.output_for(teacher(resampled)))
-        )
-        weights = counts[drawn].sqrt()
-        importances[column] = (
-            outcome.divergence(perturbed, reference).clamp_min(0) @ weights / weights.sum()
-        )
-    information = outcome.divergence(outcome.distribution(reference), table.prior).mean()
-    needed = importances.sort().values.cumsum(0) > LEFT_OUT_SHARE * information.clamp_min(0)
-    count = int(needed.sum().clamp(1, MAX_USED))
-    say(f"Screening kept {count} of {len(importances)} columns")
-    return importances.topk(count).indices.sort().values
+def screen(table: TrainingTable, teacher: Teacher) -> Screened:
+    """A column that the teacher ignores is left out, or it could become a proxy for another."""
+    config, outcome = table.config, table.outcome
+    offered = torch.tensor(sorted(teacher.columns()) or [0])
+    fewest, most = ROWS_RANGE
+    codes = table.resampled_codes[
+        : min(most, max(fewest, PREDICTIONS // REPLACEMENTS // len(offered)))
+    ]
+    reference = outcome.floored(teacher(codes))
+    changes = [_changes(table, teacher, codes, reference, column) for column in offered.tolist()]
+    shares = torch.stack(changes, 1) / table.information(reference)
+    importance, kept = shares.mean(0), torch.arange(len(offered))
+    if len(offered) > config.screen_above:
+        count = int((importance.sort().values.cumsum(0) > config.screened_share).sum())
+        kept = importance.topk(min(max(count, 1), config.max_columns)).indices.sort().values
+    if len(kept) < len(table.columns):
+        say(f"Screening kept {len(kept)} of {len(table.columns)} columns")
+    coverage = (shares / (shares + NEGLIGIBLE_SHARE)).mean(0)
+    return Screened(offered[kept], importance[kept] + NEGLIGIBLE_SHARE / 100, coverage[kept])
+
+
+def _changes(
+    table: TrainingTable, teacher: Teacher, codes: Tensor, reference: Tensor, column: int
+) -> Tensor:
+    """Each row's mean divergence when its value is replaced. No random numbers are drawn.
+
+    Replacements are evenly spaced quantiles, and each row gets some from across the range. Rare
+    values are oversampled and weighted down, so that a decisive one is not missed.
+    """
+    seen, counts = table.seen_codes(column)
+    replaced, weights = codes.repeat(REPLACEMENTS, 1), counts.sqrt()
+    ends = weights.cumsum(0)
+    drawn = torch.searchsorted(ends, ends[-1] * (torch.arange(len(replaced)) + 0.5) / len(replaced))
+    replaced[:, column] = seen[drawn]
+    output = table.outcome.output_for(table.outcome.floored(teacher(replaced)))
+    changes = table.outcome.divergence(reference.repeat(REPLACEMENTS, 1), output).clamp_min(0)
+    return (changes * weights[drawn] / weights[drawn].mean()).view(REPLACEMENTS, -1).mean(0)

@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from invase_training.core.modality import Network
 from invase_training.data.encoded_table import TrainingTable
-from invase_training.methods.table.distillation import random_masks
 from invase_training.methods.table.effects.network import EffectNetwork
 from invase_training.methods.table.interfaces import Trained
 from invase_training.nn.onnx_graph import Graph
@@ -20,7 +19,7 @@ def served_networks(
 ) -> dict[str, Network]:
     codes, used, outcome = table.codes[:CHECKED_ROWS], trained.baseline.used, table.outcome
     scatter, predictor = Scatter(used, codes.shape[1]), ServedPredictor(trained.predictor, outcome)
-    whole, masked = {"codes": codes}, {"codes": codes, "mask": random_masks(*codes.shape)}
+    whole, masked = {"codes": codes}, {"codes": codes, "mask": torch.rand(codes.shape).round()}
     effect_inputs = {
         "masked": predictor(*masked.values()).detach(),
         "toward": torch.randint(len(effects.base), (len(codes),)),

@@ -18,6 +18,7 @@ from invase_training.methods.table.distillation import (
     surrogate_network,
 )
 from invase_training.methods.table.interfaces import (
+    Screened,
     SelectorData,
     SelectorTraining,
     Teacher,
@@ -26,16 +27,11 @@ from invase_training.methods.table.interfaces import (
 from invase_training.methods.table.screening import screen
 from invase_training.nn.tabular.gated import ColumnNetwork
 
-# Augmented rows bring each stage's rows up to these numbers.
-DISTILLATION_ROWS, SCORING_ROWS = 40_000, 3000
-# One row in this many, up to SCORING_ROWS, is held out from the selector to choose its penalty.
-HELD_OUT_EVERY = 6
-STEPS = 1100
-# A surrogate that misses this fraction of the teacher's information trains this much longer.
-MISSED_SHARE, MORE_STEPS = 0.02, 1.5
-# Fine-tuning uses a low learning rate, so that the predictor stays accurate on other masks. Half of
-# its masks are the selector's, at thresholds in this range.
-TUNING_STEPS, TUNING_RATE, TUNING_THRESHOLDS = 400, 3e-3, (0.3, 0.7)
+# One row in HELD_OUT_EVERY is held out from the selector to choose its penalty. Augmented rows
+# bring those up to SCORING_ROWS, which is also the most.
+HELD_OUT_EVERY, SCORING_ROWS = 6, 3000
+# In fine-tuning, half of the masks are the selector's, at thresholds in this range.
+TUNING_THRESHOLDS = 0.3, 0.7
 
 
 @dataclass(frozen=True)
@@ -44,22 +40,24 @@ class Staged:
     fit_selector: SelectorTraining
 
     def __call__(self, table: TrainingTable, settings: Settings) -> Trained:
-        outcome, teacher = table.outcome, self.fit_teacher(table)
-        used = screen(table, teacher)
+        config, teacher = table.config, self.fit_teacher(table)
+        screened = screen(table, teacher)
+        used = screened.used
         held_out, fitted = _held_out_and_fitted(table)
-        wanted = int(DISTILLATION_ROWS * min(1, table.effort)) - table.rows
+        wanted = int(config.distillation_rows * min(1, table.effort)) - table.rows
         augmented = augmented_rows(table, used, fitted, wanted)
         augmented = torch.cat([augmented, later_rows(table, torch.cat([fitted, augmented]))])
         distillation_rows = torch.cat([table.resampled_codes, augmented])
         soft_targets = teacher(distillation_rows)
 
         say("Training the baseline and the predictor")
-        network = _distil_surrogate(table, used, distillation_rows, soft_targets)
+        network = _distil_surrogate(table, screened, distillation_rows, soft_targets)
 
         # Scoring needs no labels, so augmented rows can fill up a small held-out set.
         lacking = SCORING_ROWS - len(held_out)
         held_out = torch.cat([held_out, augmented_rows(table, used, held_out, lacking)])
-        data = SelectorData(network, torch.cat([fitted, augmented]), held_out, teacher(held_out))
+        rows = torch.cat([fitted, augmented])
+        data = SelectorData(network, rows, held_out, teacher(held_out), screened)
         found = self.fit_selector(table, settings, data)
 
         # The selector's masks cannot leak information: they depend on the visible values only.
@@ -68,13 +66,13 @@ class Staged:
         chosen = torch.cat(
             [found.selector(part, threshold) > threshold for part, threshold in parts]
         ).float()
-        sample_masks = mask_sampler(len(used))
+        sample_masks = mask_sampler(table, screened.importance)
 
         def half_chosen(rows: Tensor) -> Tensor:
             return torch.where(torch.rand(len(rows), 1) < 0.5, chosen[rows], sample_masks(rows))
 
-        steps = table.steps(TUNING_STEPS)
-        distil(network, outcome, distillation_rows, soft_targets, half_chosen, steps, TUNING_RATE)
+        steps, rate = config.tuning_steps, config.tuning_rate
+        distil(network, table, distillation_rows, soft_targets, half_chosen, steps, rate)
         read = teacher.columns() | set(used.tolist()) if table.query else None
         abilities = Abilities(in_steps=True)
         return Trained(
@@ -90,28 +88,17 @@ def _held_out_and_fitted(table: TrainingTable) -> tuple[Tensor, Tensor]:
 
 
 def _distil_surrogate(
-    table: TrainingTable, used: Tensor, distillation_rows: Tensor, soft_targets: Tensor
+    table: TrainingTable, screened: Screened, codes: Tensor, soft_targets: Tensor
 ) -> ColumnNetwork:
     """Distils one network for both roles: the baseline is the predictor with nothing hidden."""
-    outcome, network, sample_masks = (
-        table.outcome,
-        surrogate_network(table, used),
-        mask_sampler(len(used)),
-    )
-    distil(network, outcome, distillation_rows, soft_targets, sample_masks, table.steps(STEPS))
-    some = slice(SCORING_ROWS)
-    wanted = outcome.distribution(outcome.with_noise_floor(outcome.output_for(soft_targets[some])))
-    missed = outcome.divergence(
-        wanted, outcome.with_noise_floor(network.outputs(distillation_rows[some]))
-    ).mean()
-    if missed > MISSED_SHARE * outcome.divergence(wanted, table.prior).mean():
-        distil(
-            network,
-            outcome,
-            distillation_rows,
-            soft_targets,
-            sample_masks,
-            int(MORE_STEPS * table.steps(STEPS)),
-        )
+    config, outcome, network = table.config, table.outcome, surrogate_network(table, screened.used)
+    masks = mask_sampler(table, screened.importance)
+    distil(network, table, codes, soft_targets, masks, config.predictor_steps)
+    wanted = outcome.floored(soft_targets[:SCORING_ROWS])
+    output = outcome.with_noise_floor(network.outputs(codes[:SCORING_ROWS]))
+    if outcome.divergence(wanted, output).mean() > config.underfit_share * table.information(
+        wanted
+    ):
+        distil(network, table, codes, soft_targets, masks, config.extra_steps)
     network.freeze()
     return network

@@ -1,5 +1,7 @@
 """Training on a table."""
 
+from dataclasses import asdict
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -55,7 +57,7 @@ METHODS: dict[str, Method] = {
     "l2x": train_l2x,
 }
 # The evaluator trains on at least this many rows, augmented if need be, for this many steps.
-EVALUATOR_ROWS, EVALUATOR_STEPS = 20_000, 500
+EVALUATOR_ROWS, EVALUATOR_STEPS = 20_000, 400
 # With this many permutations, sampled effects are about 3% off.
 EXACT_PERMUTATIONS = 600
 
@@ -126,6 +128,7 @@ class TableTraining(TrainingModality):
         read = trained.read or (table.query and UserModelTeacher(table).columns()) or used
         networks = served_networks(trained, effects, table)
         fitted = Fitted(networks, trained.penalty, trained.curve, base.tolist(), trained.abilities)
+        fitted.config = asdict(table.config) if self._settings.method == "staged" else None
         fitted.unread = frozenset(range(len(table.columns))) - read - used
 
         cost = self._model.layout.cost if self._model else None
@@ -146,15 +149,11 @@ class TableTraining(TrainingModality):
         augmented = augmented_rows(table, used, table.resampled_codes, EVALUATOR_ROWS - table.rows)
         distillation_rows = torch.cat([table.resampled_codes, augmented])
         soft_targets = self.outcome.distribution(self._baseline.outputs(distillation_rows))
-        evaluator, sample_masks = surrogate_network(table, used), mask_sampler(len(used))
-        distil(
-            evaluator,
-            self.outcome,
-            distillation_rows,
-            soft_targets,
-            sample_masks,
-            table.steps(EVALUATOR_STEPS),
+        evaluator, masks = (
+            surrogate_network(table, used),
+            mask_sampler(table, torch.ones(len(used))),
         )
+        distil(evaluator, table, distillation_rows, soft_targets, masks, EVALUATOR_STEPS)
 
         def evaluate(codes: Tensor, mask: Tensor) -> Tensor:
             return evaluator.outputs(codes, mask[:, used].float())

@@ -188,9 +188,14 @@ class Embedding(nn.Module):
             table = torch.cat([table, self.is_first[None]])
         return table
 
-    def forward(self, codes: Tensor) -> Tensor:
+    def forward(self, codes: Tensor, mask: Tensor | None = None) -> Tensor:
+        """A column whose `mask` is 0 gets zeros."""
         index = self.digits(codes.index_select(1, self.used)) + self.offsets
-        vectors = _take(self.table(), index.flatten()).T.reshape(*index.shape, self.channels)
+        vectors = _take(self.table(), index.flatten())
+        # Masking is much quicker here than after the short axis of channels has moved last.
+        if mask is not None:
+            vectors = vectors * mask.index_select(1, self.digits.owners).flatten()
+        vectors = vectors.T.reshape(*index.shape, self.channels)
         return self.digits.joined(vectors)
 
     def frozen(self) -> Lookup:

@@ -57,10 +57,10 @@ class ColumnNetwork(nn.Module):
 
     def forward(self, codes: Tensor, mask: Tensor | None = None) -> Tensor:
         """`mask` covers the used columns."""
-        return self.from_vectors(self.embedding(codes), mask)
-
-    def from_vectors(self, vectors: Tensor, mask: Tensor | None) -> Tensor:
-        visible = vectors if mask is None else vectors * mask.unsqueeze(-1)
+        if isinstance(self.embedding, Embedding):
+            visible = self.embedding(codes, mask)
+        else:
+            visible = self.embedding(codes) * (1 if mask is None else mask.unsqueeze(-1))
         output: Tensor = self.body(visible.flatten(-2))
         return output
 

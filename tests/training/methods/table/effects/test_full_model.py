@@ -7,9 +7,10 @@ import torch
 
 from invase_training import train
 from invase_training.api import _reproducible
+from invase_training.core import settings
+from invase_training.core.config import StagedConfig
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
-from invase_training.methods.table import screening
 from invase_training.methods.table.effects import full_model
 from invase_training.methods.table.effects.full_model import paired_estimates
 from invase_training.methods.table.effects.games import NetworkGame, UserModelGame
@@ -68,8 +69,7 @@ def test_an_additive_models_values_are_its_terms_and_an_ignored_column_has_none(
 
 
 def test_a_column_that_screening_drops_keeps_its_effect(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(screening, "NARROW", 1)
-    monkeypatch.setattr(screening, "MAX_USED", 1)
+    monkeypatch.setattr(settings, "CONFIG", StagedConfig(screen_above=1, max_columns=1))
     explainer = train(FRAME, predictions=additive, out=tmp_path, effort=0.05)
     assert "Screening kept 1 of 3" in capsys.readouterr().err
     assert shap_of(explainer, FRAME)[1].b.corr(terms(FRAME).b) > 0.7

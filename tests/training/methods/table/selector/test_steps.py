@@ -23,10 +23,10 @@ def selector(request):
         digits = Digits([[2, 3], *[[CODES]] * (COLUMNS - 2), [3, 2]])
         vectors = torch.randn(digits.sizes.sum(), 3)
         lookup = Lookup(columns, digits.sizes.cumsum(0) - digits.sizes, vectors, digits)
-    selector = StepSelector(lookup, torch.randn(2, COLUMNS) - 0.5)
+    selector = StepSelector(lookup, torch.randn(COLUMNS), width=48)
     selector.body.last.weight.data *= 40
     if request.param == "with switches":
-        selector.commits, selector.precedence[[2, 5]] = True, torch.tensor([40.0, 20.0])
+        selector.priority[[2, 5]] = torch.tensor([40.0, 20.0])
     return selector
 
 
@@ -66,7 +66,7 @@ def test_the_export_takes_the_same_steps_for_a_row_alone(selector, codes):
 
 
 def test_rows_that_stop_at_different_steps_keep_their_own_answers(selector, codes):
-    selector.redundancy_penalties[1] = 0.5
+    selector.priority[1] = 0.5
     stops = torch.linspace(0, 1, ROWS)[:, None]
     session = Session(export("selector", Network(selector, {"codes": codes, "threshold": stops})))
     together = session(codes.numpy(), stops.numpy())

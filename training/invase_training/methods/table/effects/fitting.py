@@ -19,9 +19,9 @@ from invase_training.methods.table.interfaces import Trained
 from invase_training.nn.optimization import OneCycleAdamW
 from invase_training.nn.tabular.embedding import Embedding, Lookup
 
-# Many noisy estimates train better than a few exact ones. Half of the rows are augmented.
-ROWS, MIN_ROWS, PERMUTATIONS = 18_000, 1500, 8
-STEPS, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 900, 256, 1e-2, 0.05
+BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 256, 1e-2, 0.05
+# However low the effort, it trains on this many rows. Half of the rows are augmented.
+MIN_ROWS = 1500
 # Each row trains on this many classes, drawn by probability. Rare classes keep a minimum weight.
 CLASSES_PER_ROW, MIN_CLASS_WEIGHT = 4, 0.02
 # One selection in this many is perturbed at random, for requests that set a threshold or budget.
@@ -36,7 +36,7 @@ EFFICIENCY_WEIGHT = 0.5
 MIN_SCALE = 0.01
 STATISTICS_ROWS = 5000
 # A user model may change at any bin, so each code learns this many numbers of its own.
-SHAP_STEPS, DETAILS = 1000, 1
+DETAILS = 1
 
 
 class Examples(NamedTuple):
@@ -55,7 +55,7 @@ def fit_effects(
     """A network for the effects within a selection, trained on realistic selections."""
     outcome, predictor, lookup = table.outcome, trained.predictor, trained.predictor.embedding
     assert isinstance(lookup, Lookup)
-    count = max(MIN_ROWS, int(ROWS * min(table.effort, 4)))
+    count = max(MIN_ROWS, int(table.config.effect_rows * min(table.effort, 4)))
     real = table.codes[table.draw(count // 2)]
     codes = torch.cat(
         [real, augmented_rows(table, predictor.used, table.resampled_codes, count // 2)]
@@ -64,10 +64,10 @@ def fit_effects(
     masked = outcome.distribution(predictor.outputs(codes, masks))
     toward = _training_classes(masked, len(base))
     sampled = ShapleySampler(predictor, outcome, table.resampled_codes).effects(
-        codes, masks, toward, PERMUTATIONS
+        codes, masks, toward, table.config.effect_permutations
     )
     examples = Examples(codes, masked, toward, sampled, masks)
-    return _fit(table, lookup, examples, base, STEPS)
+    return _fit(table, lookup, examples, base, table.config.effect_steps)
 
 
 def fit_shap(model: FullModel, classes: int, is_bundled: bool) -> EffectNetwork:
@@ -86,7 +86,9 @@ def fit_shap(model: FullModel, classes: int, is_bundled: bool) -> EffectNetwork:
     toward = _training_classes(full, classes)
     examples = Examples(codes, full, toward, sampled.take_along_dim(toward[:, None], 2))
     details = DETAILS if table.query else 0
-    return _fit(table, _lookup_of_read(model), examples, base[:classes], SHAP_STEPS, details)
+    return _fit(
+        table, _lookup_of_read(model), examples, base[:classes], table.config.shap_steps, details
+    )
 
 
 def _fit(

@@ -1,4 +1,4 @@
-"""Training the selector, then choosing its switches and penalty on held-out rows."""
+"""Training the selector, and choosing its switches and penalty on held-out rows."""
 
 from dataclasses import dataclass
 
@@ -12,49 +12,43 @@ from invase_training.core.settings import Settings
 from invase_training.data.encoded_table import TrainingTable
 from invase_training.methods.table.interfaces import Selection, SelectorData
 from invase_training.methods.table.selector.gains import SelectorTrainer
-from invase_training.methods.table.selector.redundancy import redundancy_penalties
 from invase_training.methods.table.selector.steps import StepSelector
-from invase_training.methods.table.selector.switches import propose_switches
+from invase_training.methods.table.teacher.scores import is_significantly_positive
 from invase_training.nn.outcomes import Outcome
 from invase_training.nn.tabular.gated import ColumnNetwork
-from invase_training.nn.tabular.summed import SummedNetwork
 
-# Gradient steps in each round of rollouts and fitting.
-ROUND_STEPS = 200, 200, 200, 400
-# Switches are validated at this penalty, as a fraction of the information unit, on this many rows.
-TYPICAL_PENALTY_SHARE, VALIDATION_ROWS = 0.02, 1000
-# A switch must save this many features a row, or as much in divergence.
-MIN_SAVING = 0.2
+# In log gain: enough to rank a switch ahead of any ordinary feature or later switch.
+SWITCH_PRIORITY = 100.0
+# Each set of switches is tried on this many rows.
+SWITCH_ROWS = 1000
 
 
 def train_step_selector(table: TrainingTable, settings: Settings, data: SelectorData) -> Selection:
     say("Training the selector")
-    outcome = table.outcome
-    full = outcome.distribution(outcome.with_noise_floor(outcome.output_for(data.held_out_targets)))
-    unit = penalties.information_unit(
-        float(outcome.divergence(full, table.prior).mean()), table.size
-    )
-    predictor = SummedNetwork(data.predictor)
-    trainer = SelectorTrainer(predictor, outcome, data.codes, unit, table.effort)
+    config, outcome = table.config, table.outcome
+    full = outcome.floored(data.held_out_targets)
+    unit = table.information(full)
+    trainer = SelectorTrainer(table, data, unit)
     selector = trainer.selector
-    selector.penalty, selector.commits = settings.penalty or TYPICAL_PENALTY_SHARE * unit, True
+    selector.penalty = settings.penalty or config.modest_share * unit
     scorer = Scorer(selector, data.predictor, outcome, data.held_out, full)
-    columns = table.first_digits(trainer.sample)[:, data.predictor.used]
-    selector.precedence = propose_switches(columns, trainer.leave_one_out_gains, selector.penalty)
-    selector.redundancy_penalties = redundancy_penalties(predictor, outcome, data.codes)
-    for steps in ROUND_STEPS:
-        trainer.train_round(steps)
-    _prune_switches(scorer)
 
-    candidates = penalties.candidates(unit)
-    curve = scorer.curve(candidates)
-    penalty = penalties.on_plateau(curve, unit, len(table.columns))
-    if penalty is None:
-        selector.commits = False
-        _prune_switches(scorer)
-        curve = scorer.curve(candidates)
-        penalty = penalties.within_tolerance(curve, unit)
-    selector.penalty = settings.penalty or penalty
+    importance = data.screened.importance
+    usual = config.importance_power * (importance / importance.min()).log()
+    # A switch matters in every row that the columns under it matter in, so it ranks above them.
+    rank = data.screened.coverage.argsort(descending=True, stable=True).argsort()
+    as_switch = SWITCH_PRIORITY * (config.switch_candidates - rank).relu()
+    *first_rounds, last_round = config.round_steps
+    for steps in first_rounds:
+        is_switch = torch.rand(trainer.rows, len(rank)) < torch.rand(trainer.rows, 1)
+        trainer.train_round(usual + as_switch * is_switch, steps, config.selector_decay)
+    selector.priority = usual + _choose_switches(scorer, usual, as_switch, config.switch_z_score)
+    trainer.train_round(selector.priority, last_round, config.last_round_decay)
+
+    curve, tolerance = scorer.curve(penalties.candidates(unit)), config.tolerance_share * unit
+    selector.penalty = settings.penalty or penalties.choose(
+        curve, tolerance, config.modest_share * unit, config.free_growth
+    )
     [chosen] = scorer.curve([selector.penalty])
     others = [point for point in curve if point.penalty != chosen.penalty]
     return Selection(selector, chosen.penalty, sorted([chosen, *others], key=lambda p: p.penalty))
@@ -68,13 +62,6 @@ class Scorer:
     codes: Tensor
     full: Tensor
 
-    def selection_probabilities(self, threshold: float = 0.5, rows: int | None = None) -> Tensor:
-        codes = self.codes[:rows]
-        selection_probabilities: Tensor = self.selector(
-            codes, torch.full((len(codes), 1), threshold)
-        )
-        return selection_probabilities
-
     def divergences(self, mask: Tensor) -> Tensor:
         masked = self.predictor.outputs(self.codes[: len(mask)], mask.float())
         return self.outcome.divergence(
@@ -84,26 +71,32 @@ class Scorer:
     def curve(self, candidates: list[float]) -> list[CurvePoint]:
         """One rollout serves every penalty, since a penalty is equivalent to a threshold."""
         thresholds = [penalty / (penalty + self.selector.penalty) for penalty in candidates]
-        selection_probabilities = self.selection_probabilities(min(thresholds))
-        masks = [selection_probabilities > threshold for threshold in thresholds]
+        probabilities = self.selector(self.codes, torch.full((len(self.codes), 1), min(thresholds)))
+        masks = [probabilities > threshold for threshold in thresholds]
         return [
             penalties.curve_point(penalty, mask, self.divergences(mask))
             for penalty, mask in zip(candidates, masks, strict=True)
         ]
 
-    def cost(self) -> float:
-        """The objective on the validation rows, in units of the penalty."""
-        mask = self.selection_probabilities(rows=VALIDATION_ROWS) > 0.5
-        return float((mask.sum(1) + self.divergences(mask) / self.selector.penalty).mean())
+    def objectives(self, priority: Tensor) -> Tensor:
+        """Each row's divergence + penalty × size, if the selector had this priority."""
+        codes = self.codes[:SWITCH_ROWS]
+        mask = self.selector.rollout(codes, torch.full((len(codes), 1), 0.5), priority) > 0.5
+        return self.divergences(mask) + self.selector.penalty * mask.sum(1)
 
 
-def _prune_switches(scorer: Scorer) -> None:
-    """Backward elimination, innermost first, since an inner switch depends on the outer one."""
-    precedence, cost = scorer.selector.precedence, scorer.cost()
-    for column in precedence.argsort().tolist():
-        if rank := float(precedence[column]):
-            precedence[column] = 0
-            if (without := scorer.cost()) > cost + MIN_SAVING:
-                precedence[column] = rank
-            else:
-                cost = without
+def _choose_switches(scorer: Scorer, usual: Tensor, candidates: Tensor, z_score: float) -> Tensor:
+    """Coordinate descent on the objective. Gives `candidates`, with 0 for those not worth it.
+
+    All start as switches, since one column of an oblique split saves nothing alone. The second
+    sweep restores any that was useless only while it came after the columns under it.
+    """
+    chosen, current = candidates, scorer.objectives(usual + candidates)
+    for column in 2 * [column for column in candidates.argsort().tolist() if candidates[column]]:
+        trial = chosen.clone()
+        trial[column] = candidates[column] - chosen[column]
+        tried = scorer.objectives(usual + trial)
+        saved = current - tried if trial[column] else tried - current
+        if is_significantly_positive(saved, z_score) == bool(trial[column]):
+            chosen, current = trial, tried
+    return chosen

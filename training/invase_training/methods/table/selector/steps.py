@@ -16,8 +16,6 @@ from invase_training.nn.onnx_graph import Graph
 from invase_training.nn.tabular.embedding import Lookup
 from invase_training.nn.tabular.gated import GatedBody
 
-# It runs once for each step, so it is smaller than the predictor.
-WIDTH, DEPTH = 48, 1
 # Probabilities decrease by at least this much a step, so that six decimals preserve their order.
 # The minimum probability leaves room for every step to stay above 0.
 MIN_DECREASE, MIN_PROBABILITY = 3e-6, 5e-4
@@ -26,54 +24,49 @@ _MASK_OFFSET = 1e4
 
 
 class StepSelector(nn.Module):
-    def __init__(self, lookup: Lookup, log_gains: Tensor) -> None:
-        """`log_gains` [2, used columns] initialises the network's output."""
+    def __init__(self, lookup: Lookup, log_gains: Tensor, width: int) -> None:
+        """`log_gains`, one for each used column, initialises the network's output."""
         super().__init__()
-        self.lookup, self.columns = lookup, len(lookup.used)
-        self.body = GatedBody(self.columns * lookup.channels, WIDTH, log_gains.flatten(), DEPTH)
+        self.lookup, self.columns, self.start = lookup, len(lookup.used), log_gains
+        # `start` is added outside the body, so that weight decay pulls the gains towards it.
+        self.body = GatedBody(self.columns * lookup.channels, width, 0 * log_gains, depth=1)
         self.penalty = 1.0
-        self.precedence = torch.zeros(self.columns)
-        """A bonus on the log gain when choosing the next feature, if its joint gain beats the
-        penalty. It is zero except for switches: columns that determine which others matter.
-        """
-        self.redundancy_penalties = torch.zeros(self.columns)
-        """Subtracted from the log gain when choosing. Nonzero only for redundant columns."""
-        self.commits = False
-        """Whether joint gains stay at least as high as they were just after the last switch."""
+        self.priority = torch.zeros(self.columns)
+        """Added to a log gain when choosing among features that are worth their penalty."""
 
     def log_gains(self, vectors: Tensor, mask: Tensor) -> Tensor:
-        """[rows, 2, columns]: each feature's marginal gain, and its share of a joint gain."""
         output: Tensor = self.body((vectors * mask[..., None]).flatten(1))
-        return output.view(len(mask), 2, self.columns)
+        return output + self.start
 
-    @torch.no_grad()
     def forward(self, codes: Tensor, threshold: Tensor | None = None) -> Tensor:
         """The used columns' probabilities. `threshold` [rows, 1] says where each row stops."""
-        vectors = self.lookup(codes)
         threshold = torch.full((len(codes), 1), 0.5) if threshold is None else threshold
-        mask = torch.zeros(len(codes), self.columns)
-        probabilities = torch.zeros_like(mask)
+        return self.rollout(codes, threshold, self.priority)
+
+    @torch.no_grad()
+    def rollout(
+        self, codes: Tensor, threshold: Tensor, priority: Tensor, noise: Tensor | float = 0
+    ) -> Tensor:
+        """`forward` for training, where each row may have its own priority and noise."""
+        vectors, shape = self.lookup(codes), (len(codes), self.columns)
+        priority, offsets = (
+            priority.expand(shape),
+            torch.zeros(shape) + noise - math.log(self.penalty),
+        )
+        mask, probabilities = torch.zeros(2, *shape)
         rows, level = torch.arange(len(codes)), torch.ones(len(codes), 1)
-        held = torch.full_like(mask, -_MASK_OFFSET)
-        after_switch = torch.ones(len(codes), 1, dtype=torch.bool)
         while len(rows):
             shown = mask[rows]
-            marginal, joint = self.log_gains(vectors[rows], shown).unbind(1)
-            if self.commits:
-                held[rows] = torch.where(after_switch, joint, held[rows])
-                joint = joint.maximum(held[rows])
-            score = marginal.maximum(joint) - math.log(self.penalty)
+            score = self.log_gains(vectors.index_select(0, rows), shown) + offsets[rows]
             offered = MIN_PROBABILITY + (1 - 2 * MIN_PROBABILITY) * score.sigmoid() - shown
             level = (level - MIN_DECREASE).minimum(offered.amax(1, keepdim=True))
-            order = score - self.redundancy_penalties - _MASK_OFFSET * shown
-            order += self.precedence * (joint > math.log(self.penalty))
+            order = score + priority[rows] * (score > 0) - _MASK_OFFSET * shown
             choice = order.argmax(1, keepdim=True)
             continues = (level > threshold[rows])[:, 0]
             offered = offered.minimum(level).scatter(1, choice, level)
             probabilities[rows] = torch.where(shown > 0, probabilities[rows], offered)
             rows, level, choice = rows[continues], level[continues], choice[continues]
             mask[rows, choice[:, 0]] = 1
-            after_switch = self.precedence[choice] > 0
         return probabilities
 
     def to_onnx(self, graph: Graph, codes: str, threshold: str) -> str:
@@ -86,23 +79,23 @@ class StepSelector(nn.Module):
         terms = self.lookup.terms_to_onnx(graph, codes, self.body.first)
         stops = op("Reshape", op("Div", op("Sub", threshold, MIN_PROBABILITY), span), [-1])
 
+        last, bias = self.body.last, self.body.last.bias + self.start - math.log(self.penalty)
+
         def step(
-            scores: str,
-            levels: str,
-            rows: str,
-            hidden: str,
-            mask_offsets: str,
-            level: str,
-            *memory: str,
+            scores: str, levels: str, rows: str, hidden: str, offsets: str, level: str
         ) -> list[str]:
             """`scores` and `levels` hold every row, and the others only the active rows."""
-            score, choice, remembered = self._choice_to_onnx(graph, hidden, mask_offsets, *memory)
+            score = op(
+                "Gemm", self.body.gates_to_onnx(graph, hidden), last.weight, offsets, transB=1
+            )
+            bonus = op("Mul", graph.floats(op("Greater", score, 0.0)), self.priority)
+            choice = op("ArgMax", op("Add", score, bonus), axis=1)
             best = op("Sigmoid", op("ReduceMax", score, [1], keepdims=0))
             level = op("Min", op("Sub", level, MIN_DECREASE / span), best)
             chosen = op("Concat", rows, choice, axis=1)
             hidden = op("Add", hidden, op("GatherND", terms, chosen))
-            mask_offsets = op(
-                "Add", mask_offsets, op("GatherND", -_MASK_OFFSET * torch.eye(self.columns), choice)
+            offsets = op(
+                "Add", offsets, op("GatherND", -_MASK_OFFSET * torch.eye(self.columns), choice)
             )
             continues = op("Greater", level, op("GatherND", stops, rows))
             active = op("Squeeze", op("NonZero", continues), [0])
@@ -110,10 +103,7 @@ class StepSelector(nn.Module):
                 op("Cast", op("Size", active), to=TensorProto.BOOL),
                 op("ScatterND", scores, rows, score),
                 op("ScatterND", levels, chosen, level),
-                *(
-                    op("Gather", part, active)
-                    for part in (rows, hidden, mask_offsets, level, *remembered)
-                ),
+                *(op("Gather", part, active) for part in (rows, hidden, offsets, level)),
             ]
 
         count = op("Size", stops)
@@ -127,32 +117,8 @@ class StepSelector(nn.Module):
             for_each_row(torch.full((self.columns,), value)) for value in (0.0, _MASK_OFFSET)
         )
         level = for_each_row(torch.tensor((1 - MIN_PROBABILITY) / span))
-        state = [zeros, unset, rows, for_each_row(self.body.first.bias), zeros, level]
-        if self.commits:
-            state += [zeros, for_each_row(torch.ones(1))]
+        state = [zeros, unset, rows, for_each_row(self.body.first.bias), for_each_row(bias), level]
         scores, levels, *_ = graph.loop(step, self.columns, *state)
         offered = op("Min", op("Sigmoid", scores), op("ReduceMin", levels, [1]))
         probabilities = op("Where", op("Less", levels, unset), levels, offered)
         return op("Add", op("Mul", probabilities, span), MIN_PROBABILITY)
-
-    def _choice_to_onnx(
-        self, graph: Graph, hidden: str, mask_offsets: str, *memory: str
-    ) -> tuple[str, str, list[str]]:
-        """Each feature's score, the one to show, and the state that `commits` needs."""
-        op, last = graph.op, self.body.last
-        top = self.body.gates_to_onnx(graph, hidden)
-        halves = zip(
-            last.weight.chunk(2), (last.bias - math.log(self.penalty)).chunk(2), strict=True
-        )
-        marginal, joint = (op("Gemm", top, weight, bias, transB=1) for weight, bias in halves)
-        if self.commits:
-            held, last_precedence = memory
-            held = op("Where", op("Greater", last_precedence, 0.0), joint, held)
-            joint = op("Max", joint, held)
-        order = score = op("Add", op("Max", marginal, joint), mask_offsets)
-        if self.redundancy_penalties.any():
-            order = op("Sub", order, self.redundancy_penalties)
-        if self.precedence.any():
-            order = op("Add", order, op("Where", op("Greater", joint, 0.0), self.precedence, 0.0))
-        choice = op("ArgMax", order, axis=1)
-        return score, choice, [held, op("Gather", self.precedence, choice)] if self.commits else []

@@ -74,7 +74,9 @@ def _best_cut(
         # Order the categories along the first principal component of their effects.
         weight = counts.clamp_min(1).sqrt()[:, None]
         effects = sums / variances.sum(0).sqrt() / weight
-        leading = torch.svd_lowrank(effects, q=1, niter=POWER_ITERATIONS)[0]
+        leading = effects[:, effects.norm(dim=0).argmax(), None]
+        for _ in range(POWER_ITERATIONS):
+            leading = torch.nn.functional.normalize(effects @ (effects.T @ leading), dim=0)
         order = (leading / weight)[:, 0].argsort()
         penalty = CATEGORY_PENALTY * (counts > 0).sum()
     else:

@@ -33,8 +33,6 @@ KINDS: dict[str, Callable[[TrainingTable, list[Fold]], Trial]] = {
 FOLDS, ENOUGH_SCORES, MAX_HELD_OUT = 5, 1500, 10_000
 # Shrinkage towards equal weights, in nats. It stabilises them when held-out rows are few.
 SHRINKAGE = 5
-# A member with less than this share of the weight is not worth its time.
-MIN_SHARE = 0.08
 # The other members depend slightly on every column, which inflates selections. So the sparse rule
 # is used alone unless they improve on it by this many standard errors, or twice as many if it is
 # the best.
@@ -51,9 +49,11 @@ class Ensemble:
     def __init__(self, table: TrainingTable, trials: Mapping[str, Trial] | None = None) -> None:
         say("Fitting regressions and boosted trees as a teacher")
         self.loss, folds = Loss(table), make_folds(table)
-        trials = trials or {name: kind(table, folds) for name, kind in KINDS.items()}
+        trials = trials or {name: KINDS[name](table, folds) for name in table.config.members}
         rows = torch.cat([fold.held_out for fold in folds])
-        self.weights, scores = _select_members(self.loss, rows, trials)
+        self.weights, scores = _select_members(
+            self.loss, rows, trials, table.config.min_member_weight
+        )
         self.members = {name: trials[name].finish() for name in self.weights}
         self.residual_std = None
         if self.loss.is_regression:
@@ -87,14 +87,14 @@ def make_folds(table: TrainingTable) -> list[Fold]:
 
 
 def _select_members(
-    loss: Loss, rows: Tensor, trials: Mapping[str, Trial]
+    loss: Loss, rows: Tensor, trials: Mapping[str, Trial], min_weight: float
 ) -> tuple[dict[str, float], Tensor]:
     """The weights of the members kept, and the ensemble's scores for the held-out `rows`."""
 
     def stack(names: list[str]) -> tuple[dict[str, float], Tensor]:
         scores = torch.stack([trials[name].scores for name in names], -1)
         weights = _stacking_weights(loss, rows, scores)
-        if weights.min() < MIN_SHARE * weights.sum():
+        if weights.min() < min_weight * weights.sum():
             return stack([name for name in names if name != names[int(weights.argmin())]])
         return dict(zip(names, weights.tolist(), strict=True)), scores @ weights
 

@@ -21,19 +21,14 @@ from invase_training.methods.table.teacher.cuts import (
 )
 from invase_training.methods.table.teacher.terms import MAX_ROWS, RegressionTerms, Stepwise
 
-# Each region costs a search of its own, and leaves the others fewer rows.
-MAX_REGIONS = 8
-# Trying a cut costs regressions, so only the likeliest few are tried, and none whose evidence is
-# this many times weaker than the best one's.
-MAX_TRIED, MAX_WEAKER = 3, 3
-# A switch must add this share to what one regression explains. Lesser ones are left to the trees.
-MIN_GAIN = 0.1
+# A cut is not tried if its evidence is this many times weaker than the best one's.
+MAX_WEAKER = 5
 # An oblique split is found by coordinate search, adding these multiples of a column's standard
 # score. Each candidate is scored at this many thresholds, within this range.
 OBLIQUE_STEPS = torch.tensor([sign * 2.0**power for power in range(-6, 2) for sign in (-1, 1)])
 MAX_OBLIQUE_STEPS, THRESHOLD_BINS, THRESHOLD_RANGE = 8, 1024, 4
 # The sides' regressions and the oblique split are optimised alternately.
-MAX_ALTERNATIONS = 3
+MAX_ALTERNATIONS = 5
 
 
 @dataclass(frozen=True)
@@ -72,34 +67,34 @@ class Regions:
 
 def find_regions(terms: RegressionTerms, rows: Tensor) -> Regions:
     """Grows the partition best-first."""
-    regions = Regions()
-    best = {0: _best_switch(terms, rows[:MAX_ROWS])}
-    while found := [(region, switch) for region, switch in best.items() if switch]:
-        region, switch = max(found, key=lambda pair: pair[1].saved)
-        regions.switches.append((region, switch))
+    regions, config = Regions(), terms.table.config
+    least = config.rule_min_gain * max(Stepwise(terms, rows).saved, 0)
+    best = {0: _best_switch(terms, rows[:MAX_ROWS], config.first_cuts_tried, least / 2)}
+    while found := [at for at in best if best[at].saved > least]:
+        region = max(found, key=lambda at: best[at].saved)
+        regions.switches.append((region, best[region]))
         parts = regions.split(terms.table.codes, rows)
-        if len(parts) == MAX_REGIONS:
+        if len(parts) == config.rule_regions:
             break
-        best |= {at: _best_switch(terms, parts[at][:MAX_ROWS]) for at in (region, len(parts) - 1)}
+        for at in (region, len(parts) - 1):
+            best[at] = _best_switch(terms, parts[at][:MAX_ROWS], config.later_cuts_tried, least)
     return regions
 
 
-def _best_switch(terms: RegressionTerms, rows: Tensor) -> Switch | None:
+def _best_switch(terms: RegressionTerms, rows: Tensor, tried: int, min_evidence: float) -> Switch:
+    """Regressions are fitted only for the cuts with most evidence."""
     if len(rows) < 2 * MIN_REGION_ROWS or len(terms.columns) < 2:
-        return None
-    cuts = sorted(candidate_cuts(terms, rows), key=lambda cut: -cut.evidence)[:MAX_TRIED]
-    cuts = [
-        cut for cut in cuts if cut.evidence > max(NOISE_Z_SQUARED, cuts[0].evidence / MAX_WEAKER)
-    ]
+        return Switch({})
+    cuts = sorted(candidate_cuts(terms, rows), key=lambda cut: -cut.evidence)[:tried]
+    least = max(NOISE_Z_SQUARED, min_evidence, cuts[0].evidence / MAX_WEAKER)
+    cuts = [cut for cut in cuts if cut.evidence > least]
     if not cuts:
-        return None
+        return Switch({})
     whole = Stepwise(terms, rows)
     refined = (_refine_cut(terms, rows, cut, whole.cost) for cut in cuts)
-    best, gains = max(refined, key=lambda pair: pair[0].saved)
-    if best.saved <= 0:
-        return None
-    best = _oblique_switch(terms, rows, best, gains, whole.cost)
-    return best if best.saved > MIN_GAIN * whole.saved else None
+    # One column of an oblique split may save nothing alone, so every cut is tried as its start.
+    switches = (_oblique_switch(terms, rows, *found, whole.cost) for found in refined)
+    return max(switches, key=lambda switch: switch.saved)
 
 
 def _fit_sides(terms: RegressionTerms, rows: Tensor, leaving: Tensor) -> tuple[float, Tensor]:

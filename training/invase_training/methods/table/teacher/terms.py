@@ -10,8 +10,6 @@ from invase_training.methods.table.teacher.basis import fine_basis, target_direc
 from invase_training.methods.table.teacher.shortlist import shortlist
 from invase_training.nn.outcomes import Gaussian
 
-# A rule that needs more terms is left to the other members.
-MAX_TERMS = 16
 # More rows would show fainter terms, but every term's value is held for every row.
 MAX_ROWS = 10_000
 # Keeps the weights finite where a term separates the classes.
@@ -103,7 +101,7 @@ class Stepwise:
         squares, self.chosen = values.square(), [0]
         self._fit(values[:1], torch.zeros(len(self.targets), 1))
         with_no_term = self.deviance
-        while len(self.chosen) <= MAX_TERMS:
+        while len(self.chosen) <= terms.table.config.rule_terms:
             excess = self._gains(values, squares) - terms.penalties(self.chosen)[: len(values)]
             excess[self.chosen] = -math.inf
             if excess.max() <= 0:

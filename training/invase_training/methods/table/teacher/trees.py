@@ -11,9 +11,9 @@ from invase_service.modalities.table.encoding import MISSING
 from invase_training.data.encoded_table import TrainingTable
 from invase_training.methods.table.teacher.scores import Fold, Loss, Trial, strongest
 
-# A lower rate fits a little better and needs more rounds. Each round grows a tree for every class,
-# so many classes raise the rate and cut the rounds. So does less effort.
-LEARNING_RATE, MAX_RATE, MAX_ROUNDS = 0.07, 0.3, 400
+# Each round grows a tree for every class, so many classes raise the rate, up to this, and cut the
+# rounds. So does less effort.
+MAX_RATE = 0.3
 # Every tree is later evaluated on tens of thousands of rows.
 MAX_TREES = 800
 # Early stopping: rounds without an improvement in the held-out loss.
@@ -87,7 +87,7 @@ def cross_validate_trees(
         "objective": objective,
         "num_class": loss.width,
         "extra_trees": random_cuts,
-        "learning_rate": min(MAX_RATE, LEARNING_RATE * speedup),
+        "learning_rate": min(MAX_RATE, table.config.tree_learning_rate * speedup),
         "num_leaves": int(np.clip(table.rows**0.5 / LEAF_DIVISOR, *LEAF_RANGE)),
         "min_data_in_leaf": int(np.clip(table.rows // LEAF_ONE_IN, *LEAF_ROWS_RANGE)),
     }
@@ -99,7 +99,7 @@ def cross_validate_trees(
     tried: Any = lightgbm.cv(
         settings,
         data,
-        max(PATIENCE, min(int(MAX_ROUNDS / speedup), MAX_TREES // loss.width)),
+        max(PATIENCE, min(int(table.config.tree_rounds / speedup), MAX_TREES // loss.width)),
         [(fold.fitted.numpy(), fold.held_out.numpy()) for fold in folds],
         feval=metric,
         callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
