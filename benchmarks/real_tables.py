@@ -6,11 +6,15 @@ delete only `ours` and `models` from the work folder.
 
 import pickle
 from functools import partial
+from unittest.mock import patch
 
 import scoring
 import suite
 from harness import argument_parser, run_job, run_jobs, selections
 from invase_training import train
+from invase_training.core import settings
+from invase_training.core.config import StagedConfig
+from invase_training.methods.table.effects import full_model
 from judge import Judge, top
 from real_tables_report import report
 
@@ -35,7 +39,12 @@ def explained_job(data, work, name, folder):
     run_job(saved, partial(judge_job, data, name))
     judge = pickle.loads((saved / "judge.pickle").read_bytes())
     table = suite.load(data, name)
-    explainer = train(table.frame, predictions=judge.model, task=table.task, out=folder / "model")
+    # No selection depends on the networks for effects, which take most of the time to train.
+    brief = StagedConfig(effect_rows=0, effect_steps=0, shap_steps=0)
+    with patch.object(settings, "CONFIG", brief), patch.object(full_model, "ROWS", 200):
+        explainer = train(
+            table.frame, predictions=judge.model, task=table.task, out=folder / "model"
+        )
     result = {}
     for kind, until_agreed in {"default": False, "agreed": True}.items():
         explanations = explainer.explain(judge.rows, until_agreed=until_agreed)

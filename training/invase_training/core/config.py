@@ -92,7 +92,7 @@ class StagedConfig:
 
     # 6. Fine-tuning, and the networks that estimate effects.
     tuning_steps: int = 300
-    tuning_rate: float = 0.002
+    tuning_rate: float = 0.0025
     """A low rate, so that the predictor stays accurate on masks other than the selector's."""
     effect_rows: int = 18_000
     """Many noisy estimates of Shapley values train better than a few exact ones."""

@@ -44,7 +44,8 @@ def choose(curve: list[CurvePoint], tolerance: float, modest: float, free_growth
         if lower < floor and size >= (1 + free_growth) * tried_size:
             break
         tried, gained = lower, np.subtract(*np.interp([best, lower], logs, divergences))
-        # Features that gain less than their penalty were chosen for the predictor's errors.
-        if gained > (size - best_size) * math.exp(lower):
+        # The added features were expected to gain between the two penalties. If they gain less
+        # than half of that, they were chosen for the predictor's errors.
+        if gained > (size - best_size) * math.exp((best + lower) / 2) / 2:
             best = lower
     return math.exp(best)

@@ -16,7 +16,7 @@ BETAS = (0.9, 0.99)
 # Gradient clipping, so that one unusual batch cannot undo what has been learnt.
 MAX_GRADIENT_NORM = 1.0
 # Muon's updates are small beside Adam's, so a training shorter than this takes larger ones.
-MUON_STEPS = 800
+MUON_STEPS, MAX_MUON_BOOST = 400, 10
 
 
 class OneCycleAdamW:
@@ -75,7 +75,7 @@ class OneCycleMuon(OneCycleAdamW):
     def step(self, loss: Tensor) -> None:
         super().step(loss)
         rate, decay = (self.optimizer.param_groups[0][key] for key in ("lr", "weight_decay"))
-        rate *= max(1, MUON_STEPS / self.steps) ** 0.75
+        rate *= min(max(1, MUON_STEPS / self.steps), MAX_MUON_BOOST)
         for batch, momentum in zip(self.batches, self.momenta, strict=True):
             gradient = torch.stack([cast(Tensor, matrix.grad) for matrix in batch])
             nesterov = gradient.lerp_(momentum.lerp_(gradient, 1 - BETAS[0]), BETAS[0])
