@@ -66,6 +66,7 @@ nav:
       - reference/tables.md
       - reference/server.md
       - reference/bundle.md
+      - reference/hyperparameters.md
       - reference/benchmarks.md
   - Explanation:
       - explanation/reasons.md

@@ -1,6 +1,6 @@
 """Real training on small data with known answers."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pytest
 
 import synthetic
 from harness import selections
+from invase_service.bundle.folder import read_manifest
 from invase_training import train
 from invase_training.core import settings
 from invase_training.methods.table.effects import fitting, full_model
@@ -157,3 +158,20 @@ def test_an_existing_models_probabilities_are_distilled(tmp_path):
     predicted = [e.masked_prediction.probabilities["high"] for e in explainer.explain(frame)]
     assert abs(predicted - chance).mean() < 0.03
     assert explainer.metrics["masked"]["accuracy"] > 0.93
+
+
+def test_seeds_agree_between_near_copies_and_the_manifest_records_the_config(tmp_path):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=600)
+    frame = pd.DataFrame({"copy": signal + 0.05 * rng.normal(size=600), "signal": signal})
+
+    def model(rows):
+        return (0.4 * rows["copy"] + 0.6 * rows.signal).to_numpy()
+
+    for seed in (1, 2):
+        explainer = train(frame, predictions=model, out=tmp_path, seed=seed, effort=0.1)
+        assert explainer.metrics["selection_rates"]["signal"] > 0.95
+        assert explainer.metrics["selection_rates"]["copy"] < 0.05
+    manifest, _ = read_manifest(tmp_path / "2")
+    assert manifest.settings.config["effect_steps"] == 10
+    assert set(manifest.settings.config) == set(asdict(settings.CONFIG))
