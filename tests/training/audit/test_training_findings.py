@@ -29,11 +29,11 @@ class Leaker(torch.nn.Module):
 
 def train_in_league(problem, _):
     baseline, predictor = (surrogate_network(problem, problem.all_columns) for _ in range(2))
-    distil(baseline, problem.outcome, problem.codes, problem.targets, lambda _: None, 25)
+    distil(baseline, problem, problem.codes, problem.targets, lambda _: None, 25)
     baseline.freeze()
     selector = Leaker(baseline)
     masks = selector(problem.codes)
-    distil(predictor, problem.outcome, problem.codes, problem.targets, masks.__getitem__, 25)
+    distil(predictor, problem, problem.codes, problem.targets, masks.__getitem__, 25)
     predictor.freeze()
     return Trained(selector, predictor, baseline, penalty=0.01)
 

@@ -8,6 +8,8 @@ import pytest
 
 from invase_service import Explainer, InvalidInput, InvaseError
 from invase_service.bundle.folder import read_manifest
+from invase_service.engine.warnings import Warnings
+from invase_service.modalities.table.encoding import TableEncoder
 from invase_training import train
 
 BIG = 2**70
@@ -48,9 +50,10 @@ def model(folder):
 
 
 def answer(model, **changes):
-    """With every feature in view, so that any difference in how a value is read shows."""
-    row = model.example | changes
-    return model.predict(row), [w.code for w in model.explain(row)[0].warnings]
+    """The row's codes show any difference in how a value is read, even in a column of noise."""
+    row, engine = model.example | changes, model._engine
+    codes = TableEncoder(engine.manifest.features).encode(engine.batch([row]), Warnings()).codes
+    return codes.tolist(), [w.code for w in model.explain(row)[0].warnings]
 
 
 def test_ids_constants_and_free_text_are_left_out_with_a_reason(folder):

@@ -50,12 +50,12 @@ class StagedConfig:
     predictor_steps: int = 900
     predictor_batch: int = 512
     predictor_decay: float = 0.05
-    """Soft targets are less noisy than labels, so the weight decay is light."""
+    """Soft targets are less noisy than labels, so this and the effects' weight decay are light."""
     underfit_share: float = 0.02
     """A predictor that is further than this from the teacher trains for `extra_steps` more."""
     extra_steps: int = 1400
     learning_rate: float = 0.01
-    """The peak rate of the predictor and the selector."""
+    """The peak rate of every network."""
 
     # 4. The selector.
     selector_width: int = 48

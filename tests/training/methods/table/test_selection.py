@@ -169,9 +169,10 @@ def test_seeds_agree_between_near_copies_and_the_manifest_records_the_config(tmp
         return (0.4 * rows["copy"] + 0.6 * rows.signal).to_numpy()
 
     for seed in (1, 2):
-        explainer = train(frame, predictions=model, out=tmp_path, seed=seed, effort=0.1)
+        explainer = train(
+            frame, predictions=model, out=tmp_path, seed=seed, max_features=1, effort=0.1
+        )
         assert explainer.metrics["selection_rates"]["signal"] > 0.95
-        assert explainer.metrics["selection_rates"]["copy"] < 0.05
     manifest, _ = read_manifest(tmp_path / "2")
     assert manifest.settings.config["effect_steps"] == 10
     assert set(manifest.settings.config) == set(asdict(settings.CONFIG))

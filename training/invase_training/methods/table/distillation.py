@@ -65,7 +65,7 @@ def mask_sampler(table: TrainingTable, importance: Tensor) -> Callable[[Tensor],
     def sample(rows: Tensor) -> Tensor:
         rate, strength = torch.rand(2, len(rows), 1)
         logits = (rate / (1 - table.config.unmasked_rate)).clamp(max=1).logit() + strength * bias
-        return (torch.rand(logits.shape) < logits.sigmoid()).float()
+        return torch.rand(logits.shape).lt(logits.sigmoid()).float()
 
     return sample
 

@@ -19,7 +19,7 @@ from invase_training.methods.table.interfaces import Trained
 from invase_training.nn.optimization import OneCycleAdamW
 from invase_training.nn.tabular.embedding import Embedding, Lookup
 
-BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 256, 1e-2, 0.05
+BATCH_SIZE = 256
 # However low the effort, it trains on this many rows. Half of the rows are augmented.
 MIN_ROWS = 1500
 # Each row trains on this many classes, drawn by probability. Rare classes keep a minimum weight.
@@ -104,7 +104,8 @@ def _fit(
     scale = max(float(totals[:, 0].square().mean().sqrt()), MIN_SCALE)
     network = EffectNetwork(lookup, table.resampled_codes[:STATISTICS_ROWS], base, scale, details)
     steps = usual_steps * table.effort * toward.shape[1] ** 0.5
-    optimizer = OneCycleAdamW(network.parameters(), int(steps), LEARNING_RATE, WEIGHT_DECAY)
+    rate, decay = table.config.learning_rate, table.config.predictor_decay
+    optimizer = OneCycleAdamW(network.parameters(), int(steps), rate, decay)
     for _ in optimizer:
         rows = torch.randint(len(codes), (BATCH_SIZE,))
         # The minimum of two draws, so that likelier classes are trained on more often.

@@ -9,11 +9,11 @@ from invase_service.bundle.manifest import CurvePoint
 from invase_training.core import penalty as penalties
 from invase_training.core.progress import say
 from invase_training.core.settings import Settings
+from invase_training.core.significance import is_significantly_positive
 from invase_training.data.encoded_table import TrainingTable
 from invase_training.methods.table.interfaces import Selection, SelectorData
 from invase_training.methods.table.selector.gains import SelectorTrainer
 from invase_training.methods.table.selector.steps import StepSelector
-from invase_training.methods.table.teacher.scores import is_significantly_positive
 from invase_training.nn.outcomes import Outcome
 from invase_training.nn.tabular.gated import ColumnNetwork
 

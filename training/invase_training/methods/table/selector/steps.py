@@ -53,7 +53,7 @@ class StepSelector(nn.Module):
             priority.expand(shape),
             torch.zeros(shape) + noise - math.log(self.penalty),
         )
-        mask, probabilities = torch.zeros(2, *shape)
+        mask, probabilities = torch.zeros(shape), torch.zeros(shape)
         rows, level = torch.arange(len(codes)), torch.ones(len(codes), 1)
         while len(rows):
             shown = mask[rows]

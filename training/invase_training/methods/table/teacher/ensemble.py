@@ -11,16 +11,12 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from invase_training.core.progress import say
+from invase_training.core.significance import is_significantly_positive
 from invase_training.data.encoded_table import TrainingTable
 from invase_training.methods.table.teacher.additive import cross_validate_additive
 from invase_training.methods.table.teacher.residual_variance import ResidualVariance
 from invase_training.methods.table.teacher.rule import cross_validate_rule
-from invase_training.methods.table.teacher.scores import (
-    Fold,
-    Loss,
-    Trial,
-    is_significantly_positive,
-)
+from invase_training.methods.table.teacher.scores import Fold, Loss, Trial
 from invase_training.methods.table.teacher.trees import cross_validate_trees
 
 KINDS: dict[str, Callable[[TrainingTable, list[Fold]], Trial]] = {

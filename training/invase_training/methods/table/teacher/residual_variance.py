@@ -4,8 +4,9 @@ import lightgbm
 import torch
 from torch import Tensor
 
+from invase_training.core.significance import is_significantly_positive
 from invase_training.data.encoded_table import TrainingTable
-from invase_training.methods.table.teacher.scores import is_significantly_positive, strongest
+from invase_training.methods.table.teacher.scores import strongest
 from invase_training.methods.table.teacher.trees import SETTINGS
 
 # In standard deviations of the target. A floor, so that an exact fit does not claim certainty.

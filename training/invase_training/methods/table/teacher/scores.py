@@ -99,8 +99,3 @@ def strongest(strengths: Any) -> list[int]:
     """The columns to report, given their importances."""
     best = np.argsort(-strengths, kind="stable")[:MAX_REPORTED]
     return [int(column) for column in best if strengths[column] > 0]
-
-
-def is_significantly_positive(values: Tensor, errors: float) -> bool:
-    """A one-sided z-test: whether the mean exceeds zero by this many standard errors."""
-    return bool(values.mean() > errors * values.std() / len(values) ** 0.5)
