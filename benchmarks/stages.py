@@ -1,6 +1,6 @@
 """The staged method up to its selections, without the effects, the export and the audit.
 
-It takes half as long as `train`. The teacher draws no random numbers, so seeds share one.
+It takes half as long as `train`. The seed does not affect the teacher, so seeds share one.
 """
 
 from dataclasses import replace

@@ -80,7 +80,7 @@ class StagedConfig:
     switch_candidates: int = 10
     """How many columns are tried as switches, which are shown before all others."""
     switch_z_score: float = 3.0
-    """A switch must lower the objective by this many standard errors."""
+    """A switch must lower both size and objective by this many standard errors."""
 
     # 5. The penalty.
     tolerance_share: float = 0.02

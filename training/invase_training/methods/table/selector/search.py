@@ -78,25 +78,27 @@ class Scorer:
             for penalty, mask in zip(candidates, masks, strict=True)
         ]
 
-    def objectives(self, priority: Tensor) -> Tensor:
-        """Each row's divergence + penalty × size, if the selector had this priority."""
+    def costs(self, priority: Tensor) -> Tensor:
+        """[2, rows]: each row's size and objective, if the selector had this priority."""
         codes = self.codes[:SWITCH_ROWS]
         mask = self.selector.rollout(codes, torch.full((len(codes), 1), 0.5), priority) > 0.5
-        return self.divergences(mask) + self.selector.penalty * mask.sum(1)
+        sizes = mask.sum(1).float()
+        return torch.stack([sizes, self.divergences(mask) + self.selector.penalty * sizes])
 
 
 def _choose_switches(scorer: Scorer, usual: Tensor, candidates: Tensor, z_score: float) -> Tensor:
-    """Coordinate descent on the objective. Gives `candidates`, with 0 for those not worth it.
+    """Gives `candidates`, with 0 for those that do not lower both the size and the objective.
 
-    All start as switches, since one column of an oblique split saves nothing alone. The second
-    sweep restores any that was useless only while it came after the columns under it.
+    This is coordinate descent. All start as switches, since one column of an oblique split
+    saves nothing alone. The second sweep restores any that was useless only while it came after
+    the columns under it.
     """
-    chosen, current = candidates, scorer.objectives(usual + candidates)
+    chosen, current = candidates, scorer.costs(usual + candidates)
     for column in 2 * [column for column in candidates.argsort().tolist() if candidates[column]]:
         trial = chosen.clone()
         trial[column] = candidates[column] - chosen[column]
-        tried = scorer.objectives(usual + trial)
+        tried = scorer.costs(usual + trial)
         saved = current - tried if trial[column] else tried - current
-        if is_significantly_positive(saved, z_score) == bool(trial[column]):
+        if all(is_significantly_positive(one, z_score) for one in saved) == bool(trial[column]):
             chosen, current = trial, tried
     return chosen
