@@ -15,7 +15,7 @@ from invase_training.methods.table.selector.search import train_step_selector
 from selection import family_table, pair, paper_table
 from stages import Experiment
 
-PROBLEMS, PAPER, TABLES = family.DEVELOPMENT[:12], synthetic.PAPER[2:], suite.DEVELOPMENT[::3]
+PROBLEMS, PAPER, TABLES = family.DEVELOPMENT[:12], synthetic.PAPER[2::3], suite.DEVELOPMENT[::4]
 # These change only the selector, so they share a predictor.
 SELECTORS = {
     "The default": {},
@@ -78,6 +78,6 @@ if __name__ == "__main__":
         rows.append(
             [name, *rates, *([f"{real[0]:.2f}", f"{real[1]:.0%}"] if len(real) else [""] * 2)]
         )
-    header = ["Method", "Random problems", "Syn3 to Syn6", "Jaccard", "Columns selected"]
+    header = ["Method", "Random problems", "Syn3 and Syn6", "Jaccard", "Columns selected"]
     if not arguments.only:
         write_table("benchmarks.md", "ablations", header, rows)

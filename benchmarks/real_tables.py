@@ -41,7 +41,7 @@ def explained_job(data, work, name, folder):
     table = suite.load(data, name)
     # No selection depends on the networks for effects, which take most of the time to train.
     brief = StagedConfig(effect_rows=0, effect_steps=0, shap_steps=0)
-    with patch.object(settings, "CONFIG", brief), patch.object(full_model, "ROWS", 200):
+    with patch.object(settings, "CONFIG", brief), patch.object(full_model, "CALLS", 10_000):
         explainer = train(
             table.frame, predictions=judge.model, task=table.task, out=folder / "model"
         )
