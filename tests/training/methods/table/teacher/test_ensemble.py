@@ -7,6 +7,7 @@ import torch
 
 from invase_training.core.request import Request
 from invase_training.core.settings import Settings
+from invase_training.methods.table.screening import screen
 from invase_training.methods.table.teacher.additive import cross_validate_additive
 from invase_training.methods.table.teacher.ensemble import Ensemble, make_folds
 from invase_training.methods.table.teacher.rule import Rule, cross_validate_rule
@@ -102,3 +103,25 @@ def test_the_residual_variance_varies_only_where_the_noise_does(louder):
     assert np.median(stds[unseen.x1 > 0]) == pytest.approx(louder, rel=0.25)
     assert np.median(stds[unseen.x1 < 0]) == pytest.approx(1, rel=0.25)
     assert (len(set(stds)) == 1) == (louder == 1)
+
+
+def test_a_category_that_picks_a_rule_gives_the_same_teacher_and_importance_from_any_seed():
+    x, rng = normal(1200, 3)
+    kind = rng.integers(6, size=len(x))
+    signal = 3 * x.to_numpy()[np.arange(len(x)), kind % 3]
+    dataset, _ = encoded(x.assign(kind=[f"k{k}" for k in kind]), labels(signal, rng))
+    found = []
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        teacher = Ensemble(dataset.table)
+        found.append((teacher(dataset.audit_codes), screen(dataset.table, teacher).importance))
+    assert len(teacher.members["rule"].chosen) == 3
+    assert all(first.equal(second) for first, second in zip(*found, strict=True))
+
+
+def test_an_oblique_switch_on_three_columns_is_found():
+    x, rng = normal(3000, 6)
+    mean = np.where(x.x0 + x.x1 - x.x2 > 0.3, 2 * x.x3 * x.x4, 2 * x.x5)
+    dataset, _ = encoded(x, mean + 0.5 * rng.normal(size=len(x)))
+    [(_, switch)] = rule_of(dataset).regions.switches
+    assert set(switch.parts) == {0, 1, 2}
