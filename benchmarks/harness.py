@@ -102,6 +102,10 @@ def jaccard(first, second):
     return np.where(either > 0, both / np.maximum(either, 1), 1).mean()
 
 
+def median_and_range(values, form):
+    return f"{np.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
 def markdown(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

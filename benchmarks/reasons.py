@@ -1,15 +1,13 @@
 """Are the reasons right, and quick? Updates the benchmarks page, and can resume."""
 
 import math
-import timeit
 from functools import partial
 
-import lightgbm
 import numpy as np
 import pandas as pd
 
 import suite
-from harness import LIGHTGBM, argument_parser, run_jobs, write_table
+from harness import argument_parser, run_jobs, write_table
 from invase_service import Explainer
 from invase_service.engine.options import Options
 from invase_service.engine.warnings import Warnings
@@ -139,25 +137,8 @@ def contract_share(explainer, table):
     return np.mean(["Contract" in first for first in firsts])
 
 
-def speed(data, work, _):
-    """Microseconds a row, the best of five, on one thread."""
-    table = suite.load(data, "adult")
-    explainer = Explainer.load(suite.trained(table, work))
-    model, test = lightgbm.LGBMClassifier(**LIGHTGBM).fit(table.frame, table.labels), table.test
-    raw = test.astype(dict.fromkeys(test.select_dtypes("category"), "str"))
-    calls = {
-        "ours": (lambda: explainer.explain_frame(raw, reasons=3), len(raw)),
-        "shap": (lambda: model.predict(test[:1000], pred_contrib=True, num_threads=1), 1000),
-    }
-    return {
-        name: 1e6 * min(timeit.repeat(call, "import gc; gc.enable()", number=1)) / rows
-        for name, (call, rows) in calls.items()
-    }
-
-
 def report(results):
     tables = pd.DataFrame({name: results[f"reasons-{name}"] for name in suite.NAMES}).T
-    times = results["reasons-speed"]
     rows = {
         "`base` + effects + `rest`, against the full prediction": (
             f"never more than {tables['sum'].max():.0e} apart"
@@ -184,10 +165,6 @@ def report(results):
             "`Contract` is among the first three reasons for {:.0%} with one seed, and {:.0%} with "
             "another".format(*results["reasons-at-risk"])
         ),
-        "Adult, from a frame to a frame with three reasons": (
-            f"{times['ours']:.1f} µs a row, {times['shap'] / times['ours']:.0f} times faster than "
-            "TreeSHAP"
-        ),
     }
     write_table("benchmarks.md", "reasons", ["Check", "Result"], rows.items())
 
@@ -197,7 +174,7 @@ if __name__ == "__main__":
     places = arguments.data, arguments.work
     jobs = {"flag": rare_flag, "correlated": correlated, "additive": additive}
     jobs |= {name: partial(table_job, *places, name) for name in suite.NAMES}
-    jobs |= {"at-risk": partial(telco, *places), "speed": partial(speed, *places)}
+    jobs |= {"at-risk": partial(telco, *places)}
     results = run_jobs({f"reasons-{name}": job for name, job in jobs.items()}, arguments)
     if not arguments.only:
         report(results)

@@ -1,6 +1,6 @@
 """Requests a second beside two peers. Updates the benchmarks page.
 
-Needs wrk, two cores, the shap package, and an environment with mlserver and onnxruntime.
+Needs wrk, two cores, and an environment with mlserver and onnxruntime.
 """
 
 import json
@@ -10,29 +10,25 @@ import socket
 import subprocess
 import sys
 import time
-import timeit
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx
-import lightgbm
 import pandas as pd
 import psutil
-import shap
 
 import suite
-from harness import INVASE, LIGHTGBM, argument_parser, run_jobs, write_table
-from invase_service import Explainer
+from harness import INVASE, argument_parser, median_and_range, run_jobs, write_table
 from invase_service.engine.warnings import Warnings
 from invase_service.loading import load_model
 
 HERE = Path(__file__).parent
-INFER = "/v2/models/adult/infer"
+INFER, BATCHED = "/v2/models/table/infer", "/v2/models/batched/infer"
+# MLServer's adaptive batching: up to this many requests, and this many seconds' wait.
+BATCHING = {"max_batch_size": 16, "max_batch_time": 0.002}
 ROUNDS = 3
-# The memory is read again after this many requests for each second of a round.
-SOAK = 30_000
 
 
 class Server(NamedTuple):
@@ -53,13 +49,26 @@ SCENARIOS = {
     "one": Scenario("`/explain`", "ours", "/explain", "rows", 1),
     "parse one": Scenario("Parse-only", "parse", "/explain", "rows", 1),
     "mlserver one": Scenario("MLServer", "mlserver", INFER, "codes", 1),
+    "batching one": Scenario("MLServer, batching", "mlserver", BATCHED, "codes", 1),
     "lone": Scenario("`/explain`", "ours", "/explain", "rows", 1, connections=1),
+    "lone reasons": Scenario("`/explain` with `reasons`", "ours", "/explain", "reasons", 1, 1),
     "parse lone": Scenario("Parse-only", "parse", "/explain", "rows", 1, connections=1),
     "batch": Scenario("`/explain`", "ours", "/explain", "rows", 256),
     "parse batch": Scenario("Parse-only", "parse", "/explain", "rows", 256),
     "reasons": Scenario("`/explain` with `reasons`", "ours", "/explain", "reasons", 256),
     "infer": Scenario("v2 `infer`", "ours", INFER, "columns", 256),
     "mlserver batch": Scenario("MLServer", "mlserver", INFER, "codes", 256),
+    "batching batch": Scenario("MLServer, batching", "mlserver", BATCHED, "codes", 256),
+}
+# A scenario, and its peers. The fastest peer counts.
+RATIOS = {
+    "One client, one row, against parse-only": ["lone", "parse lone"],
+    "One client, one row with `reasons`, against parse-only": ["lone reasons", "parse lone"],
+    "16 clients, one row, against parse-only": ["one", "parse one"],
+    "16 clients, one row, against MLServer": ["one", "mlserver one", "batching one"],
+    "256 rows, against parse-only": ["batch", "parse batch"],
+    "256 rows with `reasons`, against parse-only": ["reasons", "parse batch"],
+    "256 rows to v2 `infer`, against MLServer": ["infer", "mlserver batch", "batching batch"],
 }
 
 
@@ -101,10 +110,13 @@ def parse_only():
 
 
 def mlserver(command, model, folder):
-    runtime = {"name": "adult", "implementation": "mlserver_runtime.ThreeNetworks"}
-    (folder / "model-settings.json").write_text(
-        json.dumps(runtime | {"parameters": {"uri": str(model.folder.absolute())}})
-    )
+    folder = folder / "mlserver"
+    runtime = {"implementation": "mlserver_runtime.ThreeNetworks"}
+    runtime["parameters"] = {"uri": str(model.folder.absolute())}
+    for name, settings in {"table": {}, "batched": BATCHING}.items():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        content = json.dumps(runtime | settings | {"name": name})
+        (folder / name / "model-settings.json").write_text(content)
     ports = {f"{use}_port": free_port() for use in ("http", "grpc", "metrics")}
     (folder / "settings.json").write_text(
         json.dumps({"host": "127.0.0.1", "parallel_workers": 0, "debug": False} | ports)
@@ -112,7 +124,7 @@ def mlserver(command, model, folder):
     return server(
         [command, "start", folder],
         ports["http_port"],
-        "/v2/models/adult/ready",
+        "/v2/health/ready",
         PYTHONPATH=str(HERE.absolute()),
         ORT_DISABLE_TELEMETRY="1",
         MLSERVER_METRICS_DIR=str(folder),
@@ -120,7 +132,7 @@ def mlserver(command, model, folder):
 
 
 def load(servers, folder, scenario, seconds):
-    """wrk on the second core. `cpu` is the server's microseconds for a request."""
+    """wrk on the second core."""
     url, process = servers[scenario.server]
     command = f"taskset -c 1 wrk -t1 -c{scenario.connections} -d{seconds} --timeout 10 -s".split()
     command += [
@@ -129,15 +141,13 @@ def load(servers, folder, scenario, seconds):
         "--",
         folder / f"{scenario.bodies}-{scenario.rows}",
     ]
-    before = sum(process.cpu_times()[:2])
     result = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     if result["errors"] or not result["requests"]:
         raise SystemExit(f"{scenario} failed: {result}")
-    spent = sum(process.cpu_times()[:2]) - before
     # The requests that wrk left behind must not take time from the next scenario.
-    while process.cpu_percent(interval=0.05) > 50:
+    while process.cpu_percent(interval=0.03) > 50:
         pass
-    return result | {"cpu": 1e6 * spent / result["requests"]}
+    return result
 
 
 def write_bodies(folder, engine, test):
@@ -152,8 +162,8 @@ def write_bodies(folder, engine, test):
         return {"name": name, "datatype": datatype, "shape": shape, "data": data}
 
     kinds = {
-        "rows": lambda at: {"model": "adult", "instances": rows[at]},
-        "reasons": lambda at: {"model": "adult", "instances": rows[at], "reasons": True},
+        "rows": lambda at: {"model": "table", "instances": rows[at]},
+        "reasons": lambda at: {"model": "table", "instances": rows[at], "reasons": True},
         "columns": lambda at: {
             "inputs": [
                 tensor(n, t, [len(rows[at])], [r[n] for r in rows[at]]) for n, t in types.items()
@@ -169,39 +179,11 @@ def write_bodies(folder, engine, test):
             (folder / f"{kind}-{size}").write_text("\n".join(lines))
 
 
-def frame_costs(table, explainer):
-    """Microseconds of CPU time for a row, on one thread."""
-    model = lightgbm.LGBMClassifier(**LIGHTGBM).fit(table.frame, table.labels).booster_
-    predict, test = partial(model.predict, num_threads=1), table.test
-    raw = test.astype(dict.fromkeys(test.select_dtypes("category"), "str"))
-    codes = test.apply(lambda c: c.cat.codes if c.dtype == "category" else c).to_numpy()
-    kernel = shap.KernelExplainer(predict, codes[-50:])
-    calls = {
-        "frame": (lambda: explainer.explain_frame(raw), len(raw), 5),
-        "TreeSHAP": (lambda: predict(test[:1000], pred_contrib=True), 1000, 5),
-        "KernelSHAP": (lambda: kernel.shap_values(codes[:3], silent=True), 3, 1),
-    }
-    # timeit would turn the garbage collector off, and a user's program has it on.
-    setup = "import gc; gc.enable()"
-    return {
-        name: 1e6 * min(timeit.repeat(call, setup, time.process_time, repeat, number=1)) / rows
-        for name, (call, rows, repeat) in calls.items()
-    }
-
-
-def memory(run, worker, requests):
-    warm, sent = worker.memory_info().rss, 0
-    while sent < requests:
-        sent += run(SCENARIOS["one"])["requests"]
-    return {"warm": warm / 1e6, "after": worker.memory_info().rss / 1e6, "sent": sent}
-
-
-def serving(arguments, folder):
-    table = suite.load(arguments.data, "adult")
-    source = arguments.model or suite.trained(table, arguments.work)
+def serving(arguments, name, folder):
+    table = suite.load(arguments.data, name)
     # A model is served under its folder's name.
-    trained = shutil.copytree(source, folder / "adult", dirs_exist_ok=True)
-    _, model = load_model(trained)
+    trained = suite.trained(table, arguments.work)
+    _, model = load_model(shutil.copytree(trained, folder / "table", dirs_exist_ok=True))
     write_bodies(folder, model.engine, table.test)
     with ExitStack() as stack:
         servers = {
@@ -210,66 +192,36 @@ def serving(arguments, folder):
             "mlserver": stack.enter_context(mlserver(arguments.mlserver, model, folder)),
         }
         run = partial(load, servers, folder, seconds=arguments.seconds)
-        for scenario in SCENARIOS.values():
-            run(scenario, seconds=1)
-        rounds = [
-            {name: run(scenario) for name, scenario in SCENARIOS.items()} for _ in range(ROUNDS)
-        ]
-        results = {
-            name: pd.DataFrame([each[name] for each in rounds]).median().to_dict()
-            for name in SCENARIOS
-        }
-        results["memory"] = memory(run, servers["ours"].process, SOAK * arguments.seconds)
-    return results | frame_costs(table, Explainer.load(trained))
+        rounds = [{key: run(one) for key, one in SCENARIOS.items()} for _ in range(ROUNDS)]
+        megabytes = servers["ours"].process.memory_info().rss / 1e6
+    medians = {key: pd.DataFrame([r[key] for r in rounds]).median().to_dict() for key in SCENARIOS}
+    return medians | {"megabytes": megabytes}
 
 
 def report(results):
-    def against(scenario, peer, figure="rate"):
-        return f"{results[scenario][figure] / results[peer][figure]:.2f}"
+    def ratios(scenario, *peers):
+        return [r[scenario]["rate"] / max(r[peer]["rate"] for peer in peers) for r in results]
 
-    rows = [
-        ["`/explain`, 1 row, against parse-only", "0.6", against("one", "parse one")],
-        ["The same, against MLServer", "", against("one", "mlserver one")],
-        ["`/explain`, 256 rows, against parse-only", "0.35", against("batch", "parse batch")],
-        ["The same with `reasons`", "0.12", against("reasons", "parse batch")],
-        ["v2 `infer`, 256 rows, against MLServer", "2", against("infer", "mlserver batch")],
-        [
-            "`explain_frame` against TreeSHAP",
-            "100",
-            f"{results['TreeSHAP'] / results['frame']:.0f}",
-        ],
-        [
-            "A lone caller's p99, over parse-only's",
-            "3 at most",
-            against("lone", "parse lone", "p99"),
-        ],
-    ]
-    write_table("benchmarks.md", "serving-ratios", ["Speed", "Aim", "Ratio"], rows)
-    forms = {"rate": ",.0f", "cpu": ",.0f", "p50": ".2f", "p99": ".2f"}
+    rows = [[title, median_and_range(ratios(*keys), ".2f")] for title, keys in RATIOS.items()]
+    write_table("benchmarks.md", "serving-ratios", ["Speed", "Ratio"], rows)
+    forms = {"rate": ",.0f", "p50": ".2f", "p99": ".2f"}
     rows = [
         [scenario.title, scenario.rows, scenario.connections]
-        + [format(results[name][figure], form) for figure, form in forms.items()]
+        + [median_and_range([r[name][key] for r in results], form) for key, form in forms.items()]
         for name, scenario in SCENARIOS.items()
     ]
-    header = ["Server", "Rows", "Callers", "Requests a second", "CPU, µs", "p50, ms", "p99, ms"]
+    memory = median_and_range([r["megabytes"] for r in results], ".0f")
+    rows.append([f"Our worker's memory afterwards: {memory} MB", *[""] * 5])
+    header = ["Server", "Rows", "Clients", "Requests a second", "p50, ms", "p99, ms"]
     write_table("benchmarks.md", "serving", header, rows)
-    held = results["memory"]
-    rows = [
-        ["A row in `explain_frame`", f"{results['frame']:.1f} µs"],
-        ["A row in TreeSHAP", f"{results['TreeSHAP']:,.0f} µs"],
-        ["A row in KernelSHAP, 50 background rows", f"{results['KernelSHAP']:,.0f} µs"],
-        ["The worker when warm", f"{held['warm']:.1f} MB"],
-        [f"The worker {held['sent']:,} requests later", f"{held['after']:.1f} MB"],
-    ]
-    write_table("benchmarks.md", "costs", ["What", "Cost"], rows)
 
 
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--mlserver", type=Path, required=True, help="the mlserver command")
-    parser.add_argument("--model", type=Path, help="an adult model, in place of the suite's")
-    parser.add_argument("--seconds", type=int, default=3, help="for each scenario in each round")
+    parser.add_argument("--seconds", type=int, default=1, help="for each scenario in each round")
     arguments = parser.parse_args()
-    results = run_jobs({"serving": partial(serving, arguments)}, arguments)
+    jobs = {f"serving-{name}": partial(serving, arguments, name) for name in suite.TIMED}
+    results = run_jobs(jobs, arguments)
     if not arguments.only:
-        report(results["serving"])
+        report(results.values())

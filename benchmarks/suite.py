@@ -38,6 +38,8 @@ hotel_rates hpc_data leaf_id_flavia lending_club midwest_survey mlc_churn oj sta
 NAMES = sorted([*LOOSE, *INDEXED.split()])
 # Every other table, in the order of the alphabet.
 DEVELOPMENT, OTHERS = NAMES[::2], NAMES[1::2]
+# Speed is measured on these, which have 9, 14, 19 and 56 columns.
+TIMED = ["housing", "adult", "telco", "cells"]
 # Ids, free text, and the columns of support2 that leak its target.
 DROPPED = ["ID", "customerID", "RespondentID", "PassengerId", "Name", "Ticket"]
 DROPPED += ["death", "d.time", "slos", "sfdm2"]

@@ -1,4 +1,4 @@
-"""Names for the array types that the whole package passes around."""
+"""Names for the array types that the whole package passes around, and a sum over them."""
 
 from typing import Any
 
@@ -11,3 +11,8 @@ Indices = NDArray[np.intp]
 Objects = NDArray[np.object_]
 Inputs = NDArray[Any]
 """Encoded instances, one along the first axis for each."""
+
+
+def row_sums(matrix: Floats) -> Floats:
+    """Each row's sum, added from left to right, so that plain Python can give the same bits."""
+    return matrix.cumsum(1)[:, -1] if matrix.size else np.zeros(len(matrix))

@@ -177,7 +177,8 @@ class Explainer:
             attribution=attribution,
             direction=direction,
         )
-        explanations = self._engine.explain(self._engine.batch(instances, predictions), options)
+        batch = self._engine.batch(instances, predictions)
+        explanations = self._model.json_engine.explain(batch, options)
         return list(map(explanation_from_json, explanations.to_json()))
 
     def explain_frame(

@@ -14,6 +14,7 @@ from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Manifest
 from invase_service.bundle.promotion import PROMOTED, absent, next_promotion, read_promotion
 from invase_service.engine.engine import Engine
+from invase_service.engine.one_row import JsonEngine
 from invase_service.engine.options import Options
 from invase_service.errors import BundleError, printable, quote, writing
 from invase_service.modalities import MODALITIES
@@ -36,6 +37,7 @@ class Model:
     manifest: Manifest
     modality: Modality
     engine: Engine
+    json_engine: JsonEngine
 
 
 def load_model(path: Path) -> tuple[Bundle, Model]:
@@ -129,6 +131,5 @@ def warm_up(bundle: Bundle, limits: Limits | None = None) -> Model:
     except Exception as error:
         place, cause = f"{bundle.name}/{bundle.version}", printable(str(error), 200)
         raise BundleError(f"{place} cannot be run: {cause}") from error
-    return Model(
-        bundle.name, bundle.version, bundle.digest, bundle.folder, manifest, modality, engine
-    )
+    identity = bundle.name, bundle.version, bundle.digest, bundle.folder
+    return Model(*identity, manifest, modality, engine, JsonEngine(engine))

@@ -56,13 +56,14 @@ def listed(values: Values) -> list[Any]:
 def from_rows(rows: Sequence[Any], names: Sequence[str]) -> Batch:
     """Build a batch from dicts. Raises `InvalidInput` if a row lacks one of `names`."""
     try:
-        if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+        if not all(issubclass(kind, Mapping) for kind in set(map(type, rows)) - {dict}):
             raise TypeError
         picked = list(map(itemgetter(*names), rows))
     except (KeyError, TypeError):
         raise InvalidInput(_row_errors(rows, names)) from None
     columns = [picked] if len(names) == 1 else list(zip(*picked, strict=True))
-    surplus = [([index], row) for index, row in enumerate(rows) if len(row) > len(names)]
+    width = len(names)
+    surplus = [([index], row) for index, row in enumerate(rows) if len(row) > width]
     return Batch(columns or [()] * len(names), STRICT, surplus)
 
 

@@ -59,9 +59,11 @@ def _from_pandas(series: Any) -> Values:
     if hasattr(series.dtype, "pyarrow_dtype"):
         return _from_arrow(import_module("pyarrow").array(series))
     if str(series.dtype) == "category":
-        # Code -1 is a missing value. Indexing by code keeps integers from becoming floats.
-        categories = [*listed(column_values(series.array.categories)), None]
-        return [categories[code] for code in series.array.codes.tolist()]
+        return _decoded(listed(column_values(series.array.categories)), series.array.codes)
+    if str(series.dtype) in ("str", "string"):
+        # A repeated text is then one object, which is made and hashed once.
+        codes, distinct = series.factorize()
+        return _decoded(distinct.to_list(), codes)
     if str(series.dtype).startswith("Sparse"):
         return column_values(np.asarray(series))
     if series.dtype.kind in "iuf":
@@ -69,6 +71,11 @@ def _from_pandas(series: Any) -> Values:
         if array.dtype.kind == series.dtype.kind:
             return np.asarray(array)
     return _plain_values(series.to_list())
+
+
+def _decoded(distinct: list[Any], codes: Any) -> list[Any]:
+    """Code -1 is a missing value. Indexing by code keeps integers from becoming floats."""
+    return listed(np.fromiter([*distinct, None], object)[codes])
 
 
 def _from_polars(series: Any) -> Values:

@@ -35,7 +35,7 @@ from invase_service.engine.warnings import Warnings, unknown_key_warnings
 from invase_service.errors import ErrorDetail, InvalidInput, quote, suggest
 
 # No class is ever given probability 0, so that every divergence is finite.
-_MIN_PROBABILITY = 2.0**-30
+MIN_PROBABILITY = 2.0**-30
 
 
 class Engine:
@@ -44,11 +44,11 @@ class Engine:
     def __init__(self, manifest: Manifest, networks: Networks) -> None:
         self.manifest, self.networks = manifest, networks
         self.names, self._target = manifest.feature_names, manifest.target
-        self._known_keys = {*networks.keys, *manifest.left_out}
-        self._matters = np.array([feature.matters for feature in manifest.features])
+        self.known_keys = {*networks.keys, *manifest.left_out}
+        self.matters = np.array([feature.matters for feature in manifest.features])
         self._base = np.array(manifest.base)
         self.reason_items = ReasonItems(manifest, networks.names)
-        self._is_weak = bool(manifest.metrics and manifest.metrics.weak)
+        self.is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
     def batch(self, instances: Any, predictions: Any = None) -> Batch:
         """From anything that `as_table_or_rows` takes: a frame, rows, or one row."""
@@ -91,7 +91,7 @@ class Engine:
         supplied = (
             None if batch.supplied is None else read_predictions(self._target, batch.supplied)
         )
-        warnings = unknown_key_warnings(batch, self._known_keys)
+        warnings = unknown_key_warnings(batch, self.known_keys)
         encoded = self.networks.encode(batch, warnings)
         explanations = self.explain_encoded(
             encoded.inputs, options, encoded.user_outputs, supplied, max_passes, encoded.values
@@ -107,7 +107,7 @@ class Engine:
                 decide(self._target, p) for p in (explanations.masked, explanations.full)
             )
             warnings.flag(masked != full, "label_differs")
-        if self._is_weak:
+        if self.is_weak:
             warnings.flag(np.ones(len(batch)), "weak_model")
         return explanations
 
@@ -142,22 +142,13 @@ class Engine:
         if budget < len(self.names):
             self._cut(inputs, probabilities, selected, budget)
 
-        masked = self._masked(inputs, rows, selected, full if self._reconciles(options) else None)
+        masked = self.masked(inputs, rows, selected, full if self._reconciles(options) else None)
         sizes = selected.sum(1)
-        if self._extends(options):
-            predict = self._masked if max_passes is None else limited(self._masked, max_passes)
-            state = inputs, probabilities, selected, masked, full, aim
-            self.networks.extend(Search(target, predict, self._matters, budget, *state))
+        if self.extends(options):
+            self.extend(budget, max_passes, inputs, probabilities, selected, masked, full, aim)
         reasons = None
         if options.reasons:
-            named = named_class(target, options.toward)
-            toward = decide(target, aim) if named is None else np.full(len(inputs), named)
-            if self.gives_shap(options) and len(inputs):
-                shap = self.networks.shap(inputs, values, full, toward)
-                reasons = shap_reasons(self.reason_items, shap, self._matters, toward, full, aim)
-            else:
-                reasons = self._selection_reasons(inputs, selected, masked, aim, toward)
-            reasons = reasons.limited(options.max_reasons, options.direction).in_units(target)
+            reasons = self.reasons(options, inputs, values, selected, masked, full, aim)
         reported = in_units(target, aim)
         if supplied is not None and target.task == "regression":
             # Standardising and back may change a value's last digit.
@@ -179,7 +170,7 @@ class Engine:
             else None,
             selected.sum(1) > sizes,
             reasons,
-            self._intervals(reported_by_name),
+            self.intervals(reported_by_name),
             lengths=self.networks.lengths(inputs),
         )
 
@@ -188,43 +179,43 @@ class Engine:
     ) -> tuple[JsonColumn, Warnings]:
         """Predictions as JSON, and their warnings. `on_read` gets the `values` of `Encoded`."""
         kept = None if keep is None else self._mask_of(keep)
-        warnings = unknown_key_warnings(batch, self._known_keys)
+        warnings = unknown_key_warnings(batch, self.known_keys)
         encoded = self.networks.encode(batch, warnings)
         if on_read:
             on_read(encoded.values)
         inputs = encoded.inputs
         abilities, everyone = self.manifest.abilities, np.ones(len(batch))
-        if self._is_weak:
+        if self.is_weak:
             warnings.flag(everyone, "weak_model")
-        if kept is None or (abilities.reasons and (kept >= self._matters).all()):
+        if kept is None or (abilities.reasons and (kept >= self.matters).all()):
             parts = self._in_chunks(len(inputs), lambda at: self.networks.full(inputs[at]))
             name, predictions = "full", self._full(parts, encoded.user_outputs)
         else:
             masks = np.tile(kept[: inputs.shape[1]], (len(inputs), 1))
-            name, predictions = "masked", self._masked(inputs, np.arange(len(inputs)), masks)
+            name, predictions = "masked", self.masked(inputs, np.arange(len(inputs)), masks)
         if kept is not None and not abilities.any_mask:
             warnings.flag(everyone, "untrained_mask")
         reported = in_units(self._target, predictions)
-        bounds = self._intervals({name: reported}).get(name)
+        bounds = self.intervals({name: reported}).get(name)
         return prediction_texts(self._target, reported, bounds), warnings
 
-    def _intervals(self, predictions: dict[str, Floats]) -> dict[str, Floats]:
+    def intervals(self, predictions: dict[str, Floats]) -> dict[str, Floats]:
         return {
             name: intervals(self._target, calibration, predictions[name])
             for name, calibration in self.manifest.intervals.items()
             if name in predictions
         }
 
-    def _extends(self, options: Options) -> bool:
+    def extends(self, options: Options) -> bool:
         if options.until_agreed is None:
             return bool(options.reasons) and not self.gives_shap(options)
         return options.until_agreed
 
     def _reconciles(self, options: Options) -> bool:
         """A bundle without reasons keeps its results unchanged, unless `until_agreed` is on."""
-        return self.manifest.abilities.reasons or self._extends(options)
+        return self.manifest.abilities.reasons or self.extends(options)
 
-    def _masked(
+    def masked(
         self, inputs: Inputs, rows: Indices, masks: Mask, full: Floats | None = None
     ) -> Floats:
         """Mask i is of inputs[rows[i]]. Given `full`, that is used where all is shown."""
@@ -234,22 +225,42 @@ class Engine:
         if len(self._base):
             masked[~masks.any(1), : len(self._base)] = self._base
         if full is not None:
-            whole = (masks >= self._matters).all(1)
+            whole = (masks >= self.matters).all(1)
             masked[whole] = full[whole]
         return masked
 
-    def _selection_reasons(
-        self, inputs: Inputs, selected: Mask, masked: Floats, full: Floats, toward: Indices
+    def extend(self, budget: int, max_passes: int | None, *state: Any) -> None:
+        """`until_agreed`. The `state` is that of a `Search`, from its `inputs` on."""
+        predict = self.masked if max_passes is None else limited(self.masked, max_passes)
+        self.networks.extend(Search(self._target, predict, self.matters, budget, *state))
+
+    def reasons(
+        self,
+        options: Options,
+        inputs: Inputs,
+        values: Any,
+        selected: Mask,
+        masked: Floats,
+        full: Floats,
+        aim: Floats,
     ) -> BatchReasons:
-        rows = np.arange(len(inputs))
-        estimates = self._in_chunks(
-            len(inputs),
-            lambda at: self.networks.effects(inputs[at], selected[at], masked[at], toward[at]),
-        )
-        base, reached = self._base[toward], masked[rows, toward]
-        effects = adding_up(_join(estimates, len(self.names)), selected, reached - base)
-        rest = full[rows, toward] - reached
-        return BatchReasons(toward, base, effects, rest, self.reason_items, selected)
+        """`aim` is the supplied prediction, or else `full`."""
+        target, rows = self._target, np.arange(len(inputs))
+        named = named_class(target, options.toward)
+        toward = decide(target, aim) if named is None else np.full(len(inputs), named)
+        if self.gives_shap(options) and len(inputs):
+            shap = self.networks.shap(inputs, values, full, toward)
+            reasons = shap_reasons(self.reason_items, shap, self.matters, toward, full, aim)
+        else:
+            estimates = self._in_chunks(
+                len(inputs),
+                lambda at: self.networks.effects(inputs[at], selected[at], masked[at], toward[at]),
+            )
+            base, reached = self._base[toward], masked[rows, toward]
+            effects = adding_up(_join(estimates, len(self.names)), selected, reached - base)
+            rest = aim[rows, toward] - reached
+            reasons = BatchReasons(toward, base, effects, rest, self.reason_items, selected)
+        return reasons.limited(options.max_reasons, options.direction).in_units(target)
 
     def _full(self, parts: list[Floats], user_outputs: Floats | None) -> Floats:
         """The user model replaces the baseline, which still gives the standard deviation."""
@@ -261,7 +272,7 @@ class Engine:
     def _predictions(self, parts: list[Floats]) -> Floats:
         classes = len(self._target.classes)
         joined = _join(parts, classes or 2)
-        return np.maximum(joined, _MIN_PROBABILITY) if classes else joined
+        return np.maximum(joined, MIN_PROBABILITY) if classes else joined
 
     def _in_chunks(self, count: int, run: Callable[[slice], Any]) -> list[Any]:
         size = self.networks.chunk_rows
@@ -287,7 +298,7 @@ class Engine:
         def without(pairs: slice) -> Floats:
             masks = selected[rows[pairs]]
             masks[np.arange(len(masks)), features[pairs]] = False
-            return self._masked(inputs, rows[pairs], masks)
+            return self.masked(inputs, rows[pairs], masks)
 
         lessened = self._predictions(self._in_chunks(len(rows), without))
         watched = decide(self._target, masked)[rows]
@@ -305,7 +316,7 @@ class Engine:
         masks, worth = selected[over], probabilities[over]
         if not self.manifest.abilities.in_steps:
             contributions = self._contributions(
-                inputs[over], masks, self._masked(inputs, over, masks)
+                inputs[over], masks, self.masked(inputs, over, masks)
             )
             worth = np.where(masks, abs(contributions), -1)
         selected[over[:, None], np.argsort(-worth, axis=1, kind="stable")[:, budget:]] = False

@@ -123,8 +123,7 @@ class ExplanationBatch:
 
     def _selection_texts(self) -> JsonColumn:
         features, sizes = self._ranked()
-        names = np.array(of_values(self.names), dtype=object)
-        return of_lists(names[features].tolist(), sizes)
+        return of_lists(of_values(self.names), features, sizes)
 
     def _extras(self) -> dict[str, list[dict[str, Any]]]:
         falls = self.contributions
@@ -149,4 +148,5 @@ class ExplanationBatch:
 
 
 def _as_cells(texts: JsonColumn) -> Values:
-    return np.array(list(map(bytes.decode, texts)), dtype=object)
+    # JSON text has no line breaks, and one call decodes it all.
+    return np.array(b"\n".join(texts).decode().split("\n") if texts else [], dtype=object)

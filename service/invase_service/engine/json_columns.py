@@ -5,7 +5,6 @@ A column is a list with the JSON text of one value for each row.
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,10 +29,16 @@ def of_numbers(numbers: NDArray[Any]) -> JsonColumn:
     return inside.split(b",") if numbers.ndim == 1 else inside.replace(b"],", b"] ").split()
 
 
-def of_lists(items: JsonColumn, sizes: NDArray[Any]) -> JsonColumn:
-    """A list for each row, which takes the next so many of `items`."""
-    bounds = pairwise([0, *sizes.cumsum().tolist()])
-    return [b"[%b]" % b",".join(items[start:end]) for start, end in bounds]
+def of_lists(choices: JsonColumn, chosen: NDArray[Any], sizes: NDArray[Any]) -> JsonColumn:
+    """A list for each row, which takes the next so many of `chosen`, indices into `choices`."""
+    # Each item is followed by a comma, or else by the end of its list and the start of the next.
+    pieces = np.array([text + end for end in (b",", b"]\n[") for text in choices], dtype=object)
+    indices = chosen.copy()
+    indices[sizes.cumsum()[sizes > 0] - 1] += len(choices)
+    texts = np.full(len(sizes), b"[]", dtype=object)
+    texts[sizes > 0] = (b"[" + b"".join(pieces[indices].tolist())).split(b"\n")[:-1]
+    lists: JsonColumn = texts.tolist()
+    return lists
 
 
 def of_fields(fields: Mapping[str, JsonColumn]) -> JsonColumn:

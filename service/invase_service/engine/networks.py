@@ -56,6 +56,8 @@ class Networks(ABC):
     """How many instances to run at a time, to bound memory."""
     takes_predictions: ClassVar[bool] = False
     """Whether a request may supply predictions along with the instances."""
+    has_columns: ClassVar[bool] = False
+    """Whether its features are a table's columns, which can be tracked and audited by name."""
     variable_length: ClassVar[bool] = False
     """Whether instances differ in their number of features, which are then named by position."""
 

@@ -9,6 +9,7 @@ from invase_service.errors import ErrorDetail, InvalidInput
 from invase_service.parsing.cells import ParseError, category_text
 
 Direction = Literal["raises", "lowers"]
+_CHOICES = {"attribution": get_args(Attribution), "direction": get_args(Direction)}
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,17 @@ class Options:
             raise InvalidInput([ErrorDetail(("threshold",), "must lie between 0 and 1")])
         if self.max_features is not None and self.max_features < 0:
             raise InvalidInput([ErrorDetail(("max_features",), "must not be negative")])
-        if isinstance(self.reasons, Integral) and not isinstance(self.reasons, bool):
+        if not isinstance(self.reasons, bool) and isinstance(self.reasons, Integral):
             if self.reasons < 0:
                 raise InvalidInput([ErrorDetail(("reasons",), "must not be negative")])
             # True equals 1, and options that are equal must mean the same.
             object.__setattr__(self, "max_reasons", int(self.reasons) or None)
         object.__setattr__(self, "reasons", bool(self.reasons))
-        for name, choices in [("attribution", Attribution), ("direction", Direction)]:
-            if getattr(self, name) not in (None, *get_args(choices)):
-                detail = "must be " + " or ".join(map(repr, get_args(choices)))
+        if self.attribution is None and self.direction is None and self.toward is None:
+            return
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                detail = "must be " + " or ".join(map(repr, choices))
                 raise InvalidInput([ErrorDetail((name,), detail)])
         for name in ("attribution", "direction", "toward"):
             if getattr(self, name) is not None and not self.reasons:

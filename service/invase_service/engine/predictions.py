@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invase_service.arrays import Floats, Indices
+from invase_service.arrays import Floats, Indices, row_sums
 from invase_service.bundle.manifest import Label, Target, label_text
 from invase_service.engine.json_columns import (
     JsonColumn,
@@ -81,13 +81,13 @@ def labels(target: Target, predictions: Floats) -> NDArray[Any]:
 def divergence(target: Target, full: Floats, masked: Floats) -> Floats:
     """KL(full || masked) for each row."""
     if target.task == "regression":
-        ratio = full[:, 1] / masked[:, 1]
+        ratio: Floats = full[:, 1] / masked[:, 1]
         distance = (full[:, 0] - masked[:, 0]) / masked[:, 1]
-        nats = (ratio**2 + distance**2 - 1) / 2 - np.log(ratio)
+        nats: Floats = (ratio**2 + distance**2 - 1) / 2 - np.log(ratio)
     else:
         # A one-vs-all model's probabilities do not add up to 1.
-        full, masked = (p / p.sum(1, keepdims=True) for p in (full, masked))
-        nats = (full * np.log(full / masked)).sum(1)
+        full, masked = (p / row_sums(p)[:, None] for p in (full, masked))
+        nats = row_sums(full * np.log(full / masked))
     floored: Floats = np.maximum(nats, 0)
     return floored
 

@@ -1,5 +1,7 @@
 """Which items a list of reasons can hold, a feature or a group of features, and their words."""
 
+from typing import Any
+
 import numpy as np
 
 from invase_service.arrays import Floats, Indices, Mask, Objects
@@ -30,6 +32,13 @@ class ReasonItems:
                 self.keys[first], self.codes[first], self.labels[first] = key, key, group.label
         self._special = [set(map(feature.sentence_for, feature.special)) for feature in features]
         self._positive = positive_class(manifest.target) or 0
+        self.is_plain = not (self._worded or self.withheld)
+        """Whether each feature is an item of its own, with its usual sentence."""
+        self._extras = {
+            at: {key: text for key, text in [("code", code), ("label", label)] if text}
+            for at, (code, label) in enumerate(zip(self.codes, self.labels, strict=True))
+            if code or label
+        }
 
     @property
     def titles(self) -> list[str]:
@@ -62,7 +71,7 @@ class ReasonItems:
     ) -> tuple[Objects | None, Objects]:
         """Each item's value and sentence. `effects` are the features', for the classes `toward`."""
         values, texts = describe(rows, items)
-        for item in self._worded.keys() & set(items.tolist()):
+        for item in self._worded.keys() & items.tolist() if self._worded else ():
             at, words = np.flatnonzero(items == item), self._worded[item]
             members = np.array(self.groups.get(item, [item]))
             parts = effects[rows[at, None], members]
@@ -87,6 +96,29 @@ class ReasonItems:
             if item in self.groups and values is not None:
                 values[at] = None
         return values, texts
+
+    def to_json(
+        self,
+        items: list[int],
+        values: Objects | None,
+        texts: Objects,
+        effects: list[float],
+        raw_effects: list[float] | None,
+    ) -> list[dict[str, Any]]:
+        """An object for each of these items."""
+        keys = self.keys
+        columns = items, (texts if values is None else values).tolist(), effects, texts.tolist()
+        found = [
+            {"feature": keys[item], "value": value, "effect": effect, "text": text}
+            for item, value, effect, text in zip(*columns, strict=True)
+        ]
+        for fields, raw in zip(found, raw_effects or (), strict=False):
+            fields["raw_effect"] = raw
+        for fields in found if values is None else ():
+            del fields["value"]
+        for fields, item in zip(found, items if self._extras else (), strict=False):
+            fields |= self._extras.get(item, {})
+        return found
 
     def members(self, item: int, selected: Mask, effects: Floats) -> list[str]:
         """A group's listed features in one row, largest effect first."""

@@ -1,18 +1,19 @@
 """A batch's reasons: signed effects that add up, and the words for them."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from invase_service.arrays import Floats, Indices, Mask, Objects
+from invase_service.arrays import Floats, Indices, Mask, Objects, row_sums
 from invase_service.bundle.manifest import Attribution, Manifest, Target
 from invase_service.engine.networks import Describe, ShapValues
 from invase_service.engine.options import Direction
 from invase_service.engine.reason_items import ReasonItems
 
 # In the networks' units. Where every estimate is far under this, they share the total evenly.
-_MIN_WEIGHT = 1e-6
+MIN_WEIGHT = 1e-6
 
 
 class Ranked(NamedTuple):
@@ -63,7 +64,7 @@ class BatchReasons:
             kept = kept & (effects > 0 if direction == "raises" else effects < 0)
         ranks = _largest_first(effects, kept).argsort(1)
         listed = self.listed & self.listing.unfold(kept & (ranks < (most or ranks.shape[1])))
-        rest = self.rest + np.where(listed, 0, self.effects).sum(1)
+        rest = self.rest + row_sums(np.where(listed, 0, self.effects))
         return replace(self, effects=np.where(listed, self.effects, 0), rest=rest, listed=listed)
 
     def ranked(self, describe: Describe) -> Ranked:
@@ -76,41 +77,32 @@ class BatchReasons:
 
     def to_json(self, manifest: Manifest, describe: Describe) -> list[dict[str, Any]]:
         listing, classes = self.listing, manifest.target.classes
-        totals = zip(self.toward.tolist(), self.base.tolist(), self.rest.tolist(), strict=True)
+        rows, _, places, effects, values, texts = self.ranked(describe)
+        raw = None
+        if self.raw_effects is not None:
+            raw = listing.fold(self.raw_effects, self.listed)[0][rows, places].tolist()
+        items = listing.to_json(places.tolist(), values, texts, effects.tolist(), raw)
+        for at in np.flatnonzero(np.isin(places, list(listing.groups))) if listing.groups else ():
+            row = rows[at]
+            items[at]["members"] = listing.members(places[at], self.listed[row], self.effects[row])
+        bounds = pairwise(rows.searchsorted(np.arange(len(self.base) + 1)).tolist())
+        totals = self.toward.tolist(), self.base.tolist(), self.rest.tolist(), bounds
         reasons: list[dict[str, Any]] = [
             {
                 "attribution": self.attribution,
-                "exact": self.raw_base is not None,
+                "exact": raw is not None,
                 "toward": classes[toward] if classes else None,
                 "base": base,
                 "rest": rest,
-                "items": [],
+                "items": items[start:end],
             }
-            for toward, base, rest in totals
+            for toward, base, rest, (start, end) in zip(*totals, strict=True)
         ]
-        if listing.withheld:
-            for of_row, withheld in zip(reasons, self.withheld.tolist(), strict=True):
-                of_row["withheld"] = withheld
-        raw = None
-        if self.raw_base is not None and self.raw_effects is not None:
-            raw = listing.fold(self.raw_effects, self.listed)[0].tolist()
-            for of_row, raw_base in zip(reasons, self.raw_base.tolist(), strict=True):
-                of_row["raw_base"] = raw_base
-        rows, _, places, effects, values, texts = self.ranked(describe)
-        columns = rows, places, effects, texts if values is None else values, texts
-        for row, place, effect, value, text in zip(*(c.tolist() for c in columns), strict=True):
-            item = {"feature": listing.keys[place], "value": value, "effect": effect, "text": text}
-            if raw:
-                item["raw_effect"] = raw[row][place]
-            if values is None:
-                del item["value"]
-            if listing.codes[place]:
-                item["code"] = listing.codes[place]
-            if listing.labels[place]:
-                item["label"] = listing.labels[place]
-            if place in listing.groups:
-                item["members"] = listing.members(place, self.listed[row], self.effects[row])
-            reasons[row]["items"].append(item)
+        withheld = self.withheld if listing.withheld else None
+        for key, numbers in {"withheld": withheld, "raw_base": self.raw_base}.items():
+            if numbers is not None:
+                for of_row, number in zip(reasons, numbers.tolist(), strict=True):
+                    of_row[key] = number
         return reasons
 
 
@@ -138,7 +130,7 @@ def adding_up(estimates: Floats, selected: Mask, totals: Floats) -> Floats:
     Each takes a share of the shortfall by its size, so a feature that does nothing stays at zero.
     """
     estimates = estimates * selected
-    weights = (abs(estimates) + _MIN_WEIGHT) * selected
-    shares = weights / np.maximum(weights.sum(1, keepdims=True), _MIN_WEIGHT)
-    effects: Floats = estimates + (totals - estimates.sum(1))[:, None] * shares
+    weights = (abs(estimates) + MIN_WEIGHT) * selected
+    shares = weights / np.maximum(row_sums(weights)[:, None], MIN_WEIGHT)
+    effects: Floats = estimates + (totals - row_sums(estimates))[:, None] * shares
     return effects

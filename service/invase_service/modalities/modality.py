@@ -66,8 +66,6 @@ class Modality(Networks):
     """Whether an instance fits in a row of a CSV file."""
     is_heavy: ClassVar[bool]
     """Whether one instance takes so long that requests need a lower limit and their own queue."""
-    has_columns: ClassVar[bool] = False
-    """Whether its features are a table's columns, which can be tracked and audited by name."""
     example: dict[str, Any]
     """One valid instance."""
     cost: int

@@ -1,7 +1,6 @@
 """The parts of an explanation. `Explainer`, `Client` and the OpenAPI document share these types."""
 
 from dataclasses import dataclass
-from dataclasses import fields as dataclass_fields
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -117,9 +116,6 @@ class Reasons:
     raw_base: Annotated[float | None, about("If `exact`: the base in margin units.")] = None
 
 
-_OF_ITEM, _OF_REASONS = ({f.name for f in dataclass_fields(kind)} for kind in (Reason, Reasons))
-
-
 def prediction_from_json(fields: dict[str, Any]) -> Prediction:
     if "label" in fields:
         return ClassPrediction(fields["label"], fields["probabilities"])
@@ -140,7 +136,25 @@ def warnings_from_json(warnings: list[dict[str, Any]]) -> list[Notice]:
 def reasons_from_json(given: dict[str, Any]) -> Reasons:
     """Fields that a newer service has added are ignored."""
     items = [
-        Reason(**{key: item[key] for key in item.keys() & _OF_ITEM}) for item in given["items"]
+        Reason(
+            item["feature"],
+            item["effect"],
+            item["text"],
+            item.get("value"),
+            item.get("label"),
+            item.get("members"),
+            item.get("raw_effect"),
+            item.get("code"),
+        )
+        for item in given["items"]
     ]
-    totals = {key: given[key] for key in given.keys() & _OF_REASONS - {"items"}}
-    return Reasons(items=items, **totals)
+    return Reasons(
+        given["toward"],
+        given["base"],
+        given["rest"],
+        items,
+        given.get("withheld"),
+        given.get("attribution", "selection"),
+        given.get("exact", False),
+        given.get("raw_base"),
+    )

@@ -29,13 +29,15 @@ class Session:
         self.inputs, self.outputs = self._session.get_inputs(), self._session.get_outputs()
         self._inputs = [tensor.name for tensor in self.inputs]
         self._outputs = [tensor.name for tensor in self.outputs]
+        # The wrapper repeats the checks of the session inside it, at a third of a small run's cost.
+        self._run = getattr(self._session, "_sess", self._session).run
 
     def __call__(self, *inputs: NDArray[Any]) -> Floats:
         stop_if_abandoned()
         feed = dict(zip(self._inputs, inputs, strict=True))
-        output: Floats = self._session.run(self._outputs, feed)[0]
+        output: Floats = self._run(self._outputs, feed, None)[0]
         return output
 
     def run(self, outputs: list[str], feed: dict[str, NDArray[Any]]) -> list[Any]:
-        results: list[Any] = self._session.run(outputs, feed)
+        results: list[Any] = self._run(outputs, feed, None)
         return results

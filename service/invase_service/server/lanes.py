@@ -17,11 +17,11 @@ Result = TypeVar("Result")
 
 # Work this small finishes sooner than a thread could wake up for it.
 INLINE_BYTES = 256 << 10
-INLINE_MICROSECONDS = 1000
+INLINE_MICROSECONDS = 7000
 # Exact SHAP values take about as long as this many more predictions of a row.
 TREE_SHAP_PASSES = 4
 # A search that outgrows this starts again in a lane. It allows a few steps for twenty features.
-SEARCH_MICROSECONDS = 2000
+SEARCH_MICROSECONDS = 50_000
 # How long requests may block the event loop before it polls its sockets again.
 SLICE_SECONDS = 0.01
 

@@ -13,6 +13,7 @@ from invase_service.counterfactuals.request import Query
 from invase_service.data.batch import Batch
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.json_columns import JsonColumn
+from invase_service.engine.one_row import Explained
 from invase_service.engine.options import Options
 from invase_service.engine.until_agreed import LongSearch
 from invase_service.engine.warnings import Warnings
@@ -126,16 +127,22 @@ class Service:
 
     def explain(self, model: Model, batch: Batch, options: Options) -> ExplanationBatch:
         explanations = model.engine.explain(batch, options, search_allowance(model))
-        self.check_response(model, len(batch), budgets.extras_size(explanations))
+        self._record(model, explanations)
+        return explanations
+
+    def _record(self, model: Model, explanations: Explained) -> None:
+        if isinstance(explanations, ExplanationBatch):
+            self.check_response(model, len(explanations.full), budgets.extras_size(explanations))
         self.monitor.explained(model, explanations)
         if self.decisions:
             self.decisions.explained(model, explanations)
-        return explanations
 
     def explain_rows(
         self, model: Model, rows: Any, options: Options, supplied: list[Any] | None = None
     ) -> JsonColumn:
-        explanations = self.explain(model, model.engine.batch(rows, supplied), options)
+        batch = model.engine.batch(rows, supplied)
+        explanations = model.json_engine.explain(batch, options, search_allowance(model))
+        self._record(model, explanations)
         return explanations.to_texts(options.selection_probabilities)
 
     def predict(

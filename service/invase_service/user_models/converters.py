@@ -1,7 +1,9 @@
 """Converts a column's values to the input type of a user model."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,35 @@ _WHOLE_RANGES = {"int64": (-(2**53), 2**53), "int32": (-(2**31), 2**31 - 1), "bo
 _NULL_WORDS = ["", "nan", "None", "<NA>"]
 # pandas reads these as missing, so a model that lacks such a category was fitted without it.
 _PANDAS_NULLS = {"NA", "N/A", "n/a", "NaN", "nan", "None", "NULL", "null", "<NA>", "#N/A"}
+# For single rows, each column remembers the conversions of this many categories.
+_CACHED_VALUES, _MAX_CACHED_LENGTH = 128, 200
 
 
-class NumberConverter:
+class Converter(ABC):
+    @property
+    @abstractmethod
+    def need(self) -> str:
+        """What a value must be, for an error's message."""
+
+    @abstractmethod
+    def __call__(self, column: Values) -> tuple[NDArray[Any], Mask]:
+        """Returns the input array, and a mask of the rows whose value does not fit its type."""
+
+    def convert_one(self, value: Any) -> NDArray[Any] | None:
+        """The input array for one row, or None if the value does not fit."""
+        is_short = type(value) is str and len(value) <= _MAX_CACHED_LENGTH
+        return self._cached(value) if is_short or type(value) is int else self._fitting(value)
+
+    @cached_property
+    def _cached(self) -> Callable[[Any], NDArray[Any] | None]:
+        return lru_cache(_CACHED_VALUES)(self._fitting)
+
+    def _fitting(self, value: Any) -> NDArray[Any] | None:
+        converted, invalid = self([value])
+        return None if invalid[0] else converted
+
+
+class NumberConverter(Converter):
     def __init__(self, feature: Feature, input_type: InputType) -> None:
         self._feature, self._type = feature, input_type
         self._missing_tokens = _missing_tokens(feature)
@@ -34,7 +62,6 @@ class NumberConverter:
         return "0 or 1" if self._type == "bool" else f"a whole number that fits in an {self._type}"
 
     def __call__(self, column: Values) -> tuple[NDArray[Any], Mask]:
-        """Returns the input array, and a mask of the rows whose value does not fit its type."""
         if self._feature.categories is not None:
             column = _map_distinct(self._number, column)
         numbers = np.asarray(column, dtype=np.float64)
@@ -45,6 +72,11 @@ class NumberConverter:
         low, high = _WHOLE_RANGES[self._type]
         invalid = ~((low <= numbers) & (numbers <= high) & (numbers == numbers.round()))
         return np.where(invalid, 0, numbers).astype(self._type), invalid
+
+    def convert_one(self, value: Any) -> NDArray[Any] | None:
+        if self._feature.categories is None and self._type in _FLOATS and not abs(value) > 1e38:
+            return np.array((value,), _FLOATS[self._type])
+        return super().convert_one(value)
 
     def _number(self, category: Any) -> float:
         """A non-numeric category becomes infinity, which no input type accepts."""
@@ -59,7 +91,7 @@ class NumberConverter:
             return math.nan if text.casefold() in cells.MISSING_WORDS else math.inf
 
 
-class TextConverter:
+class TextConverter(Converter):
     """Maps text to the user model's exact spelling, since our reader ignores padding and case."""
 
     need = "text"
@@ -102,7 +134,7 @@ class TextConverter:
         return self._loose.get(cells.loose_category(text), as_given)
 
 
-class CodeConverter:
+class CodeConverter(Converter):
     """Maps a category to its code. As in LightGBM, an unknown category is a missing value."""
 
     need = "one of its categories"
@@ -133,7 +165,7 @@ class CodeConverter:
 
 def converter_for(
     feature: Feature, entry: ModelInput, categories: Sequence[str] | None
-) -> NumberConverter | TextConverter | CodeConverter:
+) -> Converter:
     if categories is not None:
         return CodeConverter(feature, categories, entry.type)
     if entry.type == "string":

@@ -1,7 +1,7 @@
 """Runs a bundled user model on raw values, in the same way for training and for serving."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -111,10 +111,12 @@ class UserModel:
         for name in self.layout.percent_points:
             at = self.positions[self.names.index(name)]
             read[at] = np.round(100 * np.asarray(read[at], np.float64), 12)
-        converted = [
-            convert(read[position])
-            for convert, position in zip(self.converters, self.positions, strict=True)
-        ]
+        pairs = list(zip(self.converters, self.positions, strict=True))
+        if len(read[0]) == 1:
+            columns = [convert.convert_one(read[position][0]) for convert, position in pairs]
+            if not any(column is None for column in columns):
+                return cast(Columns, columns), np.zeros((1, len(columns)), bool)
+        converted = [convert(read[position]) for convert, position in pairs]
         return [values for values, _ in converted], np.stack(
             [invalid for _, invalid in converted], 1
         )

@@ -40,4 +40,6 @@ def test_shares_of_six_decimals_read_back_exactly(rows):
 
 
 def test_each_list_takes_its_own_items():
-    assert of_lists([b"1", b"2", b"3"], np.array([0, 2, 0, 1])) == [b"[]", b"[1,2]", b"[]", b"[3]"]
+    lists = of_lists([b"1", b"2", b"3"], np.array([1, 0, 2]), np.array([0, 2, 0, 1]))
+    assert lists == [b"[]", b"[2,1]", b"[]", b"[3]"]
+    assert of_lists([b"1"], np.array([], int), np.array([0])) == [b"[]"]

@@ -23,7 +23,7 @@ class ExportError(RuntimeError):
 def export(name: str, network: Network) -> bytes:
     """The result is checked on the network's examples, together and one at a time."""
     module, examples = network.module.eval(), network.examples
-    graph = Graph()
+    graph = Graph({name: t.shape[1] for name, t in examples.items() if t.ndim == 2})
     content = graph.file(examples, graph.call(module, *examples), network.free_axes)
     check(name, module, content, list(examples.values()))
     return content

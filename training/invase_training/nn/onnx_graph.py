@@ -23,7 +23,9 @@ _ACTIVATIONS: dict[type, str] = {nn.ReLU: "Relu", nn.Sigmoid: "Sigmoid"}
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, widths: Mapping[str, int] | None = None) -> None:
+        """`widths` has the number of columns of some inputs, so that no operator copies them."""
+        self._widths = widths or {}
         self._nodes: list[onnx.NodeProto] = []
         self._values = count()
         self._constants: dict[tuple[str, tuple[int, ...], bytes], onnx.TensorProto] = {}
@@ -48,13 +50,11 @@ class Graph:
 
     def columns(self, value: str, indices: Tensor) -> str:
         """`value[:, indices]`. Gather copies one number at a time, and Slice a row at a time."""
-        if indices.equal(torch.arange(len(indices))):
-            return self.op("Slice", value, [0], [len(indices)], [1])
-        return self.op("Gather", value, indices, axis=1)
-
-    def last_axis_sum(self, value: str) -> str:
-        """Keeps the axis. ReduceSum's order of adding, and so its result, varies with the batch."""
-        return self.op("Gather", self.op("CumSum", value, [-1]), [-1], axis=-1)
+        if not indices.equal(torch.arange(len(indices))):
+            return self.op("Gather", value, indices, axis=1)
+        if self._widths.get(value) == len(indices):
+            return value
+        return self.op("Slice", value, [0], [len(indices)], [1])
 
     def call(self, layer: Any, value: str, *more: str | None) -> str:
         """Adds what `layer` does: one of torch's plain layers, or anything with `to_onnx`."""
@@ -73,18 +73,27 @@ class Graph:
         result: str = layer.to_onnx(self, value, *more)
         return result
 
-    def loop(self, step: Callable[..., list[str]], most: int, *state: str) -> list[str]:
-        """Repeats `step`, which takes the state and gives whether to go on, then the next state."""
-        outer, self._nodes = self._nodes, []
+    def loop(
+        self, step: Callable[..., list[str]], most: int, *state: Operand, scans: int = 0
+    ) -> list[str]:
+        """Repeats `step`, which takes the state and gives whether to go on, then the next state.
+
+        It may give `scans` more values. Each of those is stacked over the steps.
+        """
+        # The body has its own constants. onnxruntime packs a nested body's weights only then, and
+        # with unpacked weights one row is rounded differently from several.
+        outer = self._nodes, self._constants
+        self._nodes, self._constants = [], {}
         turn, going, *before = (f"v{next(self._values)}" for _ in range(2 + len(state)))
         after = step(*before)
         declare, kinds = helper.make_tensor_value_info, onnx.TensorProto
         takes = [declare(turn, kinds.INT64, []), declare(going, kinds.BOOL, [])]
         takes += map(helper.make_empty_tensor_value_info, before)
         gives = [*map(helper.make_empty_tensor_value_info, after)]
-        body, self._nodes = helper.make_graph(self._nodes, "step", takes, gives), outer
+        body = helper.make_graph(self._nodes, "step", takes, gives, [*self._constants.values()])
+        self._nodes, self._constants = outer
         limits = torch.tensor(most), torch.tensor(True)
-        return self.ops("Loop", len(state), *limits, *state, body=body)
+        return self.ops("Loop", len(state) + scans, *limits, *state, body=body)
 
     def either(self, condition: str, if_so: Callable[[], str], if_not: Callable[[], str]) -> str:
         """Runs only the operators that one of the two functions adds."""
@@ -127,6 +136,6 @@ class Graph:
         # Weights that are used several times are stored once.
         key = array.dtype.str, array.shape, array.tobytes()
         if key not in self._constants:
-            self._constants[key] = numpy_helper.from_array(array, f"c{len(self._constants)}")
+            self._constants[key] = numpy_helper.from_array(array, f"c{next(self._values)}")
         name: str = self._constants[key].name
         return name

@@ -9,7 +9,9 @@ Unselected features have no code of their own: the predictor takes a separate ma
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -85,6 +87,15 @@ class OrderedEncoder:
         cycles = [CYCLES[name] for name in feature.rhythms or []]
         self.cycles = list(zip(cycles, _strides(feature), strict=False))
         self.specials = special_codes(feature)
+        self._low, self._high, self._edge_list = low, high, self.edges.tolist()
+        self._is_plain = feature.kind == "number" and not self.specials
+
+    def encode_one(self, value: Any, dialect: Dialect) -> tuple[int, Values] | None:
+        """`encode` for one value, or None if it needs parsing or a warning."""
+        if self._is_plain and type(value) in (float, int) and self._low <= value <= self._high:
+            number = float(value)
+            return FIRST_VALUE - 1 + bisect_left(self._edge_list, number), np.array((number,))
+        return (MISSING, np.array((math.nan,))) if value is None else None
 
     def encode(
         self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
@@ -124,6 +135,16 @@ class CategoryEncoder:
             self.folded |= {cells.loose_category(text): self.codes[text] for text in categories}
         self.all_alphabetic = all(text[:1].isalpha() for text in categories)
         self.all_alphabetic &= not {"true", "false"} & set(categories)
+
+    def encode_one(self, value: Any, dialect: Dialect) -> tuple[int, Values] | None:
+        """`encode` for one value, or None if it may need an error or a warning."""
+        code = None
+        if value is None or type(value) is str:
+            code = self.codes.get(value)
+        elif type(value) in (int, bool):
+            with suppress(ParseError):
+                code = self._code(value, dialect)
+        return None if code is None or code == UNSEEN else (code, (value,))
 
     def encode(
         self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
@@ -189,6 +210,11 @@ class TextEncoder:
         common = enumerate(self.space.common_levels, FIRST_VALUE)
         self.codes = np.array([MISSING, UNSEEN, *(self._pack(*digits) for digits in common)])
 
+    def encode_one(self, value: Any, dialect: Dialect) -> tuple[int, Values] | None:
+        """`encode` for one value, or None if it is not a common text."""
+        found = self.exact.encode_one(value, dialect)
+        return found and (self.codes.item(found[0]), found[1])
+
     def encode(
         self, values: Values, dialect: Dialect, errors: CellErrors, warnings: Warnings
     ) -> tuple[Values, Values]:
@@ -244,7 +270,7 @@ class TableEncoder:
 
     def impute(self, codes: NDArray[np.int64]) -> NDArray[np.int64]:
         """The networks' inputs: `codes`, with each feature's substitutes in place."""
-        if codes.min(initial=FIRST_VALUE) >= FIRST_VALUE:
+        if not np.count_nonzero(codes < FIRST_VALUE):
             return codes
         known = np.where(codes == UNSEEN, self._if_unseen, codes)
         return np.where(codes == MISSING, self._if_missing, known)
@@ -263,9 +289,14 @@ class TableEncoder:
     def encode(self, batch: Batch, warnings: Warnings) -> EncodedTable:
         """Encode every column. Raises `InvalidInput` that lists the invalid cells by row."""
         codes = np.empty((len(batch), len(self.columns)), dtype=np.int64)
+        first = codes.reshape(-1).data if len(codes) == 1 else None
         errors: list[ErrorDetail] = []
         read: list[Values] = [()] * len(self.columns)
         for index, (column, values) in enumerate(zip(self.columns, batch.columns, strict=True)):
+            # For one row, numpy would take ten times as long.
+            if first and (found := column.encode_one(values[0], batch.dialect)):
+                first[index], read[index] = found
+                continue
             details: CellErrors = {}
             codes[:, index], read[index] = column.encode(values, batch.dialect, details, warnings)
             if details:
@@ -275,7 +306,7 @@ class TableEncoder:
                 ]
         if errors:
             raise InvalidInput(sorted(errors, key=lambda error: int(error.path[1])))
-        if not codes.all():
+        if np.count_nonzero(codes) < codes.size:
             for row, index in np.argwhere((codes == MISSING) & self.never_missing).tolist():
                 message = self._missing_messages[index]
                 warnings.add([row], "unexpected_missing", message, self.features[index].name)

@@ -28,13 +28,13 @@ class TableModality(Modality):
     is_heavy = False
     has_columns = True
     takes_predictions = True
-    chunk_rows = 512
+    chunk_rows = 1024
 
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
         self._manifest, self.keys = manifest, manifest.feature_names
         self.example = {feature.name: feature.example for feature in manifest.features}
         self.names = self.keys
-        self.cost = 5 + len(self.keys)
+        self.cost = 8 + len(self.keys) // 3
         self.cost += TEXT_COST * sum(feature.kind == "text" for feature in manifest.features)
         self.sentences = Sentences(manifest.features)
         self.bins = [Bins(feature) for feature in manifest.features]
@@ -69,8 +69,11 @@ class TableModality(Modality):
         return [self.bins[at].count_parts(codes[:, at], batches, at) for at in features]
 
     def select(self, inputs: Inputs, threshold: float, budget: int) -> tuple[Floats, Floats]:
-        stops = [np.full((len(inputs), 1), threshold, np.float32)] if self._in_steps else []
-        return self._selector(inputs, *stops), self.full(inputs)
+        if not self._in_steps:
+            return self._selector(inputs), self.full(inputs)
+        thresholds = np.empty((len(inputs), 1), np.float32)
+        thresholds.fill(threshold)
+        return self._selector(inputs, thresholds), self.full(inputs)
 
     def full(self, inputs: Inputs) -> Floats:
         return self._baseline(inputs)

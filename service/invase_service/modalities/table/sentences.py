@@ -1,7 +1,10 @@
 """The value and sentence of each reason. Sentences describe values, never causes or advice."""
 
 import math
+from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,8 @@ _EARLIER, _LOWER = ("earlier", "later"), ("lower", "higher")
 _COMPARATIVES = {"date": _EARLIER, "time": _EARLIER, "duration": ("shorter", "longer")}
 # A sentence names a date part if its effect is this many times that of all other parts together.
 DOMINANCE_RATIO = 1.5
+# For each ordered feature. Counts, ages and the like have few values.
+CACHED_SENTENCES = 128
 
 
 class Sentences:
@@ -43,15 +48,32 @@ class Sentences:
     ) -> tuple[Objects, Objects]:
         """The JSON value and the sentence for each (row, feature) pair."""
         values, texts = np.empty((2, len(rows)), dtype=object)
-        for feature in np.unique(features).tolist():
-            at = np.flatnonzero(features == feature)
-            values[at], texts[at] = self._describers[feature].describe(
-                table.read[feature], table.codes[:, feature], rows[at]
+        if len(table.codes) == 1:
+            codes = table.codes.tolist()[0]
+            for at, feature in enumerate(features.tolist()):
+                describer = self._describers[feature]
+                values[at], texts[at] = describer.describe_one(table.read[feature], codes[feature])
+            return values, texts
+        for feature in np.bincount(features).nonzero()[0].tolist():
+            pairs = (features == feature).nonzero()[0]
+            values[pairs], texts[pairs] = self._describers[feature].describe(
+                table.read[feature], table.codes[:, feature], rows[pairs]
             )
         return values, texts
 
 
-class _Categories:
+class _Describer(ABC):
+    @abstractmethod
+    def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
+        """The values and sentences of some rows of one column."""
+
+    def describe_one(self, read: Values, code: int) -> tuple[Any, str]:
+        """The same for a column of one row."""
+        values, texts = self.describe(read, np.array([code]), np.zeros(1, np.intp))
+        return values[0], texts[0]
+
+
+class _Categories(_Describer):
     def __init__(self, feature: Feature) -> None:
         self.name, categories = (
             printable(feature.title, MAX_SENTENCE_PART),
@@ -67,6 +89,11 @@ class _Categories:
         self.texts = np.array([_missing_text(feature)] * FIRST_VALUE + texts, dtype=object)
         self.is_boolean = feature.kind == "boolean"
         self.may_be_numbers = not all(text[:1].isalpha() for text in categories)
+
+    def describe_one(self, read: Values, code: int) -> tuple[Any, str]:
+        if code == UNSEEN or (self.may_be_numbers and type(read[0]) is not str):
+            return super().describe_one(read, code)
+        return self.values[code], self.texts[code]
 
     def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
         codes = codes[rows]
@@ -86,6 +113,8 @@ class _Categories:
 
 
 class _Texts(_Categories):
+    describe_one = _Describer.describe_one
+
     def __init__(self, feature: Feature) -> None:
         super().__init__(feature)
         self.size = code_count(feature)
@@ -106,7 +135,7 @@ class _Texts(_Categories):
         return values, texts
 
 
-class _Ordered:
+class _Ordered(_Describer):
     def __init__(self, feature: Feature) -> None:
         self.name, self.missing = (
             printable(feature.title, MAX_SENTENCE_PART),
@@ -114,25 +143,31 @@ class _Ordered:
         )
         self.feature = feature
         self.less, self.more = _COMPARATIVES.get(feature.kind, _LOWER)
-        self.percentiles, self.range = np.array(feature.percentiles), feature.range or (0.0, 0.0)
+        self.percentiles, self.range = feature.percentiles, feature.range or (0.0, 0.0)
+        self._of_number = lru_cache(CACHED_SENTENCES)(self._write)
 
     def describe(self, read: Values, codes: NDArray[Any], rows: Indices) -> tuple[Objects, Objects]:
         distinct, inverse = np.unique(np.asarray(read)[rows], return_inverse=True)
-        below, up_to = (self.percentiles.searchsorted(distinct, side) for side in ("left", "right"))
         values, texts = np.empty((2, len(distinct)), dtype=object)
-        ranks = zip(distinct.tolist(), below.tolist(), (100 - up_to).tolist(), strict=True)
-        for at, (number, lower, higher) in enumerate(ranks):
-            if math.isnan(number):
-                texts[at] = self.missing
-                continue
-            values[at], shown = format_value(self.feature, number)
-            texts[at] = f"{self.name} is {shown}, {self._comparison(number, lower, higher)}"
+        for at, number in enumerate(distinct.tolist()):
+            values[at], texts[at] = self._of_number(number)
         return values[inverse], texts[inverse]
 
-    def _comparison(self, number: float, lower: int, higher: int) -> str:
-        """Compare a value with training. `lower` and `higher` are the percentages on each side."""
+    def describe_one(self, read: Values, code: int) -> tuple[Any, str]:
+        return self._of_number(float(read[0]))
+
+    def _write(self, number: float) -> tuple[Any, str]:
+        if math.isnan(number):
+            return None, self.missing
+        value, shown = format_value(self.feature, number)
+        return value, f"{self.name} is {shown}, {self._comparison(number)}"
+
+    def _comparison(self, number: float) -> str:
+        """Compare a value with the training rows."""
         if not self.range[0] <= number <= self.range[1]:
             return f"{self.less if number < self.range[0] else self.more} than any case in training"
+        lower = bisect_left(self.percentiles, number)
+        higher = 100 - bisect_right(self.percentiles, number)
         same = 100 - lower - higher
         if same > max(lower, higher):
             return f"as in {min(same, 99)}% of cases"
@@ -142,6 +177,8 @@ class _Ordered:
 
 class _Dates(_Ordered):
     """A date with cyclical features. Its sentence names the dominant part, if there is one."""
+
+    describe_one = _Describer.describe_one
 
     def __init__(self, feature: Feature) -> None:
         super().__init__(feature)
@@ -156,7 +193,6 @@ class _Dates(_Ordered):
         effects = np.array([table[at] for table, at in parts])
         strongest = effects.argmax(0)
         dominates = effects.max(0) > DOMINANCE_RATIO * (effects.sum(0) - effects.max(0))
-        below, up_to = (self.percentiles.searchsorted(seconds, side) for side in ("left", "right"))
         values, texts = np.full(len(distinct), None), np.full(len(distinct), self.missing, object)
         for at, (number, part) in enumerate(zip(seconds.tolist(), strongest, strict=True)):
             values[at] = _format_date(number)[0]
@@ -165,11 +201,11 @@ class _Dates(_Ordered):
                 position = positions[part - 1][at]
                 texts[at] += f", {CYCLES[self.cycles[part - 1]].phrases[position]}"
             elif dominates[at]:
-                texts[at] += f", {self._comparison(number, int(below[at]), 100 - int(up_to[at]))}"
+                texts[at] += f", {self._comparison(number)}"
         return values[inverse], texts[inverse]
 
 
-class _WithSpecialValues:
+class _WithSpecialValues(_Describer):
     """An ordered feature whose special values have their own sentences."""
 
     def __init__(self, feature: Feature, ordered: _Ordered) -> None:
@@ -183,7 +219,7 @@ class _WithSpecialValues:
         return values, texts
 
 
-def _describer(feature: Feature) -> _Categories | _Ordered | _WithSpecialValues:
+def _describer(feature: Feature) -> _Describer:
     if feature.categories is None:
         ordered = _Dates(feature) if feature.pulls else _Ordered(feature)
         return _WithSpecialValues(feature, ordered) if feature.special else ordered
@@ -223,7 +259,7 @@ def format_amount(number: float, spelling: Spelling) -> tuple[float, str]:
     size, unit = abs(shift_point(number, 2) if spelling.fractions else number), spelling.unit
     # Years and codes of four digits read better without a comma.
     digits = f"{size:,.2f}".removesuffix(".00") if 1e4 <= size < 1e15 else f"{size:.6g}"
-    if unit in CURRENCY_CODES or CURRENCY_SIGN.fullmatch(unit):
+    if unit and (unit in CURRENCY_CODES or CURRENCY_SIGN.fullmatch(unit)):
         sign = f"{unit} " if unit in CURRENCY_CODES else unit
         digits = sign + (f"{size:,.2f}" if round(size, 2) == size and size % 1 else digits)
     elif unit:

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import orjson
 
-from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.json_columns import JsonColumn
+from invase_service.engine.one_row import Explained
 from invase_service.engine.warnings import Warnings
 from invase_service.errors import InvaseError
 from invase_service.loading import Model
@@ -33,7 +33,7 @@ class DecisionLog:
         """Attributes later records of this task, including its work in lanes, to this request."""
         _request.set((request_id, count()))
 
-    def explained(self, model: Model, explanations: ExplanationBatch) -> None:
+    def explained(self, model: Model, explanations: Explained) -> None:
         results = map(orjson.loads, explanations.to_texts(with_probabilities=False))
         without = "selection_probabilities"
         self.write(model, ({key: e[key] for key in e if key != without} for e in results))

@@ -14,7 +14,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from prometheus_client.registry import Collector
 
-from invase_service.engine.explanations import ExplanationBatch
+from invase_service.arrays import Floats, Mask
+from invase_service.engine.one_row import Explained
 from invase_service.engine.warnings import MEANINGS, Warnings
 from invase_service.loading import Model
 from invase_service.server.observability.input_drift import InputBins, monitored_features
@@ -70,7 +71,7 @@ class Monitor(Collector):
             multiprocess_mode="livemax",
         )
         self._promotions: dict[str, bool] = {}
-        self._pending: deque[tuple[str, ExplanationBatch]] = deque()
+        self._pending: deque[tuple[Model, Mask, Floats | list[float]]] = deque()
         self._labelled: defaultdict[str, set[str]] = defaultdict(set)
         self._served: dict[str, InputBins] = {}
         for status in ERRORS:
@@ -106,10 +107,10 @@ class Monitor(Collector):
             for code, count in codes.items():
                 self.warnings.labels(model, code).inc(count)
 
-    def explained(self, model: Model, explanations: ExplanationBatch) -> None:
+    def explained(self, model: Model, explanations: Explained) -> None:
         """Counted at the next `flush`, many requests at once, which is far cheaper."""
         self.count_rows(model.name, "explain", len(explanations.divergence), explanations.warnings)
-        self._pending.append((model.name, explanations))
+        self._pending.append((model, explanations.selected, explanations.divergence))
         self.count_inputs(model, explanations.values)
 
     def count_inputs(self, model: Model, values: Any) -> None:
@@ -122,11 +123,14 @@ class Monitor(Collector):
             bins.flush()
         groups = defaultdict(list)
         for _ in range(len(self._pending)):
-            model, explanations = self._pending.popleft()
-            groups[model, id(explanations.manifest)].append(explanations)
-        for (model, _), group in groups.items():
-            sizes = np.concatenate([explanations.selected.sum(1) for explanations in group])
-            nats = np.concatenate([explanations.divergence for explanations in group])
+            served, *counted = self._pending.popleft()
+            groups[served].append(counted)
+        for served, group in groups.items():
+            model, (masks, divergences) = served.name, zip(*group, strict=True)
+            has_positions = served.modality.variable_length
+            masks = masks if has_positions else (np.concatenate(masks),)
+            sizes = np.concatenate([mask.sum(1) for mask in masks])
+            nats = np.concatenate(divergences)
             self.total_nats.labels(model).inc(float(nats.sum()))
             for counter, values, bounds in [
                 (self.sizes, sizes, SIZES),
@@ -136,10 +140,9 @@ class Monitor(Collector):
                     counter.labels(model, bound).inc(int((values <= bound).sum()))
                 counter.labels(model, "+Inf").inc(len(values))
             # A word's position is not informative, and the word itself must not become a label.
-            if group[0].lengths is not None:
+            if has_positions:
                 continue
-            selected = np.concatenate([explanations.selected for explanations in group])
-            for name, count in zip(group[0].manifest.feature_names, selected.sum(0), strict=True):
+            for name, count in zip(served.engine.names, masks[0].sum(0), strict=True):
                 if count and self._may_label(model, name):
                     self.selected.labels(model, name).inc(int(count))
 

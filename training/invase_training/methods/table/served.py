@@ -55,6 +55,8 @@ class Scatter(nn.Module):
         return nn.functional.pad(values, (0, 1)).index_select(1, self.indices)
 
     def to_onnx(self, graph: Graph, values: str) -> str:
+        if self.used.equal(torch.arange(len(self.indices))):
+            return values
         return graph.columns(graph.op("Pad", values, [0, 0, 0, 1]), self.indices)
 
 

@@ -108,27 +108,17 @@ class Lookup(nn.Module):
     def to_onnx(self, graph: Graph, codes: str, mask: str | None = None) -> str:
         """A column whose `mask` is 0 gets zeros."""
         if mask is None:
-            return self._from_table(graph, self.vectors, self._indices_to_onnx(graph, codes))
+            return self.at_to_onnx(graph, self.vectors, self.indices_to_onnx(graph, codes))
         # To look up a row of zeros is much quicker than to multiply each short vector.
         shown = graph.op("Cast", graph.columns(mask, self.digits.owners), to=TensorProto.INT64)
-        indices = graph.op("Mul", self._indices_to_onnx(graph, codes, first=1), shown)
-        return self._from_table(graph, nn.functional.pad(self.vectors, (0, 0, 1, 0)), indices)
+        indices = graph.op("Mul", self.indices_to_onnx(graph, codes, first=1), shown)
+        return self.at_to_onnx(graph, nn.functional.pad(self.vectors, (0, 0, 1, 0)), indices)
 
-    def terms_to_onnx(self, graph: Graph, codes: str, layer: nn.Linear) -> str:
-        """[rows, used columns, width]: what each value adds to a layer over all the vectors."""
-        weights = layer.weight.T.split(self.channels)
-        vectors = self.vectors.tensor_split(self.offsets[1:])
-        # onnxruntime constant-folds this table on loading, so the file stays small.
-        pairs = zip(vectors, self.digits.owners, strict=True)
-        terms = [graph.op("MatMul", own, weights[owner]) for own, owner in pairs]
-        table = graph.op("Concat", *terms, axis=0)
-        return self._from_table(graph, table, self._indices_to_onnx(graph, codes))
-
-    def _indices_to_onnx(self, graph: Graph, codes: str, first: int = 0) -> str:
+    def indices_to_onnx(self, graph: Graph, codes: str, first: int = 0) -> str:
         digits = graph.call(self.digits, graph.columns(codes, self.used))
         return graph.op("Add", digits, self.offsets + first)
 
-    def _from_table(self, graph: Graph, table: Operand, indices: str) -> str:
+    def at_to_onnx(self, graph: Graph, table: Operand, indices: str) -> str:
         return self.digits.joined_to_onnx(graph, graph.op("Gather", table, indices))
 
 

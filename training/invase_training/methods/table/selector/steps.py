@@ -9,18 +9,18 @@ capped by the previous step's. So any threshold or budget keeps a prefix of the 
 import math
 
 import torch
-from onnx import TensorProto
 from torch import Tensor, nn
 
+from invase_training.methods.table.selector.graph import (
+    MASK_OFFSET,
+    MIN_DECREASE,
+    MIN_PROBABILITY,
+    SPAN,
+    SelectorGraph,
+)
 from invase_training.nn.onnx_graph import Graph
 from invase_training.nn.tabular.embedding import Lookup
 from invase_training.nn.tabular.gated import GatedBody
-
-# Probabilities decrease by at least this much a step, so that six decimals preserve their order.
-# The minimum probability leaves room for every step to stay above 0.
-MIN_DECREASE, MIN_PROBABILITY = 3e-6, 5e-4
-# Subtracted from the score of a feature that is already shown.
-_MASK_OFFSET = 1e4
 
 
 class StepSelector(nn.Module):
@@ -54,13 +54,14 @@ class StepSelector(nn.Module):
             torch.zeros(shape) + noise - math.log(self.penalty),
         )
         mask, probabilities = torch.zeros(shape), torch.zeros(shape)
-        rows, level = torch.arange(len(codes)), torch.ones(len(codes), 1)
+        rows, level, decrease = torch.arange(len(codes)), torch.ones(len(codes), 1), 0.0
         while len(rows):
             shown = mask[rows]
             score = self.log_gains(vectors.index_select(0, rows), shown) + offsets[rows]
-            offered = MIN_PROBABILITY + (1 - 2 * MIN_PROBABILITY) * score.sigmoid() - shown
-            level = (level - MIN_DECREASE).minimum(offered.amax(1, keepdim=True))
-            order = score + priority[rows] * (score > 0) - _MASK_OFFSET * shown
+            offered = MIN_PROBABILITY + SPAN * score.sigmoid() - shown
+            decrease += SPAN * MIN_DECREASE
+            level = (level - SPAN * MIN_DECREASE).minimum(offered.amax(1, keepdim=True) - decrease)
+            order = score + priority[rows] * (score > 0) - MASK_OFFSET * shown
             choice = order.argmax(1, keepdim=True)
             continues = (level > threshold[rows])[:, 0]
             offered = offered.minimum(level).scatter(1, choice, level)
@@ -70,55 +71,4 @@ class StepSelector(nn.Module):
         return probabilities
 
     def to_onnx(self, graph: Graph, codes: str, threshold: str) -> str:
-        """`forward`, computed incrementally.
-
-        A step adds one value's term to the first layer, and a row that has stopped leaves the loop.
-        Probabilities are kept as plain sigmoids and rescaled at the end.
-        """
-        op, span = graph.op, 1 - 2 * MIN_PROBABILITY
-        terms = self.lookup.terms_to_onnx(graph, codes, self.body.first)
-        stops = op("Reshape", op("Div", op("Sub", threshold, MIN_PROBABILITY), span), [-1])
-
-        last, bias = self.body.last, self.body.last.bias + self.start - math.log(self.penalty)
-
-        def step(
-            scores: str, levels: str, rows: str, hidden: str, offsets: str, level: str
-        ) -> list[str]:
-            """`scores` and `levels` hold every row, and the others only the active rows."""
-            score = op(
-                "Gemm", self.body.gates_to_onnx(graph, hidden), last.weight, offsets, transB=1
-            )
-            bonus = op("Mul", graph.floats(op("Greater", score, 0.0)), self.priority)
-            choice = op("ArgMax", op("Add", score, bonus), axis=1)
-            best = op("Sigmoid", op("ReduceMax", score, [1], keepdims=0))
-            level = op("Min", op("Sub", level, MIN_DECREASE / span), best)
-            chosen = op("Concat", rows, choice, axis=1)
-            hidden = op("Add", hidden, op("GatherND", terms, chosen))
-            offsets = op(
-                "Add", offsets, op("GatherND", -_MASK_OFFSET * torch.eye(self.columns), choice)
-            )
-            continues = op("Greater", level, op("GatherND", stops, rows))
-            active = op("Squeeze", op("NonZero", continues), [0])
-            return [
-                op("Cast", op("Size", active), to=TensorProto.BOOL),
-                op("ScatterND", scores, rows, score),
-                op("ScatterND", levels, chosen, level),
-                *(op("Gather", part, active) for part in (rows, hidden, offsets, level)),
-            ]
-
-        count = op("Size", stops)
-        rows = op("Unsqueeze", op("Range", torch.tensor(0), count, torch.tensor(1)), [1])
-        firsts = op("Expand", [0], op("Shape", stops))
-
-        def for_each_row(value: Tensor) -> str:
-            return op("Gather", value[None], firsts)
-
-        zeros, unset = (
-            for_each_row(torch.full((self.columns,), value)) for value in (0.0, _MASK_OFFSET)
-        )
-        level = for_each_row(torch.tensor((1 - MIN_PROBABILITY) / span))
-        state = [zeros, unset, rows, for_each_row(self.body.first.bias), for_each_row(bias), level]
-        scores, levels, *_ = graph.loop(step, self.columns, *state)
-        offered = op("Min", op("Sigmoid", scores), op("ReduceMin", levels, [1]))
-        probabilities = op("Where", op("Less", levels, unset), levels, offered)
-        return op("Add", op("Mul", probabilities, span), MIN_PROBABILITY)
+        return SelectorGraph(graph, self).probabilities(codes, threshold)
