@@ -14,6 +14,7 @@ import pyarrow as pa
 from invase_service.bundle.manifest import Spelling
 from invase_service.data.batch import Values, listed
 from invase_service.parsing import cells
+from invase_service.runtime.cancellation import stop_if_abandoned
 from invase_service.writers.sheet import Columns
 from invase_service.writers.values import as_texts, is_numeric
 
@@ -22,6 +23,7 @@ MAX_EXACT_INTEGER = 10**15 - 1
 # Excludes codes such as 007, +44 20 and 12E3.
 _UNAMBIGUOUS_NUMBER = re.compile(r"-?(0|[1-9][0-9.,]*|0?[.,][0-9]+)([eE][+-][0-9]+)?")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_PARSED_BETWEEN_CHECKS = 256
 
 
 class ColumnType:
@@ -47,6 +49,7 @@ class ColumnType:
 
     def update(self, values: Values) -> None:
         """Update the inferred type with one chunk of the column."""
+        stop_if_abandoned()
         self._raw_type = _common_type(self._raw_type, values)
         while self._parsers:
             try:
@@ -57,11 +60,14 @@ class ColumnType:
             else:
                 self._parsed_type = _common_type(self._parsed_type, values)
                 break
-        if not is_numeric(values):
+        kinds = set() if is_numeric(values) else set(map(type, values))
+        if any(issubclass(kind, datetime) for kind in kinds):
             self.has_times |= any(isinstance(v, datetime) and v.time() != time() for v in values)
+        if int in kinds:
             self._has_large_integers |= any(type(v) is int and abs(v) > 2**53 for v in values)
 
     def to_cells(self, values: Values) -> list[Any]:
+        stop_if_abandoned()
         return listed(self._parse(values) if self._converts else values)
 
     def to_arrow(self, values: Values) -> Any:
@@ -79,10 +85,11 @@ class ColumnType:
         read, missing_words = self._parsers[0], {*cells.MISSING_WORDS}
         if self._kind in ("number", "date"):
             missing_words |= cells.MISSING_NUMBER_WORDS | {*map(cells.fold, self._spelling.missing)}
-        parsed = {
-            text: None if cells.fold(text) in missing_words else read(cells.tidy(text))
-            for text in {value for value in values if isinstance(value, str)}
-        }
+        parsed = {}
+        for index, text in enumerate({value for value in values if isinstance(value, str)}):
+            if index % _PARSED_BETWEEN_CHECKS == 0:
+                stop_if_abandoned()
+            parsed[text] = None if cells.fold(text) in missing_words else read(cells.tidy(text))
         return [parsed[value] if isinstance(value, str) else value for value in values]
 
     def _number(self, text: str) -> float:

@@ -1,5 +1,8 @@
+import io
 import json
-from datetime import date, datetime
+import tempfile
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 
 import openpyxl
 import pandas as pd
@@ -7,8 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from invase_service.cli import main
+from invase_service.parsing.workbook_cells import Percentage
 from invase_service.readers import source
+from invase_service.runtime.cancellation import Abandoned, is_abandoned
 from invase_service.writers import xlsx
+from invase_service.writers.column_types import ColumnType
 from tests.support import DEMO, FIXTURES, random_penguins
 
 FRAME = pd.DataFrame(random_penguins(15) * 2).assign(
@@ -64,6 +70,51 @@ def test_a_workbook_is_ready_to_read(explain):
     assert [last[n].value for n in ("ring", "fee", "seen")] == ["007", 2.5, datetime(2024, 1, 31)]
     assert (last["note"].value, last["note"].data_type) == ("=1+1", "s")
     assert sheet.column_dimensions[last["reason_1"].column_letter].width > 30
+
+
+def workbook_of(table):
+    types, file = {name: ColumnType() for name in table}, io.BytesIO()
+    for name, values in table.items():
+        types[name].update(values)
+    xlsx.write_workbook([table], types, {}, file)
+    file.seek(0)
+    return file
+
+
+def test_every_kind_of_value_has_its_type_and_format(monkeypatch):
+    monkeypatch.setattr(xlsx, "BLOCK_CELLS", 8)
+    noon = datetime(2024, 1, 31, 12)
+    cases = [
+        *[(same, same, "General") for same in (1, True, 0.1 + 0.2, "#N/A", ' <a> & "é😀"\r\n')],
+        (Decimal("2.5"), 2.5, "General"),
+        (Percentage(0.12), 0.12, "0.00%"),
+        (10**12, 10**12, "0"),
+        (10**16, "10000000000000000", "General"),
+        (float("inf"), "inf", "General"),
+        (float("nan"), None, "General"),
+        ({"a": 1}, '{"a": 1}', "General"),
+        (noon.replace(tzinfo=UTC), noon, "yyyy-mm-dd hh:mm:ss"),
+        (date(1899, 1, 1), "1899-01-01", "General"),
+        (time(6), time(6), "h:mm:ss"),
+        (timedelta(hours=30), timedelta(hours=30), "[hh]:mm:ss"),
+    ]
+    values, expected, formats = map(list, zip(*cases, strict=True))
+    table = {"empty": [None] * len(cases), "<value>": values}
+    head, *cells = openpyxl.load_workbook(workbook_of(table)).active["B"]
+    assert (head.value, [cell.value for cell in cells]) == ("<value>", expected)
+    assert [cell.number_format for cell in cells] == formats
+    assert [cell.data_type for cell in cells[:4]] == ["n", "b", "n", "s"]
+
+
+def test_a_workbook_can_be_abandoned_and_names_no_temporary_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(xlsx, "BLOCK_CELLS", 1)
+    seen = []
+    token = is_abandoned.set(lambda: seen.append(list(tmp_path.iterdir())) or len(seen) == 50)
+    with pytest.raises(Abandoned):
+        workbook_of({"a": list(range(100))})
+    is_abandoned.reset(token)
+    assert not any(seen)
 
 
 @pytest.mark.parametrize(
