@@ -1,5 +1,6 @@
 """Are the selected patches the right ones, and how quickly? Updates the benchmarks page."""
 
+import json
 import resource
 import shutil
 import time
@@ -11,11 +12,17 @@ from PIL import Image, ImageDraw
 import drawn
 from harness import ROOT, argument_parser, measure_command, run_jobs, write_table
 from invase_service import Explainer
+from invase_service.engine.shapley import shapley_values
+from invase_service.modalities.image import preprocessing
 from invase_service.modalities.image.overlays import drawn_on
 
 TRAINING_EACH, FRESH_EACH = 200, 100
 # Of 120 photographs, the audit leaves 96 to train on. Here it gets 100 others, to be less rough.
 FEW_EACH, FEW_TEST_EACH = 48, 50
+# The reference for effects may take this much backbone work. Serving may take 256.
+REFERENCE_WORK = 6_000
+# Selections of these sizes are compared with it: the first photograph at or over each.
+COMPARED_SIZES = [7, 8, 9, 10, 13, 18, 26, 36]
 
 
 def children_seconds():
@@ -87,16 +94,79 @@ def speed(data, folder):
     return seconds
 
 
-def agreement(data, folder):
-    """What `until_agreed` and reasons take, on a tenth of the test photographs."""
-    model = Explainer.load(folder.parent / "photographs/model")
-    paths, start = sorted(data.glob("cats_and_dogs/test/*/*"))[::10], time.process_time()
-    explanations = explain(model, paths, reasons=True)
-    return {
-        "cpu": (time.process_time() - start) / len(paths),
-        "area": np.mean([len(explanation.boxes) for explanation in explanations]) / 64,
-        "rest": max(abs(explanation.reasons.rest) for explanation in explanations),
+def reference_effects(model, path, explanation):
+    """Exact for up to nine patches, and otherwise from orders that put each patch in each place."""
+    modality = model._model.modality
+    image = preprocessing.open_image(path, modality.layout)
+    patches, mask = (
+        preprocessing.cut(image, modality.layout)[0],
+        np.isin(modality.names, [*explanation.boxes]),
+    )
+    toward = list(explanation.full_prediction.probabilities).index(explanation.reasons.toward)
+    value, count = modality.game(patches, mask, toward), int(mask.sum())
+    repeats = 1 if count <= 9 else max(1, 2 * REFERENCE_WORK // count**3)
+    effects, random = np.zeros(count), np.random.default_rng(0)
+    for order in (random.permutation(count) for _ in range(repeats)):
+        shuffled = partial(lambda order, shown: value(frozenset(order[list(shown)])), order)
+        effects[order] += shapley_values(shuffled, count, 512 if count <= 9 else count**2) / repeats
+    return dict(zip(np.array(modality.names)[mask], effects, strict=True))
+
+
+def effects(data, folder):
+    """The time and error of reasons from few photographs, with and without the bound on work."""
+    shutil.copytree(folder.parent / "few/model", folder / "model", dirs_exist_ok=True)
+    manifest = json.loads((folder / "model/1/manifest.json").read_text())
+    del manifest["input"]["layout"]["effect_work"]
+    (folder / "model/1/manifest.json").write_text(json.dumps(manifest))
+    models = {"Bounded": folder.parent / "few/model", "Older bundles": folder / "model"}
+    models = {name: Explainer.load(path) for name, path in models.items()}
+    seconds, errors, explained = {name: [] for name in models}, {name: [] for name in models}, {}
+    for path in sorted(data.glob("cats_and_dogs/test/*/*"))[1::6]:
+        for name, model in models.items():
+            start = time.process_time()
+            [explained[name, path]] = explain(model, [path], reasons=True)
+            seconds[name].append(time.process_time() - start)
+    # Errors can be compared only where both select the same patches.
+    sizes = {
+        path: len(found.boxes)
+        for (_, path), found in explained.items()
+        if explained["Bounded", path].boxes == explained["Older bundles", path].boxes
     }
+    compared = []
+    for least in COMPARED_SIZES:
+        if larger := [path for path in sizes if sizes[path] >= least and path not in compared]:
+            compared.append(min(larger, key=sizes.get))
+    for path in compared:
+        reference = reference_effects(models["Bounded"], path, explained["Bounded", path])
+        for name in models:
+            items = explained[name, path].reasons.items
+            error = sum(abs(item.effect - reference[item.feature]) for item in items)
+            errors[name].append(error / sum(map(abs, reference.values())))
+    return {
+        name: {
+            "seconds": seconds[name],
+            "errors": errors[name],
+            "compared": [sizes[path] for path in compared],
+            "patches": [len(e.boxes) for (of, _), e in explained.items() if of == name],
+        }
+        for name in models
+    }
+
+
+def report_effects(results):
+    header = ["Estimator", "Seconds: median", "Worst", "Patches: mean", "Error: mean", "Worst"]
+    rows = [
+        [
+            name,
+            f"{np.median(result['seconds']):.2f}",
+            f"{max(result['seconds']):.2f}",
+            f"{np.mean(result['patches']):.1f}",
+            f"{np.mean(result['errors']):.2f}",
+            f"{max(result['errors']):.2f}",
+        ]
+        for name, result in results.items()
+    ]
+    write_table("benchmarks.md", "image-effects", header, rows)
 
 
 def sheet(folder):
@@ -134,7 +204,7 @@ def report(results):
     rows = [family_row(name, results[name]) for name in drawn.FAMILIES]
     write_table("benchmarks.md", "drawings", header, rows)
 
-    pets, small, reasons = results["photographs"], results["few"], results["agreement"]
+    pets, small = results["photographs"], results["few"]
     by_evaluator = [pets[key]["accuracy"] for key in ("evaluated", "fixed", "random")]
     rows = [
         [
@@ -150,10 +220,6 @@ def report(results):
         ],
         ["Stability of the selected patches", f"{pets['stability']:.2f}"],
         ["Training", f"{pets['cpu'] / 60:.1f} minutes, {pets['megabytes'] / 1000:.1f} GB"],
-        [
-            "Explaining one with reasons",
-            f"{1000 * reasons['cpu']:.0f} ms, on {reasons['area']:.1%} of the area",
-        ],
         [
             "From few photographs: the evaluator's divergence",
             "{selected:.3f} for selected patches, {random:.3f} for random ones".format(
@@ -172,8 +238,10 @@ if __name__ == "__main__":
     data = arguments.data
     jobs = {name: partial(family, name) for name in drawn.FAMILIES}
     jobs["photographs"], jobs["few"] = partial(photographs, data), partial(few, data)
-    jobs["agreement"], jobs["sheet"] = partial(agreement, data), sheet
-    jobs["speed"] = partial(speed, data)
+    jobs["sheet"], jobs["speed"] = sheet, partial(speed, data)
+    jobs["effects"] = partial(effects, data)
     results = run_jobs(jobs, arguments)
+    if "effects" in results:
+        report_effects(results["effects"])
     if not arguments.only:
         report(results)

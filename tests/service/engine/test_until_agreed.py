@@ -57,3 +57,16 @@ def test_along_a_ranking_few_predictions_are_made(budget, size):
     follow_ranking(Search(NUMBER, predict, np.ones(64, bool), budget, *state))
     assert np.flatnonzero(selected).tolist() == list(range(64 - size, 64))
     assert (masked[0, 0], len(asked)) == (min(size, 12), 9)
+
+
+def test_a_large_selection_steps_through_the_known_sizes():
+    asked = []
+
+    def predict(inputs, rows, masks):
+        asked.append(masks.sum())
+        return np.array([[0.0, 1]])
+
+    selected, full = np.arange(64)[None] < 4, np.array([[12.0, 1]])
+    state = selected, -np.arange(64)[None], selected, np.array([[0.0, 1]]), full, full
+    follow_ranking(Search(NUMBER, predict, np.ones(64, bool), 64, *state), [4, 9, 18, 36])
+    assert (asked, selected.all()) == ([5, 6, 8, 9, 18, 36, 48], True)

@@ -13,7 +13,7 @@ from invase_service.data.batch import Batch
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.networks import Encoded
 from invase_service.engine.predictions import decide
-from invase_service.engine.shapley import Coalition, shapley_values
+from invase_service.engine.shapley import Coalition, bounded_shapley_values, shapley_values
 from invase_service.engine.streaming import Part
 from invase_service.engine.until_agreed import Search
 from invase_service.engine.warnings import Warnings
@@ -25,7 +25,7 @@ from invase_service.modalities.modality import FileJob, Limits, Modality
 from invase_service.runtime.cancellation import stop_if_abandoned
 from invase_service.runtime.session import Session
 
-# Coalitions evaluated for Shapley values, at one backbone pass each. Exact for up to seven patches.
+# Coalitions evaluated where a bundle has no `effect_work`. Exact for up to seven patches.
 MAX_EVALUATIONS = 128
 # Selection, contributions and reasons evaluate some of the same masks, so predictions are cached.
 CACHED_PREDICTIONS = 32
@@ -86,7 +86,7 @@ class ImageModality(Modality):
         return sizing.probabilities(scores[0], size)[None], full
 
     def extend(self, search: Search) -> None:
-        follow_ranking(search)
+        follow_ranking(search, self.layout.sizes if self.layout.effect_work else ())
 
     def full(self, inputs: Inputs) -> Floats:
         return self._baseline(self._full_features(inputs[0]))
@@ -95,10 +95,25 @@ class ImageModality(Modality):
         return self._predict(inputs[0, mask[0]].tobytes(), mask[0].tobytes())
 
     def effects(self, inputs: Inputs, mask: Mask, masked: Floats, toward: Indices) -> Floats:
-        return self.patch_effects(inputs[0], mask[0], toward[0], MAX_EVALUATIONS)[None]
+        if not self.layout.effect_work:
+            return self.patch_effects(inputs[0], mask[0], toward[0], MAX_EVALUATIONS)[None]
+        value, effects = self.game(inputs[0], mask[0], toward[0]), np.zeros(mask.shape)
+        total = masked[0, toward[0]] - value(frozenset())
+        effects[mask] = bounded_shapley_values(
+            value, int(mask.sum()), total, self.layout.effect_work
+        )
+        return effects
 
     def patch_effects(self, patches: Inputs, mask: Mask, toward: int, evaluations: int) -> Floats:
-        """Shapley values of one image's selected patches. An absent patch is masked."""
+        """Shapley values of one image's selected patches, however much work they take."""
+        effects = np.zeros(len(mask))
+        effects[mask] = shapley_values(
+            self.game(patches, mask, toward), int(mask.sum()), evaluations
+        )
+        return effects
+
+    def game(self, patches: Inputs, mask: Mask, toward: int) -> Callable[[Coalition], float]:
+        """The probability of a class from some of the selected patches, with the others hidden."""
         indices = mask.nonzero()[0]
 
         def value(shown: Coalition) -> float:
@@ -106,9 +121,7 @@ class ImageModality(Modality):
             coalition_mask[indices[list(shown)]] = True
             return float(self.masked(patches[None], coalition_mask[None])[0, toward])
 
-        effects = np.zeros(len(mask))
-        effects[indices] = shapley_values(value, len(indices), evaluations)
-        return effects
+        return value
 
     def explain_files(
         self, job: FileJob, explain: Callable[[Batch], ExplanationBatch]
@@ -121,8 +134,10 @@ class ImageModality(Modality):
             effects: Floats = explanations.reasons.effects[0]
             return effects
         patches, _ = preprocessing.cut(preprocessing.open_image(path, self.layout), self.layout)
-        toward = decide(self._target, explanations.full)[0]
-        return self.patch_effects(patches, explanations.selected[0], toward, MAX_EVALUATIONS)
+        toward = decide(self._target, explanations.full)
+        return self.effects(
+            patches[None], explanations.selected, explanations.masked, toward
+        ).ravel()
 
     def _describe(self, rows: Indices, patches: Indices) -> tuple[None, NDArray[np.object_]]:
         return None, np.array(preprocessing.patch_sentences(self.layout.grid), dtype=object)[

@@ -48,6 +48,11 @@ class ImageLayout(Record):
     backbone: str
     sizes: list[int] = []
     """Selection sizes to try, ascending. If empty, the selector's output is thresholded."""
+    effect_work: int | None = Field(default=None, gt=0)
+    """The most backbone work for one image's effects, where a run costs its patches plus one.
+
+    With it, `until_agreed` also steps through `sizes`. Older bundles have none.
+    """
 
 
 class BadImage(ValueError):

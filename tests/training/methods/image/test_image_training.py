@@ -17,6 +17,7 @@ from invase_service.cli import main
 from invase_service.modalities.image import preprocessing
 from invase_service.modalities.image.preprocessing import ImageLayout
 from invase_service.results.waterfall import LOWERS, RAISES
+from invase_service.runtime.session import Session
 from invase_training import train
 from tests.support import DEMO, PENGUIN, encoded, serving, spotted, spotted_folder, tiny_backbone
 
@@ -78,6 +79,24 @@ def test_until_agreed_shows_more_of_an_empty_image_but_keeps_to_a_budget(model):
 def test_the_exported_networks_hold_no_path_of_the_machine_that_trained_them(folder):
     for file in (folder / "models/spots/1").glob("*.onnx"):
         assert b".py" not in file.read_bytes(), file.name
+
+
+def test_the_effects_of_a_large_selection_take_bounded_work(model, monkeypatch):
+    row, shown, run = (
+        {"image": encoded(spotted("red", np.random.default_rng(9))[0])},
+        [],
+        Session.__call__,
+    )
+
+    def counting(session, *inputs):
+        shown.append(inputs[0].shape[1] if inputs[0].dtype == np.uint8 else 0)
+        return run(session, *inputs)
+
+    monkeypatch.setattr(Session, "__call__", counting)
+    [explanation] = model.explain(row, reasons=True, threshold=1e-20)
+    assert len(explanation.reasons.items) == 64
+    # The whole image twice, the sizes, and the effects.
+    assert sum(shown) <= 2 * 64 + 128 + 256
 
 
 def test_an_images_reasons_start_from_nothing_and_add_up(model):

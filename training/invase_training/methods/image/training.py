@@ -31,6 +31,8 @@ from invase_training.methods.image.stages import ImageStages
 from invase_training.methods.image.views import FeatureExtractor
 from invase_training.nn.outcomes import Classes
 
+# The backbone work that serving may spend on effects. It makes those of six patches exact.
+EFFECT_WORK = 256
 # Enough for exact Shapley values of nine patches.
 EXACT_EVALUATIONS = 512
 # How many images the backbone's export is checked on.
@@ -83,7 +85,7 @@ class ImageTraining(TrainingModality):
         description, settings = self.description, self._settings
         self._stages = stages = ImageStages(self._extractor, self._images, settings)
         choice = stages.tune_penalty(description.target)
-        layout = description.input.layout | {"sizes": choice.sizes}
+        layout = description.input.layout | {"sizes": choice.sizes, "effect_work": EFFECT_WORK}
         description.input = Input(kind="image", layout=layout)
         self.known_by_absence = choice.by_absence
         description.findings += [_absence(description.target.classes[i]) for i in choice.by_absence]
