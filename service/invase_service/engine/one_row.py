@@ -18,7 +18,7 @@ from invase_service.bundle.manifest import label_text
 from invase_service.data.batch import Batch
 from invase_service.engine.engine import MIN_PROBABILITY, Engine
 from invase_service.engine.explanations import ExplanationBatch
-from invase_service.engine.json_columns import JsonColumn
+from invase_service.engine.json_columns import JsonColumn, of_named_shares
 from invase_service.engine.networks import Encoded
 from invase_service.engine.options import Options
 from invase_service.engine.predictions import divergence, in_units, named_class
@@ -44,8 +44,10 @@ class RowExplanation:
         return [self.fields]
 
     def to_texts(self, with_probabilities: bool = True) -> JsonColumn:
-        left_out: dict[str, Any] = {} if with_probabilities else {"selection_probabilities": {}}
-        return [orjson.dumps(self.fields | left_out)]
+        shares, text = self.fields["selection_probabilities"], b"{}"
+        if with_probabilities:
+            [text] = of_named_shares(list(shares), np.array([[*shares.values()]]))
+        return [orjson.dumps(self.fields | {"selection_probabilities": orjson.Fragment(text)})]
 
 
 Explained = ExplanationBatch | RowExplanation
@@ -178,13 +180,12 @@ class JsonEngine:
         toward = named_class(target, options.toward)
         toward = self._decide(full) if toward is None else toward
         towards, raw = np.array([toward]), None
-        fields: dict[str, Any] = {"attribution": "selection", "exact": False}
-        if engine.gives_shap(options):
+        is_shap, if_exact = engine.gives_shap(options), {}
+        if is_shap:
             shap = networks.shap(inputs, encoded.values, np.array([full]), towards)
             base, estimates, reached = shap.base.item(), shap.effects.tolist()[0], full[toward]
-            fields["attribution"] = "shap"
             if shap.raw_base is not None and shap.raw_effects is not None:
-                fields |= {"exact": True, "raw_base": shap.raw_base.item()}
+                if_exact["raw_base"] = shap.raw_base.item()
                 raw = shap.raw_effects.tolist()[0]
             acting = [at for at, e in enumerate(estimates) if e and (raw or at in self._mattering)]
             listed, rest = sorted(self._mattering.union(acting)), 0.0 if acting else reached - base
@@ -206,11 +207,14 @@ class JsonEngine:
         order = _largest_first(listed, effects)
         values, texts = encoded.describe(_FIRST.repeat(len(order)), np.array(order, np.intp))
         columns = [effects[at] for at in order], raw and [raw[at] for at in order]
-        return fields | {
+        return {
+            "attribution": "shap" if is_shap else "selection",
+            "exact": raw is not None,
             "toward": target.classes[toward] if self._class_keys else None,
             "base": base * target.scale + target.centre,
             "rest": rest * target.scale,
             "items": listing.to_json(order, values, texts, *columns),
+            **if_exact,
         }
 
 

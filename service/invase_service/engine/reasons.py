@@ -133,4 +133,4 @@ def adding_up(estimates: Floats, selected: Mask, totals: Floats) -> Floats:
     weights = (abs(estimates) + MIN_WEIGHT) * selected
     shares = weights / np.maximum(row_sums(weights)[:, None], MIN_WEIGHT)
     effects: Floats = estimates + (totals - row_sums(estimates))[:, None] * shares
-    return effects
+    return effects + 0.0  # Turns -0.0 into 0.0.

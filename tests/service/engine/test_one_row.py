@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from invase_service import Explainer, InvalidInput
 from invase_service.engine.one_row import RowExplanation
 from invase_service.engine.options import Options
-from invase_service.results.explanation import explanation_from_json
 from tests.support import DEMO, FIXTURES
 
 TABLES = [
@@ -36,13 +35,6 @@ def values_of(feature):
     return st.integers(0, 24).flatmap(lambda chance: odd if chance == 24 else usual)
 
 
-def outcome(explain):
-    try:
-        return explain()[0]
-    except InvalidInput as error:
-        return [fault for fault in error.faults if fault.path[:2] != ("instances", 1)]
-
-
 @pytest.mark.parametrize("folder", TABLES, ids=lambda path: "/".join(path.parts[-2:]))
 @settings(max_examples=50)
 @given(data=st.data())
@@ -61,15 +53,17 @@ def test_a_row_alone_gets_exactly_what_it_gets_in_a_batch(folder, data):
         if manifest.abilities.shap:
             choices["attribution"] = st.sampled_from(["selection", "shap"])
     options = data.draw(st.fixed_dictionaries(choices)) | {"reasons": reasons}
-    alone = outcome(lambda: model.explain([row], **options))
     # A user's ONNX graph may itself round differently in a larger batch.
     rows = [row] if "model.onnx" in manifest.files else [row, model.example]
 
-    def in_a_batch():
-        explanations = model._engine.explain(model._engine.batch(rows), Options(**options))
-        return list(map(explanation_from_json, explanations.to_json()))
+    def outcome(engine, rows):
+        try:
+            explanations = engine.explain(model._engine.batch(rows), Options(**options))
+        except InvalidInput as error:
+            return [fault for fault in error.faults if fault.path[:2] != ("instances", 1)]
+        return explanations.to_texts()[0], explanations.to_json()[0]
 
-    assert alone == outcome(in_a_batch)
+    assert outcome(model._model.json_engine, [row]) == outcome(model._engine, rows)
 
 
 def test_the_usual_request_takes_that_path(demo):

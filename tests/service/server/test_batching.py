@@ -59,5 +59,5 @@ def test_only_a_long_search_leaves_the_event_loop(monkeypatch):
         assert await service.run(model, len(rows), work, options) == pooled
 
     asyncio.run(ask([PENGUIN], Options(reasons=True)))
-    asyncio.run(ask(random_penguins(80), Options(1, reasons=True)))
+    asyncio.run(ask(random_penguins(600), Options(1, reasons=True)))
     assert [thread is threading.current_thread() for thread in threads] == [1, 1, 0, 0]

@@ -115,7 +115,7 @@ def test_costly_options_take_a_small_request_off_the_event_loop():
     model = service.registry.models["penguins"]
 
     def thread(**choices):
-        return asyncio.run(service.run(model, 50, threading.current_thread, Options(**choices)))
+        return asyncio.run(service.run(model, 200, threading.current_thread, Options(**choices)))
 
     assert thread() is threading.current_thread()
     for name in ["contributions", "max_features"]:
