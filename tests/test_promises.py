@@ -81,7 +81,8 @@ def python_surface():
 
 
 def command_surface(capsys):
-    for command in ("train", "serve", "explain", "audit", "inspect", "promote", "reword"):
+    commands = "train", "serve", "explain", "audit", "inspect", "promote", "reword", "replay"
+    for command in commands:
         with pytest.raises(SystemExit):
             main([command, "--help"])
         usage = capsys.readouterr().out.split("\n\n")[0]

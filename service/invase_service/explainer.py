@@ -3,16 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any, Self
+
+import numpy as np
 
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Attribution, Label
 from invase_service.counterfactuals.find import find_counterfactuals
 from invase_service.counterfactuals.request import read_query
+from invase_service.data.ids import identified
 from invase_service.data.tables import as_table_or_rows, table_of
 from invase_service.engine.json_columns import parsed
 from invase_service.engine.options import Direction, Options
+from invase_service.engine.parts import in_parts
 from invase_service.errors import needs_extra
 from invase_service.evaluation.model_details import details
 from invase_service.loading import Model, load_model, promote, warm_up
@@ -20,7 +24,7 @@ from invase_service.results.counterfactuals import Counterfactuals, counterfactu
 from invase_service.results.explanation import Explanation, explanation_from_json
 from invase_service.results.types import Prediction, predictions_from_json
 from invase_service.writers import frames
-from invase_service.writers.sheet import Sheet, kept_rows
+from invase_service.writers.sheet import Columns, Sheet, kept_rows
 
 
 class Explainer:
@@ -57,7 +61,7 @@ class Explainer:
             model = Explainer.load("models/penguins", version=1)
             ```
         """
-        return cls(*load_model(Path(path) if version is None else Path(path, str(version))))
+        return cls(*load_model(path, version))
 
     @classmethod
     def promote(cls, path: str | os.PathLike[str], version: str | int) -> Self:
@@ -75,7 +79,7 @@ class Explainer:
             Explainer.promote("models/churn", 3)
             ```
         """
-        return cls(*promote(Path(path), str(version)))
+        return cls(*promote(path, str(version)))
 
     @property
     def name(self) -> str:
@@ -131,6 +135,7 @@ class Explainer:
         predictions: Any = None,
         attribution: Attribution | None = None,
         direction: Direction | None = None,
+        ids: Any = None,
     ) -> Sequence[Explanation]:
         """Explain each instance.
 
@@ -153,6 +158,7 @@ class Explainer:
                 default it is the model's own choice.
             predictions: Your own model's predictions, to explain in place of the full ones: a
                 list, an array, or the names of the dataframe's columns that hold them.
+            ids: A string or an integer for each instance, which is returned as its result's `id`.
 
         Returns:
             One explanation for each instance, in order.
@@ -177,9 +183,11 @@ class Explainer:
             attribution=attribution,
             direction=direction,
         )
-        batch = self._engine.batch(instances, predictions)
-        explanations = self._model.json_engine.explain(batch, options)
-        return list(map(explanation_from_json, explanations.to_json()))
+        batch = self._engine.batch(instances, predictions, ids)
+        explain = partial(self._model.json_engine.explain, options=options)
+        parts = in_parts(self._model.modality, batch, explain)
+        results = [result for part in parts for result in part.to_json()]
+        return list(map(explanation_from_json, identified(results, batch.ids)))
 
     def explain_frame(
         self,
@@ -224,19 +232,30 @@ class Explainer:
         if sheet.reasons:
             # Other columns are carried along, so they need no warning.
             batch = replace(batch, surplus=())
-        explanations = self._engine.explain(batch, options)
+        parts = in_parts(
+            self._model.modality, batch, partial(self._engine.explain, options=options)
+        )
+        tables, scores = zip(*((sheet.columns(p), sheet.scores(p)) for p in parts), strict=True)
+        columns: Columns = {key: np.concatenate([t[key] for t in tables]) for key in tables[0]}
         join = frames.append_columns if sheet.reasons else frames.frame_like
-        explained = join(frames.frame_of(table_of(instances)), sheet.columns(explanations))
+        explained = join(frames.frame_of(table_of(instances)), columns)
         if sheet.drops_rows:
-            explained = frames.take(explained, kept_rows(sheet.scores(explanations), sheet.top))
+            explained = frames.take(explained, kept_rows(np.concatenate(scores), sheet.top))
         return explained
 
-    def predict(self, instances: Any, *, keep: Sequence[str] | None = None) -> Sequence[Prediction]:
+    def predict(
+        self,
+        instances: Any,
+        *,
+        keep: Sequence[str] | None = None,
+        ids: Any = None,
+    ) -> Sequence[Prediction]:
         """Predict without explaining.
 
         Args:
             instances: Anything that `explain` takes.
             keep: Predict from these features alone. By default all features are used.
+            ids: A string or an integer for each instance, which is returned as its result's `id`.
 
         Returns:
             One prediction for each instance, with that instance's `warnings`.
@@ -246,8 +265,12 @@ class Explainer:
             [prediction] = model.predict(model.example, keep=["bill_length_mm"])
             ```
         """
-        predictions, warnings = self._engine.predict(self._engine.batch(instances), keep)
-        return predictions_from_json(parsed(predictions), warnings.by_row(len(predictions)))
+        batch, predictions, warnings = self._engine.batch(instances, ids=ids), [], []
+        predict = partial(self._engine.predict, keep=keep)
+        for texts, of_part in in_parts(self._model.modality, batch, predict):
+            predictions += parsed(texts)
+            warnings += of_part.by_row(len(texts))
+        return predictions_from_json(identified(predictions, batch.ids), warnings)
 
     def counterfactuals(
         self,
@@ -257,6 +280,7 @@ class Explainer:
         constraints: Mapping[str, Any] | None = None,
         max_changes: int = 3,
         count: int = 1,
+        ids: Any = None,
     ) -> Sequence[Counterfactuals]:
         """Find the smallest changes that give each instance another prediction.
 
@@ -267,6 +291,7 @@ class Explainer:
                 list of allowed categories. They can only narrow the model's wording.
             max_changes: The most features that one option changes, from 1 to 10.
             count: The most options for one instance, from 1 to 10.
+            ids: A string or an integer for each instance, which is returned as its result's `id`.
 
         Returns:
             One result for each instance, in order. Its `options` may be empty.
@@ -281,8 +306,9 @@ class Explainer:
             ```
         """
         query = read_query(self._bundle.manifest, goal, constraints, max_changes, count)
-        results, _ = find_counterfactuals(self._model, self._engine.batch(instances), query)
-        return list(map(counterfactuals_from_json, results))
+        batch = self._engine.batch(instances, ids=ids)
+        results, _ = find_counterfactuals(self._model, batch, query)
+        return list(map(counterfactuals_from_json, identified(results, batch.ids)))
 
     def audit(
         self,

@@ -20,10 +20,13 @@ from invase_service.errors import BundleError, printable, quote, writing
 from invase_service.modalities import MODALITIES
 from invase_service.modalities.modality import Limits, Modality
 from invase_service.runtime.atomic_write import atomic_write
+from invase_service.runtime.cancellation import time_limit
 from invase_service.runtime.cpus import usable_cores
 
 log = logging.getLogger("invase")
 Loaded = TypeVar("Loaded")
+# An endless network must not hold up reloads. An image may take a few seconds on a busy core.
+WARM_UP_SECONDS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +43,18 @@ class Model:
     json_engine: JsonEngine
 
 
-def load_model(path: Path) -> tuple[Bundle, Model]:
-    """The promoted version, or else the highest, that loads. `path` may be one version's folder."""
+def load_model(
+    place: str | os.PathLike[str], version: str | int | None = None
+) -> tuple[Bundle, Model]:
+    """The promoted version, or else the highest, that loads. `place` may be one version."""
+    path = Path(place) if version is None else Path(place, str(version))
     folders = version_folders(path)
     if not folders:
         raise BundleError(f"{path} holds no model. Name a folder that `invase train` wrote.")
     gone = []
     if promotion := read_promotion(path):
         gone = [] if promotion.version in folders else [absent(path, promotion)]
-        folders = {version: folders[version] for version in promotion.order if version in folders}
+        folders = {one: folders[one] for one in promotion.order if one in folders}
         if not folders:
             raise gone[0]
     (bundle, model), errors = first_that_loads(folders.values(), load_version)
@@ -57,8 +63,9 @@ def load_model(path: Path) -> tuple[Bundle, Model]:
     return bundle, model
 
 
-def promote(path: Path, version: str) -> tuple[Bundle, Model]:
+def promote(place: str | os.PathLike[str], version: str) -> tuple[Bundle, Model]:
     """Makes a version the default, once it is seen to load. `latest` follows the highest again."""
+    path = Path(place)
     if (path / bundles.MANIFEST).exists():
         raise BundleError(f"{path} is one version. Name the model's folder, {path.parent}.")
     if version == "latest":
@@ -118,10 +125,9 @@ def warm_up(bundle: Bundle, limits: Limits | None = None) -> Model:
     try:
         modality = open_networks(manifest, bundle.files, limits)
         engine = Engine(manifest, modality)
-        explanations = engine.explain(
-            engine.batch(modality.example),
-            Options(reasons=manifest.abilities.reasons, until_agreed=False),
-        )
+        options = Options(reasons=manifest.abilities.reasons, until_agreed=False)
+        with time_limit(WARM_UP_SECONDS):
+            explanations = engine.explain(engine.batch(modality.example), options)
         if not all(
             np.isfinite(a).all() for a in (explanations.probabilities, explanations.divergence)
         ):

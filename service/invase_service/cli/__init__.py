@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib import metadata
 
-from invase_service.cli import audit, explain, inspect, promote, reword, serve
+from invase_service.cli import audit, explain, inspect, promote, replay, reword, serve
 from invase_service.cli.options import ALARM, add_file_options
 from invase_service.cli.output import discard_output, standard_output
 from invase_service.errors import InvaseError
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for entry in metadata.entry_points(group="invase.commands"):
         entry.load()(commands)
-    for command in (serve, explain, audit, inspect, promote, reword):
+    for command in (serve, explain, audit, inspect, promote, reword, replay):
         command.add_command(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

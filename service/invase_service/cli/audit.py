@@ -19,7 +19,7 @@ def add_command(commands: Any) -> None:
     )
     parser.set_defaults(run=run)
     add = parser.add_argument
-    add("model", type=Path, metavar="models/NAME", help="a model, or one version")
+    add("model", metavar="models/NAME", help="a model, or one version")
     add(
         "data",
         type=Path,

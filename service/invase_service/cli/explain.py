@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -16,6 +17,7 @@ from invase_service.counterfactuals.request import Query, read_query
 from invase_service.data.batch import Batch
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.options import Direction, Options
+from invase_service.engine.streaming import Rows, id_column
 from invase_service.errors import InvalidInput, InvaseError, needs_extra, quote
 from invase_service.loading import Model, load_model
 from invase_service.modalities.modality import FileJob
@@ -28,7 +30,7 @@ def add_command(commands: Any) -> None:
     )
     parser.set_defaults(run=run)
     add = parser.add_argument
-    add("model", type=Path, metavar="models/NAME", help="a model, or one version")
+    add("model", metavar="models/NAME", help="a model, or one version")
     add("data", type=Path, metavar="DATA", help="a table file, or a folder of images or Parquet")
     add("--out", type=Path, metavar="FILE", help=".jsonl, .csv, .parquet, .xlsx; default: stdout")
     add("--reasons", type=int, metavar="N", help="list each row's N largest reasons, in words")
@@ -53,6 +55,7 @@ def add_command(commands: Any) -> None:
         metavar="COLUMN",
         help="your own model's scores, to explain; or repeat it for a column for each class",
     )
+    add("--ids", metavar="COLUMN", help="copy this column to a first one, named id")
     add("--goal", help="add the smallest changes that reach a class, at_least=X or at_most=X")
     add("--constraints", type=Path, metavar="FILE", help="what --goal may change, as JSON")
     add("--max-changes", type=int, metavar="N", help="for --goal; default: 3")
@@ -110,10 +113,19 @@ def run(arguments: argparse.Namespace) -> None:
     if format_of(out) == ".xlsx" and not sheet.drops_rows:
         job.check_count = check_row_count
     parts = model.modality.explain_files(job, partial(_explain, model, options, query))
+    if arguments.ids is not None:
+        parts = ((_with_ids(rows, arguments.ids), explanations) for rows, explanations in parts)
     with standard_output():
         write(parts, sheet, out)
     for note in job.notes:
         print(note, file=sys.stderr)
+
+
+def _with_ids(rows: Rows, name: str) -> Rows:
+    ids = id_column(rows, name)
+    if rows.columns.get("id", ids) is not ids:
+        raise InvaseError("--ids: the file has another column named 'id'. Rename that one.")
+    return replace(rows, columns={"id": ids, **rows.columns})
 
 
 def _query(model: Model, arguments: argparse.Namespace) -> Query | None:

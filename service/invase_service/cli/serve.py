@@ -15,10 +15,13 @@ def add_command(commands: Any) -> None:
     parser.set_defaults(run=run)
     for name, field in Settings.model_fields.items():
         about = f"{field.description}" + (f" Default: {field.default}." if field.default else "")
+        flag = "--" + name.replace("_", "-")
         if name == "path":
             parser.add_argument(name, nargs="?", metavar="PATH", help=about)
+        elif field.annotation is bool:
+            parser.add_argument(flag, action="store_const", const=True, help=about)
         else:
-            parser.add_argument("--" + name.replace("_", "-"), metavar="VALUE", help=about)
+            parser.add_argument(flag, metavar="VALUE", help=about)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -51,6 +51,7 @@ class AsyncClient(BaseClient):
         selection_probabilities: bool = True,
         attribution: Attribution | None = None,
         direction: Direction | None = None,
+        ids: Any = None,
     ) -> Sequence[Explanation]:
         """Explain each instance.
 
@@ -76,6 +77,7 @@ class AsyncClient(BaseClient):
             predictions: The user model's predictions, which replace the full ones: a list, an
                 array, or the names of a dataframe's columns.
             selection_probabilities: Set to False to leave them out, for a smaller response.
+            ids: A string or an integer for each instance, which is returned as its result's `id`.
 
         Returns:
             One explanation for each instance, in order.
@@ -104,6 +106,7 @@ class AsyncClient(BaseClient):
             "explanations",
             instances,
             predictions,
+            ids=ids,
             model=model,
             version=version,
             **fields,
@@ -117,6 +120,7 @@ class AsyncClient(BaseClient):
         model: str | None = None,
         version: str | int | None = None,
         keep: Sequence[str] | None = None,
+        ids: Any = None,
     ) -> Sequence[Prediction]:
         """Predict each instance, from all its features or from chosen ones.
 
@@ -125,6 +129,7 @@ class AsyncClient(BaseClient):
             model: The model's name. The default is the client's, or else the service's.
             version: The version to use. The default is the promoted one, or else the highest.
             keep: The features to predict from; the others are hidden. The default is all.
+            ids: A string or an integer for each instance, which is returned as its result's `id`.
 
         Returns:
             One prediction for each instance, in order.
@@ -138,7 +143,7 @@ class AsyncClient(BaseClient):
             ```
         """
         calls = self._batches(
-            "/predict", "predictions", instances, model=model, version=version, keep=keep
+            "/predict", "predictions", instances, ids=ids, model=model, version=version, keep=keep
         )
         return predictions_from_json(*await self._drive(calls))
 
@@ -152,6 +157,7 @@ class AsyncClient(BaseClient):
         constraints: Mapping[str, Any] | None = None,
         max_changes: int = 3,
         count: int = 1,
+        ids: Any = None,
     ) -> Sequence[Counterfactuals]:
         """Find the smallest changes that give each instance another prediction.
 
@@ -164,6 +170,7 @@ class AsyncClient(BaseClient):
                 list of allowed categories. They can only narrow the model's wording.
             max_changes: The most features that one option changes, from 1 to 10.
             count: The most options for one instance, from 1 to 10.
+            ids: A string or an integer for each instance, which is returned as its result's `id`.
 
         Returns:
             One result for each instance, in order. Its `options` may be empty.
@@ -184,7 +191,13 @@ class AsyncClient(BaseClient):
             "count": count,
         }
         calls = self._batches(
-            "/counterfactuals", "counterfactuals", instances, model=model, version=version, **fields
+            "/counterfactuals",
+            "counterfactuals",
+            instances,
+            ids=ids,
+            model=model,
+            version=version,
+            **fields,
         )
         return list(map(counterfactuals_from_json, (await self._drive(calls))[0]))
 

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from invase_service.client.request_json import json_rows, json_value
+from invase_service.client.request_json import json_rows
+from invase_service.data.ids import read_ids
+from invase_service.data.json_values import json_value
 from invase_service.data.tables import FRAME_HEADER, Table, as_table_or_rows
 from invase_service.engine.supplied_predictions import check_count, gather
 from invase_service.errors import InvaseError, printable
@@ -103,7 +105,13 @@ class BaseClient:
         return None if self._timeout is None else time.monotonic() + self._timeout
 
     def _batches(
-        self, path: str, key: str, instances: Any, predictions: Any = None, **fields: Any
+        self,
+        path: str,
+        key: str,
+        instances: Any,
+        predictions: Any = None,
+        ids: Any = None,
+        **fields: Any,
     ) -> Exchange:
         """Returns each row's result and warnings."""
         deadline = self._deadline()
@@ -112,6 +120,7 @@ class BaseClient:
         if isinstance(rows, Table):
             rows, headers = json_rows(rows, columns), {FRAME_HEADER: "true"}
         check_count(supplied, len(rows))
+        ids = read_ids(ids, len(rows))
         fields["model"] = fields["model"] or self._model
         results: list[Any] = []
         warnings: list[Any] = []
@@ -121,6 +130,8 @@ class BaseClient:
             batch = rows[start : start + size]
             if supplied is not None:
                 fields["predictions"] = supplied[start : start + size]
+            if ids is not None:
+                fields["ids"] = ids[start : start + size]
             body = json.dumps(
                 fields | {"instances": batch}, default=json_value, skipkeys=True
             ).encode()

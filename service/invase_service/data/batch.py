@@ -42,6 +42,8 @@ class Batch:
     """The indices and keys of instances that have fields the model does not use."""
     supplied: Sequence[Any] | None = None
     """The supplied prediction for each instance, not yet validated."""
+    ids: Sequence[str | int] | None = None
+    """The caller's id for each instance."""
 
     def __len__(self) -> int:
         return len(self.columns[0])

@@ -9,6 +9,7 @@ import numpy as np
 from invase_service.arrays import Floats, Indices, Inputs, Mask
 from invase_service.bundle.manifest import Manifest
 from invase_service.data.batch import Batch, from_rows
+from invase_service.data.ids import read_ids
 from invase_service.data.tables import Table, as_table_or_rows
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.intervals import intervals
@@ -30,7 +31,7 @@ from invase_service.engine.supplied_predictions import (
     predictions_error,
     read_predictions,
 )
-from invase_service.engine.until_agreed import Search, limited
+from invase_service.engine.until_agreed import Search
 from invase_service.engine.warnings import Warnings, unknown_key_warnings
 from invase_service.errors import ErrorDetail, InvalidInput, quote, suggest
 
@@ -50,12 +51,14 @@ class Engine:
         self.reason_items = ReasonItems(manifest, networks.names)
         self.is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
-    def batch(self, instances: Any, predictions: Any = None) -> Batch:
+    def batch(self, instances: Any, predictions: Any = None, ids: Any = None) -> Batch:
         """From anything that `as_table_or_rows` takes: a frame, rows, or one row."""
         instances, keys = as_table_or_rows(instances), self.networks.keys
         batch = (
             instances.batch(keys) if isinstance(instances, Table) else from_rows(instances, keys)
         )
+        if ids is not None:
+            batch = replace(batch, ids=read_ids(ids, len(batch)))
         if predictions is None:
             return batch
         supplied, columns = gather(predictions, instances)
@@ -82,10 +85,7 @@ class Engine:
             bool(options.reasons) and (options.attribution or self.manifest.attribution) == "shap"
         )
 
-    def explain(
-        self, batch: Batch, options: Options, max_passes: int | None = None
-    ) -> ExplanationBatch:
-        """Raises `LongSearch` if `until_agreed` needs over `max_passes` through the predictor."""
+    def explain(self, batch: Batch, options: Options) -> ExplanationBatch:
         self.check(options, batch.supplied is not None)
         check_count(batch.supplied, len(batch))
         supplied = (
@@ -94,7 +94,7 @@ class Engine:
         warnings = unknown_key_warnings(batch, self.known_keys)
         encoded = self.networks.encode(batch, warnings)
         explanations = self.explain_encoded(
-            encoded.inputs, options, encoded.user_outputs, supplied, max_passes, encoded.values
+            encoded.inputs, options, encoded.user_outputs, supplied, encoded.values
         )
         explanations.details, explanations.describe = encoded.details, encoded.describe
         if encoded.describe_among:
@@ -117,7 +117,6 @@ class Engine:
         options: Options,
         user_outputs: Floats | None = None,
         supplied: Floats | None = None,
-        max_passes: int | None = None,
         values: Any = None,
     ) -> ExplanationBatch:
         """Explains encoded instances. `user_outputs` and `values` are as in `Encoded`.
@@ -145,7 +144,7 @@ class Engine:
         masked = self.masked(inputs, rows, selected, full if self._reconciles(options) else None)
         sizes = selected.sum(1)
         if self.extends(options):
-            self.extend(budget, max_passes, inputs, probabilities, selected, masked, full, aim)
+            self.extend(budget, inputs, probabilities, selected, masked, full, aim)
         reasons = None
         if options.reasons:
             reasons = self.reasons(options, inputs, values, selected, masked, full, aim)
@@ -229,10 +228,9 @@ class Engine:
             masked[whole] = full[whole]
         return masked
 
-    def extend(self, budget: int, max_passes: int | None, *state: Any) -> None:
+    def extend(self, budget: int, *state: Any) -> None:
         """`until_agreed`. The `state` is that of a `Search`, from its `inputs` on."""
-        predict = self.masked if max_passes is None else limited(self.masked, max_passes)
-        self.networks.extend(Search(self._target, predict, self.matters, budget, *state))
+        self.networks.extend(Search(self._target, self.masked, self.matters, budget, *state))
 
     def reasons(
         self,

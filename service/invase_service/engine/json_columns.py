@@ -66,6 +66,14 @@ def of_named_shares(names: Sequence[str], shares: NDArray[Any]) -> JsonColumn:
     return texts
 
 
+def with_ids(objects: JsonColumn, ids: Iterable[str | int] | None) -> JsonColumn:
+    """The objects, each with its `id` first."""
+    if ids is None:
+        return objects
+    pairs = zip(of_values(ids), objects, strict=True)
+    return [b'{"id":%b,%b' % (one, text[1:]) for one, text in pairs]
+
+
 def as_list(texts: JsonColumn) -> orjson.Fragment:
     """All the rows, in a form that `orjson.dumps` copies as it is."""
     return orjson.Fragment(b"[%b]" % b",".join(texts))

@@ -54,6 +54,8 @@ class Networks(ABC):
     """The names of the features that a selection can hold."""
     chunk_rows: int
     """How many instances to run at a time, to bound memory."""
+    part_rows: ClassVar[int | None] = None
+    """Where arrays grow with the longest instance, how many instances to encode at a time."""
     takes_predictions: ClassVar[bool] = False
     """Whether a request may supply predictions along with the instances."""
     has_columns: ClassVar[bool] = False

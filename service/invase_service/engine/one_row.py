@@ -69,14 +69,14 @@ class JsonEngine:
             and manifest.settings.max_features is None
         )
 
-    def explain(self, batch: Batch, options: Options, max_passes: int | None = None) -> Explained:
+    def explain(self, batch: Batch, options: Options) -> Explained:
         """As `Engine.explain`."""
         is_usual = not options.contributions and options.max_features is None
         if len(batch) == 1 and self._is_supported and is_usual and batch.supplied is None:
-            return self._row(batch, options, max_passes)
-        return self._engine.explain(batch, options, max_passes)
+            return self._row(batch, options)
+        return self._engine.explain(batch, options)
 
-    def _row(self, batch: Batch, options: Options, max_passes: int | None) -> RowExplanation:
+    def _row(self, batch: Batch, options: Options) -> RowExplanation:
         engine, networks, names = self._engine, self._networks, self._engine.names
         engine.check(options)
         warnings = unknown_key_warnings(batch, engine.known_keys)
@@ -97,9 +97,7 @@ class JsonEngine:
 
         if engine.extends(options) and self._disagree(masked, full):
             reached, aim = np.array([masked]), np.array([full])
-            engine.extend(
-                len(names), max_passes, inputs, probabilities, selected, reached, aim, aim
-            )
+            engine.extend(len(names), inputs, probabilities, selected, reached, aim, aim)
             masked, chosen = reached.tolist()[0], selected.nonzero()[1].tolist()
         flags = {
             "empty_selection": not chosen,

@@ -1,8 +1,8 @@
 """What a caller may ask of an explanation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from invase_service.bundle.manifest import Attribution, Label
 from invase_service.errors import ErrorDetail, InvalidInput
@@ -55,3 +55,8 @@ class Options:
             object.__setattr__(self, "toward", category_text(self.toward))
         except ParseError:
             raise InvalidInput([ErrorDetail(("toward",), "must be one of the classes")]) from None
+
+    def as_arguments(self) -> dict[str, Any]:
+        """The arguments that differ from the defaults, as a request would give them."""
+        given = vars(self) | {"reasons": self.max_reasons or self.reasons, "max_reasons": None}
+        return {f.name: given[f.name] for f in fields(self) if given[f.name] != f.default}

@@ -94,6 +94,14 @@ def explain_table(
         raise InvaseError("\n".join(errors[:MAX_ERRORS] + more))
 
 
+def id_column(rows: Rows, name: str) -> Values:
+    """The column that holds the caller's ids."""
+    try:
+        return rows.columns[match_columns([name], list(rows.columns))[0]]
+    except InvalidInput as error:
+        raise InvaseError(f"For the ids, {error.faults[0].detail}.") from None
+
+
 def _is_in_a_row(fault: ErrorDetail) -> bool:
     return len(fault.path) > 1 and fault.path[0] in ("instances", "predictions")
 

@@ -20,23 +20,6 @@ Predict = Callable[[Inputs, Indices, Mask], Floats]
 """The masked predictions of some rows of some inputs, given one mask for each of those rows."""
 
 
-class LongSearch(Exception):
-    """A search needs more passes through the predictor than it was allowed."""
-
-
-def limited(predict: Predict, passes: int) -> Predict:
-    """Raises `LongSearch` in place of the call that would take it past so many rows in all."""
-
-    def counting(inputs: Inputs, rows: Indices, masks: Mask) -> Floats:
-        nonlocal passes
-        passes -= len(rows)
-        if passes < 0:
-            raise LongSearch
-        return predict(inputs, rows, masks)
-
-    return counting
-
-
 def disagreement(target: Target, masked: Floats, full: Floats) -> Floats:
     """In tolerances. A different label counts as one more, so a row agrees at 1 or less."""
     if target.task == "regression":

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.networks import Networks
 from invase_service.engine.streaming import Part
 from invase_service.errors import InvaseError, needs_extra
-from invase_service.readers.source import ReadOptions, Source, counted
+from invase_service.readers.source import Chunk, ReadOptions, Source, counted
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,19 @@ class Modality(Networks):
         self, job: FileJob, explain: Callable[[Batch], ExplanationBatch]
     ) -> Iterator[Part]:
         """Everything at `job.data`, in order and a part at a time."""
+
+    def sized(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """A file's chunks, split so that none has more than `part_rows`."""
+        for chunk in chunks:
+            size = self.part_rows or max(1, len(chunk.places))
+            for start in range(0, max(1, len(chunk.places)), size):
+                some = slice(start, start + size)
+                columns = {name: values[some] for name, values in chunk.columns.items()}
+                yield replace(chunk, columns=columns, places=chunk.places[some])
+
+    def raw_lengths(self, batch: Batch, exact: bool) -> Iterator[int]:
+        """`lengths`, before the batch is encoded. Unless `exact`, they are quick upper bounds."""
+        return iter(())
 
     def count_bins(self, batches: Sequence[Any], features: Sequence[int]) -> list[Indices]:
         """For each of these features, which have histograms, the instances in each bin."""

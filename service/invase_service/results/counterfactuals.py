@@ -45,6 +45,7 @@ class Counterfactuals:
         about("Fewest changes first. Empty with the warning `goal_met` or `no_counterfactual`."),
     ]
     warnings: Annotated[list[Notice], about("Reasons to treat this result with care.")]
+    id: Annotated[str | int | None, about("The instance's id, if the request gave `ids`.")] = None
 
 
 def counterfactuals_from_json(fields: dict[str, Any]) -> Counterfactuals:
@@ -56,4 +57,5 @@ def counterfactuals_from_json(fields: dict[str, Any]) -> Counterfactuals:
         for option in fields["options"]
     ]
     prediction = prediction_from_json(fields["prediction"])
-    return Counterfactuals(prediction, options, warnings_from_json(fields["warnings"]))
+    warnings = warnings_from_json(fields["warnings"])
+    return Counterfactuals(prediction, options, warnings, fields.get("id"))

@@ -53,6 +53,7 @@ class Explanation:
         dict[str, list[int]] | None,
         about("For text: [start, end] of each selected word, in code points of the text as sent."),
     ] = None
+    id: Annotated[str | int | None, about("The instance's id, if the request gave `ids`.")] = None
 
     def _repr_html_(self) -> str:
         """How a notebook shows it."""
@@ -72,6 +73,7 @@ def explanation_from_json(fields: dict[str, Any]) -> Explanation:
         fields.get("boxes"),
         reasons_from_json(fields["reasons"]) if fields.get("reasons") else None,
         fields.get("spans"),
+        fields.get("id"),
     )
 
 

@@ -13,15 +13,21 @@ def about(description: str) -> Any:
 
 
 class _Warned:
-    """Warnings are no field of a prediction, so they play no part in its equality or its JSON."""
+    """Warnings and an id are no fields of a prediction, so they play no part in its equality."""
 
-    __slots__ = ("_warnings",)
+    __slots__ = ("_id", "_warnings")
+    _id: str | int | None
     _warnings: list["Notice"]
 
     @property
     def warnings(self) -> list["Notice"]:
         """Those that `predict` gave. Inside an explanation, see the explanation's own."""
         return getattr(self, "_warnings", [])
+
+    @property
+    def id(self) -> str | int | None:
+        """The instance's id, if `predict` was given `ids`."""
+        return getattr(self, "_id", None)
 
 
 @dataclass(slots=True)
@@ -124,8 +130,8 @@ def prediction_from_json(fields: dict[str, Any]) -> Prediction:
 
 def predictions_from_json(predictions: list[Any], warnings: list[Any]) -> list[Prediction]:
     results = list(map(prediction_from_json, predictions))
-    for result, notices in zip(results, warnings, strict=True):
-        result._warnings = warnings_from_json(notices)
+    for result, fields, notices in zip(results, predictions, warnings, strict=True):
+        result._warnings, result._id = warnings_from_json(notices), fields.get("id")
     return results
 
 

@@ -6,7 +6,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from invase_service.arrays import Floats
-from invase_service.runtime.cancellation import stop_if_abandoned
+from invase_service.runtime.cancellation import checkpoint, current_job
 from invase_service.runtime.external_data import check_self_contained
 
 
@@ -33,11 +33,16 @@ class Session:
         self._run = getattr(self._session, "_sess", self._session).run
 
     def __call__(self, *inputs: NDArray[Any]) -> Floats:
-        stop_if_abandoned()
-        feed = dict(zip(self._inputs, inputs, strict=True))
-        output: Floats = self._run(self._outputs, feed, None)[0]
+        output: Floats = self.run(self._outputs, dict(zip(self._inputs, inputs, strict=True)))[0]
         return output
 
     def run(self, outputs: list[str], feed: dict[str, NDArray[Any]]) -> list[Any]:
-        results: list[Any] = self._run(outputs, feed, None)
+        if job := current_job.get():
+            job.checkpoint()
+        try:
+            results: list[Any] = self._run(outputs, feed, job and job.run_options)
+        except Exception:
+            # A run that is terminated fails like any other.
+            checkpoint()
+            raise
         return results

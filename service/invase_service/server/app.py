@@ -60,7 +60,7 @@ def create_app(service: Service) -> FastAPI:
     # FastAPI would render these in its own format. Every other error reaches the gateway.
     app.add_exception_handler(HTTPException, _reject)
     app.add_middleware(FastPath, routers=[native.router, open_inference.router])
-    app.add_middleware(Admission, settings=service.settings)
+    app.add_middleware(Admission, settings=service.settings, scheduler=service.scheduler)
     app.add_middleware(Delivery, settings=service.settings)
     app.add_middleware(HeadAsGet)
     app.add_middleware(Gateway, service=service)

@@ -31,6 +31,8 @@ class Settings(BaseSettings):
     """The prefix that a proxy strips, so that /docs can find its files."""
     decision_log: Path | None = None
     """A file that gets a JSON line for each instance served. It holds users' values."""
+    decision_log_inputs: bool = False
+    """Also log each instance and the request's options, which `invase replay` needs."""
     max_body_bytes: int = Field(default=16 << 20, ge=1)
     """The largest request body."""
     max_instances: int = Field(default=10_000, ge=1)
@@ -48,9 +50,11 @@ class Settings(BaseSettings):
     max_connections: int = Field(default=2048, ge=1)
     """The most connections to a worker. A new one then replaces the one silent for longest."""
     max_in_flight: int = Field(default=128, ge=1)
-    """The most requests that a worker holds at once. Batches and images get a quarter each."""
+    """The most requests that a worker holds at once. Batches may take half of that."""
     body_timeout: float = Field(default=30, gt=0)
     """Seconds allowed to send a request's headers, to send its body, or to read a response."""
+    request_timeout: float = Field(default=300, gt=0)
+    """Seconds after a request has arrived at which its work is stopped, with the status 504."""
     reload_interval: float = Field(default=2, gt=0)
     """Seconds between checks of the models' folder for changes."""
     cached_versions: int = Field(default=4, ge=1)
@@ -66,7 +70,7 @@ class Settings(BaseSettings):
 
     @property
     def queue_capacity(self) -> int:
-        return max(1, self.max_in_flight // 4)
+        return max(1, self.max_in_flight // 2)
 
     @property
     def threads_per_worker(self) -> int:

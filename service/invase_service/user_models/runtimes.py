@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from invase_service.arrays import Floats
 from invase_service.errors import needs_extra
-from invase_service.runtime.cancellation import stop_if_abandoned
+from invase_service.runtime.cancellation import checkpoint
 from invase_service.runtime.session import Session
 from invase_service.user_models.layout import Library, ModelLayout
 
@@ -38,7 +38,7 @@ class Runtime(ABC):
         raise NotImplementedError
 
     def _threads_for(self, columns: Columns) -> int:
-        stop_if_abandoned()
+        checkpoint()
         return self._threads if len(columns[0]) >= MIN_THREADED_ROWS else 1
 
 
@@ -58,7 +58,7 @@ class Onnx(Runtime):
         return feed
 
     def run(self, columns: Columns, layout: ModelLayout) -> Floats:
-        stop_if_abandoned()
+        checkpoint()
         rows = len(columns[0])
         outputs = self.session.run(layout.outputs, self.feed(columns, layout))
         if isinstance(outputs[0], list):

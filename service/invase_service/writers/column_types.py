@@ -14,7 +14,7 @@ import pyarrow as pa
 from invase_service.bundle.manifest import Spelling
 from invase_service.data.batch import Values, listed
 from invase_service.parsing import cells
-from invase_service.runtime.cancellation import stop_if_abandoned
+from invase_service.runtime.cancellation import checkpoint
 from invase_service.writers.sheet import Columns
 from invase_service.writers.values import as_texts, is_numeric
 
@@ -49,7 +49,7 @@ class ColumnType:
 
     def update(self, values: Values) -> None:
         """Update the inferred type with one chunk of the column."""
-        stop_if_abandoned()
+        checkpoint()
         self._raw_type = _common_type(self._raw_type, values)
         while self._parsers:
             try:
@@ -67,7 +67,7 @@ class ColumnType:
             self._has_large_integers |= any(type(v) is int and abs(v) > 2**53 for v in values)
 
     def to_cells(self, values: Values) -> list[Any]:
-        stop_if_abandoned()
+        checkpoint()
         return listed(self._parse(values) if self._converts else values)
 
     def to_arrow(self, values: Values) -> Any:
@@ -88,7 +88,7 @@ class ColumnType:
         parsed = {}
         for index, text in enumerate({value for value in values if isinstance(value, str)}):
             if index % _PARSED_BETWEEN_CHECKS == 0:
-                stop_if_abandoned()
+                checkpoint()
             parsed[text] = None if cells.fold(text) in missing_words else read(cells.tidy(text))
         return [parsed[value] if isinstance(value, str) else value for value in values]
 

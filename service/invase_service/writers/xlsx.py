@@ -14,7 +14,7 @@ from openpyxl.utils.datetime import to_excel
 from invase_service.errors import InvaseError, quote
 from invase_service.parsing.cells import is_null
 from invase_service.parsing.workbook_cells import Percentage
-from invase_service.runtime.cancellation import stop_if_abandoned
+from invase_service.runtime.cancellation import checkpoint
 from invase_service.writers.column_types import MAX_EXACT_INTEGER, ColumnType, spooled
 from invase_service.writers.sheet import Columns
 from invase_service.writers.values import as_text, is_numeric
@@ -63,7 +63,7 @@ def _within_limits(tables: Iterable[Columns]) -> Iterator[Columns]:
         if len(table) > MAX_COLUMNS:
             raise _unwritable(f"more than {MAX_COLUMNS:,} columns", "Leave some out")
         for name, values in table.items():
-            stop_if_abandoned()
+            checkpoint()
             texts = (
                 [] if is_numeric(values) else [v if type(v) is str else as_text(v) for v in values]
             )
@@ -100,7 +100,7 @@ def _worksheet(
             written = 1
         step = max(1, BLOCK_CELLS // len(columns))
         for start in range(0, len(next(iter(columns.values()))), step):
-            stop_if_abandoned()
+            checkpoint()
             cells = [
                 _cells(values[start : start + step], styles, formats.get(name), types[name])
                 for name, values in columns.items()
@@ -114,7 +114,7 @@ def _worksheet(
 def _widths(columns: Mapping[str, list[Any]], formats: Mapping[str, str]) -> str:
     widths = []
     for index, (name, values) in enumerate(columns.items(), 1):
-        stop_if_abandoned()
+        checkpoint()
         shown = [
             f"{value:+,.3f}" if name in formats else as_text(value)
             for value in values[:MEASURED_ROWS]

@@ -6,7 +6,7 @@ from typing import IO
 from xml.sax.saxutils import quoteattr
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile
 
-from invase_service.runtime.cancellation import stop_if_abandoned
+from invase_service.runtime.cancellation import checkpoint
 
 HEADER_STYLE = 1
 _FIRST_NUMBER_STYLE = 2
@@ -63,7 +63,7 @@ def write_package(content: Iterable[str], styles: Styles, file: IO[bytes]) -> No
                 archive.writestr(name, _DECLARATION + xml)
             with archive.open("xl/worksheets/sheet1.xml", "w", force_zip64=is_large) as part:
                 while block := sheet.read(_COPIED_BYTES):
-                    stop_if_abandoned()
+                    checkpoint()
                     part.write(block)
 
 

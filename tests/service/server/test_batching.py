@@ -1,15 +1,24 @@
 import asyncio
-import threading
-from functools import partial
 
-from invase_service import InvalidInput
+import pytest
+
 from invase_service.engine.options import Options
+from invase_service.server import scheduler
 from invase_service.server.service import Service
 from invase_service.server.settings import Settings
 from tests.support import DEMO, PENGUIN, random_penguins
 
 
-def test_batched_requests_get_their_own_explanations_and_their_own_errors():
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    monkeypatch.setattr(scheduler, "OVERDUE_SECONDS", 60)
+
+
+def explained(service, model, rows, options, supplied=None):
+    return service.explain_json(model, model.engine.batch(rows, supplied), options)[0]
+
+
+def test_batched_requests_get_their_own_explanations():
     service = Service(Settings(path=DEMO))
     service.refresh()
     model, rows = service.registry.models["penguins"], random_penguins(5)
@@ -20,12 +29,11 @@ def test_batched_requests_get_their_own_explanations_and_their_own_errors():
         calls = [service.batcher.explain(model, *request) for request in requests]
         return await asyncio.gather(*calls, return_exceptions=True)
 
-    alone = [service.explain_rows(model, *request) for request in good]
+    alone = [explained(service, model, *request) for request in good]
     assert asyncio.run(together(good)) == alone
-    *others, error = asyncio.run(together([*good, ([PENGUIN | {"sex": 3}], Options())]))
-    assert others == alone
-    assert isinstance(error, InvalidInput)
-    assert error.faults[0].pointer == "/instances/0/sex"
+    # Each request in a batch that fails is told to run alone.
+    results = asyncio.run(together([*good, ([PENGUIN | {"sex": 3}], Options())]))
+    assert results == [None, None, *alone[2:], None]
 
 
 def test_batched_requests_keep_their_own_predictions():
@@ -41,23 +49,5 @@ def test_batched_requests_keep_their_own_predictions():
         return await asyncio.gather(*map(ask, sent), return_exceptions=True)
 
     *good, spare, missing = asyncio.run(together())
-    assert good == [service.explain_rows(model, [PENGUIN], Options(), p) for p in sent[:3]]
+    assert good == [explained(service, model, [PENGUIN], Options(), p) for p in sent[:3]]
     assert spare.faults[0].pointer == missing.faults[0].pointer == "/predictions"
-
-
-def test_only_a_long_search_leaves_the_event_loop(monkeypatch):
-    service = Service(Settings(path=DEMO))
-    service.refresh()
-    model, threads = service.registry.models["penguins"], []
-    monkeypatch.setattr(
-        service.monitor, "explained", lambda *_: threads.append(threading.current_thread())
-    )
-
-    async def ask(rows, options):
-        pooled = await service.batcher.explain(model, rows, options)
-        work = partial(service.explain_rows, model, rows, options)
-        assert await service.run(model, len(rows), work, options) == pooled
-
-    asyncio.run(ask([PENGUIN], Options(reasons=True)))
-    asyncio.run(ask(random_penguins(600), Options(1, reasons=True)))
-    assert [thread is threading.current_thread() for thread in threads] == [1, 1, 0, 0]

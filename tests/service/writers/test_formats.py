@@ -12,7 +12,7 @@ import pytest
 from invase_service.cli import main
 from invase_service.parsing.workbook_cells import Percentage
 from invase_service.readers import source
-from invase_service.runtime.cancellation import Abandoned, is_abandoned
+from invase_service.runtime.cancellation import Job, Stopped, current_job
 from invase_service.writers import xlsx
 from invase_service.writers.column_types import ColumnType
 from tests.support import DEMO, FIXTURES, random_penguins
@@ -110,10 +110,17 @@ def test_a_workbook_can_be_abandoned_and_names_no_temporary_file(tmp_path, monke
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(xlsx, "BLOCK_CELLS", 1)
     seen = []
-    token = is_abandoned.set(lambda: seen.append(list(tmp_path.iterdir())) or len(seen) == 50)
-    with pytest.raises(Abandoned):
+
+    class Watching(Job):
+        def checkpoint(self):
+            seen.append(list(tmp_path.iterdir()))
+            if len(seen) == 50:
+                raise Stopped
+
+    token = current_job.set(Watching())
+    with pytest.raises(Stopped):
         workbook_of({"a": list(range(100))})
-    is_abandoned.reset(token)
+    current_job.reset(token)
     assert not any(seen)
 
 

@@ -22,7 +22,7 @@ from invase_service.modalities.image import preprocessing, sizing
 from invase_service.modalities.image.folders import explain_images
 from invase_service.modalities.image.until_agreed import follow_ranking
 from invase_service.modalities.modality import FileJob, Limits, Modality
-from invase_service.runtime.cancellation import stop_if_abandoned
+from invase_service.runtime.cancellation import checkpoint
 from invase_service.runtime.session import Session
 
 # Coalitions evaluated where a bundle has no `effect_work`. Exact for up to seven patches.
@@ -60,7 +60,7 @@ class ImageModality(Modality):
             for row in range(len(values)):
                 preprocessing.open_image(values[row], layout, self._max_bytes)
             for row in range(len(values)):
-                stop_if_abandoned()
+                checkpoint()
                 warn = partial(warnings.add, [row], "inferred_scale", feature="image")
                 patches[row], found = preprocessing.cut(
                     preprocessing.open_image(values[row], layout), layout, warn

@@ -18,6 +18,7 @@ from pydantic import Field
 from invase_service.bundle.audit_records import Record
 from invase_service.modalities.image import bit_depth
 from invase_service.modalities.image.bit_depth import Box
+from invase_service.runtime.cancellation import reserve_memory
 
 FORMATS = ["JPEG", "PNG", "WEBP"]
 MAX_PIXELS = 50_000_000
@@ -85,6 +86,8 @@ def open_image(value: Any, layout: ImageLayout | None, max_bytes: int | None = N
             f"the image is {width}×{height}, which as this kind of {image.format} takes {size:,} "
             f"bytes to decode, over the limit of {max_bytes:,}; send a smaller one"
         )
+    if max_bytes is not None:
+        reserve_memory(size)
     return image
 
 

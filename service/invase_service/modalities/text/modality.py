@@ -1,7 +1,6 @@
 """A text model: its vocabulary, its two networks, and the search that selects phrases."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,13 +34,10 @@ from invase_service.modalities.text.vocabulary import (
     Codes,
     Vocabulary,
 )
-from invase_service.modalities.text.words import MAX_WORDS, Text
+from invase_service.modalities.text.words import MAX_CHARACTERS, MAX_WORDS, Text, count_words
 from invase_service.parsing.cells import ParseError
-from invase_service.readers.source import Chunk
+from invase_service.runtime.cancellation import checkpoint
 from invase_service.runtime.session import Session
-
-# A batch is as wide as its longest text, so a file is explained this many rows at a time.
-FILE_ROWS = 1000
 
 
 class TextModality(Modality):
@@ -51,6 +47,7 @@ class TextModality(Modality):
     variable_length = True
     names = [f"w{position}" for position in range(MAX_WORDS)]
     chunk_rows = 32
+    part_rows = 100
     cost = 2000
 
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], limits: Limits) -> None:
@@ -67,6 +64,7 @@ class TextModality(Modality):
     def encode(self, batch: Batch, warnings: Warnings) -> Encoded:
         [key], texts = self.keys, []
         for row, value in enumerate(listed(batch.columns[0])):
+            checkpoint()
             try:
                 texts.append(text := Text.of(value, self._clean))
             except ParseError:
@@ -76,9 +74,10 @@ class TextModality(Modality):
                 message = "The text has no words, so this is the prediction from nothing."
                 warnings.add([row], "empty_text", message, key)
             if text.is_truncated:
+                read = text.spans[-1][1] if len(text.spans) == MAX_WORDS else MAX_CHARACTERS
                 message = (
-                    f"Only the first {MAX_WORDS:,} words were read, which are the first "
-                    f"{text.spans[-1][1]:,} of the text's {len(text.content):,} characters."
+                    f"Only the first {len(text.spans):,} words were read, which are the first "
+                    f"{read:,} of the text's {len(text.content):,} characters."
                 )
                 warnings.add([row], "truncated", message, key)
         inputs = self.vocabulary.padded([self.vocabulary.codes(text.words) for text in texts])
@@ -89,6 +88,16 @@ class TextModality(Modality):
             values=texts,
             describe_among=lambda selected: partial(_describe, texts, selected),
         )
+
+    def raw_lengths(self, batch: Batch, exact: bool) -> Iterator[int]:
+        for text in batch.columns[0]:
+            if not isinstance(text, str):
+                yield 1
+            elif exact:
+                checkpoint()
+                yield count_words(text, self._clean)
+            else:
+                yield min(len(text), MAX_WORDS)
 
     def lengths(self, inputs: Inputs) -> Indices:
         return lengths_of(inputs)
@@ -145,7 +154,7 @@ class TextModality(Modality):
         self, job: FileJob, explain: Callable[[Batch], ExplanationBatch]
     ) -> Iterator[Part]:
         source = job.open_table(self.keys)
-        source.chunks = (part for chunk in source.chunks for part in _split_chunk(chunk))
+        source.chunks = self.sized(source.chunks)
         return explain_table(source, self._manifest, explain, job.reading, job.predictions)
 
     def _selection(self, codes: Codes, budget: int) -> phrases.PhraseSelection:
@@ -166,10 +175,3 @@ def _describe(
     values = [texts[row].word(word) for row, word in pairs]
     sentences = [texts[row].sentence(word, selected[row]) for row, word in pairs]
     return np.array(values, dtype=object), np.array(sentences, dtype=object)
-
-
-def _split_chunk(chunk: Chunk) -> Iterator[Chunk]:
-    for start in range(0, max(1, len(chunk.places)), FILE_ROWS):
-        some = slice(start, start + FILE_ROWS)
-        columns = {name: values[some] for name, values in chunk.columns.items()}
-        yield replace(chunk, columns=columns, places=chunk.places[some])

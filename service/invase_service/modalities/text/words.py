@@ -10,8 +10,8 @@ from invase_service.arrays import Mask
 from invase_service.modalities.text.plain_text import PlainText
 from invase_service.parsing.cells import category_text, is_null
 
-# A text model reads this many words of a text.
-MAX_WORDS = 1000
+# A text model reads this many words of a text, from this many of its characters.
+MAX_WORDS, MAX_CHARACTERS = 1000, 500_000
 # These scripts put no space between words, so each of their characters stands for one.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
@@ -34,19 +34,19 @@ class Text:
     plain_spans: list[tuple[int, int]]
     """The same in the plain text."""
     is_truncated: bool
-    """Whether the text was truncated to MAX_WORDS."""
+    """Whether the text was truncated to MAX_WORDS or MAX_CHARACTERS."""
 
     @classmethod
     def of(cls, value: Any, clean: bool = True) -> Self:
         """A missing value is an empty text, and a number is its digits. Raises `ParseError`."""
         if not isinstance(value, str):
             value = "" if is_null(value) else category_text(value)
-        plain = PlainText(value, clean)
+        plain = PlainText(value[:MAX_CHARACTERS], clean)
         found = [match.span() for match in islice(_WORD.finditer(plain.text), MAX_WORDS + 1)]
         read = found[:MAX_WORDS]
         words = [plain.text[start:end] for start, end in read]
         spans = [plain.original_span(*span) for span in read]
-        return cls(value, words, spans, read, len(found) > MAX_WORDS)
+        return cls(value, words, spans, read, len(found) > MAX_WORDS or len(value) > MAX_CHARACTERS)
 
     def word(self, index: int) -> str:
         return self.words[index]
@@ -69,3 +69,9 @@ class Text:
             phrase += " " * (index > first and spans[index - 1][1] < spans[index][0])
             phrase += word[:_QUOTED_CHARACTERS] + "…" * (len(word) > _QUOTED_CHARACTERS)
         return phrase
+
+
+def count_words(text: str, clean: bool) -> int:
+    """How many words `Text.of` reads, in a fraction of its time."""
+    plain = PlainText(text[:MAX_CHARACTERS], clean).text
+    return int(_WORD.subn("", plain, count=MAX_WORDS)[1])

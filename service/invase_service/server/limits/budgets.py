@@ -19,6 +19,10 @@ CSV_CHARACTER_COSTS = dict.fromkeys(",;\t|\n", CELL_BYTES)
 PARSED_RATIO, ALWAYS_PARSED = 16, 256 << 20
 # Roughly the bytes in a response of a row's fixed parts, a number under its key, and a sentence.
 ROW_BYTES, NUMBER_BYTES, SENTENCE_BYTES = 200, 14, 150
+# A word that is padded in a tensor, or is kept with its place, counts as this many bytes.
+HELD_WORD_BYTES = 3 * NUMBER_BYTES
+# Making a response takes about this many times its size in memory.
+WORKING_RATIO = 6
 
 
 class Budget:
@@ -87,9 +91,6 @@ def extras_size(explanations: ExplanationBatch) -> int:
         size += SENTENCE_BYTES * int(explanations.reasons.listed.sum())
     if explanations.contributions is not None:
         size += 3 * NUMBER_BYTES * int(explanations.selected.sum())
-    if explanations.lengths is not None:
-        # Each word of a text has a selection probability.
-        size += NUMBER_BYTES * int(explanations.lengths.sum())
     return size
 
 

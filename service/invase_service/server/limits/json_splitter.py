@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
-from invase_service.runtime.cancellation import stop_if_abandoned
+from invase_service.runtime.cancellation import checkpoint
 
 CHUNK_BYTES = 128 << 10
 _OPENING = re.compile(rb"[ \t\r\n]*+([\[{])")
@@ -44,7 +44,7 @@ class JsonSplitter:
         whole: Any = [] if is_list else {}
         add, at = whole.extend if is_list else whole.update, 0
         while at < len(cuts) - 1:
-            stop_if_abandoned()
+            checkpoint()
             reach = int(cuts.searchsorted(cuts[at] + self._chunk_bytes, "right")) - 1
             left, right = int(cuts[at]) + 1, int(cuts[max(reach, at + 1)])
             if reach > at:

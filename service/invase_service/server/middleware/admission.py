@@ -1,41 +1,37 @@
 """Admission control: which requests a worker accepts, and when each may start."""
 
 import asyncio
-import time
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from invase_service.server.error_responses import HttpError, route_path
-from invase_service.server.lanes import INLINE_BYTES, SLICE_SECONDS, SerialQueue
 from invase_service.server.limits import budgets
 from invase_service.server.limits.budgets import Budget, Reservation
 from invase_service.server.middleware.bodies import BodyReader, Headers, is_gzip
 from invase_service.server.middleware.gateway import PROBES
-from invase_service.server.request_state import RequestState, current_request
+from invase_service.server.scheduler import INLINE_BYTES, RequestJob, Scheduler, current_request
 from invase_service.server.settings import Settings
 
 # A body that would take more than this once parsed waits as bytes, and is parsed in its turn.
-BULKY_BYTES = 1 << 20
+INLINE_PARSED_BYTES = 1 << 20
 # A 503 is delayed, or clients that retry at once would keep the worker busy rejecting them.
 REJECTION_DELAY_SECONDS, REJECTIONS_PER_ITERATION = 0.5, 32
 
 
 class Admission:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self.app, self.settings = app, settings
+    def __init__(self, app: ASGIApp, settings: Settings, scheduler: Scheduler) -> None:
+        self.app, self.settings, self.scheduler = app, settings, scheduler
         self.in_flight = 0
         self.bodies = Budget(settings.max_held_bytes, "requests")
-        self.reader, self.pacer = BodyReader(settings), Pacer()
+        self.reader, self.pacer = BodyReader(settings), scheduler.pacer
         self.rejecting = asyncio.Semaphore(REJECTIONS_PER_ITERATION)
-        self.bulky = SerialQueue("large batches", settings.queue_capacity)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST":
-            # A request can inherit the context of the one before it on its connection.
-            current_request.set(None)
             if scope["type"] == "http" and route_path(scope) not in PROBES:
                 await self.pacer.wait()
-            await self.app(scope, receive, send)
+            with RequestJob(self.scheduler):
+                await self.app(scope, receive, send)
             return
         reservation = Reservation(self.bodies)
         try:
@@ -70,7 +66,8 @@ class Admission:
             # counted first, or an overload would pile up unseen in the sockets.
             await asyncio.sleep(0)
             await self.pacer.wait()
-            await self._dispatch(scope, headers, receive, send)
+            with RequestJob(self.scheduler, receive):
+                await self._dispatch(scope, headers, receive, send)
         finally:
             self.in_flight -= 1
 
@@ -81,35 +78,10 @@ class Admission:
         elif len(body) > budgets.FREE_BYTES:
             size = _parsed_size(scope, headers)
         budgets.check_parsed_size(size, self.settings.max_body_bytes)
-        is_bulky = size > BULKY_BYTES
-        state = RequestState(receive, len(body) <= INLINE_BYTES and not is_bulky)
-        token = current_request.set(state)
-        try:
-            if is_bulky:
-                async with self.bulky.turn(state):
-                    await self.app(scope, receive, send)
-            else:
-                await self.app(scope, receive, send)
-        finally:
-            current_request.reset(token)
-            state.stop_watching()
-
-
-class Pacer:
-    """Keeps each event loop iteration short, because a health check needs several."""
-
-    def __init__(self) -> None:
-        self._end: float | None = None
-
-    async def wait(self) -> None:
-        while self._end is not None and time.perf_counter() > self._end:
-            await asyncio.sleep(0)
-        if self._end is None:
-            self._end = time.perf_counter() + SLICE_SECONDS
-            asyncio.get_running_loop().call_soon(self._next_iteration)
-
-    def _next_iteration(self) -> None:
-        self._end = None
+        job = current_request.get()
+        job.parsed_size = size + len(body)
+        job.has_small_body = len(body) <= INLINE_BYTES and size <= INLINE_PARSED_BYTES
+        await self.app(scope, receive, send)
 
 
 def _parsed_size(scope: Scope, headers: Headers) -> int:

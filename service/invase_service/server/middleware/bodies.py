@@ -7,7 +7,7 @@ import zlib
 
 from starlette.types import Receive, Scope
 
-from invase_service.runtime.cancellation import Abandoned
+from invase_service.runtime.cancellation import Stopped
 from invase_service.server.error_responses import HttpError
 from invase_service.server.limits.budgets import FREE_BYTES, Reservation
 from invase_service.server.settings import Settings
@@ -31,7 +31,7 @@ class BodyReader:
             # The usual single row, which needs neither a timer nor a reservation.
             whole: bytes | None = (await receive()).get("body")
             if whole is None:
-                raise Abandoned
+                raise Stopped
             return whole
         reservation.check(declared)
         body = io.BytesIO()
@@ -40,7 +40,7 @@ class BodyReader:
                 while True:
                     message = await receive()
                     if message["type"] == "http.disconnect":
-                        raise Abandoned
+                        raise Stopped
                     body.write(message.get("body", b""))
                     self._check_size(body.tell())
                     reservation.hold(body.tell())

@@ -10,7 +10,7 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from invase_service.errors import InvalidInput
-from invase_service.runtime.cancellation import Abandoned
+from invase_service.runtime.cancellation import Stopped
 from invase_service.server.error_responses import HttpError, render, route_path
 from invase_service.server.observability.logs import describe_error, log, write_line
 from invase_service.server.registry import NotAvailable
@@ -55,7 +55,7 @@ class Gateway:
         try:
             self._check_key(path, headers)
             await self.app(scope, receive, send_with_id)
-        except Abandoned:
+        except Stopped:
             status = CLIENT_CLOSED
         except (HttpError, InvalidInput, NotAvailable) as error:
             await render(scope, error)(scope, receive, send_with_id)

@@ -22,7 +22,7 @@ from invase_service.server.observability.input_drift import InputBins, monitored
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MAX_FEATURE_LABELS = 256
-ERRORS = (400, 401, 404, 405, 408, 413, 415, 422, 500, 503)
+ERRORS = (400, 401, 404, 405, 408, 413, 415, 422, 500, 503, 504)
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 SIZES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
 NATS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)

@@ -53,7 +53,7 @@ def overview(settings: Settings) -> str:
     limits = [
         (f"--{name.replace('_', '-')}", f"**{getattr(settings, name):,}**. {field.description}")
         for name, field in Settings.model_fields.items()
-        if name.startswith("max_") or name == "body_timeout"
+        if name.startswith("max_") or name in ("body_timeout", "request_timeout")
     ]
     sections = [
         _folded("Limits", "Whoever runs this service can change these.", "Option", limits),

@@ -19,6 +19,7 @@ MEANINGS = {
     422: "A field, an instance or a value is wrong. `errors` points to each.",
     500: "The service failed. Its log has the cause, under the response's `X-Request-ID`.",
     503: "The service is at capacity. Wait as `Retry-After` says, and try again.",
+    504: "The work took longer than `--request-timeout`, and was stopped. Split the batch.",
 }
 _SCHEMAS = "#/components/schemas/"
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
@@ -74,5 +75,7 @@ def _example(status: int, settings: Settings) -> HttpError | InvalidInput:
         415: "This Content-Encoding is not supported. Send gzip, or none.",
         500: "The service failed. Its log has this X-Request-ID.",
         503: "The service is at capacity. Try again shortly.",
+        504: f"The work was stopped after the limit of {settings.request_timeout:g} s. "
+        "Split the batch.",
     }[status]
     return HttpError(status, detail, [ErrorDetail((), detail)] * (status == 400))

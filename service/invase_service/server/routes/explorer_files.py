@@ -4,7 +4,6 @@ import codecs
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -16,24 +15,22 @@ from invase_service.bundle.manifest import Label
 from invase_service.data.batch import Batch, listed
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.predictions import labels
-from invase_service.engine.streaming import Part, explain_table
+from invase_service.engine.streaming import Part
 from invase_service.errors import ErrorDetail, InvalidInput, InvaseError, printable
 from invase_service.evaluation.population import Population
 from invase_service.evaluation.results import Importance
 from invase_service.loading import Model
 from invase_service.parsing.cells import is_null
-from invase_service.readers.source import ReadOptions, Source, counted
+from invase_service.readers.source import ReadOptions, Source
 from invase_service.server.error_responses import HttpError, json_response
 from invase_service.server.limits import budgets
-from invase_service.server.routes.page import read_csv
+from invase_service.server.routes.uploads import UploadedFile, read_csv, read_workbook
 from invase_service.server.service import service_of
 from invase_service.writers.flat_table import passthrough_columns, write_csv
 from invase_service.writers.sheet import Sheet
 from invase_service.writers.values import as_text
 
 REASONS, MAX_ID_COLUMNS, MAX_ID_LENGTH = 3, 3, 120
-# A workbook's XML is several times as long as the same table in CSV.
-WORKBOOK_PER_BODY = 4
 # Writing a workbook needs the `files` extra.
 FORMATS = ["xlsx", "csv"] if find_spec("pyarrow") and find_spec("tqdm") else ["csv"]
 
@@ -89,41 +86,23 @@ async def _explain_file(
     toward = None if query.toward is None else manifest.target.classes[query.toward]
     reasons = REASONS if manifest.abilities.reasons else None
     sheet = Sheet(manifest, reasons, toward, digest=model.digest)
-    batches: list[Batch] = []
-
-    def explain(batch: Batch) -> ExplanationBatch:
-        batches.append(batch)
-        return service.explain(model, batch, sheet.options())
 
     def work() -> Response:
         try:
-            source = (_read_workbook if query.workbook else read_csv)(request, model, reading)
-            # Every row is counted before any is explained, so that too many are rejected quickly.
-            chunks, cells = [], 0
-            for chunk in counted(source, partial(service.check_count, model)):
-                chunks.append(chunk)
-                cells += len(chunk.places) * len(chunk.columns)
-                budgets.check_parsed_size(cells * budgets.CELL_BYTES, settings.max_body_bytes)
-            source.chunks = iter(chunks)
-            places = [place for chunk in chunks for place in chunk.places]
-            parts = list(explain_table(source, manifest, explain, reading))
+            source = (read_workbook if query.workbook else read_csv)(request, model, reading)
+            file = UploadedFile(service, model, source, sheet.options(), budgets.HELD_WORD_BYTES)
+            explained = list(file.explain(reading))
+            batches = [batch for batch, _, _ in explained]
+            parts = [(rows, explanations) for _, rows, explanations in explained]
             response = write(
-                ExplainedFile(model, query, sheet, toward, source, places, batches, parts)
+                ExplainedFile(model, query, sheet, toward, source, file.places, batches, parts)
             )
         except InvaseError as error:
             raise HttpError(422, str(error)) from None
         budgets.check_response_size(len(response.body), settings.max_reply_bytes)
         return response
 
-    return await service.batches.run(work)
-
-
-def _read_workbook(request: Request, model: Model, reading: ReadOptions) -> Source:
-    # Most services never see a workbook, and its library is slow to import.
-    from invase_service.readers.xlsx import read_workbook
-
-    limit = WORKBOOK_PER_BODY * service_of(request).settings.max_body_bytes
-    return read_workbook(request.scope["body"], model.engine.names, reading, limit)
+    return await service.scheduler.in_thread(work)
 
 
 def _as_sheet(file: ExplainedFile) -> Response:

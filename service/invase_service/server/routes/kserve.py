@@ -12,14 +12,14 @@ from invase_service.loading import Model
 from invase_service.server.error_responses import json_response
 from invase_service.server.routes import standard_schemas as responses
 from invase_service.server.routes.native import Name
-from invase_service.server.routes.schemas import ExplainOptions, WithPredictions
+from invase_service.server.routes.schemas import ExplainOptions, WithIds, WithPredictions
 from invase_service.server.service import service_of
 
 router = APIRouter(prefix="/v1/models", tags=["KServe v1"])
 
 
-class KServeRequest(WithPredictions, ExplainOptions):
-    """Instances for KServe's v1 protocol. The other fields apply to `:explain`."""
+class KServeRequest(WithIds, WithPredictions, ExplainOptions):
+    """Instances for KServe's v1 protocol. The options apply to `:explain`."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -43,7 +43,7 @@ async def v1_predict(request: Request, name: Name) -> Response:
 
     def work() -> Response:
         predictions, warnings = service.predict(model, _batch(model, body), None)
-        row_warnings = {"warnings": warnings.by_row(len(predictions))} if warnings else {}
+        row_warnings = {"warnings": warnings} if any(warnings) else {}
         return json_response({"predictions": as_list(predictions), **row_warnings})
 
     return await service.run(model, len(body.instances), work)
@@ -58,9 +58,7 @@ async def v1_explain(request: Request, name: Name) -> Response:
 
     def work() -> Response:
         batch = _batch(model, body, body.predictions)
-        explanations = service.explain(model, batch, body.options)
-        results = as_list(explanations.to_texts(body.selection_probabilities))
-        predictions = as_list(explanations.full_texts())
+        results, predictions = map(as_list, service.explain_json(model, batch, body.options, True))
         return json_response({"predictions": predictions, "explanations": results})
 
     return await service.run(model, len(body.instances), work, body.options)
@@ -82,7 +80,7 @@ def _batch(model: Model, body: KServeRequest, supplied: list[Any] | None = None)
     rows = [dict(zip(names, r, strict=True)) if isinstance(r, list) else r for r in body.instances]
     if not model.modality.in_tables:
         rows = [_unwrapped(row, names[0]) for row in rows]
-    return model.engine.batch(rows, supplied)
+    return model.engine.batch(rows, supplied, body.ids)
 
 
 def _unwrapped(row: Any, key: str) -> Any:

@@ -12,13 +12,14 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from invase_service.bundle import folder as bundles
 from invase_service.bundle.report import named_report
-from invase_service.counterfactuals.request import read_query
+from invase_service.data.ids import read_ids
 from invase_service.data.tables import FRAME_HEADER, Table, table_of_rows
-from invase_service.engine.json_columns import as_list
+from invase_service.engine.json_columns import as_list, with_ids
 from invase_service.errors import BundleError, ErrorDetail, InvalidInput, quote
 from invase_service.loading import Model
+from invase_service.runtime.cancellation import reserve_memory
+from invase_service.server.batching import MAX_MICROSECONDS
 from invase_service.server.error_responses import HttpError, json_response
-from invase_service.server.lanes import is_small
 from invase_service.server.limits import budgets
 from invase_service.server.routes import schemas
 from invase_service.server.routes.model_schemas import ModelDetails, ModelList, public_schema
@@ -29,7 +30,8 @@ Name = Annotated[str, Path(description="The model's name.")]
 Version = Annotated[
     str | None, Query(description="The default is the promoted one, or else the highest.")
 ]
-FEW_SEARCHES = 8
+# Roughly the working memory of a search for counterfactuals.
+SEARCH_BYTES = 4 << 20
 REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -40,15 +42,15 @@ async def explain(request: Request) -> Response:
     body = await service.parse(request.scope["body"], schemas.ExplainRequest)
     model = await service.model(request, body.model, body.version)
     rows, options, supplied = body.instances, body.options, body.predictions
-    # A shared batch does not track which request each row is from; the decision log must.
-    may_batch = FRAME_HEADER not in request.headers and not service.decisions
-    if may_batch and is_small(model, len(rows), options):
+    ids, is_frame = read_ids(body.ids, len(rows)), FRAME_HEADER in request.headers
+    if not is_frame and service.microseconds(model, len(rows), options) <= MAX_MICROSECONDS:
         service.check_count(model, len(rows))
-        texts = await service.batcher.explain(model, rows, options, supplied)
-        return model_response(model, explanations=as_list(texts))
+        if texts := await service.batcher.explain(model, rows, options, supplied):
+            return model_response(model, explanations=as_list(with_ids(texts, ids)))
 
     def work() -> Response:
-        texts = service.explain_rows(model, _instances(request, rows), options, supplied)
+        batch = model.engine.batch(_instances(request, rows), supplied, ids)
+        texts, _ = service.explain_json(model, batch, options)
         return model_response(model, explanations=as_list(texts))
 
     return await service.run(model, len(rows), work, options)
@@ -62,11 +64,9 @@ async def predict(request: Request) -> Response:
     model = await service.model(request, body.model, body.version)
 
     def work() -> Response:
-        batch = model.engine.batch(_instances(request, body.instances))
+        batch = model.engine.batch(_instances(request, body.instances), ids=body.ids)
         predictions, warnings = service.predict(model, batch, body.keep)
-        return model_response(
-            model, predictions=as_list(predictions), warnings=warnings.by_row(len(batch))
-        )
+        return model_response(model, predictions=as_list(predictions), warnings=warnings)
 
     return await service.run(model, len(body.instances), work)
 
@@ -86,14 +86,13 @@ async def counterfactuals(request: Request) -> Response:
     )
 
     def work() -> Response:
-        query = read_query(
-            model.manifest, body.goal, body.constraints, body.max_changes, body.count
-        )
-        batch = model.engine.batch(_instances(request, body.instances))
-        return model_response(model, counterfactuals=service.counterfactuals(model, batch, query))
+        options: dict[str, Any] = {"goal": body.goal, "constraints": body.constraints}
+        options |= {"max_changes": body.max_changes, "count": body.count}
+        batch = model.engine.batch(_instances(request, body.instances), ids=body.ids)
+        reserve_memory(SEARCH_BYTES)
+        return model_response(model, counterfactuals=service.counterfactuals(model, batch, options))
 
-    # A search takes milliseconds, so a few rows wait behind no large batch.
-    return await (service.searches if rows <= FEW_SEARCHES else service.batches).run(work)
+    return await service.scheduler.in_thread(work, is_batch=rows > 1)
 
 
 @router.get("/models", response_model=public_schema(ModelList), tags=["Models"])
@@ -109,7 +108,7 @@ async def describe_model(request: Request, name: Name, version: Version = None) 
     """A model's features, audit and versions, and an instance to try."""
     service = service_of(request)
     model = await service.model(request, name, version)
-    digests = await service.disk.run(lambda: service.registry.digests(name))
+    digests = await service.scheduler.in_thread(lambda: service.registry.digests(name))
     versions = [{"version": version, "digest": digest} for version, digest in digests.items()]
     extra = {"versions": versions, "example": model.modality.example}
     abilities = {
@@ -129,7 +128,7 @@ async def model_report(request: Request, name: Name, version: Version = None) ->
     if bundles.REPORT not in manifest.files:
         raise HttpError(404, f"{which} was written without a report. Train it again to get one.")
     try:
-        page = await service.disk.run(
+        page = await service.scheduler.in_thread(
             lambda: named_report(model.folder, manifest, model.name, model.version, model.digest)
         )
     except BundleError:

@@ -1,20 +1,24 @@
 """The Open Inference Protocol (v2) over REST."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import metadata
 from typing import Annotated, Any
 
+import numpy as np
 import orjson
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import Field
 
 from invase_service.data.batch import Batch, Values, from_columns, listed
+from invase_service.data.ids import Id, read_ids
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.options import Options
 from invase_service.errors import ErrorDetail, InvalidInput, quote
 from invase_service.loading import Model
 from invase_service.server.error_responses import HttpError, json_response
+from invase_service.server.limits.budgets import HELD_WORD_BYTES, extras_size
 from invase_service.server.routes import standard_schemas as responses
 from invase_service.server.routes.native import Name
 from invase_service.server.routes.outputs import REASON_OUTPUTS, output_tensors, output_types
@@ -25,7 +29,7 @@ from invase_service.server.service import service_of
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 Version = Annotated[str, Path(description="The model's version.")]
 HEADER_LENGTH = "Inference-Header-Content-Length"
-PREDICTIONS_TENSOR = "predictions"
+PREDICTIONS_TENSOR, IDS_TENSOR = "predictions", "ids"
 
 
 class InferParameters(ExplainOptions, Lenient):
@@ -53,7 +57,8 @@ class InferRequest(Lenient):
     """Options."""
     inputs: list[InputTensor] = Field(min_length=1, max_length=5000, fail_fast=True)
     """One tensor for each feature, or one matrix with the features in the model's order.
-    A further tensor named `predictions` may hold the user model's predictions."""
+    A further tensor named `predictions` may hold the user model's predictions, and one named `ids`
+    an id for each row, which is returned as the output `id`."""
     outputs: Annotated[list[WantedOutput], Field(max_length=20, fail_fast=True)] | None = None
     """The default is all, but reasons and `contributions` only if `parameters` asks for them."""
 
@@ -147,32 +152,37 @@ async def _infer(request: Request, name: str, version: str | None) -> Response:
 
     def work() -> Response:
         batch = _batch(model, body.inputs, content[int(length) :])
-        return infer_response(model, body, service.explain(model, batch, options))
+        extras = service.expected_extras(model, batch, options, HELD_WORD_BYTES, is_padded=True)
+        explanations = model.engine.explain(batch, options)
+        service.check_response(model, len(batch), extras + extras_size(explanations))
+        service.record(model, batch, options, explanations)
+        return infer_response(model, body, explanations, batch.ids)
 
     return await service.run(model, max(tensor.shape[0] for tensor in body.inputs), work, options)
 
 
 def _batch(model: Model, tensors: list[InputTensor], binary: bytes) -> Batch:
     names, values = model.modality.keys, read_tensors(tensors, binary)
-    supplied = [
-        at
-        for at, tensor in enumerate(tensors)
-        if tensor.name == PREDICTIONS_TENSOR and PREDICTIONS_TENSOR not in names
-    ]
-    if not supplied:
-        return _features(names, dict(enumerate(tensors)), values)
-    if len(supplied) > 1 or len(tensors) == 1:
-        detail = f"there may be one tensor named {quote(PREDICTIONS_TENSOR)}, beside the features"
-        raise InvalidInput([ErrorDetail(("inputs", supplied[-1], "name"), detail)])
-    others = {at: tensor for at, tensor in enumerate(tensors) if at != supplied[0]}
-    flat = listed(values[supplied[0]])
-    width = math.prod(tensors[supplied[0]].shape[1:])
+    extras: dict[str, int] = {}
+    for at, tensor in enumerate(tensors):
+        if tensor.name in (PREDICTIONS_TENSOR, IDS_TENSOR) and tensor.name not in names:
+            # A matrix of all the features may be named `ids`.
+            if tensor.name == IDS_TENSOR and len(tensors) == 1:
+                continue
+            if tensor.name in extras or len(extras) + 1 == len(tensors):
+                detail = f"there may be one tensor named {quote(tensor.name)}, beside the features"
+                raise InvalidInput([ErrorDetail(("inputs", at, "name"), detail)])
+            extras[tensor.name] = at
+    others = {at: tensor for at, tensor in enumerate(tensors) if at not in extras.values()}
+    batch = _features(names, others, values)
+    if IDS_TENSOR in extras:
+        batch = replace(batch, ids=read_ids(values[extras[IDS_TENSOR]], len(batch)))
+    if (place := extras.get(PREDICTIONS_TENSOR)) is None:
+        return batch
+    flat, width = listed(values[place]), math.prod(tensors[place].shape[1:])
     if not 0 < width <= (most := len(model.manifest.target.classes) or 1):
-        raise InvalidInput(
-            [ErrorDetail(("inputs", supplied[0], "shape"), f"must be [n] or [n, {most}]")]
-        )
-    rows = [flat[start : start + width] for start in range(0, len(flat), width)]
-    return replace(_features(names, others, values), supplied=rows)
+        raise InvalidInput([ErrorDetail(("inputs", place, "shape"), f"must be [n] or [n, {most}]")])
+    return replace(batch, supplied=[flat[at : at + width] for at in range(0, len(flat), width)])
 
 
 def _features(names: list[str], tensors: dict[int, InputTensor], values: list[Values]) -> Batch:
@@ -201,8 +211,17 @@ def _options(body: InferRequest) -> Options:
     ).options
 
 
-def infer_response(model: Model, body: InferRequest, explanations: ExplanationBatch) -> Response:
+def infer_response(
+    model: Model,
+    body: InferRequest,
+    explanations: ExplanationBatch,
+    ids: Sequence[Id] | None = None,
+) -> Response:
     tensors = output_tensors(model, explanations)
+    if ids is not None and all(isinstance(one, int) and one < 2**63 for one in ids):
+        tensors["id"] = "INT64", np.array(ids, "<i8")
+    elif ids is not None:
+        tensors["id"] = "BYTES", np.array(list(map(str, ids)), object)
     if body.parameters and not body.parameters.selection_probabilities and not body.outputs:
         del tensors["selection_probabilities"]
     as_binary = bool(body.parameters and body.parameters.binary_data_output)

@@ -1,9 +1,7 @@
 """The page at `/`, and the route that explains a CSV file."""
 
 from email.message import Message
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
@@ -11,19 +9,15 @@ from pydantic import ValidationError
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from invase_service.data.batch import Batch
-from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.json_columns import as_list, with_ids
 from invase_service.engine.options import Options
-from invase_service.engine.streaming import explain_table
 from invase_service.errors import ErrorDetail, InvalidInput, InvaseError
-from invase_service.loading import Model
-from invase_service.readers.compression import unpacked
-from invase_service.readers.delimited import read_delimited
-from invase_service.readers.source import ReadOptions, Source, counted
+from invase_service.readers.source import ReadOptions
 from invase_service.server.error_responses import HttpError, json_response
 from invase_service.server.limits import budgets
 from invase_service.server.routes import schemas
 from invase_service.server.routes.native import Name, model_response
+from invase_service.server.routes.uploads import UploadedFile, read_csv
 from invase_service.server.service import service_of
 
 STATIC = Path(__file__).parent.parent / "static"
@@ -44,6 +38,12 @@ QUERY += [
         "name": "version",
         "in": "query",
         "description": "The default is the promoted one, or else the highest.",
+        "schema": {"type": "string"},
+    },
+    {
+        "name": "ids",
+        "in": "query",
+        "description": "The column that holds each row's id, for its result and the decision log.",
         "schema": {"type": "string"},
     },
     {
@@ -97,41 +97,20 @@ async def explain_csv(request: Request, name: Name) -> Response:
         )
     options = _options(request)
     model.engine.check(options)
-    explanations: list[dict[str, Any]] = []
-    rows = extras = 0
-
-    def explain(batch: Batch) -> ExplanationBatch:
-        nonlocal rows, extras
-        explanations = service.explain(model, batch, options)
-        rows, extras = rows + len(batch), extras + budgets.extras_size(explanations)
-        service.check_response(model, rows, extras)
-        return explanations
 
     def work() -> Response:
-        reading = ReadOptions(encoding=_charset(request))
+        reading, query, texts = ReadOptions(encoding=_charset(request)), request.query_params, []
         try:
             source = read_csv(request, model, reading)
-            # Every row is counted before any is explained, so that too many are rejected quickly.
-            source.chunks = iter(list(counted(source, partial(service.check_count, model))))
-            scores = request.query_params.getlist("predictions")
-            for _, part in explain_table(source, model.manifest, explain, reading, scores):
-                explanations.extend(part.to_json())
+            file = UploadedFile(service, model, source, options, budgets.NUMBER_BYTES)
+            scores, ids = query.getlist("predictions"), query.get("ids")
+            for batch, _, part in file.explain(reading, scores, ids):
+                texts += with_ids(part.to_texts(options.selection_probabilities), batch.ids)
         except InvaseError as error:
             raise HttpError(422, str(error)) from None
-        return model_response(model, explanations=explanations, notes=source.notes)
+        return model_response(model, explanations=as_list(texts), notes=source.notes)
 
-    return await service.batches.run(work)
-
-
-def read_csv(request: Request, model: Model, reading: ReadOptions) -> Source:
-    """The request's body, unless it would take too much memory."""
-    limit = service_of(request).settings.max_body_bytes
-    content = unpacked(request.scope["body"], limit)
-    with content.open() as file:
-        budgets.check_parsed_size(
-            budgets.parsed_size(file.read(), budgets.CSV_CHARACTER_COSTS), limit
-        )
-    return read_delimited(content.open, model.engine.names, reading)
+    return await service.scheduler.in_thread(work)
 
 
 def _charset(request: Request) -> str | None:

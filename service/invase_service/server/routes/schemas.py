@@ -22,6 +22,7 @@ from invase_service.results.types import Notice, Prediction
 
 # The encoder checks instances against the model, so pydantic need not walk them.
 Instance = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties": True})]
+Id = Annotated[Any, WithJsonSchema({"type": ["string", "integer"]})]
 _NUMBER = {"type": "number"}
 SuppliedPrediction = Annotated[
     Any,
@@ -106,7 +107,13 @@ class ExplainOptions(Strict):
         )
 
 
-class ModelRequest(Strict):
+class WithIds(Strict):
+    ids: list[Id] | None = None
+    """A string or an integer for each instance. It is returned as `id` in the instance's result,
+    and written to the decision log."""
+
+
+class ModelRequest(WithIds):
     model: str | None = None
     """The model's name. It may be left out if the service has a default."""
     version: Version | None = None
@@ -176,7 +183,7 @@ class PredictReply(ModelResponse):
     """One prediction for each instance."""
 
     predictions: list[Prediction]
-    """In the order of the instances."""
+    """In the order of the instances. Each also has an `id` if the request gave `ids`."""
     warnings: list[list[Notice]]
     """Each instance's warnings."""
 

@@ -4,17 +4,13 @@ import asyncio
 import gzip
 import json
 import socket
-import threading
 from contextlib import ExitStack
 
 import pytest
 import uvloop
 
-from invase_service.runtime.cancellation import Abandoned
-from invase_service.server.lanes import Lane
 from invase_service.server.limits.accepting import AcceptingLoop
 from invase_service.server.middleware.delivery import accepts_gzip
-from invase_service.server.request_state import RequestState, current_request
 from tests.support import PENGUIN, serving, wait_for
 
 BATCH = json.dumps({"instances": [PENGUIN] * 4000}).encode()
@@ -133,27 +129,6 @@ def test_a_batch_whose_caller_has_left_is_not_explained(small):
     connect(small, post(BATCH)).close()
     wait_for(lambda: small.metric('invase_requests_total{route="/explain",status="499"'))
     assert small.metric("invase_rows_total") == before
-
-
-def test_running_work_stops_when_its_caller_leaves(demo):
-    started, hung_up = threading.Event(), threading.Event()
-
-    async def receive():
-        await asyncio.to_thread(started.wait)
-        return {"type": "http.disconnect"}
-
-    def work():
-        started.set()
-        hung_up.wait()
-        demo.explain([PENGUIN])
-
-    async def ask():
-        current_request.set(caller := RequestState(receive, False))
-        caller.disconnection().add_done_callback(lambda _: hung_up.set())
-        with pytest.raises(Abandoned):
-            await Lane("tests", 1).run(work)
-
-    asyncio.run(ask())
 
 
 def test_waiting_connections_are_accepted_together():

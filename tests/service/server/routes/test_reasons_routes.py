@@ -1,18 +1,14 @@
 import asyncio
 import json
-import threading
 
 import pandas as pd
 import pytest
 import tritonclient.http as triton
 
 from invase_service import AsyncClient, Client
-from invase_service.engine.options import Options
 from invase_service.results.explanation import explanation_from_json
-from invase_service.server.service import Service
-from invase_service.server.settings import Settings
 from tests.service.server.routes.test_standard_protocols import ROWS, tensors
-from tests.support import DEMO, FIXTURES, PENGUIN
+from tests.support import FIXTURES, PENGUIN
 
 CSV = pd.DataFrame(ROWS).to_csv(index=False)
 CHOICES = [
@@ -107,16 +103,3 @@ def test_a_client_sends_no_field_that_an_older_service_rejects(server):
         client.explain(PENGUIN)
     known = {"model", "version", "instances", "threshold", "max_features", "contributions"}
     assert set(sent) == known
-
-
-def test_costly_options_take_a_small_request_off_the_event_loop():
-    service = Service(Settings(path=DEMO))
-    service.refresh()
-    model = service.registry.models["penguins"]
-
-    def thread(**choices):
-        return asyncio.run(service.run(model, 200, threading.current_thread, Options(**choices)))
-
-    assert thread() is threading.current_thread()
-    for name in ["contributions", "max_features"]:
-        assert thread(**{name: True}) is not threading.current_thread()
