@@ -48,7 +48,7 @@ groups:
         annotations:
           summary: "Some responses are missing from the decision log."
 
-  # Each alert here needs 1,000 rows in the last hour, since shares of fewer are too rough. It also
+  # Each alert here needs enough rows in the last hour, since shares of few are too rough. It also
   # waits an hour, by when the rows that an earlier version answered have left the window.
   - name: invase-drift
     rules:
@@ -114,3 +114,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} selects {{ $labels.feature }} far more or less often than in its audit."
+
+      - record: invase:compared_rows:increase1h
+        expr: sum by (model, check) (increase(invase_compared_rows_total[1h]))
+
+      - record: invase:disagreement:limit
+        expr: max by (model, check) (invase_disagreement_limit)
+
+      # The share must pass its limit by three standard errors, so 100 rows are enough.
+      - alert: InvaseModelChanged
+        expr: |
+          sum by (model, check) (increase(invase_disagreeing_rows_total[1h]))
+          / (invase:compared_rows:increase1h >= 100)
+          > invase:disagreement:limit + 3 * sqrt(
+            invase:disagreement:limit * (1 - invase:disagreement:limit) / invase:compared_rows:increase1h
+          )
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The predictions sent to {{ $labels.model }} fail the {{ $labels.check }} check, so it may explain another model than the deployed one."

@@ -317,6 +317,7 @@ class Explainer:
         against: str | int | None = None,
         by: str | None = None,
         report: str | os.PathLike[str] | None = None,
+        predictions: Any = None,
     ) -> dict[str, Any]:
         """Check the model on later rows. This needs the `audit` extra.
 
@@ -325,9 +326,12 @@ class Explainer:
             against: Another version, to compare on the same rows.
             by: A column by which to group the rows.
             report: An HTML file to write the audit to.
+            predictions: The deployed model's scores, to compare with the bundle: a column's name,
+                or a name for each class. Unless `data` is a path, they may also be a list or array.
 
         Returns:
-            What `invase audit --json` prints. `alarm` is true on drift or degradation.
+            What `invase audit --json` prints. `alarm` is true on drift, degradation or a changed
+            model.
 
         Example:
             ```python
@@ -337,7 +341,8 @@ class Explainer:
         """
         with needs_extra("audit"):
             from invase_service.evaluation.run import run_audit
-        return run_audit(self._model, data, against, by, report).model_dump(mode="json")
+        audit = run_audit(self._model, data, against, by, report, predictions=predictions)
+        return audit.model_dump(mode="json")
 
     def __reduce__(self) -> tuple[type[Self], tuple[Bundle]]:
         return type(self), (self._bundle,)

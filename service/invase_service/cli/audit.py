@@ -15,7 +15,7 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "audit",
         help="check a model on later rows: scores, drift, versions and groups",
-        epilog=f"It exits with {ALARM} on drift or degraded scores.",
+        epilog=f"It exits with {ALARM} on drift, degraded scores or a changed model.",
     )
     parser.set_defaults(run=run)
     add = parser.add_argument
@@ -29,6 +29,13 @@ def add_command(commands: Any) -> None:
     add("--version", metavar="V", help="the version to audit; default: the one that is served")
     add("--against", metavar="V", help="another version, to compare on the same rows")
     add("--by", metavar="COLUMN", help="scores, decisions and reasons for each of its values")
+    add(
+        "--predictions",
+        action="append",
+        metavar="COLUMN",
+        help="the deployed model's scores, to compare with the bundle; or repeat it for a column "
+        "for each class",
+    )
     add("--report", type=Path, metavar="FILE.html", help="also write the audit as a page")
     add("--json", action="store_true", help="print one JSON object instead of the summary")
     add_file_options(parser)
@@ -43,7 +50,13 @@ def run(arguments: argparse.Namespace) -> int:
         model = open_version(model, arguments.version)
     reading = read_options(arguments)
     audit = run_audit(
-        model, arguments.data, arguments.against, arguments.by, arguments.report, reading
+        model,
+        arguments.data,
+        arguments.against,
+        arguments.by,
+        arguments.report,
+        reading,
+        arguments.predictions,
     )
     with standard_output():
         print(

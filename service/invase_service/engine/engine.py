@@ -11,6 +11,7 @@ from invase_service.bundle.manifest import Manifest
 from invase_service.data.batch import Batch, from_rows
 from invase_service.data.ids import read_ids
 from invase_service.data.tables import Table, as_table_or_rows
+from invase_service.engine.agreement import Agreement
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.intervals import intervals
 from invase_service.engine.json_columns import JsonColumn
@@ -49,6 +50,7 @@ class Engine:
         self.matters = np.array([feature.matters for feature in manifest.features])
         self._base = np.array(manifest.base)
         self.reason_items = ReasonItems(manifest, networks.names)
+        self.agreement = Agreement(manifest)
         self.is_weak = bool(manifest.metrics and manifest.metrics.weak)
 
     def batch(self, instances: Any, predictions: Any = None, ids: Any = None) -> Batch:
@@ -107,6 +109,8 @@ class Engine:
                 decide(self._target, p) for p in (explanations.masked, explanations.full)
             )
             warnings.flag(masked != full, "label_differs")
+        if "mismatch" in explanations.disagreements:
+            warnings.flag(explanations.disagreements["mismatch"], "prediction_mismatch")
         if self.is_weak:
             warnings.flag(np.ones(len(batch)), "weak_model")
         return explanations
@@ -153,9 +157,12 @@ class Engine:
             # Standardising and back may change a value's last digit.
             reported[:, :1] = supplied
         reported_by_name = {"masked": in_units(target, masked)}
+        disagreements = {}
         if supplied is None:
             # A supplied prediction has no interval, since its error is unknown.
             reported_by_name["full"] = reported
+        else:
+            disagreements = self.agreement.disagreements(supplied, in_units(target, full))
         return ExplanationBatch(
             self.manifest,
             self.networks.names[: inputs.shape[1]],
@@ -171,6 +178,7 @@ class Engine:
             reasons,
             self.intervals(reported_by_name),
             lengths=self.networks.lengths(inputs),
+            disagreements=disagreements,
         )
 
     def predict(

@@ -8,6 +8,7 @@ import numpy as np
 from invase_service.arrays import Floats, Indices, Mask
 from invase_service.bundle.manifest import Manifest, label_text
 from invase_service.data.batch import Values
+from invase_service.engine.agreement import Check
 from invase_service.engine.json_columns import (
     JsonColumn,
     of_fields,
@@ -48,6 +49,8 @@ class ExplanationBatch:
     """Each row's, as JSON, where a file's rows are given a goal."""
     lengths: Indices | None = None
     """Each instance's number of features, if that varies."""
+    disagreements: dict[Check, Mask] = field(default_factory=dict)
+    """For each check of supplied predictions that was made, the rows that fail it."""
 
     def to_texts(self, with_probabilities: bool = True) -> JsonColumn:
         """Each row's explanation, as it is sent."""

@@ -19,6 +19,9 @@ from invase_service.parsing.cells import NUMBER_TYPES, ParseError
 # Probabilities that were rounded to two places may miss 1 by this much. They are scaled to fit,
 # unless they miss it by no more than 32-bit arithmetic does.
 SUM_TOLERANCE, ROUNDING = 0.015, 1e-6
+# Predictions that were rounded to this many places still count as the model's own. With many
+# classes, their errors can add up to more than `SUM_TOLERANCE`.
+DECIMALS, ROUNDING_ERROR = 3, 0.0005
 # In the target's standard deviations. It keeps a divergence finite in 32 bits.
 MAX_DISTANCE = 1e6
 
@@ -38,10 +41,11 @@ def gather(predictions: Any, instances: Table | list[Any]) -> tuple[list[Any] | 
     """What Python callers pass, as a request's list, and the frame's columns that it came from."""
     if predictions is None:
         return None, []
-    names = [predictions] if isinstance(predictions, str) else predictions
-    if isinstance(instances, Table) and isinstance(names, tuple) and str(names) in instances.names:
-        names = [str(names)]
-    if isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names):
+    names = column_names(predictions)
+    is_tuple = isinstance(predictions, tuple)
+    if isinstance(instances, Table) and is_tuple and str(predictions) in instances.names:
+        names = [str(predictions)]
+    if names:
         if isinstance(instances, Table):
             found = find_columns(names, instances.names)
             return _by_row(instances, found), found
@@ -60,6 +64,13 @@ def gather(predictions: Any, instances: Table | list[Any]) -> tuple[list[Any] | 
         {str(name): share for name, share in one.items()} if isinstance(one, Mapping) else one
         for one in predictions
     ], []
+
+
+def column_names(predictions: Any) -> list[str]:
+    """The columns that a Python caller names. Empty if it passes the predictions themselves."""
+    names = [predictions] if isinstance(predictions, str) else predictions
+    are_names = isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)
+    return list(names) if are_names else []
 
 
 def find_columns(names: Sequence[str], present: Sequence[str]) -> list[str]:
@@ -139,7 +150,7 @@ def _probabilities(target: Target, one: Any, place: Callable[[Any], int]) -> lis
         is_first = target.positive is not None and target.classes.index(target.positive) == 0
         return [share, 1 - share] if is_first else [1 - share, share]
     total = math.fsum(shares)
-    if abs(total - 1) > SUM_TOLERANCE:
+    if not total or abs(total - 1) > max(SUM_TOLERANCE, count * ROUNDING_ERROR):
         raise predictions_error(f"the probabilities add up to {total:.4g}, and not to 1")
     return shares if abs(total - 1) <= ROUNDING else [share / total for share in shares]
 

@@ -19,6 +19,8 @@ MESSAGES = {
     "extended": "Features were added until the two predictions agreed, so this selection depends "
     "on hidden values too.",
     "label_differs": "The selected features alone give another label than all features do.",
+    "prediction_mismatch": "The supplied prediction differs from that of the model in the bundle, "
+    "so the reasons may describe another model.",
     "untrained_mask": "This predictor was trained on its own selector's masks only.",
     "weak_model": "The audit found this model no better than guessing.",
     "goal_met": "The instance reaches the goal already.",

@@ -2,23 +2,32 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from invase_service.arrays import Floats
 from invase_service.bundle.manifest import Manifest
 from invase_service.data.batch import Batch
 from invase_service.data.tables import as_table_or_rows, table_of
 from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.options import Options
 from invase_service.engine.streaming import Rows
+from invase_service.engine.supplied_predictions import (
+    check_count,
+    column_names,
+    predictions_error,
+    read_predictions,
+)
 from invase_service.errors import InvaseError
 from invase_service.evaluation.accumulator import Accumulator
 from invase_service.evaluation.comparison import VersionComparison
 from invase_service.evaluation.degradation import degradation_findings
 from invase_service.evaluation.drift import drift_findings, find_drift
 from invase_service.evaluation.groups import Groups
+from invase_service.evaluation.model_change import ModelChange
 from invase_service.evaluation.population import Population
 from invase_service.evaluation.results import ALARMS, FileAudit
 from invase_service.evaluation.true_labels import TrueLabels
@@ -35,8 +44,12 @@ def audit_data(
     other: Model | None = None,
     by: str | None = None,
     reading: ReadOptions | None = None,
+    predictions: Any = None,
 ) -> FileAudit:
-    """`data` is a table file's path, a frame, or a list of rows."""
+    """`data` is a table file's path, a frame, or a list of rows.
+
+    `predictions` are only compared. Everything else is measured on the bundle's own.
+    """
     manifest = model.manifest
     if not model.modality.has_columns:
         raise InvaseError(
@@ -49,11 +62,15 @@ def audit_data(
     groups = None if by is None else Groups(manifest, model.engine.reason_items, by)
     population = Population(model.engine) if manifest.abilities.reasons else None
     versions = VersionComparison(model, other) if other else None
+    change = None if predictions is None else ModelChange(model.engine)
     notes: list[str] = []
     extras = truth.columns + ([] if by is None else [by])
     reference_chunks = _explained_chunks(other, data, reading, [], []) if other else iter(())
     histograms = [np.zeros(1, dtype=np.intp)] * len(manifest.features)
-    for rows, explanations, batch in _explained_chunks(model, data, reading, extras, notes):
+    chunks = _explained_chunks(model, data, reading, extras, notes, predictions)
+    for rows, explanations, batch, supplied in chunks:
+        if change and supplied is not None:
+            change.add(supplied, explanations.full)
         counts = model.modality.count_bins([explanations.values], range(len(histograms)))
         histograms = list(map(np.add, histograms, counts))
         known = truth.read(rows, len(explanations.full))
@@ -79,6 +96,7 @@ def audit_data(
     found = []
     if metrics and not is_compared:
         found = degradation_findings(manifest, accumulator.sample, metrics.full)
+    found += change.findings() if change else []
     found += truth.findings(metrics is not None) + drift_findings(manifest, columns, reasons)
     found += (versions.findings() if versions else []) + (groups.findings() if groups else [])
     found += unchecked_findings(manifest, histograms, accumulator, metrics is not None)
@@ -101,34 +119,48 @@ def audit_data(
         by=by,
         groups=groups.results() if groups else None,
         against=versions.result() if versions else None,
+        predictions=change.result() if change else None,
     )
 
 
 def _explained_chunks(
-    model: Model, data: Any, reading: ReadOptions | None, extras: list[str], notes: list[str]
-) -> Iterator[tuple[Rows, ExplanationBatch, Batch]]:
-    """Yields chunks of rows with their explanations, and the batch that was explained.
+    model: Model,
+    data: Any,
+    reading: ReadOptions | None,
+    extras: list[str],
+    notes: list[str],
+    predictions: Any = None,
+) -> Iterator[tuple[Rows, ExplanationBatch, Batch, Floats | None]]:
+    """Yields chunks of rows with their explanations, their batch, and any supplied predictions.
 
     A file's chunks hold all of its columns. A frame's hold only those in `extras`.
     """
-    latest: list[Batch] = []
+    latest: list[tuple[Batch, Floats | None]] = []
 
     def explain(batch: Batch) -> ExplanationBatch:
-        latest[:] = [batch]
+        supplied = None
+        if batch.supplied is not None:
+            check_count(batch.supplied, len(batch))
+            supplied = read_predictions(model.manifest.target, batch.supplied)
+            batch = replace(batch, supplied=None)
+        latest[:] = [(batch, supplied)]
         return model.engine.explain(batch, _options(model.manifest))
 
+    names = column_names(predictions)
     if isinstance(data, str | os.PathLike):
-        job = FileJob(Path(data), reading or ReadOptions())
+        if predictions is not None and not names:
+            raise predictions_error("must name the file's column of scores, or one for each class")
+        job = FileJob(Path(data), reading or ReadOptions(), predictions=names)
         for rows, explanations in model.modality.explain_files(job, explain):
-            yield rows, explanations, latest[0]
+            yield rows, explanations, *latest[0]
         notes += job.notes
         return
-    explanations = explain(model.engine.batch(data))
+    explanations = explain(model.engine.batch(table_of(data) if names else data, predictions))
     if len(explanations.full):
         table, wanted = table_of(data), set(map(fold, extras))
         indices = {name: index for index, name in enumerate(table.names) if fold(name) in wanted}
         columns = {name: table.values(index) for name, index in indices.items()}
-        yield Rows(columns), explanations, latest[0]
+        yield Rows(columns), explanations, *latest[0]
 
 
 def _options(manifest: Manifest) -> Options:

@@ -5,6 +5,7 @@ import textwrap
 from invase_service.bundle.manifest import Manifest
 from invase_service.errors import printable, quote
 from invase_service.evaluation.degradation import training_scores
+from invase_service.evaluation.model_change import CHECK_TITLES
 from invase_service.evaluation.model_summary import TITLES, amount
 from invase_service.evaluation.results import (
     ALARMS,
@@ -12,6 +13,7 @@ from invase_service.evaluation.results import (
     FileAudit,
     GroupAudit,
     Importance,
+    PredictionComparison,
     Segment,
 )
 from invase_service.plots.summaries import ATTRIBUTION_NAMES, FeatureSize
@@ -22,6 +24,7 @@ MAX_LISTED = 3
 # The limit on features in the ranking by importance.
 MAX_RANKED = 10
 _ALARM_PHRASES = {
+    "model_changed": "the deployed model has changed",
     "scores_fell": "the scores have degraded",
     "worse_version": "the other version scores better",
     "new_labels": "there are new labels",
@@ -74,6 +77,14 @@ def differences(against: Against) -> str:
     return f"{change}. The selected features differ in {against.selections_changed:.1%} of rows."
 
 
+def prediction_sentences(compared: PredictionComparison) -> list[str]:
+    size = amount(compared.mean_difference)
+    return [f"The supplied predictions are {size} from the bundle's own on average."] + [
+        f"{check.share:.1%} {CHECK_TITLES[name]}; the limit is {check.limit:.1%}."
+        for name, check in compared.checks.items()
+    ]
+
+
 def summarise_audit(manifest: Manifest, audit: FileAudit) -> str:
     lines = [f"{printable(audit.model)}/{audit.version} on {audit.rows:,} rows. {headline(audit)}"]
     lines += audit.notes
@@ -86,6 +97,8 @@ def summarise_audit(manifest: Manifest, audit: FileAudit) -> str:
     lines += ["", f"Drift was found in {drifted} of {len(audit.drift)} columns."]
     if audit.against:
         lines.append(textwrap.fill(differences(audit.against), 100))
+    if audit.predictions:
+        lines += prediction_sentences(audit.predictions)
     lines += _population_lines(audit)
     if audit.groups:
         lines += ["", f"By {quote(audit.by)}:"]

@@ -4,9 +4,10 @@ from pydantic import Field
 
 from invase_service.bundle.audit_records import FeatureSet, Finding, Record, Scores
 from invase_service.bundle.manifest import Attribution, Label
+from invase_service.engine.agreement import Check
 
 # The findings that make the command exit with 3.
-ALARMS = {"scores_fell", "worse_version", "new_labels", "drift", "reasons_shifted"}
+ALARMS = {"scores_fell", "worse_version", "new_labels", "drift", "reasons_shifted", "model_changed"}
 
 
 class FileMetrics(Record):
@@ -90,6 +91,26 @@ class Against(Record):
     selection_rates: dict[str, float]
 
 
+class PredictionCheck(Record):
+    """The rows whose supplied prediction fails one check."""
+
+    rows: int
+    share: float
+    audited_share: float
+    limit: float
+    """The largest share that an unchanged model is taken to give."""
+    changed: bool
+    """Whether `share` is significantly over `limit`."""
+
+
+class PredictionComparison(Record):
+    """Supplied predictions, against the bundle's full predictions."""
+
+    mean_difference: float
+    checks: dict[Check, PredictionCheck]
+    """Empty if the bundle has no level to compare with."""
+
+
 class FileAudit(Record):
     model: str
     version: str
@@ -113,3 +134,4 @@ class FileAudit(Record):
     by: str | None
     groups: list[GroupAudit] | None
     against: Against | None
+    predictions: PredictionComparison | None

@@ -19,13 +19,14 @@ def run_audit(
     by: str | None,
     report: str | os.PathLike[str] | None,
     reading: ReadOptions | None = None,
+    predictions: Any = None,
 ) -> FileAudit:
     if report is not None:
         with needs_extra("audit"):
             from invase_service.evaluation.report import file_page
         check_page_path(Path(report))
     other = None if against is None else open_version(model, against)
-    audit = audit_data(model, data, other, None if by is None else str(by), reading)
+    audit = audit_data(model, data, other, None if by is None else str(by), reading, predictions)
     if report is not None:
         file_page.write_report(Path(report), model, audit)
     return audit

@@ -166,7 +166,15 @@ def test_series_are_bounded_and_an_older_version_is_not_counted(tmp_path, monkey
 # A sample a minute. `0+20x150` starts at 0 and rises by 20, 150 times; `_` is no sample.
 # Rules are evaluated every 30 minutes, so a trouble that must last has to begin by minute 120.
 BINS, SHARES = "invase_feature_bin_rows_total", "invase_feature_bin_training_share"
+COMPARED, FAILED = "invase_compared_rows_total", "invase_disagreeing_rows_total"
+MISMATCH, DISTANCE = '{model="m",check="mismatch"}', '{model="s",check="distance"}'
 HEALTHY = {
+    COMPARED + MISMATCH: "0+100x150",
+    FAILED + MISMATCH: "0+0.5x150",
+    "invase_disagreement_limit" + MISMATCH: "0.01x150",
+    COMPARED + DISTANCE: "0+100x150",
+    FAILED + DISTANCE: "0+15x150",
+    "invase_disagreement_limit" + DISTANCE: "0.2x150",
     'up{job="invase",instance="a"}': "1x150",
     'invase_errors_total{status="500"}': "0x150",
     'invase_errors_total{status="422"}': "0+1x150",
@@ -207,6 +215,9 @@ TROUBLES = [
     (None, {BINS + f'{{model="m",feature="f",bin="{at}"}}': f"0+{at**2}x150" for at in (1, 2, 3)}),
     ("UnfamiliarValues", {'invase_warnings_total{model="m",code="out_of_range"}': "0+9x150"}),
     ("SelectionsFallShort", {'invase_divergence_rows_total{model="m",le="0.03"}': "0+50x150"}),
+    ("ModelChanged", {FAILED + MISMATCH: "0+3x150"}),
+    ("ModelChanged", {FAILED + DISTANCE: "0+25x150"}),
+    (None, {COMPARED + DISTANCE: "0+4x150", FAILED + DISTANCE: "0+1x150"}),
     ("SelectionsDrifted", {'invase_feature_selected_total{model="m",feature="f"}': "0x150"}),
 ]
 

@@ -15,6 +15,8 @@ from prometheus_client.multiprocess import MultiProcessCollector, mark_process_d
 from prometheus_client.registry import Collector
 
 from invase_service.arrays import Floats, Mask
+from invase_service.engine.agreement import MIN_RISE
+from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.one_row import Explained
 from invase_service.engine.warnings import MEANINGS, Warnings
 from invase_service.loading import Model
@@ -49,6 +51,8 @@ class Monitor(Collector):
         self.nats = counter("divergence_rows", "Rows with a divergence up to le.", "model", "le")
         self.total_nats = counter("divergence_nats", "The sum of divergences.", "model")
         self.bin_rows = counter("feature_bin_rows", "Rows in the bin.", "model", "feature", "bin")
+        self.compared = counter("compared_rows", "Supplied predictions checked.", "model", "check")
+        self.disagreeing = counter("disagreeing_rows", "Those that failed.", "model", "check")
         self.latency = Histogram(
             "invase_request_seconds",
             "Time to respond.",
@@ -112,6 +116,10 @@ class Monitor(Collector):
         self.count_rows(model.name, "explain", len(explanations.divergence), explanations.warnings)
         self._pending.append((model, explanations.selected, explanations.divergence))
         self.count_inputs(model, explanations.values)
+        if isinstance(explanations, ExplanationBatch) and self._is_default(model):
+            for check, rows in explanations.disagreements.items():
+                self.compared.labels(model.name, check).inc(len(rows))
+                self.disagreeing.labels(model.name, check).inc(int(rows.sum()))
 
     def count_inputs(self, model: Model, values: Any) -> None:
         """An older version has other bins, so rows that are sent to it are not counted."""
@@ -161,7 +169,15 @@ class Monitor(Collector):
         )
         rates = gauge("audit_selection_rate", "The share of rows that selected it.", "feature")
         nats = gauge("audit_divergence_90", "The divergence that nine rows in ten stayed under.")
+        limits = gauge(
+            "disagreement_limit",
+            "The share of rows that may fail the check; 1 if the model does not have it.",
+            "check",
+        )
         for name, bins in self._served.items():
+            levels = bins.model.engine.agreement.levels
+            for check in MIN_RISE:
+                limits.add_metric([name, check], levels[check].limit if check in levels else 1)
             for labels, share in bins.training_shares():
                 shares.add_metric(labels, share)
             if audit := bins.model.manifest.metrics:
@@ -169,7 +185,7 @@ class Monitor(Collector):
                 for feature, rate in audit.selection_rates.items():
                     if feature in self._labelled[name]:
                         rates.add_metric([name, feature], rate)
-        yield from (shares, rates, nats)
+        yield from (shares, rates, nats, limits)
 
     def exposition(self) -> bytes:
         if SHARED_FOLDER not in os.environ:
@@ -180,6 +196,10 @@ class Monitor(Collector):
         merged.register(self)
         return generate_latest(merged)
 
+    def _is_default(self, model: Model) -> bool:
+        """Only the default version's reference values are published."""
+        return (bins := self._served.get(model.name)) is not None and bins.model is model
+
     def _start(self, model: Model) -> InputBins:
         name, features = model.name, model.manifest.feature_names
         self.version.labels(name).set(int(model.version) if model.version.isdecimal() else 1)
@@ -188,6 +208,9 @@ class Monitor(Collector):
             self.rows.labels(name, operation)
         for code in MEANINGS:
             self.warnings.labels(name, code)
+        for check in MIN_RISE:
+            self.compared.labels(name, check)
+            self.disagreeing.labels(name, check)
         monitored = [
             f for f in monitored_features(model.manifest) if self._may_label(name, features[f])
         ]
