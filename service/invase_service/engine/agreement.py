@@ -17,8 +17,8 @@ from invase_service.engine.supplied_predictions import DECIMALS, ROUNDING_ERROR
 
 Check = Literal["mismatch", "distance", "label"]
 # The minimum effect size: how far each check's share must rise. A few rows may mismatch because
-# an exported tree rounds its thresholds.
-MIN_RISE: dict[Check, float] = {"mismatch": 0.01, "distance": 0.1, "label": 0.03}
+# an exported tree rounds its thresholds. The others are an audit's for coverage and accuracy.
+MIN_RISE: dict[Check, float] = {"mismatch": 0.01, "distance": 0.05, "label": 0.03}
 # Two runtimes of one model may differ by this much, in probability or the target's standard
 # deviations, and by this share of a value, which is some tens of float32 steps.
 NOISE, RELATIVE_NOISE = 0.0005, 4e-6
@@ -87,8 +87,8 @@ def _tolerance(target: Target, supplied: Floats) -> Floats:
 
 
 def _audited_shares(explained: ExplainedModel) -> dict[Check, float]:
-    # `rest_90` was measured on the masked prediction. The full one sees more, so a tenth is a
-    # cautious level for it.
+    # `rest_90` was measured on the masked prediction. The full one sees more, so it is seldom
+    # much further off.
     shares: dict[Check, float] = {"distance": 0.1}
     if rows := sum(label.rows for label in explained.agreement):
         shares["label"] = sum(label.rows * (1 - label.full) for label in explained.agreement) / rows
