@@ -7,10 +7,10 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service
 COPY training training
 COPY models/penguins models/penguins
-# Such as --build-arg EXTRAS=lightgbm,traces.
+# Beside `stores`, such as --build-arg EXTRAS=lightgbm,traces.
 ARG EXTRAS=
 RUN python3 -m venv /opt/invase \
-    && /opt/invase/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
+    && /opt/invase/bin/pip install --no-cache-dir --constraint constraints.txt ".[stores${EXTRAS:+,$EXTRAS}]"
 
 FROM build AS build-train
 # The URL of an index with torch's CPU build, unless pip's own has it. The usual build for Linux

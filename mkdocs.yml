@@ -59,6 +59,7 @@ nav:
       - how-to/auditing.md
       - how-to/releasing.md
       - how-to/deploy.md
+      - how-to/object-stores.md
       - how-to/monitoring.md
   - Reference:
       - reference/http.md

@@ -24,7 +24,7 @@ spec:
           requests: {cpu: 500m, memory: 256Mi}
           limits: {cpu: "1", memory: 1Gi}
 ---
-# The same claim as in kubernetes.yaml. Name a storage class that several nodes can mount.
+# Name a storage class that several nodes can mount, or serve a URL as kubernetes.yaml does.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -1,5 +1,6 @@
-# Push the Dockerfile's `serve` image to your registry and name it below. Put the model folders
-# on the volume that is claimed at the end and, if you want a key, make a secret named invase.
+# Push the Dockerfile's `serve` image to your registry, and name it and your bucket below. Put the
+# store's variables, such as AWS_REGION, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, in a secret
+# named invase-store. If you want an API key, make a secret named invase.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -25,10 +26,15 @@ spec:
       containers:
         - name: invase
           image: invase-service:0.2.0
-          args: [serve, /models]
+          args: [serve, "s3://my-bucket/models"]
           ports:
             - {name: http, containerPort: 8000}
+          envFrom:
+            - secretRef: {name: invase-store, optional: true}
           env:
+            - {name: XDG_CACHE_HOME, value: /cache}
+            # Each check lists the bucket, which providers charge for.
+            - {name: INVASE_RELOAD_INTERVAL, value: "10"}
             - {name: INVASE_DRAIN_SECONDS, value: "5"}
             - name: INVASE_API_KEY
               valueFrom:
@@ -52,11 +58,12 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models, readOnly: true}
+            - {name: cache, mountPath: /cache}
             - {name: scratch, mountPath: /tmp}
       volumes:
-        - name: models
-          persistentVolumeClaim: {claimName: invase-models, readOnly: true}
+        # A copy of every version under the URL. It outlasts a container's restart, but not its pod.
+        - name: cache
+          emptyDir: {sizeLimit: 5Gi}
         - name: scratch
           emptyDir: {sizeLimit: 64Mi}
 ---
@@ -82,15 +89,3 @@ spec:
       resource:
         name: cpu
         target: {type: Utilization, averageUtilization: 80}
----
-# Replicas run on several nodes, and training writes while they read. Most clusters' default storage
-# class is a disk that only one node can mount, so name a shared file system, such as NFS or EFS.
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: invase-models
-spec:
-  accessModes: [ReadWriteMany]
-  # storageClassName: nfs
-  resources:
-    requests: {storage: 5Gi}

@@ -21,15 +21,16 @@ def test_the_kubernetes_manifests_fit_their_schemas():
     for document in documents:
         kubernetes_validate.validate(document, kubernetes_validate.latest_version(), strict=True)
     assert documents[0]["spec"]["template"]["spec"]["enableServiceLinks"] is False
-    [claim] = [document for document in documents if document["kind"] == "PersistentVolumeClaim"]
-    mounted = documents[0]["spec"]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"]
-    assert claim["metadata"]["name"] == mounted["claimName"]
-    assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
+    [container] = documents[0]["spec"]["template"]["spec"]["containers"]
+    assert container["args"][1].startswith("s3://")
+    # The root file system is read-only, so the cache needs a volume.
+    variables = {one["name"]: one.get("value") for one in container["env"]}
+    assert {"name": "cache", "mountPath": variables["XDG_CACHE_HOME"]} in container["volumeMounts"]
 
 
 def test_kserve_claims_the_volume_that_it_mounts():
     service, claim = yaml.safe_load_all((ROOT / "deploy/kserve.yaml").read_text())
-    assert claim in yaml.safe_load_all((ROOT / "deploy/kubernetes.yaml").read_text())
+    assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
     uri = {"name": "STORAGE_URI", "value": f"pvc://{claim['metadata']['name']}/"}
     assert uri in service["spec"]["predictor"]["containers"][0]["env"]
 

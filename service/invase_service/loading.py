@@ -12,6 +12,7 @@ import numpy as np
 from invase_service.bundle import folder as bundles
 from invase_service.bundle.folder import Bundle
 from invase_service.bundle.manifest import Manifest
+from invase_service.bundle.mirror import Mirror, location
 from invase_service.bundle.promotion import PROMOTED, absent, next_promotion, read_promotion
 from invase_service.engine.engine import Engine
 from invase_service.engine.one_row import JsonEngine
@@ -48,16 +49,27 @@ def load_model(
 ) -> tuple[Bundle, Model]:
     """The promoted version, or else the highest, that loads. `place` may be one version."""
     path = Path(place) if version is None else Path(place, str(version))
-    folders = version_folders(path)
+    if mirror := Mirror.of(place):
+        mirror = mirror if version is None else Mirror(f"{mirror.store.url}/{version}")
+        mirror.sync()
+        path = mirror.folder
+        names = mirror.versions
+        folders = {path.name: path} if mirror.is_one_version else {v: path / v for v in names}
+    else:
+        folders = version_folders(path)
     if not folders:
-        raise BundleError(f"{path} holds no model. Name a folder that `invase train` wrote.")
+        raise BundleError(
+            f"{location(path)} holds no model. Name a folder that `invase train` wrote."
+        )
     gone = []
     if promotion := read_promotion(path):
-        gone = [] if promotion.version in folders else [absent(path, promotion)]
+        gone = [] if promotion.version in folders else [absent(location(path), promotion)]
         folders = {one: folders[one] for one in promotion.order if one in folders}
         if not folders:
             raise gone[0]
-    (bundle, model), errors = first_that_loads(folders.values(), load_version)
+    (bundle, model), errors = first_that_loads(
+        folders.values(), lambda folder: load_version(mirror.fetch(folder) if mirror else folder)
+    )
     for error in gone + errors:
         log.warning("%s Using version %s instead.", error, model.version)
     return bundle, model
@@ -65,27 +77,44 @@ def load_model(
 
 def promote(place: str | os.PathLike[str], version: str) -> tuple[Bundle, Model]:
     """Makes a version the default, once it is seen to load. `latest` follows the highest again."""
-    path = Path(place)
-    if (path / bundles.MANIFEST).exists():
-        raise BundleError(f"{path} is one version. Name the model's folder, {path.parent}.")
+    path, mirror, existing = _open_model(place)
+    if mirror.is_one_version if mirror else (path / bundles.MANIFEST).exists():
+        raise BundleError(
+            f"{location(path)} is one version. Name the model's folder, {location(path.parent)}."
+        )
     if version == "latest":
+        if mirror:
+            mirror.store.delete(PROMOTED)
         with writing(path / PROMOTED):
             (path / PROMOTED).unlink(missing_ok=True)
         return load_model(path)
     loaded = load_version(version_folder(path, version))
+    content = next_promotion(path, version, existing).model_dump_json().encode() + b"\n"
+    if mirror:
+        mirror.store.put(PROMOTED, content)
+        return loaded
     with atomic_write(path / PROMOTED) as file, writing(path / PROMOTED):
-        file.write(next_promotion(path, version).model_dump_json().encode() + b"\n")
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
     return loaded
 
 
 def version_folder(model: Path, version: str) -> Path:
-    found = bundles.versions(model)
+    """A version that is in an object store is copied first."""
+    _, mirror, found = _open_model(model)
     if version not in found:
         name, listed = quote(model.absolute().name), ", ".join(found) or "none"
         raise BundleError(f"{name} has no version {quote(version)}. It has: {listed}.")
-    return model / version
+    return mirror.fetch(model / version) if mirror else model / version
+
+
+def _open_model(place: str | os.PathLike[str]) -> tuple[Path, Mirror | None, list[str]]:
+    """Its local folder, its mirror if it is in an object store, and its versions."""
+    if mirror := Mirror.of(place):
+        mirror.sync()
+        return mirror.folder, mirror, mirror.versions
+    return Path(place), None, bundles.versions(Path(place))
 
 
 def version_folders(path: Path) -> dict[str, Path]:

@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 from invase_service import Explainer
 from invase_service.bundle.manifest import Attribution, Label, Method
 from invase_service.bundle.promotion import read_promotion
-from invase_service.bundle.publish import check_writable, earlier_features
+from invase_service.bundle.publish import earlier_features, output_folder
 from invase_service.errors import InvaseError, needs_extra
+from invase_service.loading import load_version
 from invase_service.readers.parquet_parts import holds_parquet
 from invase_service.readers.source import ReadOptions
 from invase_training.core.modality import TrainingModality
@@ -73,7 +74,8 @@ def train(
     Args:
         data: A table in memory (such as a pandas or polars frame), the path of a table file or
             Parquet folder, or a folder with one sub-folder of images per class.
-        out: The model's folder. Each run adds a numbered version to it.
+        out: The model's folder, or its `s3://`, `gs://` or `az://` URL. Each run adds a numbered
+            version to it.
         target: The column to predict. With `predictions` or `model`, the column of true labels,
             which the audit scores your model on.
         text: A text column. The model reads only this column, and selects among its words.
@@ -150,8 +152,7 @@ def train(
     check_choice("--task", task, Task)
     if decimal not in (None, ".", ",") or date_order not in (None, "day-first", "month-first"):
         raise InvaseError("--decimal is '.' or ',', and --date-order is day-first or month-first.")
-    folder = Path(out)
-    check_writable(folder)
+    folder = output_folder(out)
     # A damaged promotion is better found now than after training.
     read_promotion(folder)
     if hasattr(predictions, "predict") and not hasattr(predictions, "columns"):
@@ -187,7 +188,7 @@ def train(
     with _reproducible(seed):
         modality = _open_modality(request, settings)
         origin = provenance(request, settings, modality.description.model_source)
-        return Explainer.load(run_pipeline(modality, settings, origin, folder, strict))
+        return Explainer(*load_version(run_pipeline(modality, settings, origin, folder, strict)))
 
 
 def _open_modality(request: Request, settings: Settings) -> TrainingModality:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from invase_service.bundle.manifest import Attribution, Method
+from invase_service.bundle.mirror import Mirror, location
 from invase_service.cli import ALARM, add_file_options
 from invase_service.errors import ModelRejected, needs_extra
 from invase_service.evaluation.model_summary import summarise
@@ -19,7 +20,7 @@ def add_command(commands: Any) -> None:
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("data", metavar="DATA", help="a table file, or a folder with a sub-folder for each class")
-    add("--out", required=True, metavar="models/NAME", help="the model's folder")
+    add("--out", required=True, metavar="models/NAME", help="the model's folder or URL")
     add("--target", metavar="COLUMN", help="the column to predict, or your model's true labels")
     add(
         "--text", metavar="COLUMN", help="learn from this column alone, and explain it by its words"
@@ -74,8 +75,10 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             print(json.dumps(rejection.details))
         return ALARM
-    model, summary_stream = Path(arguments.out), sys.stderr if arguments.json else sys.stdout
-    print(summarise(model / explainer.version), file=summary_stream)
+    mirror, summary_stream = Mirror.of(arguments.out), sys.stderr if arguments.json else sys.stdout
+    model = mirror.folder if mirror else Path(arguments.out)
+    summary = summarise(model / explainer.version)
+    print(summary.replace(str(model), location(model), 1), file=summary_stream)
     print(f"\n{next_steps(model, explainer.version)}", file=summary_stream)
     if arguments.json:
         print(json.dumps(explainer.inspect()))

@@ -5,13 +5,14 @@ import textwrap
 from pathlib import Path
 
 from invase_service.bundle.folder import read_manifest, versions
+from invase_service.bundle.mirror import location
 from invase_service.bundle.promotion import read_promotion
 from invase_service.evaluation.verdict import serious, verdict
 
 
 def next_steps(model: Path, version: str) -> str:
     metrics, promotion = read_manifest(model / version)[0].metrics, read_promotion(model)
-    findings, path = metrics.findings if metrics else [], shlex.quote(str(model))
+    findings, path = metrics.findings if metrics else [], shlex.quote(location(model))
     waits = promotion and f"Version {version} waits, since version {promotion.version} is promoted."
     if not serious(findings):
         if waits:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import StringConstraints, ValidationError
 
 from invase_service.bundle.audit_records import Record
-from invase_service.bundle.folder import VERSION, versions
+from invase_service.bundle.folder import VERSION
 from invase_service.errors import BundleError
 
 PROMOTED = "promoted.json"
@@ -35,14 +35,14 @@ def read_promotion(model: Path) -> Promotion | None:
         ) from None
 
 
-def next_promotion(model: Path, version: str) -> Promotion:
+def next_promotion(model: Path, version: str, existing: list[str]) -> Promotion:
     try:
         now = read_promotion(model)
-        earlier = now.order if now else versions(model)
+        earlier = now.order if now else existing
     except BundleError:
         earlier = []
     return Promotion(version=version, fallbacks=[v for v in earlier if int(v) < int(version)])
 
 
-def absent(model: Path, promotion: Promotion) -> BundleError:
+def absent(model: Path | str, promotion: Promotion) -> BundleError:
     return BundleError(f"Version {promotion.version} is promoted, but {model} does not hold it.")

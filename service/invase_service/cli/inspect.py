@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from invase_service.bundle.mirror import location
 from invase_service.bundle.report import check_page_path, named_report
 from invase_service.cli.output import standard_output
 from invase_service.evaluation.model_details import details
@@ -15,7 +16,7 @@ from invase_service.runtime.atomic_write import atomic_write
 
 def add_command(commands: Any) -> None:
     parser = commands.add_parser("inspect", help="show a model's features and audit")
-    parser.add_argument("model", type=Path, metavar="models/NAME", help="a model, or one version")
+    parser.add_argument("model", metavar="models/NAME", help="a model, or one version")
     parser.add_argument(
         "--report", type=Path, metavar="FILE.html", help="also write its report, to be signed"
     )
@@ -37,4 +38,5 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.json:
             print(json.dumps(details(bundle.manifest, bundle.name, bundle.version, bundle.digest)))
         else:
-            print(summarise(bundle.folder, with_features=True))
+            summary = summarise(bundle.folder, with_features=True)
+            print(summary.replace(str(bundle.folder), location(bundle.folder), 1))

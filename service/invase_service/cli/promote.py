@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from pathlib import Path
 from typing import Any
 
 from invase_service.cli.output import standard_output
@@ -14,7 +13,7 @@ from invase_service.loading import promote
 def add_command(commands: Any) -> None:
     parser = commands.add_parser("promote", help="choose a model's default version, or roll back")
     parser.set_defaults(run=run)
-    parser.add_argument("model", type=Path, metavar="models/NAME", help="the model's folder")
+    parser.add_argument("model", metavar="models/NAME", help="the model's folder or URL")
     parser.add_argument("version", metavar="VERSION|latest", help="latest follows the highest")
 
 

@@ -2,16 +2,19 @@
 
 import argparse
 import gzip
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from invase_service.bundle.mirror import Mirror
 from invase_service.cli.options import ALARM
 from invase_service.cli.output import standard_output
 from invase_service.errors import InvaseError
 
 # Each cause of an unchecked line is shown this many times. Every difference is shown.
 MAX_REPEATS = 5
+_DIGEST = re.compile(rb'"digest": *"([0-9a-f]{64})"')
 
 
 def add_command(commands: Any) -> None:
@@ -29,11 +32,18 @@ def add_command(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from invase_service.server.replay import Replayer
 
+    opener: Any = gzip.open if arguments.log.suffix.lower() == ".gz" else open
     models = Path(arguments.models).absolute()
+    if mirror := Mirror.of(arguments.models):
+        models = mirror.folder
+        # A pipe can be read only once, so the versions that it names are not known in advance.
+        mirror.sync(everything=arguments.log.is_fifo())
+        if not arguments.log.is_fifo():
+            with opener(arguments.log, "rb") as lines:
+                mirror.fetch_digests({d.decode() for line in lines for d in _DIGEST.findall(line)})
     if not models.is_dir():
         raise InvaseError(f"{arguments.models} is not a folder of models.")
     verdicts, causes = Counter[str](), Counter[str]()
-    opener: Any = gzip.open if arguments.log.suffix.lower() == ".gz" else open
     with opener(arguments.log, "rb") as lines, standard_output():
         for verdict, place, cause in Replayer(models).outcomes(lines):
             verdicts[verdict] += 1

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from invase_service.bundle.mirror import location
 from invase_service.bundle.promotion import read_promotion
 from invase_service.errors import quote
 from invase_service.loading import load_model
@@ -15,7 +16,7 @@ def add_command(commands: Any) -> None:
         "reword", help="publish a version with new wording, without training"
     )
     parser.set_defaults(run=run)
-    parser.add_argument("model", type=Path, metavar="models/NAME", help="a model, or one version")
+    parser.add_argument("model", metavar="models/NAME", help="a model, or one version")
     parser.add_argument(
         "--wording", type=Path, required=True, metavar="FILE", help="the whole new wording"
     )
@@ -29,4 +30,4 @@ def run(arguments: argparse.Namespace) -> None:
         f"{bundle.version} and the new wording."
     )
     if read_promotion(folder.parent):
-        print(f"It waits until you run:  invase promote {folder.parent} {folder.name}")
+        print(f"It waits until you run:  invase promote {location(folder.parent)} {folder.name}")

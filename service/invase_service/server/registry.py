@@ -26,9 +26,13 @@ class Registry:
     """Requests read `models` with no lock: `refresh` replaces it whole."""
 
     def __init__(
-        self, root: Path, cached_versions: int, limits: Limits, on_load_error: Callable[[str], None]
+        self,
+        root: str | Path,
+        cached_versions: int,
+        limits: Limits,
+        on_load_error: Callable[[str], None],
     ) -> None:
-        self.root, self.cached_versions, self.limits = root, cached_versions, limits
+        self.root, self.cached_versions, self.limits = Path(root), cached_versions, limits
         self.on_load_error = on_load_error
         self.models: dict[str, Model] = {}
         self.load_errors: dict[Path, tuple[Stamp, str]] = {}

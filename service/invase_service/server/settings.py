@@ -13,8 +13,9 @@ class Settings(BaseSettings):
         env_prefix="INVASE_", env_ignore_empty=True, use_attribute_docstrings=True, frozen=True
     )
 
-    path: Path | None = None
-    """A folder of models, or one model. Without it, the demo is served."""
+    path: str | Path | None = None
+    """A folder of models or one model, on disk or at an s3://, gs:// or az:// URL.
+    Without it, the demo is served."""
     host: str = "127.0.0.1"
     """The address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)
