@@ -27,6 +27,7 @@ from PIL import Image
 
 import suite
 from harness import INVASE, ROOT, argument_parser, run_jobs, write_table
+from invase_service import Explainer
 from invase_training import train
 
 CAP, PORT = 1 << 30, 8741
@@ -99,7 +100,7 @@ async def flooding(connections, seconds, bodies, statuses):
 
 
 def loads(rows, seconds, folder):
-    """Each load's callers, and a single row's request."""
+    """Each load's callers, and the requests that are timed meanwhile."""
 
     def adult(*instances, **options):
         return {"model": "adult", "instances": instances, **options}
@@ -121,6 +122,41 @@ def loads(rows, seconds, folder):
         image("RGB", 5100, "JPEG", progressive=True, subsampling=0),
         image("RGB", 4000, "WEBP", method=0),
     ]
+    [column] = Explainer.load(folder / "models/text").features
+    trees = Explainer.load(folder / "models/lightgbm")
+
+    def texts(*contents, **options):
+        return post({"model": "text", "instances": [{column: c} for c in contents], **options})
+
+    def table(path, content):
+        return post(content.to_csv(index=False).encode(), f"/models/{path}")
+
+    frame, long = pd.DataFrame(batch), "good but slow and dull " * 200
+    reviews = pd.DataFrame({column: [long] * 700})
+    tensor = {"name": column, "shape": [700], "datatype": "BYTES", "data": [long] * 700}
+    noise, file = np.random.default_rng(0).integers(256, size=(64, 64, 3)), io.BytesIO()
+    Image.fromarray(noise.astype(np.uint8)).save(file, "PNG")
+    noisy = {"image": base64.b64encode(file.getvalue()).decode()}
+    small = [post(adult(*rows[:200])), texts("a fine film"), image("RGB", 64, "PNG")]
+    alone = {
+        "9,999 short texts and a long one, with reasons": texts(
+            *["very good"] * 9999, long, reasons=True
+        ),
+        "2,000 texts of 1,000 words, with reasons": texts(*[long] * 2000, reasons=True),
+        "10,000 texts of 1,000 symbols": texts(*["$" * 1000] * 10_000),
+        "a text that is one word of 16 MB": texts("1." * 8_000_000),
+        "700 long texts as a tensor": post({"inputs": [tensor]}, "/v2/models/text/infer"),
+        "700 long texts for the explorer": table("text/explorer-rows", reviews),
+        "32 images with reasons": post(
+            {"model": "image", "instances": [noisy] * 32, "reasons": True}
+        ),
+        "2,000 rows for counterfactuals": post(adult(*batch[:2000], goal=1), "/counterfactuals"),
+        "10,000 rows of CSV, with reasons": table("adult/explain-csv?reasons=true", frame),
+        "10,000 rows for a workbook": table("adult/explorer-sheet?format=xlsx", frame),
+        "10,000 rows for exact SHAP values": post(
+            {"model": "lightgbm", "instances": [trees.example] * 10_000, "reasons": True}
+        ),
+    }
     each = {
         "1,280 callers of single rows": [partial(flooding, 1280, seconds, folder / "rows")],
         "4 callers of a row with a million unknown keys": callers(4, keys),
@@ -139,6 +175,8 @@ def loads(rows, seconds, folder):
         "3,000 silent connections": callers(3000, b"", stalling),
         "32 callers who never read 10,000 explanations": callers(32, largest, stalling),
         "16 callers who hang up on 10,000 rows": callers(16, reasons, leaving),
+        "64 callers of single texts": callers(64, texts("a fine film", reasons=True)),
+        **{f"1 caller of {name}": callers(1, request) for name, request in alone.items()},
     }
     # These two loads would only push the others past the limit on connections.
     crowds = ("3,000 silent", "640 callers")
@@ -149,7 +187,7 @@ def loads(rows, seconds, folder):
         "2 callers of 10,000 rows": callers(2, largest),
         **each,
         "All of these but the 640 and the 3,000": together,
-    }, post(adult(row))
+    }, ([post(adult(row))], small)
 
 
 def clocks(server):
@@ -162,14 +200,14 @@ def clocks(server):
     return 1000 * np.array([time.perf_counter(), used])
 
 
-def probe(server, request, reconnects, pause, stop, results):
-    """Times a request over and over, in a process of its own so that only the server is timed."""
+def probe(server, requests, reconnects, pause, stop, results):
+    """Times requests in turn, in a process of its own so that only the server is timed."""
     times, failures, connection = [], 0, None
     while not stop.wait(pause):
         start = clocks(server)
         try:
             connection = connection or socket.create_connection(ADDRESS, timeout=20)
-            connection.sendall(request)
+            connection.sendall(requests[len(times) % len(requests)])
             response = http.client.HTTPResponse(connection)
             response.begin()
             response.read()
@@ -184,9 +222,9 @@ def probe(server, request, reconnects, pause, stop, results):
 
 
 @contextmanager
-def probing(server, request, reconnects, pause):
+def probing(server, requests, reconnects, pause):
     stop, (ours, theirs), found = multiprocessing.Event(), multiprocessing.Pipe(), {}
-    arguments = (server, request, reconnects, pause, stop, theirs)
+    arguments = (server, requests, reconnects, pause, stop, theirs)
     process = multiprocessing.Process(target=probe, args=arguments)
     process.start()
     try:
@@ -227,7 +265,8 @@ async def apply(callers, seconds):
     """The statuses that the callers got, and the most that the sockets held meanwhile."""
     statuses, sockets, end = Counter(), 0, time.monotonic() + seconds
     tasks = [asyncio.create_task(caller(statuses)) for caller in callers]
-    while time.monotonic() < end:
+    # A lone caller gets at least one response, so that the peak is that of a whole request.
+    while time.monotonic() < end or (len(callers) == 1 and not (statuses or tasks[0].done())):
         await asyncio.sleep(0.5)
         sockets = max(sockets, socket_bytes())
     for task in tasks:
@@ -238,13 +277,15 @@ async def apply(callers, seconds):
     return +statuses, sockets
 
 
-def measure(server, callers, single, seconds):
+def measure(server, callers, timed, seconds):
+    single, small = timed
     process = Path(f"/proc/{server.pid}")
     # This resets the kernel's record of the peak.
     (process / "clear_refs").write_text("5")
     with (
-        probing(server, HEALTH, True, 0.05) as health,
+        probing(server, [HEALTH], True, 0.05) as health,
         probing(server, single, False, 0.01) as singles,
+        probing(server, small, False, 0.05) as others,
     ):
         statuses, sockets = asyncio.run(apply(callers, seconds))
     time.sleep(1)
@@ -257,12 +298,16 @@ def measure(server, callers, single, seconds):
         "health failures": health["failures"],
         "single": np.nanquantile(singles["times"], 0.99, 0).round().tolist(),
         "single failures": singles["failures"],
+        "small": np.nanmax(others["times"], 0).round().tolist(),
+        "small failures": others["failures"],
         "statuses": statuses,
     }
 
 
 def adult(data, folder):
-    return suite.load(data, "adult").train(folder).version
+    shutil.copytree(
+        suite.trained(suite.load(data, "adult"), folder.parent), folder, dirs_exist_ok=True
+    )
 
 
 def wide(folder):
@@ -273,20 +318,20 @@ def wide(folder):
 def load(data, pattern, seconds, folder):
     """One server takes all the loads in turn, so what one leaves behind counts in the next."""
     models = folder / "models"
-    image = ROOT / "tests/fixtures/format-2/image"
-    for source in (folder.parent / "adult", folder.parent / "wide", image):
+    fixtures = [ROOT / "tests/fixtures/format-3" / name for name in ("image", "text", "lightgbm")]
+    for source in (folder.parent / "adult", folder.parent / "wide", *fixtures):
         shutil.copytree(source, models / source.name, dirs_exist_ok=True)
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     rows = json.loads(suite.load(data, "adult").test.to_json(orient="records"))
-    each, single = loads(rows, seconds, folder)
+    each, timed = loads(rows, seconds, folder)
     waiting, results = [name for name in each if re.search(pattern, name)], {}
     while waiting:
         with capped_server(models) as server:
             while waiting and server.poll() is None:
                 name = waiting.pop(0)
                 longer = 4 if name.startswith("All") else 2 if name.startswith("2 ") else 1
-                results[name] = measure(server, each[name], single, seconds * longer)
+                results[name] = measure(server, each[name], timed, seconds * longer)
                 print(name, results[name], flush=True)
     return results
 
@@ -302,6 +347,7 @@ def report(results):
             "died" if r["died"] else f"{r['peak']:.0f} + {r['sockets']:.0f}",
             timing(r, "health"),
             timing(r, "single"),
+            timing(r, "small"),
             "; ".join(f"{status}: {count:,}" for status, count in sorted(r["statuses"].items())),
         ]
         for name, r in results.items()
@@ -311,6 +357,7 @@ def report(results):
         "Peak, MiB",
         "Slowest health check, ms",
         "A single row's p99, ms",
+        "Slowest small request, ms",
         "Responses",
     ]
     write_table("benchmarks.md", "load", header, rows)
@@ -319,11 +366,16 @@ def report(results):
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--loads", default="", help="a pattern: apply just these, and save nothing")
-    parser.add_argument("--seconds", type=int, default=6, help="how long most loads last")
+    parser.add_argument("--seconds", type=int, default=4, help="how long most loads last")
     arguments = parser.parse_args()
     run_jobs({"adult": partial(adult, arguments.data), "wide": wide}, arguments)
-    job = partial(load, arguments.data, arguments.loads, arguments.seconds)
     if arguments.loads:
-        job(arguments.work / "load")
-    elif results := run_jobs({"load": job}, arguments):
-        report(results["load"])
+        load(arguments.data, arguments.loads, arguments.seconds, arguments.work / "load")
+    else:
+        groups = {"load-crowds": "^(?!1 caller)", "load-lone": "^1 caller"}
+        jobs = {
+            key: partial(load, arguments.data, p, arguments.seconds) for key, p in groups.items()
+        }
+        results = run_jobs(jobs, arguments)
+        if len(results) == len(jobs):
+            report(results["load-crowds"] | results["load-lone"])

@@ -155,7 +155,7 @@ class BaseClient:
                     f"The call timed out after {self._timeout} seconds. If the input is large, "
                     "give the client a longer timeout, or None."
                 ) from outcome
-            if isinstance(outcome, httpx.Response) and outcome.status_code not in RETRIED:
+            if isinstance(outcome, httpx.Response) and not _is_worth_retrying(outcome):
                 break
             wait, left = _wait(outcome, attempt), post.seconds_left
             if attempt == self._retries or wait > MAX_WAIT or (left is not None and wait >= left):
@@ -164,6 +164,12 @@ class BaseClient:
         if not isinstance(outcome, httpx.Response):
             raise ServiceError(f"The service could not be reached: {outcome!r}") from outcome
         return outcome
+
+
+def _is_worth_retrying(response: httpx.Response) -> bool:
+    """A 504 from the service itself, and not from a proxy, would only come again."""
+    is_ours = "problem+json" in response.headers.get("Content-Type", "")
+    return response.status_code in RETRIED and not (is_ours and response.status_code == 504)
 
 
 def _address(url: str) -> httpx.URL:
@@ -206,7 +212,7 @@ def _service_error(response: httpx.Response, start: int) -> ServiceError:
     problem = response.json()
     for error in problem.get("errors", []):
         parts = error["pointer"].split("/")
-        if len(parts) > 2 and parts[1] in ("instances", "predictions"):
+        if len(parts) > 2 and parts[1] in ("instances", "predictions", "ids"):
             error["pointer"] = "/".join([*parts[:2], str(int(parts[2]) + start), *parts[3:]])
     if errors := problem.get("errors"):
         problem["detail"] = "; ".join(f"{f['pointer']}: {f['detail']}" for f in errors[:3])

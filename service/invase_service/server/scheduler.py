@@ -7,6 +7,7 @@ gets a thread. The threads take turns in short slices, which end at a `checkpoin
 import asyncio
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
@@ -79,17 +80,19 @@ class Scheduler:
         self._free_places = settings.queue_capacity
         # A stopped job may keep its thread for a moment after its request has ended.
         self._threads = ThreadPoolExecutor(2 * settings.max_in_flight + 8, "work")
-        self._inline: Job | None = None
-        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        self.inline: Job | None = None
+        threading.Thread(
+            target=_watch, args=[weakref.ref(self)], name="watchdog", daemon=True
+        ).start()
 
     def try_inline(self, work: Callable[[], Result]) -> Result:
         """Raises `Stopped` if it is slow. Before its last checkpoint, it must change nothing."""
-        self._inline = Job()
-        token = current_job.set(self._inline)
+        self.inline = Job()
+        token = current_job.set(self.inline)
         try:
             return work()
         finally:
-            self._inline = None
+            self.inline = None
             current_job.reset(token)
 
     async def in_thread(self, work: Callable[[], Result], is_batch: bool = True) -> Result:
@@ -121,14 +124,16 @@ class Scheduler:
         result: Result = running.result()
         return result
 
-    def _watch(self) -> None:
-        """A network or a library call has no checkpoint inside it, so it is watched from here."""
-        while True:
-            inline, turn = self._inline, self.turns.began
-            time.sleep(OVERDUE_SECONDS)
-            if inline and inline is self._inline:
-                inline.stop()
-            self.turns.pass_on(turn)
+
+def _watch(reference: "weakref.ref[Scheduler]") -> None:
+    """A network or a library call has no checkpoint inside it, so it is watched from here."""
+    inline, turn, never = None, 0, threading.Event()
+    while not never.wait(OVERDUE_SECONDS) and (scheduler := reference()):
+        if inline and inline is scheduler.inline:
+            inline.stop()
+        scheduler.turns.pass_on(turn)
+        inline, turn = scheduler.inline, scheduler.turns.began
+        del scheduler
 
 
 class Pacer:

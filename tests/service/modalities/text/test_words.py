@@ -54,3 +54,8 @@ def test_a_negation_binds_the_next_word_and_reaches_past_a_degree():
     known = list(dict.fromkeys(words))
     codes = np.array([[FIRST_KNOWN + known.index(word)] for word in words])
     assert Negations(known).bound(codes).nonzero()[0].tolist() == [2, 4, 5]
+
+
+def test_only_the_start_of_an_endless_word_is_read():
+    text = Text.of("1." * 1_000_000)
+    assert (text.spans, text.is_truncated) == ([(0, 499_999)], True)

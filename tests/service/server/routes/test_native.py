@@ -16,7 +16,9 @@ def test_a_response_is_the_explainers_answer(server, demo):
     response = server.explain(PENGUIN, model="penguins", version=1, contributions=True).json()
     assert (response["model"], response["version"]) == ("penguins", "1")
     expected = asdict(demo.explain([PENGUIN], contributions=True)[0])
-    assert response["explanations"][0] | dict.fromkeys(["boxes", "reasons", "spans"]) == expected
+    assert (
+        response["explanations"][0] | dict.fromkeys(["boxes", "reasons", "spans", "id"]) == expected
+    )
 
 
 @given(st.integers(0, 10**6))
