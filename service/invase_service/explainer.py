@@ -50,7 +50,8 @@ class Explainer:
         """Open a trained model.
 
         Args:
-            path: A model's folder, or the folder of one of its versions.
+            path: A model's folder, or the folder of one of its versions. It may be an `s3://`,
+                `gs://` or `az://` URL.
             version: The version to open. By default it is the promoted one, or else the highest.
 
         Raises:
@@ -68,7 +69,7 @@ class Explainer:
         """Make a version the model's default, and open it. Newer versions wait until promoted.
 
         Args:
-            path: The model's folder.
+            path: The model's folder or URL.
             version: A version, or "latest" to follow the highest version again.
 
         Raises:

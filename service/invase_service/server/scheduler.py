@@ -121,7 +121,11 @@ class Scheduler:
         if not running.done():
             detail = f"The work was stopped after the limit of {self.timeout:g} s. Split the batch."
             raise HttpError(504, detail)
-        result: Result = running.result()
+        try:
+            result: Result = running.result()
+        finally:
+            # An error's traceback holds this frame, and the cycle would keep the request's data.
+            del running
         return result
 
 

@@ -88,9 +88,10 @@ class Service:
                 log("error", "metrics_failed", **describe_error(error))
 
     async def parse(self, content: bytes, shape: type[Body]) -> Body:
-        if current_request.get().has_small_body:
+        if (job := current_request.get()).has_small_body:
             return parse_body(content, shape)
-        return await self.scheduler.in_thread(lambda: parse_body(content, shape), is_batch=False)
+        is_batch = job.parsed_size > budgets.MEDIUM_BYTES
+        return await self.scheduler.in_thread(lambda: parse_body(content, shape), is_batch)
 
     async def model(self, request: Request, name: str | None, version: str | int | None) -> Model:
         """The version that the route or the query names, or else the default one."""

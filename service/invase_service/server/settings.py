@@ -51,7 +51,7 @@ class Settings(BaseSettings):
     max_connections: int = Field(default=2048, ge=1)
     """The most connections to a worker. A new one then replaces the one silent for longest."""
     max_in_flight: int = Field(default=128, ge=1)
-    """The most requests that a worker holds at once. Batches may take half of that."""
+    """The most requests that a worker holds at once. Batches may take a quarter of that."""
     body_timeout: float = Field(default=30, gt=0)
     """Seconds allowed to send a request's headers, to send its body, or to read a response."""
     request_timeout: float = Field(default=300, gt=0)
@@ -71,7 +71,7 @@ class Settings(BaseSettings):
 
     @property
     def queue_capacity(self) -> int:
-        return max(1, self.max_in_flight // 2)
+        return max(1, self.max_in_flight // 4)
 
     @property
     def threads_per_worker(self) -> int:

@@ -18,7 +18,7 @@ MAX_DEFERRAL_SECONDS = 0.1
 # How often a job that waits looks whether it has been stopped.
 POLL_SECONDS = 0.25
 # The working memory that jobs share. One job at a time may exceed it, and a tiny one never waits.
-SHARED_BYTES, FREE_BYTES = 96 << 20, 256 << 10
+SHARED_BYTES, FREE_BYTES = 64 << 20, 256 << 10
 
 
 class TakingTurns(Job):

@@ -17,7 +17,7 @@ SWITCH_SECONDS = 0.0001
 # most memory that it ever used.
 MALLOC_OPTIONS = {-3: 2 << 20, -1: 16 << 20, -8: 1}
 # Each request may have a thread, and Linux's usual 8 MiB would count against a limit on data.
-STACK_BYTES = 1 << 20
+STACK_BYTES = 512 << 10
 
 
 def tune_process() -> None:

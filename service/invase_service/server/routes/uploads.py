@@ -22,6 +22,7 @@ from invase_service.server.service import Service, service_of
 
 # A workbook's XML is several times as long as the same table in CSV.
 WORKBOOK_PER_BODY = 4
+MAX_DEFLATE_RATIO = 1032
 
 
 def read_csv(request: Request, model: Model, reading: ReadOptions) -> Source:
@@ -41,7 +42,7 @@ def read_workbook(request: Request, model: Model, reading: ReadOptions) -> Sourc
     from invase_service.readers import xlsx
 
     limit = WORKBOOK_PER_BODY * service_of(request).settings.max_body_bytes
-    reserve_memory(limit)
+    reserve_memory(min(limit, MAX_DEFLATE_RATIO * len(request.scope["body"])))
     return xlsx.read_workbook(request.scope["body"], model.engine.names, reading, limit)
 
 
