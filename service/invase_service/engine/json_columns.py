@@ -18,7 +18,8 @@ _FOUR_DIGITS = np.array([b"%04d" % count for count in range(10_000)])
 
 
 def of_values(values: Iterable[Any]) -> JsonColumn:
-    return list(map(orjson.dumps, values))
+    # Copying frees orjson's buffer, which is many times as large as the text in it.
+    return list(map(bytes, map(memoryview, map(orjson.dumps, values))))
 
 
 def of_numbers(numbers: NDArray[Any]) -> JsonColumn:

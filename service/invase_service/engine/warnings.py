@@ -5,11 +5,10 @@ from heapq import nsmallest
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from invase_service.data.batch import Batch
-from invase_service.engine.json_columns import JsonColumn
+from invase_service.engine.json_columns import JsonColumn, of_values
 from invase_service.errors import printable
 
 MAX_UNKNOWN_KEYS = 10
@@ -65,8 +64,8 @@ class Warnings(dict[int, list[dict[str, Any]]]):
 
     def to_texts(self, rows: int) -> JsonColumn:
         texts = [b"[]"] * rows
-        for row, warnings in self.items():
-            texts[row] = orjson.dumps(warnings)
+        for row, text in zip(self, of_values(self.values()), strict=True):
+            texts[row] = text
         return texts
 
     def by_row(self, rows: int) -> list[list[dict[str, Any]]]:
