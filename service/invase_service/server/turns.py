@@ -3,6 +3,8 @@
 Only the job whose turn it is runs. If all ran at once, the event loop would seldom get the GIL.
 """
 
+import ctypes
+import platform
 import threading
 import time
 from collections.abc import Callable
@@ -19,6 +21,7 @@ MAX_DEFERRAL_SECONDS = 0.1
 POLL_SECONDS = 0.25
 # The working memory that jobs share. One job at a time may exceed it, and a tiny one never waits.
 SHARED_BYTES, FREE_BYTES = 64 << 20, 256 << 10
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 class TakingTurns(Job):
@@ -26,6 +29,7 @@ class TakingTurns(Job):
         super().__init__()
         self.turns, self.memory = turns, memory
         self._seconds_run = self._since = 0.0
+        self._is_large = False
 
     def run(self, work: Callable[[], Result], size: int) -> Result:
         """Call it in the job's thread. `size` is the memory that the work needs to begin."""
@@ -49,6 +53,10 @@ class TakingTurns(Job):
             while not self.memory.take(self, size, POLL_SECONDS):
                 super().checkpoint()
             self._wait_for_turn()
+        if _GLIBC and size > SHARED_BYTES // 2 and not self._is_large:
+            # Earlier jobs leave holes in the heap, which Python's small objects cannot use.
+            self._is_large = True
+            _GLIBC.malloc_trim(0)
 
     def _wait_for_turn(self) -> None:
         due = time.monotonic() + min(self._seconds_run, MAX_DEFERRAL_SECONDS)
