@@ -5,8 +5,10 @@ that the event loop picked up within a few iterations. An explanation does not d
 """
 
 import asyncio
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from invase_service.engine.json_columns import JsonColumn
@@ -21,8 +23,8 @@ Kind = tuple[Model, Options, bool]
 # A request takes about five event loop iterations from socket to response. With a shorter
 # wait, concurrent clients stay out of step with each other and form many small batches.
 WAIT_ITERATIONS = 6
-# A request that is estimated to take longer gains little from a shared batch.
-MAX_MICROSECONDS = 500
+# A batch runs on the event loop, so it takes only as many requests as are estimated to fit in this.
+BATCH_MICROSECONDS = 13_000
 
 
 class PendingRequest(NamedTuple):
@@ -53,10 +55,17 @@ class Batcher:
         if iterations > 1:
             asyncio.get_running_loop().call_soon(self._flush, iterations - 1)
             return
-        while self._waiting:
-            (model, options, _), requests = self._waiting.popitem()
-            if requests := [request for request in requests if not request.future.done()]:
-                self._run_batch(model, options, requests)
+        # One batch in each iteration, and each kind of request in its turn.
+        model, options, _ = kind = next(iter(self._waiting))
+        waiting = self._waiting.pop(kind)
+        most = BATCH_MICROSECONDS // (model.modality.cost * (1 + options.reasons))
+        count = max(1, bisect_right(list(accumulate(len(one.rows) for one in waiting)), most))
+        if waiting[count:]:
+            self._waiting[kind] = waiting[count:]
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._flush, 1)
+        if requests := [request for request in waiting[:count] if not request.future.done()]:
+            self._run_batch(model, options, requests)
 
     def _run_batch(self, model: Model, options: Options, requests: list[PendingRequest]) -> None:
         rows = [row for request in requests for row in request.rows]

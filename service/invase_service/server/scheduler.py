@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 # Work up to this size and estimated time is tried on the event loop, which saves a thread's cost.
 INLINE_BYTES, INLINE_MICROSECONDS = 256 << 10, 7000
 # Work on the event loop is stopped, and a turn is taken away, after one to two of these.
-OVERDUE_SECONDS = 0.02
+OVERDUE_SECONDS = 0.03
 
 
 class RequestJob(TakingTurns):

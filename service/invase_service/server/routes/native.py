@@ -18,11 +18,11 @@ from invase_service.engine.json_columns import as_list, with_ids
 from invase_service.errors import BundleError, ErrorDetail, InvalidInput, quote
 from invase_service.loading import Model
 from invase_service.runtime.cancellation import reserve_memory
-from invase_service.server.batching import MAX_MICROSECONDS
 from invase_service.server.error_responses import HttpError, json_response
 from invase_service.server.limits import budgets
 from invase_service.server.routes import schemas
 from invase_service.server.routes.model_schemas import ModelDetails, ModelList, public_schema
+from invase_service.server.scheduler import INLINE_MICROSECONDS
 from invase_service.server.service import service_of
 
 router = APIRouter()
@@ -43,7 +43,7 @@ async def explain(request: Request) -> Response:
     model = await service.model(request, body.model, body.version)
     rows, options, supplied = body.instances, body.options, body.predictions
     ids, is_frame = read_ids(body.ids, len(rows)), FRAME_HEADER in request.headers
-    if not is_frame and service.microseconds(model, len(rows), options) <= MAX_MICROSECONDS:
+    if not is_frame and service.microseconds(model, len(rows), options) <= INLINE_MICROSECONDS:
         service.check_count(model, len(rows))
         if texts := await service.batcher.explain(model, rows, options, supplied):
             return model_response(model, explanations=as_list(with_ids(texts, ids)))
