@@ -44,7 +44,7 @@ def test_every_format_gives_the_explainers_answers_in_order(tmp_path, capfd, dem
     lines = [json.loads(line) for line in capfd.readouterr().out.splitlines()]
     assert [line.pop("ring") for line in lines] == list(FRAME.ring)
     assert {line.pop("model_digest") for line in lines} == {demo.digest}
-    absent = dict.fromkeys(["contributions", "boxes", "reasons", "spans"])
+    absent = dict.fromkeys(["contributions", "boxes", "reasons", "spans", "id"])
     assert [line | absent for line in lines] == [asdict(e) for e in demo.explain(ROWS)]
 
 
