@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import orjson
@@ -132,25 +131,21 @@ class Service:
     def expected_extras(
         self, model: Model, batch: Batch, options: Options, word_bytes: int, is_padded: bool = False
     ) -> int:
-        """What is known before the work of a response's size. Rejects it as soon as it is over."""
-        rows, size = len(batch), 0
+        """The bytes that texts' words add to a response. Rejects it early if it cannot fit."""
+        rows, modality, size = len(batch), model.modality, 0
         if model.engine.gives_shap(options) and not (options.max_reasons or options.direction):
-            size = budgets.SENTENCE_BYTES * rows * int(model.engine.matters.sum())
-        if model.modality.variable_length and rows > 1:
+            sentences = rows * int(model.engine.matters.sum())
+            self.check_response(model, rows, budgets.SENTENCE_BYTES * sentences)
+        if modality.variable_length and rows > 1:
             room = self.settings.max_reply_bytes // word_bytes
-            # Counting words takes time, so a bound that is far under the limit will do.
-            for exact in (False, True):
-                lengths = model.modality.raw_lengths(batch, exact)
-                totals = (rows * most for most in accumulate(lengths, max))
-                words = 0
-                for words in totals if is_padded else accumulate(lengths):
-                    if words > room:
-                        break
-                if words < room // 32:
-                    break
+            count = partial(budgets.count_words, most=room, padded_rows=rows * is_padded)
+            words = count(modality.raw_lengths(batch, exact=False))
+            # Counting takes time, so a bound that is far under the limit will do.
+            if words > room // 32:
+                words = count(modality.raw_lengths(batch, exact=True))
             size = word_bytes * words
         self.check_response(model, rows, size)
-        return size if model.modality.variable_length else 0
+        return size
 
     def microseconds(self, model: Model, rows: int, options: Options | None = None) -> float:
         """An estimate of the work, or infinity if it must not run on the event loop."""

@@ -8,9 +8,11 @@ import sys
 import pandas as pd
 import pytest
 
+from invase_service.loading import load_model
 from invase_service.server.openapi.overview import overview
+from invase_service.server.routes.outputs import output_types
 from invase_service.server.settings import Settings
-from tests.support import BIN, PENGUIN, ROOT, run
+from tests.support import BIN, FIXTURES, PENGUIN, ROOT, run
 
 GENERATOR = BIN.parent / "generator/bin/openapi-python-client"
 
@@ -50,6 +52,30 @@ def test_errors_are_described_one_by_one_as_they_are_sent(server, document, path
         assert list(described["content"]) == [response.headers["Content-Type"]]
     assert str(server.post(url, json={"instances": [{}]}).status_code) in responses
     assert all(status.isdecimal() for status in responses)
+
+
+def test_a_files_errors_are_described_as_they_are_sent(server, document):
+    responses = document["paths"]["/models/{name}/explain-csv"]["post"]["responses"]
+    url, table = "/models/penguins/explain-csv", pd.DataFrame([PENGUIN | {"body_mass_g": "old"}])
+    packed = server.post(url, content="a,b", headers={"Content-Encoding": "gzip"})
+    assert packed.json() == example(responses["400"])
+    wrong = server.post(url, content=table.to_csv(index=False)).text.replace("body_mass_g", "age")
+    assert json.loads(wrong) == example(responses["422"])
+
+
+def test_every_output_tensor_of_every_kind_of_model_is_explained(document):
+    description = document["paths"]["/v2/models/{name}/infer"]["post"]["description"]
+    for folder in FIXTURES.glob("format-3/*"):
+        names = output_types(load_model(folder)[1])
+        assert [name for name in names if f"| `{name}` |" not in description] == []
+
+
+def test_the_digest_header_is_described_where_it_is_sent(server, document):
+    for path, operations in document["paths"].items():
+        if operation := operations.get("get"):
+            sent = server.get(path.format(name="penguins", version=1)).headers
+            described = operation["responses"]["200"].get("headers", {})
+            assert ("X-Model-Digest" in sent) == ("X-Model-Digest" in described), path
 
 
 def test_the_overview_has_the_limits_in_force_and_every_code_in_the_manual():

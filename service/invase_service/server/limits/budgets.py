@@ -1,5 +1,7 @@
 """Estimates of the memory that requests and responses take, and the limits on it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from invase_service.bundle.manifest import Manifest
@@ -92,6 +94,16 @@ def extras_size(explanations: ExplanationBatch) -> int:
     if explanations.contributions is not None:
         size += 3 * NUMBER_BYTES * int(explanations.selected.sum())
     return size
+
+
+def count_words(lengths: Iterable[int], most: int, padded_rows: int = 0) -> int:
+    """It stops once past `most`. With `padded_rows`, each text counts as the longest."""
+    words = 0
+    for length in lengths:
+        words = max(words, padded_rows * length) if padded_rows else words + length
+        if words > most:
+            break
+    return words
 
 
 def options_size(manifest: Manifest, options: int, changes: int) -> int:

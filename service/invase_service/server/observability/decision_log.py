@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from itertools import count, repeat
@@ -68,7 +69,8 @@ def _begin_line(file: IO[bytes], path: Path) -> None:
 
         fcntl.flock(file, fcntl.LOCK_EX)
     if size := os.fstat(file.fileno()).st_size:
-        with path.open("rb") as written:
+        # It may just have been rotated, which must not cost a record.
+        with suppress(FileNotFoundError, PermissionError), path.open("rb") as written:
             written.seek(size - 1)
             if written.read(1) not in b"\n":
                 file.write(b"\n")

@@ -11,9 +11,9 @@ from pydantic.json_schema import models_json_schema
 
 from invase_service.server.middleware.gateway import PROBES
 from invase_service.server.openapi.examples import Examples
-from invase_service.server.openapi.overview import overview
+from invase_service.server.openapi.overview import REPORT_LINK, overview, table
 from invase_service.server.openapi.statuses import error_responses
-from invase_service.server.routes import schemas
+from invase_service.server.routes import outputs, schemas
 from invase_service.server.routes.kserve import KServeRequest
 from invase_service.server.routes.open_inference import HEADER_LENGTH, InferRequest
 from invase_service.server.routes.standard_schemas import ProtocolError
@@ -31,6 +31,11 @@ _BODIES: dict[str, type[BaseModel]] = {
     "/infer": InferRequest,
 }
 _CSV = "/explain-csv"
+_DIGEST = {
+    "description": "The SHA-256 that identifies the content of the version that was used, whatever "
+    "its name and number. It is the `digest` in `GET /models/{name}` and in the logs.",
+    "schema": {"type": "string"},
+}
 
 
 @cache
@@ -56,6 +61,10 @@ def document(app: FastAPI, service: Service) -> dict[str, Any]:
             responses = operation["responses"]
             responses.pop("422", None)
             responses["200"]["description"] = "Success."
+            if method == "post" or "{name}" in path:
+                responses["200"]["headers"] = {"X-Model-Digest": _DIGEST}
+            if path.endswith("/report"):
+                operation["description"] += f"\n\n{REPORT_LINK}"
             responses |= error_responses(method, path, settings)
             if settings.api_key and path not in PROBES:
                 operation["security"] = [{"key": []}]
@@ -85,7 +94,8 @@ def _describe_post(path: str, operation: dict[str, Any], examples: Examples) -> 
             "schema": {"type": "integer", "minimum": 0},
         }
         operation["parameters"].append({"name": HEADER_LENGTH, "in": "header", **length})
-        success["headers"] = {HEADER_LENGTH: length}
+        success["headers"][HEADER_LENGTH] = length
+        operation["description"] += f"\n\n{table('Output', outputs.MEANINGS.items())}"
     operation["requestBody"] = {"required": True, "content": content}
     if ending in examples.responses:
         success["content"][JSON]["example"] = examples.responses[ending]

@@ -13,11 +13,22 @@ WITHOUT_KEY = (
     "To begin, open `POST /explain` and press **Try it out**. `GET /models` lists the models, and "
     "`GET /models/{name}` gives each one's features and an `example` instance."
 )
+REPORT_LINK = (
+    "To read a model's report as a page, [open it in the explorer](./#view=report), which asks for "
+    "the key if there is one."
+)
 WITH_KEY = (
     "**This service needs a key, so the examples here are placeholders.** Press **Authorize** "
     "and enter the key. Then `GET /models` gives the models' names, and `GET /models/{name}` gives "
     "an `example` instance. Put those in place of `my-model` and its instance in `POST /explain`."
 )
+FEATURE_NAMES = {
+    "age": "In a table, a feature has its column's name.",
+    "w0": "In a text, words are named by position, from 0. So `w0` is the first word, and `spans` "
+    "says where it lies.",
+    "r4c1": "In an image, patches are named by row and column, counted from 0 at the top left. So "
+    "`r4c1` is in the fifth row and the second column, and `boxes` gives its pixels.",
+}
 FINDINGS = {
     "weak_model": "The model is no better than guessing, so its explanations mean nothing.",
     "low_score": "The model is better than guessing, but not by much.",
@@ -58,6 +69,12 @@ def overview(settings: Settings) -> str:
     sections = [
         _folded("Limits", "Whoever runs this service can change these.", "Option", limits),
         _folded(
+            "Feature names",
+            "These are in `selected_features`, in `reasons` and in `keep`.",
+            "Example",
+            FEATURE_NAMES.items(),
+        ),
+        _folded(
             "Warnings",
             "An explanation's `warnings` say why it needs caution. More codes may be added.",
             "Code",
@@ -71,11 +88,15 @@ def overview(settings: Settings) -> str:
             FINDINGS.items(),
         ),
     ]
-    return "\n\n".join([PURPOSE, WITH_KEY if settings.api_key else WITHOUT_KEY, *sections])
+    start = WITH_KEY if settings.api_key else WITHOUT_KEY
+    return "\n\n".join([PURPOSE, start, REPORT_LINK, *sections])
 
 
 def _folded(title: str, lead: str, heading: str, rows: Iterable[tuple[str, str]]) -> str:
     """A table that stays closed until it is wanted, so that the routes are on the first screen."""
+    return f"<details><summary>{title}</summary>\n\n{lead}\n\n{table(heading, rows)}\n\n</details>"
+
+
+def table(heading: str, rows: Iterable[tuple[str, str]]) -> str:
     lines = "\n".join(f"| `{name}` | {meaning} |" for name, meaning in rows)
-    table = f"| {heading} | Meaning |\n|---|---|\n{lines}"
-    return f"<details><summary>{title}</summary>\n\n{lead}\n\n{table}\n\n</details>"
+    return f"| {heading} | Meaning |\n|---|---|\n{lines}"

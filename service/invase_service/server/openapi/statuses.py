@@ -21,6 +21,17 @@ MEANINGS = {
     503: "The service is at capacity. Wait as `Retry-After` says, and try again.",
     504: "The work took longer than `--request-timeout`, and was stopped. Split the batch.",
 }
+_OF_A_FILE = {
+    400: (
+        "The body is not the gzip that its header says.",
+        HttpError(400, "The body is not the gzip that Content-Encoding says."),
+    ),
+    422: (
+        "The file cannot be read, lacks a column or has a wrong value, and `detail` names the line "
+        "and the column. Only a wrong option in the query has `errors`.",
+        HttpError(422, "On line 2, column 'age': 'old' is not a number."),
+    ),
+}
 _SCHEMAS = "#/components/schemas/"
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 
@@ -38,12 +49,16 @@ def error_responses(method: str, path: str, settings: Settings) -> dict[str, Any
     if path in PROBES:
         return {}
     statuses = [*MEANINGS] if method == "post" else [401, *[404] * ("{name}" in path), 500, 503]
-    described = {status: (MEANINGS[status], _example(status, settings)) for status in statuses}
+    described: dict[int, tuple[str, HttpError | InvalidInput]] = {
+        status: (MEANINGS[status], _example(status, settings)) for status in statuses
+    }
     if path.endswith("/report"):
         described[404] = (
             "There is no such model or version, or it has no report.",
             described[404][1],
         )
+    if path.endswith("/explain-csv"):
+        described |= _OF_A_FILE
     if _is_standard(path) and 422 in described:
         meaning = "The body is malformed, or a field, an instance or a value is wrong."
         described[400] = meaning, described[400][1]

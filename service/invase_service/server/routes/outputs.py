@@ -20,6 +20,35 @@ REASON_OUTPUTS = {
     "raw_base",
     "raw_effects",
 }
+# For /docs. `n` is the number of rows.
+MEANINGS = {
+    "selected": "`[n, features]`. Whether each feature is selected, in the order of the inputs. "
+    "For text the features are the words, and for an image the patches, row by row.",
+    "selection_probabilities": "`[n, features]`. Each feature's selection probability.",
+    "masked_prediction": "From the selected values alone. For classes it is `[n, classes]`, the "
+    "probabilities in the order of `target.classes` in `GET /models/{name}`. For a number it is "
+    "`[n, 2]`, the value and then its standard deviation.",
+    "full_prediction": "The same, from all values.",
+    "masked_interval": "`[n, 2]`. For a number, the low and then the high end of the masked "
+    "prediction's 90% interval.",
+    "full_interval": "The same for the full prediction, unless that is a user model's.",
+    "divergence": "`[n]`. How far the masked prediction is from the full one, in nats.",
+    "contributions": "`[n, features]`, if asked for. How much the masked prediction falls when "
+    "each selected feature is hidden too.",
+    "spans": "`[n, words, 2]`. For text, where each selected word starts and ends, and -1 for "
+    "the others.",
+    "id": "`[n]`. The input tensor `ids`, if there was one.",
+    "effects": "`[n, features]`, with `reasons`, as are those below. Each reason's signed effect, "
+    "in the probability of `toward` or in the target's units, and 0 for any other feature. "
+    "`base`, the effects, `withheld` and `rest` add up to the full prediction.",
+    "texts": "`[n, features]`. Each reason's sentence, or an empty text.",
+    "toward": "`[n]`. The class whose probability the effects are in.",
+    "base": "`[n]`. The average prediction, from which the effects start.",
+    "rest": "`[n]`. What the listed effects leave unexplained.",
+    "withheld": "`[n]`. The summed effects of the features that the model's wording never shows.",
+    "raw_effects": "`[n, features]`. For exact SHAP values, the library's own, in margin units.",
+    "raw_base": "`[n]`. Their base, in margin units.",
+}
 
 
 def output_types(model: Model) -> dict[str, tuple[str, list[int]]]:

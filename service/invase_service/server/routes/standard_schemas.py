@@ -79,7 +79,7 @@ class TensorMetadata(ResponseSchema):
     name: str
     """For an input, the feature's name."""
     datatype: str
-    """BOOL, BYTES, FP32 or FP64."""
+    """BOOL, BYTES, INT64, FP32 or FP64."""
     shape: list[int]
     """The first size is the number of rows, which is -1 in a model's metadata."""
 
@@ -103,7 +103,7 @@ class OutputTensor(TensorMetadata):
     """One part of the explanations, for all rows."""
 
     name: str
-    """One of the outputs in the model's metadata."""
+    """One of the outputs that the description of `infer` lists."""
     data: list[bool | float | str] = []
     """The values, row after row. It is left out if they are sent as binary."""
     parameters: dict[str, Any] = {}
