@@ -349,7 +349,8 @@ def test_a_slow_file_or_report_never_shows_under_another_model(page, site, birds
     see_no(report, "species")
     picker(page, "Model").select_option("aged")
     press(page, "A whole file")
-    see(page, "It needs a column for each")
+    see(page, "birds.csv")
+    see(page, "no column is named 'size'")
     expect(rows(page)).to_have_count(0)
 
 
@@ -508,16 +509,15 @@ def test_a_text_is_highlighted_by_its_effects_and_stays_text(page, text_folder, 
     typed = "👨\u200d👩\u200d👧 <img src=x onerror=alert(1)>\nthe soup was not good"
     with serving(text_folder / "models") as server:
         page.goto(server.url)
-        explained(page)
         page.locator("textarea").fill(typed)
-        words = page.locator(".passage button")
+        words = page.locator(".passage .selected")
         expect(words.filter(has_text=re.compile("^(not|good)$"))).to_have_count(2)
         explained(page, "sad")
         assert page.locator(".passage").text_content() == typed
         negation = page.get_by_role("button", name=re.compile("^not, "))
-        expect(negation).to_have_class("raises")
+        expect(negation).to_have_class("selected raises")
         negation.click()
-        see(page, "Your selection is not enough")
+        see(page, "Without “not”: happy")
 
         pd.DataFrame({"id": ["a", "b"], "review": ["a lovely day", ""]}).to_csv(
             tmp_path / "texts.csv", index=False

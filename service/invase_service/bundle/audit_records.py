@@ -40,7 +40,8 @@ class Scores(Record):
     """Area under the ROC curve; with more classes, each against the rest, weighted by size."""
     accuracy: float | None = None
     """The share of correct labels; for an explained model, the share that agree with it."""
-    guess_accuracy: float | None = None  # Of always giving the commonest label.
+    guess_accuracy: float | None = None
+    """The accuracy of always giving the commonest label."""
     precision: float | None = None
     """With a positive class: the share of the rows given that label that truly have it."""
     recall: float | None = None

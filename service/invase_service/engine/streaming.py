@@ -22,6 +22,8 @@ class Rows:
     """The kind of each column that is a feature."""
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
     """For each column whose text may stand for numbers or dates."""
+    added: dict[str, Values] = field(default_factory=dict)
+    """Columns that were not read, and that a flat table puts after the explanation's."""
 
 
 Part = tuple[Rows, ExplanationBatch]

@@ -29,7 +29,7 @@ def join_explanations(part: Part, sheet: Sheet) -> tuple[Columns, dict[str, str]
     """Return the joined table, and a map from its input columns' new names to their old ones."""
     rows, explanations = part
     inputs = rows.columns if sheet.reasons else passthrough_columns(rows)
-    added = sheet.columns(explanations)
+    added = sheet.columns(explanations) | rows.added
     added |= {name: [text] * len(explanations.full) for name, text in sheet.provenance.items()}
     names = dict(zip(rename_collisions(list(inputs), added), inputs, strict=True))
     return {new: inputs[old] for new, old in names.items()} | added, names

@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -11,9 +11,10 @@ import numpy as np
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from invase_service.bundle.manifest import Label
+from invase_service.bundle.manifest import Attribution, Label
 from invase_service.data.batch import Batch, listed
 from invase_service.engine.explanations import ExplanationBatch
+from invase_service.engine.options import Direction
 from invase_service.engine.predictions import labels
 from invase_service.engine.streaming import Part
 from invase_service.errors import ErrorDetail, InvalidInput, InvaseError, printable
@@ -31,6 +32,8 @@ from invase_service.writers.sheet import Sheet
 from invase_service.writers.values import as_text
 
 REASONS, MAX_ID_COLUMNS, MAX_ID_LENGTH = 3, 3, 120
+# A column with this many distinct values per row is as good an id as one with no repeats.
+ID_DISTINCT_SHARE = 0.9
 # Writing a workbook needs the `files` extra.
 FORMATS = ["xlsx", "csv"] if find_spec("pyarrow") and find_spec("tqdm") else ["csv"]
 
@@ -41,6 +44,8 @@ class FileQuery(BaseModel):
     version: str | None = None
     toward: NonNegativeInt | None = None
     """A class, by its index."""
+    direction: Direction | None = None
+    attribution: Attribution | None = None
     workbook: bool = False
     format: Literal["csv", "xlsx"] = "csv"
 
@@ -86,11 +91,14 @@ async def _explain_file(
     toward = None if query.toward is None else manifest.target.classes[query.toward]
     reasons = REASONS if manifest.abilities.reasons else None
     sheet = Sheet(manifest, reasons, toward, digest=model.digest)
+    # In the command, a class implies a direction. The page has a control for each.
+    options = replace(sheet.options(attribution=query.attribution), direction=query.direction)
+    model.engine.check(options)
 
     def work() -> Response:
         try:
             source = (read_workbook if query.workbook else read_csv)(request, model, reading)
-            file = UploadedFile(service, model, source, sheet.options(), budgets.HELD_WORD_BYTES)
+            file = UploadedFile(service, model, source, options, budgets.HELD_WORD_BYTES)
             explained = list(file.explain(reading))
             batches = [batch for batch, _, _ in explained]
             parts = [(rows, explanations) for _, rows, explanations in explained]
@@ -106,16 +114,31 @@ async def _explain_file(
 
 
 def _as_sheet(file: ExplainedFile) -> Response:
-    content = io.BytesIO()
+    content, parts = io.BytesIO(), _with_segments(file)
     if file.query.format == "csv":
         # Without a byte-order mark, Excel does not read a CSV file as UTF-8.
         content.write(codecs.BOM_UTF8)
-        write_csv(file.parts, file.sheet, content)
+        write_csv(parts, file.sheet, content)
     else:
         from invase_service.writers.formats import write_to
 
-        write_to(file.parts, file.sheet, ".xlsx", content)
+        write_to(parts, file.sheet, ".xlsx", content)
     return Response(content.getvalue(), media_type="application/octet-stream")
+
+
+def _with_segments(file: ExplainedFile) -> list[Part]:
+    """The parts, with each row's segment if the file has segments."""
+    if (population := _population(file)) is None:
+        return file.parts
+    descriptions = np.empty(len(file.places), object)
+    for segment in population.segments():
+        descriptions[segment.members] = segment.description
+    ends = np.cumsum([len(batch) for batch in file.batches])
+    columns = np.split(descriptions, ends[:-1])
+    return [
+        (replace(rows, added={"segment": column}), explanations)
+        for (rows, explanations), column in zip(file.parts, columns, strict=True)
+    ]
 
 
 def _as_rows(file: ExplainedFile) -> Response:
@@ -130,11 +153,12 @@ def _as_rows(file: ExplainedFile) -> Response:
         "notes": file.source.notes,
         "ids": list(ids),
     }
-    about["population"] = _population(file)
+    population = _population(file)
+    about["population"] = population and _summary(population)
     return json_response({**about, "toward": file.toward, "formats": FORMATS, "rows": rows})
 
 
-def _population(file: ExplainedFile) -> dict[str, Any] | None:
+def _population(file: ExplainedFile) -> Population | None:
     """The importance and the segments, as `invase audit` finds them."""
     if not (file.places and file.sheet.reasons and file.model.modality.has_columns):
         return None
@@ -143,7 +167,10 @@ def _population(file: ExplainedFile) -> dict[str, Any] | None:
     for batch in filter(len, file.batches):
         # The service has counted and logged these rows already.
         population.add(engine.explain(batch, population.options))
+    return population
 
+
+def _summary(population: Population) -> dict[str, Any]:
     def as_list(effects: dict[str, Importance]) -> list[dict[str, Any]]:
         # JavaScript reorders an object's keys if they are numbers.
         return [of.model_dump() | {"label": of.label or key} for key, of in effects.items()]
@@ -168,7 +195,8 @@ def _ids(parts: list[Part]) -> dict[str, list[str]]:
                 "" if is_null(value) else printable(as_text(value), MAX_ID_LENGTH)
                 for value in values
             )
-    best = sorted(others, key=lambda name: -len(set(others[name])))[:MAX_ID_COLUMNS]
+    enough = int(ID_DISTINCT_SHARE * sum(len(explanations.full) for _, explanations in parts))
+    best = sorted(others, key=lambda name: -min(len(set(others[name])), enough))[:MAX_ID_COLUMNS]
     return {name: texts for name, texts in others.items() if name in best}
 
 

@@ -14,8 +14,8 @@ from invase_service.server.routes.schemas import ResponseSchema
 # Only these fields are published, so a field that is added to a bundle does not join the API.
 PUBLIC_FIELDS: dict[type[BaseModel], str] = {
     audit_records.Scores: (
-        "log_loss auroc accuracy precision recall average_precision r2 coverage_90 below_90 "
-        "above_90 calibration_error calibration"
+        "log_loss auroc accuracy guess_accuracy precision recall average_precision r2 coverage_90 "
+        "below_90 above_90 calibration_error calibration"
     ),
     audit_records.Fidelity: "served selected random fixed nothing",
     audit_records.FeatureSet: "features share",
@@ -35,7 +35,7 @@ PUBLIC_FIELDS: dict[type[BaseModel], str] = {
         "common_sets findings effect_error explained withheld features_until_agreed attributions"
     ),
     manifest.Special: "value text",
-    manifest.Feature: "name kind categories range has_missing label shown special",
+    manifest.Feature: "name kind categories range has_missing label change shown special",
     manifest.FeatureGroup: "label features",
     manifest.Target: "name task classes centre scale positive cutoff imitates_model",
     manifest.TrainedWith: "method penalty max_features seed rows",

@@ -5,10 +5,14 @@ const TEXTS = [
   "version", // Without it, the service's default.
   "view", // "file" or "report". Without it, the instance.
   "toward", // The class that the instance's reasons are about.
+  "attribution", // Without it, the model's default.
+  "goal", // For counterfactuals: a class, or a number that `bound` is about.
+  "bound",
   "from", // The row of a file that the instance began as.
   "image", // The id of an upload, as is `file`.
   "file",
   "fileToward",
+  "direction",
   "group",
   "sort",
 ];
@@ -18,7 +22,14 @@ const LISTS = {
   values: (pair) => Array.isArray(pair) && pair.length === 2 && pair.every(isText),
   // The user's own selection.
   keep: isText,
+  // Where each word that was taken out of a text starts and ends.
+  without: (span) => Array.isArray(span) && span.length === 2 && span.every(Number.isInteger),
+  // The features that a counterfactual may not change.
+  locked: isText,
 };
+
+// The part of a place that ends a trial. See modalities/index.js.
+export const NO_TRIAL = { keep: null, without: null };
 
 export function placeAt(fragment) {
   const fields = new URLSearchParams(fragment.slice(1));

@@ -1,5 +1,6 @@
 // The loop: after each change of the state, ask for what is missing and draw the whole page.
 
+import { keepingFocus } from "./focus.js";
 import { html } from "./html.js";
 import { sceneOf } from "./scene.js";
 import { state, watch } from "./state.js";
@@ -9,5 +10,5 @@ import { Page } from "./views/page.js";
 watch(() => {
   const scene = sceneOf(state);
   document.title = scene.model ? `${scene.model.name} · invase explorer` : "invase explorer";
-  render(html`<${Page} ...${scene} />`, document.getElementById("explorer"));
+  keepingFocus(() => render(html`<${Page} ...${scene} />`, document.getElementById("explorer")));
 });

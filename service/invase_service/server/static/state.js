@@ -44,7 +44,11 @@ export function navigate(changes, others = {}) {
   change({ ...ARRANGEMENT, ...others, place });
 }
 
-export const openModel = (model) => navigate({ ...placeAt(""), model, view: state.place.view }, { findRow: "", pages: 1 });
+// The file comes along, so that two models can be tried on it.
+export function openModel(model) {
+  const { view, file } = state.place;
+  navigate({ ...placeAt(""), model, view, file }, { findRow: "", pages: 1 });
+}
 
 export function setKey(key) {
   storeItem("key", key);

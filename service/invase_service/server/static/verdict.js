@@ -12,6 +12,8 @@ const has = (model, wanted) => findingsOf(model).some(({ seriousness }) => serio
 export const seriousWarning = (model) => has(model, "serious") && "Do not rely on this: the audit found a serious flaw in this model.";
 // Extending the selection is the normal way to reach agreement, so it is not a concern.
 export const isConcern = ({ code }) => code !== "extended";
+// A prediction from no words would look confident and mean nothing, so none is shown.
+export const hasNoWords = (warnings) => warnings.some(({ code }) => code === "empty_text");
 
 // `selection` names it, as the subject of a sentence.
 export function judge(model, selection, masked, full, warnings) {

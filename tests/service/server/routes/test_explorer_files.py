@@ -30,12 +30,34 @@ def workbook(frame, edit=lambda xml: xml):
     return edited.getvalue()
 
 
-def test_the_sheet_is_the_one_that_the_command_writes(server, tmp_path):
+def test_the_sheet_is_the_one_that_the_command_writes_with_segments(server, tmp_path):
     (tmp_path / "in.csv").write_text(CSV)
     options = ["--reasons", "3", "--toward", "Chinstrap", "--out", str(tmp_path / "out.csv")]
     main(["explain", str(DEMO), str(tmp_path / "in.csv"), *options])
-    with_mark = codecs.BOM_UTF8 + (tmp_path / "out.csv").read_bytes()
-    assert post(server, CSV, "sheet", toward=1).content == with_mark
+    content = post(server, CSV, "sheet", toward=1, direction="raises").content
+    assert content.startswith(codecs.BOM_UTF8)
+    sheet, expected = (pd.read_csv(of, dtype=str) for of in (io.BytesIO(content), options[-1]))
+    pd.testing.assert_frame_equal(sheet.drop(columns="segment"), expected)
+
+
+@pytest.mark.parametrize(("format", "read"), [("csv", pd.read_csv), ("xlsx", pd.read_excel)])
+def test_the_sheet_names_each_rows_segment_and_keeps_a_column_of_that_name(server, format, read):
+    content = pd.DataFrame(random_penguins(2500)).assign(segment="mine").to_csv(index=False)
+    segments = post(server, content).json()["population"]["segments"]
+    sheet = read(io.BytesIO(post(server, content, "sheet", format=format).content))
+    members = {text: [*rows] for text, rows in sheet.groupby("segment").indices.items()}
+    assert members == {segment["description"]: segment["members"] for segment in segments}
+    assert len(members) > 1
+    assert set(sheet["input:segment"]) == {"mine"}
+
+
+@pytest.mark.parametrize(
+    ("query", "signs"),
+    [({}, {True, False}), ({"direction": "raises"}, {True}), ({"direction": "lowers"}, {False})],
+)
+def test_only_a_direction_filters_the_reasons(server, query, signs):
+    rows = post(server, CSV, toward=1, **query).json()["rows"]
+    assert {reason["effect"] > 0 for row in rows for reason in row["reasons"]} == signs
 
 
 def test_a_workbook_gives_the_rows_that_a_csv_does(server):
@@ -49,8 +71,14 @@ def test_the_columns_that_tell_rows_apart_are_the_ids(server):
     assert post(server, frame.to_csv(index=False)).json()["ids"] == ["a", "b", "id"]
 
 
+def test_an_id_column_with_a_repeat_is_still_shown(server):
+    frame = FRAME.assign(a=range(20), b=range(20), c=range(20)).replace({"N1": "N0"})
+    assert post(server, frame.to_csv(index=False)).json()["ids"] == ["ring", "a", "b"]
+
+
 def test_a_header_alone_gives_no_rows(server):
     assert post(server, CSV.splitlines()[0]).json()["rows"] == []
+    assert post(server, CSV.splitlines()[0], "sheet").status_code == 200
 
 
 @pytest.mark.parametrize("model", ["classification", "regression"])
@@ -71,11 +99,12 @@ def test_a_rows_values_give_its_prediction_whatever_the_files_spelling(fixture_s
     [
         (CSV, {"toward": 3}, "index of a class"),
         (CSV, {"toward": -1}, "/toward"),
+        (CSV, {"direction": "up"}, "/direction"),
         (CSV, {"format": "pdf"}, "/format"),
         (CSV, {"workbook": True}, "This file is not an xlsx workbook"),
         ("", {}, "empty"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_input_is_rejected_with_its_cause(server, content, query, cause):
     response = post(server, content, "sheet", **query)

@@ -1,5 +1,6 @@
 // An image, under a grid of patches that are coloured by their effects.
 
+import { moveByArrows } from "../focus.js";
 import { html } from "../html.js";
 import { forPython, forShell } from "../quoting.js";
 import { navigate } from "../state.js";
@@ -43,12 +44,12 @@ export function Editor({ model, place, input, explaining, explanation, used, tog
   const fieldError = explaining?.error?.fieldErrors.get("image");
   const strongest = Math.max(...[...effects.values()].map(Math.abs), Number.MIN_VALUE);
 
-  function patch({ name }) {
+  function patch({ name }, at) {
     const size = used.has(name) ? effects.get(name) : undefined;
     const said = size === undefined ? `Patch ${name}` : `Patch ${name}, ${effect(model.target, size)}`;
     return html`
       <button key=${name} class=${direction(model.target, size)} style=${{ "--strength": Math.abs(size ?? 0) / strongest }}
-        aria-label=${said} title=${said} aria-pressed=${used.has(name)} onClick=${() => toggle(name)}>
+        aria-label=${said} title=${said} aria-pressed=${used.has(name)} tabindex=${at ? -1 : 0} onClick=${() => toggle(name)}>
         ${size !== undefined && effect(model.target, size)}
       </button>`;
   }
@@ -60,7 +61,10 @@ export function Editor({ model, place, input, explaining, explanation, used, tog
       ${input && !fieldError && html`
         <figure class="image">
           <img src=${file ? urlOf(file) : `data:image/png;base64,${model.example.image}`} alt=${file?.name ?? "A placeholder"} />
-          ${explanation && html`<div class="patches fades" style=${{ "--side": Math.sqrt(model.features.length) }}>${model.features.map(patch)}</div>`}
+          ${explanation && html`
+            <div class="patches fades" role="toolbar" aria-label="Patches" style=${{ "--side": Math.sqrt(model.features.length) }} onKeyDown=${moveByArrows}>
+              ${model.features.map(patch)}
+            </div>`}
           ${!file && html`<figcaption>A placeholder, not a real instance</figcaption>`}
         </figure>`}
       ${explanation?.reasons && html`
@@ -71,6 +75,7 @@ export function Editor({ model, place, input, explaining, explanation, used, tog
       ${explanation && html`
         <p class="quiet">
           Dark patches are hidden. ${explanation.reasons && "The others show their effects, in points. "}Press a patch to try a selection of your own.
+          The arrow keys move between patches.
         </p>`}
     <//>`;
 }

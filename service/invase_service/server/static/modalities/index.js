@@ -3,8 +3,10 @@
 //   noun, nouns        What one of its features is called, and several.
 //   inFiles            Whether a table file can hold its instances.
 //   placeOf(model, values)   If so, the part of a place that holds one of the file's rows.
-//   keepable(names)    Where its features are not the model's own: those of these names that fit.
-//                      Its instances then share no features, so a file has no segments.
+//   withValues(place, pairs) If it has counterfactuals, the part of a place in which these values are changed.
+//   trial(model, place)      What the user tries beside the instance, if anything. By default it is a
+//                      selection of their own. It has a `title`, the words that `undo` it, and either
+//                      the names to `keep` or another `input`, as `read` gives one.
 //   baseline           What its reasons start from.
 //   predicts(model)    What to call the thing that is predicted.
 //   tooLarge(limit)    What to say when the service rejects an instance for its size.

@@ -1,5 +1,6 @@
 // A row of a table: a form with a field for each feature.
 
+import { NO_TRIAL } from "../address.js";
 import { html } from "../html.js";
 import { forPython, forShell } from "../quoting.js";
 import { replacePlace, change, navigate } from "../state.js";
@@ -31,6 +32,8 @@ export function read(model, place) {
 // The place of an instance that has these values, in the model's order.
 export const placeOf = (model, values) => ({ values: model.features.map(({ name }, at) => [name, String(values[at] ?? "")]) });
 
+export const withValues = (place, pairs) => ({ values: [...new Map([...(place.values ?? []), ...pairs])] });
+
 const textsAt = (model, place) =>
   new Map([...model.features.map(({ name }) => [name, String(model.example[name] ?? "")]), ...(place.values ?? [])]);
 
@@ -53,8 +56,7 @@ export function Editor({ model, place, state, explaining, explanation, used, tog
     (wanted ? `${feature.name} ${titleOf(feature)}`.toLowerCase().includes(wanted) : !isMany || state.allFeatures || notable.has(feature.name));
   const listed = [...model.features.entries()].filter(([, feature]) => isListed(feature));
 
-  const edit = (name, text) =>
-    replacePlace({ values: [...new Map(place.values).set(name, text)] }, { touched: [...new Set(state.touched).add(name)] });
+  const edit = (name, text) => replacePlace(withValues(place, [[name, text]]), { touched: [...new Set(state.touched).add(name)] });
   const origin = place.from ? `It began as ${place.from}.` : place.values ? "" : "This is a synthetic, typical instance.";
 
   return html`
@@ -89,11 +91,12 @@ export function Editor({ model, place, state, explaining, explanation, used, tog
         <button onClick=${() => change({ allFeatures: !state.allFeatures })}>
           ${state.allFeatures ? "Show only those that matter" : `Show all ${count(model.features.length, noun)}`}
         </button>`}
-      ${place.values && html`<button onClick=${() => navigate({ values: null, keep: null, from: null })}>Start from the typical instance</button>`}
+      ${place.values && html`<button onClick=${() => navigate({ ...NO_TRIAL, values: null, from: null })}>Start from the typical instance</button>`}
     </p>`;
 }
 
-const breakable = (name) => name.split(/(?<=_)/).map((part) => html`${part}<wbr />`);
+// A name too long for its line breaks between its words, in snake_case or in CamelCase.
+const breakable = (name) => name.split(/(?<=_)|(?<=\p{Ll})(?=\p{Lu})/u).map((part) => html`${part}<wbr />`);
 
 // An error gives a name with its line breaks and other unprintable characters replaced.
 function fieldErrorsOf(model, error) {

@@ -34,20 +34,27 @@ export function Chooser({ accept, label, chosen, take, children }) {
     </div>`;
 }
 
+// `choices` are pairs of a value and its words. The first stands for null, and for any unknown `value`.
+export const Picker = ({ label, choices, value, pick }) => html`
+  <label class="picker">
+    <span>${label}</span>
+    <select value=${(choices.find(([each]) => each === value) ?? choices[0])[0]} onChange=${(event) => pick(event.target.value || null)}>
+      ${choices.map(([each, words]) => html`<option value=${each}>${words}</option>`)}
+    </select>
+  </label>`;
+
+export const classChoices = (labels) => labels.map((label) => [String(label), String(label)]);
+
 // `value` and what `pick` is given are a class as text, or null for the model's default.
-export function TowardPicker({ target: { classes, positive }, value, pick }) {
-  const isKnown = classes.some((label) => String(label) === value);
-  return classes.length > 0 && html`
-    <label class="toward">
-      <span>Reasons toward</span>
-      <select value=${isKnown ? value : String(positive ?? "")} onChange=${(event) => pick(event.target.value || null)}>
-        ${positive === null && html`<option value="">the predicted class</option>`}
-        ${classes.map((label) => html`<option value=${String(label)}>${String(label)}</option>`)}
-      </select>
-    </label>`;
+export function TowardPicker({ target: { classes, positive }, ...control }) {
+  const first = positive === null ? [["", "the predicted class"]] : classChoices([positive]);
+  const choices = [...first, ...classChoices(classes.filter((label) => label !== positive))];
+  return classes.length > 0 && html`<${Picker} label="Reasons toward" choices=${choices} ...${control} />`;
 }
 
-export const Meter = ({ part }) => html`<span class="meter"><span style=${{ width: `${100 * part}%` }} /></span>`;
+// `mark` is a share too, at which a line crosses the bar.
+export const Meter = ({ part, mark }) => html`
+  <span class="meter"><span style=${{ width: `${100 * part}%` }} />${mark && html`<i style=${{ left: `${100 * mark}%` }} />`}</span>`;
 
 export const NoReasons = () => html`
   <${Note}>This model was trained before there were reasons, so it names what it selected, but not which way each pushes. Train it again to get them.<//>`;

@@ -3,30 +3,36 @@
 import { html } from "../html.js";
 import { replacePlace } from "../state.js";
 import { isConcern, judge } from "../verdict.js";
-import { amount, formatProbability, count, summarise, isRegression, probabilityOf, share, titleNamed } from "../format.js";
+import { amount, formatProbability, count, summarise, isRegression, probabilityOf, titleNamed } from "../format.js";
+import { AttributionError, AttributionPicker } from "./attribution.js";
 import { Meter, NoReasons, Note, Pending, TowardPicker } from "./components.js";
 import { Waterfall } from "./waterfall.js";
 
 const CLASSES_SHOWN = 4;
 
 export function Explanation(scene) {
-  const { model, modality, place, explaining, explanation, keep } = scene;
+  const { model, modality, place, explaining, explanation, trial } = scene;
+  const isEmpty = !explaining || (explaining.response && !explanation);
   return html`
     <section class="card explanation" aria-label="The explanation" aria-busy=${Boolean(explaining?.waiting)}>
       <h2 class="eyebrow">Predicted <b>${modality.predicts(model)}</b></h2>
       ${explaining?.error?.fieldErrors.size
         ? html`<${FieldErrors} model=${model} fieldErrors=${explaining.error.fieldErrors} />`
         : explaining && html`<${Pending} request=${explaining}>Explaining…<//>`}
-      ${!explaining && html`<p>${modality.emptyMessage}</p>`}
+      ${isEmpty && html`<p>${modality.emptyMessage}</p>`}
       ${explanation && html`
         <div class="fades" aria-live="polite"><${Prediction} target=${model.target} prediction=${explanation.full_prediction} /></div>
-        ${keep && html`<${UserSelection} ...${scene} />`}
         <div class="heading why">
-          <h2>${keep ? "Why, by the model's selection" : "Why"}</h2>
-          ${model.has_reasons && html`<${TowardPicker} target=${model.target} value=${place.toward} pick=${(toward) => replacePlace({ toward })} />`}
+          <h2>${trial ? `Why, ${trial.keep ? "whatever your selection" : `with every ${modality.noun}`}` : "Why"}</h2>
+          ${model.has_reasons && html`
+            <div class="actions">
+              <${TowardPicker} target=${model.target} value=${place.toward} pick=${(toward) => replacePlace({ toward })} />
+              <${AttributionPicker} ...${scene} />
+            </div>`}
         </div>
         <div class="fades">
           <${explanation.reasons ? Waterfall : Selected} ...${scene} />
+          <${AttributionError} ...${scene} />
           <${Verdict} ...${scene} />
         </div>`}
     </section>`;
@@ -44,19 +50,27 @@ function Prediction({ target, prediction }) {
       <p class="headline">${amount(target, prediction.value)}</p>
       <p class="quiet">${low ? `90% likely to be from ${low} to ${high}` : `Give or take ${amount(target, prediction.std)}`}</p>`;
   }
-  const ranked = target.classes.map((label) => [label, probabilityOf(prediction, label)]).sort((a, b) => b[1] - a[1]);
+  const isChosen = (label) => label === prediction.label;
+  // With a cutoff, the predicted class need not be the most probable one.
+  const ranked = target.classes.map((label) => [label, probabilityOf(prediction, label)]).sort((a, b) => isChosen(b[0]) - isChosen(a[0]) || b[1] - a[1]);
   const others = ranked.slice(CLASSES_SHOWN);
-  const line = (name, probability, look) =>
-    html`<li class=${look}><span>${name}</span><${Meter} part=${probability} /><span>${formatProbability(probability)}</span></li>`;
+  const cutoff = target.cutoff === 0.5 ? null : target.cutoff;
+  const line = (name, probability, look, mark) =>
+    html`<li class=${look}><span>${name}</span><${Meter} part=${probability} mark=${mark} /><span>${formatProbability(probability)}</span></li>`;
+  const classLine = ([label, probability]) => line(String(label), probability, isChosen(label) ? "chosen" : "", label === target.positive && cutoff);
   return html`
     <div class="prediction">
       <p class="headline">${String(prediction.label)}</p>
       <ul class="classes">
-        ${ranked.slice(0, CLASSES_SHOWN).map(([label, probability]) => line(String(label), probability, label === prediction.label ? "chosen" : ""))}
+        ${ranked.slice(0, CLASSES_SHOWN).map(classLine)}
         ${others.length > 0 && line(count(others.length, "other"), others.reduce((sum, [, probability]) => sum + probability, 0), "")}
       </ul>
     </div>
-    ${target.cutoff !== 0.5 && html`<p class="quiet">The prediction is ${String(target.positive)} from a probability of ${share(target.cutoff)} on.</p>`}`;
+    ${cutoff && html`
+      <p class="quiet">
+        It is ${String(prediction.label)} because the probability of ${String(target.positive)} ${isChosen(target.positive) ? "reaches" : "is under"} the
+        cutoff of ${formatProbability(cutoff)}, marked on its bar.
+      </p>`}`;
 }
 
 function Selected({ model, explanation: { selected_features, masked_prediction } }) {
@@ -69,32 +83,12 @@ function Selected({ model, explanation: { selected_features, masked_prediction }
 
 function Verdict({ model, explanation: { masked_prediction, full_prediction, warnings } }) {
   const { tone, text } = judge(model, "The model's selection", masked_prediction, full_prediction, warnings);
-  return html`<${Note} tone=${tone}><b class="verdict">${text}</b><${Remarks} warnings=${warnings} /><//>`;
+  return html`<${Judgement} tone=${tone} text=${text} warnings=${warnings} />`;
 }
 
-// A warning about a feature stands at its field, and the verdict says what some others would.
-function Remarks({ warnings }) {
+export function Judgement({ tone, text, warnings }) {
+  // A warning about a feature stands at its field, and the verdict says what some others would.
   const unsaid = warnings.filter(({ feature, code }) => !feature && !["weak_model", "label_differs"].includes(code));
-  return unsaid.map((warning) => html`<p class=${isConcern(warning) ? "" : "quiet"}>${warning.message}</p>`);
-}
-
-// The user's own selection is judged only once both predictions are of the instance as it stands.
-export function userSelection({ model, explanation, isCurrent, predicting }) {
-  if (!isCurrent || !predicting?.response) return null;
-  const [[prediction], [warnings]] = [predicting.response.predictions, predicting.response.warnings];
-  return { prediction, warnings, verdict: judge(model, "Your selection", prediction, explanation.full_prediction, warnings) };
-}
-
-function UserSelection(scene) {
-  const { model, modality, keep, predicting, explaining } = scene;
-  const own = userSelection(scene);
-  return html`
-    <div class="own">
-      <div class="heading">
-        <p>From your ${count(keep.length, modality.noun, modality.nouns)} alone: <b>${own ? summarise(model.target, own.prediction) : "…"}</b></p>
-        <button onClick=${() => replacePlace({ keep: null })}>Back to the model's selection</button>
-      </div>
-      ${own && html`<${Note} tone=${own.verdict.tone}><b>${own.verdict.text}</b><${Remarks} warnings=${own.warnings} /><//>`}
-      ${explaining.response && predicting.error && html`<${Pending} request=${predicting} />`}
-    </div>`;
+  const remark = (warning) => html`<p class=${isConcern(warning) ? "" : "quiet"}>${warning.message}</p>`;
+  return html`<${Note} tone=${tone}><b class="verdict">${text}</b>${unsaid.map(remark)}<//>`;
 }

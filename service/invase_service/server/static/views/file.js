@@ -3,15 +3,16 @@
 import { html } from "../html.js";
 import { replacePlace, change, navigate } from "../state.js";
 import { save, takeUpload } from "../uploads.js";
-import { count } from "../format.js";
+import { count, isRegression } from "../format.js";
+import { AttributionError, AttributionPicker } from "./attribution.js";
 import { Importance, Segments } from "./population.js";
-import { Chooser, NoReasons, Note, Pending, TowardPicker, Waiting } from "./components.js";
+import { Chooser, NoReasons, Note, Pending, Picker, TowardPicker, Waiting } from "./components.js";
 import { Rows } from "./rows.js";
 
 export function FileView(scene) {
   const { model, place, file, reading } = scene;
   const take = (chosen) => navigate({ file: takeUpload("file", chosen), group: null, sort: null }, { findRow: "", pages: 1 });
-  // While reasons toward another class are on their way, the earlier rows stay visible, faded.
+  // While other reasons are on their way, the earlier rows stay visible, faded.
   const table = reading?.response ?? (reading?.waiting ? reading.earlier : undefined);
   return html`
     <section class="card" aria-labelledby="file-title">
@@ -42,18 +43,31 @@ function Explained(scene) {
         <${Segments} target=${model.target} population=${population} chosen=${segment} />
       </div>`}
     <section class="card ${reading.waiting ? "stale" : ""}" aria-labelledby="rows-title" aria-busy=${reading.waiting}>
-      <div class="heading">
-        <h2 id="rows-title">Row by row</h2>
-        ${model.has_reasons && html`<${TowardPicker} target=${model.target} value=${place.fileToward} pick=${(fileToward) => replacePlace({ fileToward })} />`}
-      </div>
+      <h2 id="rows-title">Row by row</h2>
+      ${model.has_reasons && html`<${ReasonControls} ...${scene} />`}
       <div class="fades"><${Rows} ...${scene} group=${group} /></div>
     </section>`;
+}
+
+function ReasonControls({ model, place }) {
+  const { target } = model;
+  const moved = isRegression(target) ? "the prediction" : "its probability";
+  const directions = [["", "all reasons"], ["raises", `only those that raise ${moved}`], ["lowers", `only those that lower ${moved}`]];
+  return html`
+    <p class="actions">
+      <${TowardPicker} target=${target} value=${place.fileToward} pick=${(fileToward) => replacePlace({ fileToward })} />
+      <${Picker} label="List" choices=${directions} value=${place.direction} pick=${(direction) => replacePlace({ direction })} />
+      <${AttributionPicker} model=${model} place=${place} />
+    </p>
+    <${AttributionError} model=${model} place=${place} />`;
 }
 
 function Downloads({ state, file, reading, fetchSheet, formats }) {
   // A download is tied to the request for its rows, so its status never shows with another file.
   const { waiting, error } = state.download?.of === reading ? state.download : {};
   async function download(format) {
+    // A button that is `disabled` would lose the focus.
+    if (waiting) return;
     change({ download: { of: reading, waiting: true } });
     try {
       save(await fetchSheet(format), `${file.name.replace(/\.[^.]*$/, "")}-explained.${format}`);
@@ -64,7 +78,7 @@ function Downloads({ state, file, reading, fetchSheet, formats }) {
   }
   return html`
     <p class="actions">
-      ${formats.map((format) => html`<button disabled=${waiting} onClick=${() => download(format)}>Download the sheet as ${format}</button>`)}
+      ${formats.map((format) => html`<button aria-disabled=${waiting} onClick=${() => download(format)}>Download the sheet as ${format}</button>`)}
     </p>
     ${waiting && html`<${Waiting}>Writing the sheet…<//>`}
     ${error && html`<${Note} tone="bad">${error.message}<//>`}`;

@@ -1,6 +1,7 @@
 // The frame: which model, which view, and the key.
 
-import { addressOf } from "../address.js";
+import { addressOf, NO_TRIAL } from "../address.js";
+import { takeFocus } from "../focus.js";
 import { html } from "../html.js";
 import { navigate, openModel, setKey } from "../state.js";
 import { seriousWarning } from "../verdict.js";
@@ -47,7 +48,7 @@ function Pickers({ list, model, place }) {
       </label>
       <label>
         <span>Version</span>
-        <select value=${version} onChange=${(event) => navigate({ version: event.target.value, keep: null, group: null })}>
+        <select value=${version} onChange=${(event) => navigate({ ...NO_TRIAL, version: event.target.value, group: null })}>
           ${[...versions].map((each) => html`<option key=${each} value=${each}>${each}</option>`)}
         </select>
       </label>
@@ -70,7 +71,7 @@ function KeyForm({ wasRejected }) {
     <form class="card key" onSubmit=${submit}>
       <h2><label for="key">This service needs its key</label></h2>
       <p class="quiet">Whoever runs the service has it. It is kept until you close this tab.</p>
-      <p class="actions"><input id="key" type="password" autocomplete="off" required autofocus /><button class="primary">Continue</button></p>
+      <p class="actions"><input id="key" type="password" autocomplete="off" required ref=${takeFocus} /><button class="primary">Continue</button></p>
       ${wasRejected && html`<${Note} tone="bad">That key was rejected.<//>`}
     </form>`;
 }

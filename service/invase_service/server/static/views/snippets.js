@@ -4,10 +4,11 @@ import { html } from "../html.js";
 import { forPython, forShell } from "../quoting.js";
 import { change } from "../state.js";
 
-export function Snippets({ model, place, state, input, options, keep }) {
+export function Snippets({ model, place, state, input: own, options, trial }) {
+  const input = trial?.input ?? own;
   const root = new URL(".", location.href).href.replace(/\/$/, "");
-  const route = keep ? "predict" : "explain";
-  const given = { version: place.version ?? undefined, ...(keep ? { keep } : options) };
+  const route = trial ? "predict" : "explain";
+  const given = { version: place.version ?? undefined, ...(trial ? { keep: trial.keep } : options) };
   const fields = Object.entries(given).filter(([, value]) => value !== undefined);
 
   const header = state.key ? ` -H "Authorization: Bearer $INVASE_API_KEY"` : "";
