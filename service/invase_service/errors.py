@@ -110,3 +110,8 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"This needs the '{extra}' extra ({error.name} is not installed). "
             f"In the project's folder, run: pip install '.[{extra}]'"
         ) from None
+
+
+def plural(count: int, noun: str) -> str:
+    """A count with its regular noun: "1 row", or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

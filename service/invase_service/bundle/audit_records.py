@@ -42,6 +42,9 @@ class Scores(Record):
     """The share of correct labels; for an explained model, the share that agree with it."""
     guess_accuracy: float | None = None
     """The accuracy of always giving the commonest label."""
+    positive_share: float | None = None  # The precision of giving the positive label at random.
+    mean_error: float | None = None  # The mean absolute error, in the target's units.
+    guess_error: float | None = None  # The same, of always giving the mean.
     precision: float | None = None
     """With a positive class: the share of the rows given that label that truly have it."""
     recall: float | None = None
@@ -150,6 +153,9 @@ class TrueScores(Record):
     accuracy: float | None = None
     """The share of correct labels."""
     guess_accuracy: float | None = None
+    positive_share: float | None = None
+    mean_error: float | None = None
+    guess_error: float | None = None
     precision: float | None = None
     """Of the positive class, if there is one."""
     recall: float | None = None

@@ -30,7 +30,7 @@ def named_report(folder: Path, manifest: Manifest, name: str, version: str, dige
     name, version = (escape(printable(text, 255)) for text in (name, version))
     identity = (
         f'\n<p id="identity">Model <strong>{name}</strong>, version <strong>{version}</strong>'
-        f"<br>Digest <code>{digest}</code></p>"
+        f"<br>Digest (a fingerprint of its files) <code>{digest}</code></p>"
     )
     if manifest.reworded:
         earlier = escape(printable(manifest.reworded.version))

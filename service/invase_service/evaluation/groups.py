@@ -10,7 +10,7 @@ from invase_service.engine.explanations import ExplanationBatch
 from invase_service.engine.predictions import class_to_show
 from invase_service.engine.reason_items import ReasonItems
 from invase_service.engine.streaming import Rows
-from invase_service.errors import InvaseError, quote, suggest
+from invase_service.errors import InvaseError, plural, quote, suggest
 from invase_service.evaluation.accumulator import Accumulator
 from invase_service.evaluation.drift import SIGNIFICANCE_LEVEL, g_test
 from invase_service.evaluation.population import MAX_REASONS, EffectSums
@@ -64,8 +64,8 @@ class Groups:
         found = self._differences(large)
         if self._manifest.target.classes and (small := len(self._accumulators) - len(large)):
             message = (
-                f"The decisions of {small} group(s) with under {MIN_GROUP_ROWS} rows were not "
-                "compared with the others."
+                f"The decisions of {plural(small, 'group')} with under {MIN_GROUP_ROWS} "
+                "rows were not compared with the others."
             )
             found.append(Finding(code="partly_checked", message=message))
         return found

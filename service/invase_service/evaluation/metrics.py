@@ -104,6 +104,7 @@ def _positive_class_scores(
         else {}
     )
     if is_positive.any():
+        scores["positive_share"] = _mean(is_positive, weights)
         scores["recall"] = _mean(predicted_positive, weights, is_positive)
         scores["average_precision"] = float(
             average_precision_score(is_positive, probabilities[:, positive], sample_weight=weights)
@@ -139,6 +140,8 @@ def _regression(
     return Scores(
         log_loss=log_loss,
         r2=float(r2_score(truth, predicted[:, 0], sample_weight=weights)),
+        mean_error=_mean(abs(truth - predicted[:, 0]), weights) * target.scale,
+        guess_error=_mean(abs(truth - _mean(truth, weights)), weights) * target.scale,
         coverage_90=1 - _mean(below | above, weights),
         below_90=under,
         above_90=over,

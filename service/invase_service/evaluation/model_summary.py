@@ -9,8 +9,15 @@ import numpy as np
 
 from invase_service.bundle.audit_records import Metrics, Withheld
 from invase_service.bundle.folder import read_manifest
-from invase_service.bundle.manifest import Feature, InputSource, Manifest, ModelSource, Split
-from invase_service.errors import printable, quote
+from invase_service.bundle.manifest import (
+    Feature,
+    InputSource,
+    Manifest,
+    ModelSource,
+    Split,
+    Target,
+)
+from invase_service.errors import plural, printable, quote
 from invase_service.evaluation.attributions import MEASURES, comparisons, describe_reference
 
 TITLES = {
@@ -32,7 +39,7 @@ _PREFIXES = {"serious": "Serious warning", "caution": "Warning", "note": "Warnin
 # The manifest records the option's name as the reason that such a column was left out.
 _EXCLUDING_OPTIONS = {
     "--drop": "training was told not to use it",
-    "--group": "it only keeps related rows on one side of the split",
+    "--group": "it only keeps related rows together, in the training or in the test",
     "--weight": "it only says how much each row counts",
 }
 
@@ -52,9 +59,7 @@ def summarise(folder: Path, with_features: bool = False) -> str:
     elif target.imitates_model:
         lines.append("It is a surrogate for your model, and is scored against its outputs.")
     if target.positive is not None:
-        lines.append(
-            f"The label is {quote(target.positive)} from a probability of {target.cutoff:g}."
-        )
+        lines.append(textwrap.fill(describe_cutoff(target), 100))
     if settings.split:
         lines.append(textwrap.fill(describe_split(settings.split), 100))
     if metrics:
@@ -86,8 +91,8 @@ def summarise(folder: Path, with_features: bool = False) -> str:
     return "\n".join(lines)
 
 
-def describe_source(source: InputSource) -> str:
-    name = "an object in memory" if source.name is None else f"'{source.name}'"
+def describe_source(source: InputSource, unnamed: str = "an object in memory") -> str:
+    name = unnamed if source.name is None else f"'{source.name}'"
     if isinstance(source, ModelSource):
         if source.uri:
             name = f"'{source.uri}'" + (f", version {source.version}" if source.version else "")
@@ -95,24 +100,51 @@ def describe_source(source: InputSource) -> str:
     return f"{name}, with the SHA-256 {source.sha256}" if source.sha256 else name
 
 
+def describe_cutoff(target: Target) -> str:
+    """For a target with a positive class. The label need not be the likelier one."""
+    positive = quote(target.positive)
+    other = quote(next(label for label in target.classes if label != target.positive))
+    text = (
+        f"It answers {positive} whenever it puts the chance of {positive} at "
+        f"{100 * target.cutoff:g}% or more, and {other} otherwise."
+    )
+    if target.cutoff == 0.5:
+        return text
+    answer, likelier = (positive, other) if target.cutoff < 0.5 else (other, positive)
+    return f"{text} So it can answer {answer} even when it thinks {likelier} more likely."
+
+
 def describe_split(split: Split) -> str:
     text = "The held-out rows were chosen at random."
     if split.test:
-        text = "The held-out rows are those of the test table."
+        text = "The held-out rows came from a separate test table."
     elif split.time is not None:
-        text = f"The held-out rows are the latest by {quote(split.time)}."
+        text = (
+            f"The held-out rows are the latest by {quote(split.time)}, so the model learnt from "
+            "the past and was tested on what came after."
+        )
     if split.test and split.time is not None:
-        text += f" They are later by {quote(split.time)} than all the others."
+        text += f" They are later by {quote(split.time)} than all the training rows."
     if split.group is not None:
-        text += f" No {quote(split.group)} is on both sides."
+        text += f" No {quote(split.group)} has rows in both the training and the test."
     if split.copies:
-        text += f" {split.copies:,} row(s) repeat another, and stayed on its side."
+        text += (
+            f" The data has {plural(split.copies, 'duplicate row')}. A row and its duplicates "
+            "were kept together, so that the model was not tested on a copy of a training row."
+        )
     if split.common:
-        text += f" {split.common:,} rows have values too common to be treated as duplicates."
+        text += (
+            f" In {plural(split.common, 'row')}, the same values recur so often that they count "
+            "as separate cases, which can be in both the training and the test."
+        )
     if split.unused:
-        text += f" To keep the two sides apart, {split.unused:,} row(s) were not used."
+        text += (
+            f" Keeping the training and the test apart left {plural(split.unused, 'row')} unused."
+        )
     if split.weight is not None:
-        text += f" Training and the scores are weighted by {quote(split.weight)}."
+        text += (
+            f" In training and in the scores, a row counts as much as its {quote(split.weight)}."
+        )
     return text
 
 
@@ -174,7 +206,7 @@ def describe(feature: Feature) -> str:
             len(feature.categories) > 3
         )
     elif feature.kind == "text" and feature.categories:
-        text = f"text, with {len(feature.categories):,} common value(s)"
+        text = f"text, with {plural(len(feature.categories), 'common value')}"
     elif feature.kind == "date" and feature.range:
         first, last = (
             np.datetime64(int(seconds), "s").astype("datetime64[D]") for seconds in feature.range
@@ -186,7 +218,7 @@ def describe(feature: Feature) -> str:
         text = f"{'time of day' if feature.kind == 'time' else 'duration'}, {least} to {most}"
     elif feature.range:
         text = "number, {:.6g} to {:.6g}".format(*feature.range)
-    text += f"; {len(feature.special)} special value(s)" * bool(feature.special)
+    text += f"; {plural(len(feature.special), 'special value')}" * bool(feature.special)
     return text + "; some missing" * feature.has_missing + "; never shown" * (not feature.shown)
 
 

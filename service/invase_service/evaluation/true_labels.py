@@ -10,7 +10,7 @@ from invase_service.bundle.manifest import Feature, LabelColumn, Manifest, Spell
 from invase_service.data.batch import LENIENT, Dialect, Values, match_columns
 from invase_service.engine.streaming import Rows
 from invase_service.engine.warnings import Warnings
-from invase_service.errors import MAX_ERRORS, InvalidInput, InvaseError, quote
+from invase_service.errors import MAX_ERRORS, InvalidInput, InvaseError, plural, quote
 from invase_service.evaluation.reservoir import Arrays
 from invase_service.modalities.table import encoding
 from invase_service.modalities.table.encoding import FIRST_VALUE, MISSING, UNSEEN
@@ -86,8 +86,8 @@ class TrueLabels:
                 else "odd_labels"
             )
             message = (
-                f"In {self._unknown:,} row(s), {name} has a label that the model does not know, "
-                f"such as {self._example}. Those rows are not scored."
+                f"In {plural(self._unknown, 'row')}, {name} has a label that the model does "
+                f"not know, such as {self._example}. Those rows are not scored."
             )
             found.append(Finding(code=code, message=message))
         if not is_scored:

@@ -5,7 +5,7 @@ import numpy as np
 from invase_service.arrays import Indices
 from invase_service.bundle.audit_records import Finding
 from invase_service.bundle.manifest import Feature, Manifest
-from invase_service.errors import quote
+from invase_service.errors import plural, quote
 from invase_service.evaluation.accumulator import Accumulator
 from invase_service.evaluation.drift import MAX_NAMED
 from invase_service.modalities.table.encoding import FIRST_VALUE, UNSEEN
@@ -21,7 +21,9 @@ def unchecked_findings(
 ) -> list[Finding]:
     few, partly = [], []
     if accumulator.rows < FEW_ROWS:
-        few.append(f"With only {accumulator.rows} row(s), even a large change may go unseen.")
+        few.append(
+            f"With only {plural(accumulator.rows, 'row')}, even a large change may go unseen."
+        )
     elif is_scored and accumulator.labelled < FEW_ROWS:
         few.append(f"Only {accumulator.labelled} rows are scored, so degradation may go unseen.")
     if manifest.metrics and manifest.metrics.rows < FEW_ROWS:
@@ -52,7 +54,9 @@ def _label_messages(manifest: Manifest, accumulator: Accumulator) -> list[str]:
     if manifest.target.classes and len(truth) >= FEW_ROWS:
         others = len(truth) - int(np.max(truth.sum(0)))
         if others < FEW_VALUES:
-            return [f"All but {others} scored row(s) have one label, so {score} is unreliable."]
+            return [
+                f"All but {others} of the scored rows have one label, so {score} is unreliable."
+            ]
     return []
 
 

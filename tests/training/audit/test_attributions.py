@@ -81,7 +81,7 @@ def test_an_exact_bundle_is_audited_on_the_reasons_that_it_serves(tmp_path):
     assert "poor_attribution" not in [finding.code for finding in audit.findings]
     page = (tmp_path / "1/report.html").read_text()
     assert "default attribution, <code>shap</code>" in page
-    for text in (summarise(tmp_path / "1"), html.unescape(page[: page.index("<h2>Scores")])):
+    for text in (summarise(tmp_path / "1"), html.unescape(page)):
         assert f"{result.selection.relative_error:.1%}" in text
         assert all(words in text for words in ["own TreeSHAP", "shap (default)", "poor"])
 

@@ -52,6 +52,32 @@ def test_a_model_that_explains_a_tenth_of_the_variation_is_amber(tmp_path):
     assert metrics["full"]["r2"] == pytest.approx(0.1, abs=0.05)
     assert (found, colour) == ({"low_score": "caution"}, "doubt")
     assert "nothing wrong" not in top
+    error, guess = map(float, re.findall(r"off by (\d\.\d+)", top))
+    # The mean size of a normal error is 0.8 of its standard deviation.
+    assert error == pytest.approx(0.8 * 2.8, rel=0.1)
+    assert error < guess
+
+
+def test_a_cutoff_and_duplicates_are_put_in_plain_words(tmp_path):
+    frame = simple_frame(400)
+    _, _, top, _ = trained(pd.concat([frame, frame[:40]]), tmp_path, positive="yes", cutoff=0.7)
+    assert "it can answer 'no' even when it thinks 'yes' more likely" in top
+    assert re.search(r"right \d+% of the time, where answering 'yes' at random gets [45]", top)
+    assert "40 duplicate rows" in top
+    assert "<dfn>AUROC</dfn>" in top
+    page = (tmp_path / "1/report.html").read_text()
+    assert "(s)" not in page
+    # The reasons point to 'yes', and are turned round for the rows that get 'no'.
+    classes = page.split('id="classes"')[1].split("</table>")[0]
+    no, yes = map(float, re.findall(r"signal <[^>]*>\(typically about (\S+)\)", classes))
+    assert no < 0 < yes
+
+
+def test_an_image_report_names_its_classes_and_lists_only_selections_that_recur():
+    bundle = read_bundle(FIXTURES / "format-3/image/1")
+    metrics, page = bundle.manifest.metrics, html.unescape(bundle.files["report.html"].decode())
+    assert "<title>Model report: images of 'blue' or 'red'</title>" in page
+    assert all(of.share * metrics.rows > 1.5 for of in metrics.common_sets)
 
 
 def test_selections_that_lose_most_of_the_prediction_are_red(tmp_path):

@@ -194,5 +194,5 @@ def test_the_base_and_the_scores_are_weighted_and_the_bundle_tells_of_the_split(
     # The best that weighted rows allow is 0.47. Unweighted, this model would score under 0.
     assert read_manifest(tmp_path / "1")[0].metrics.full.r2 > 0.2
     for text in (summarise(tmp_path / "1"), (tmp_path / "1/report.html").read_text()):
-        for words in ("the latest by", "is on both sides", "weighted by"):
+        for words in ("the latest by", "has rows in both", "counts as much as its"):
             assert words in " ".join(text.split())

@@ -83,6 +83,7 @@ def audit(
     redrawn = modality.resample_hidden(held_out.inputs[subset], explanations.selected[subset])
     again = engine.explain_encoded(redrawn, Options()).selected
     ever = np.flatnonzero(holds.any(0))
+    recurring = [of for of in common_sets(names, holds) if round(of.share * len(holds)) > 1]
     explained = None
     if held_out.model:
         baseline = (
@@ -123,7 +124,7 @@ def audit(
             target, [names[i] for i in ever], holds[:, ever], held_out.targets.argmax(1).numpy()
         ),
         # Texts seldom share a selection, so listing one could disclose a text's words.
-        common_sets=common_sets(names, holds) if lengths is None else [],
+        common_sets=recurring if lengths is None else [],
         findings=[],
         effect_error=_effect_error(engine, modality, is_heavy),
         attributions=measure_attributions(engine, modality),

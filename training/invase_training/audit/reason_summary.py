@@ -1,6 +1,7 @@
 """Summarises the held-out rows' reasons as aggregates that disclose no row."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from invase_service.arrays import Floats, Indices
 from invase_service.bundle.manifest import Attribution, Feature, Label, ReasonCounts
 from invase_service.engine.engine import Engine
 from invase_service.engine.options import Options
-from invase_service.engine.predictions import class_to_show
+from invase_service.engine.predictions import class_to_show, decide
+from invase_service.evaluation.model_summary import amount
 from invase_service.evaluation.population import importance_attribution
 from invase_service.modalities.table.cyclical import MONTHS, WEEKDAYS
 from invase_service.modalities.table.encoding import (
@@ -21,6 +23,7 @@ from invase_service.modalities.table.encoding import (
 )
 from invase_service.parsing import durations
 from invase_service.plots.summaries import (
+    MIN_INSTANCES,
     FeatureEffects,
     FeatureShare,
     FeatureSize,
@@ -34,6 +37,23 @@ from invase_training.audit.sample import MAX_ROWS, explain_sample
 from invase_training.core.modality import HeldOut
 
 MAX_SHARES, MAX_TRENDS = 12, 4
+# A smaller mean effect on a probability would be shown as 0 points.
+MIN_MEAN_EFFECT = 0.005
+
+
+class MeanReason(NamedTuple):
+    name: str
+    effect: float
+    typical: str | None
+    """Its usual value where it speaks for the label."""
+
+
+class ClassReasons(NamedTuple):
+    """What speaks most for a label, in the rows that are given it."""
+
+    label: Label
+    rows: int
+    reasons: list[MeanReason]
 
 
 @dataclass
@@ -45,6 +65,7 @@ class ReasonSummary:
     sizes: list[FeatureSize]
     attribution: Attribution
     """That of `sizes`, which may not be the default."""
+    classes: list[ClassReasons]
 
 
 def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
@@ -77,9 +98,55 @@ def summarise_reasons(engine: Engine, held_out: HeldOut) -> ReasonSummary:
         reasons = explain_sample(engine, held_out, options).reasons
         assert reasons
     sizes = mean_sizes(listing.titles, listing.fold(reasons.effects, reasons.listed)[0])
+    classes = _reasons_by_class(engine, held_out) if manifest.target.classes else []
     return ReasonSummary(
-        toward, len(inputs), shares, drawable[:MAX_TRENDS], sizes[:MAX_SHARES], attribution
+        toward, len(inputs), shares, drawable[:MAX_TRENDS], sizes[:MAX_SHARES], attribution, classes
     )
+
+
+def _reasons_by_class(engine: Engine, held_out: HeldOut) -> list[ClassReasons]:
+    """Each row is explained toward its own label, so one pass serves any number of classes."""
+    target, features = engine.manifest.target, engine.manifest.features
+    batch = explain_sample(engine, held_out, Options(reasons=True))
+    assert batch.reasons
+    listing, labels = batch.reasons.listing, batch.reasons.toward
+    effects, listed = listing.fold(batch.reasons.effects, batch.reasons.listed)
+    effects = np.where(listed, effects, 0)
+    if len(target.classes) == 2:
+        # The reasons may point to the positive class, and what lowers one class raises the other.
+        labels = decide(target, batch.full)
+        effects[labels != batch.reasons.toward] *= -1
+
+    def mean_reason(item: int, rows: Indices) -> MeanReason:
+        typical, raised = None, rows[effects[rows, item] > 0]
+        if listing.keys[item] not in engine.manifest.groups and len(raised) >= MIN_INSTANCES:
+            typical = _typical_value(features[item], held_out.inputs[raised, item])
+        return MeanReason(listing.titles[item], float(effects[rows, item].mean()), typical)
+
+    found = []
+    for index, label in enumerate(target.classes):
+        rows, reasons = np.flatnonzero(labels == index), []
+        if len(rows) >= MIN_INSTANCES:
+            means = effects[rows].mean(0)
+            largest = np.argsort(-means, kind="stable")[:TOP]
+            reasons = [mean_reason(i, rows) for i in largest if means[i] >= MIN_MEAN_EFFECT]
+        found.append(ClassReasons(label, len(rows), reasons))
+    return found
+
+
+def _typical_value(feature: Feature, codes: Indices) -> str | None:
+    """The median of a plain number, or a category that most of the rows have."""
+    if feature.kind not in ("number", "category") or feature.special:
+        return None
+    values = _decoded_values(feature, codes % code_count(feature))
+    values = values[~np.isnan(values) & (codes % code_count(feature) != UNSEEN)]
+    if len(values) <= len(codes) / 2:
+        return None
+    if feature.categories is None:
+        return f"typically about {amount(float(np.median(values)))}"
+    counts = np.bincount(values.astype(np.intp))
+    is_most = counts.max() > len(codes) / 2
+    return f"mostly {feature.categories[counts.argmax()]}" if is_most else None
 
 
 def count_reasons(engine: Engine, held_out: HeldOut) -> ReasonCounts:

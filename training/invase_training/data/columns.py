@@ -10,7 +10,7 @@ import numpy as np
 
 from invase_service.bundle.manifest import Spelling
 from invase_service.data.batch import Values
-from invase_service.errors import InvaseError, quote
+from invase_service.errors import InvaseError, plural, quote
 from invase_service.modalities.table.values import plain_numbers
 from invase_service.parsing import cells
 from invase_service.parsing.cells import ParseError
@@ -113,7 +113,7 @@ def reason_to_leave_out(name: str, reading: ParsedColumn, rows: int, forced: For
     else:
         count = len(reading.categories)
     if present < MIN_VALUES and not (present and forced):
-        return f"it has only {present} value(s)" if present else "it has no values"
+        return f"it has only {plural(present, 'value')}" if present else "it has no values"
     if count == 1 and not reading.missing:
         return "it is constant"
     if forced is None and reading.kind == "number" and count == present > FEW_VALUES:

@@ -8,7 +8,7 @@ import numpy as np
 from invase_service.arrays import Floats, Indices
 from invase_service.bundle.audit_records import Finding
 from invase_service.bundle.manifest import Special
-from invase_service.errors import InvaseError, quote
+from invase_service.errors import InvaseError, plural, quote
 from invase_service.modalities.table.encoding import is_special
 from invase_service.wording.features import special_values
 from invase_service.wording.file import Wording, place
@@ -58,7 +58,8 @@ def undeclared_codes(readings: Mapping[str, ParsedColumn]) -> list[Finding]:
         return []
     named = [f"{', '.join(f'{c:.0f}' for c in found[name])} in {quote(name)}" for name in found]
     more = len(named) - MAX_NAMED
-    listed = "; ".join(named[:MAX_NAMED]) + f"; and more in {more} other column(s)" * (more > 0)
+    listed = "; ".join(named[:MAX_NAMED])
+    listed += f"; and more in {plural(more, 'other column')}" * (more > 0)
     message = (
         f"Some values look like codes, but were read as quantities: {listed}. If they mean "
         'something like "no record", declare them as special values with --wording.'

@@ -265,6 +265,14 @@ def test_the_report_highlights_common_phrases_and_holds_no_text(text_folder, cap
     assert "words per text" in capsys.readouterr().out
 
 
+def test_the_example_is_a_sentence_with_telling_words(text_folder):
+    model = Explainer.load(text_folder / "models/reviews")
+    start, words = model.example["review"].rstrip(".").split(" such as ")
+    assert start == "Try a text of your own, with words"
+    [explanation] = model.explain(model.example, reasons=True)
+    assert any(word in explanation.reasons.items[0].text for word in words.split(" or "))
+
+
 def quickly(text_folder, frame, out, **options):
     options = {"text": "review", "backbone": text_folder / "encoder", "effort": 0.2} | options
     return train(frame, out=out, **options)

@@ -39,13 +39,17 @@ def render_report(
     measured = measure(reasons.toward) if reasons else ""
     rates = sorted(metrics.selection_rates.items(), key=lambda item: -item[1])
     audit = metrics.attributions
+    facts, judged = opening.facts(manifest, metrics, nouns), verdict(metrics.findings)
+    messages = [finding.message for finding in metrics.findings]
     return render(
         __package__,
         "report.html",
         manifest=manifest,
         metrics=metrics,
-        verdict=verdict(metrics.findings),
-        facts=opening.facts(manifest, metrics, nouns),
+        title=opening.title(manifest.target, nouns),
+        verdict=judged,
+        facts=facts,
+        glossary=opening.glossary([judged.headline, *messages, *facts.values()]),
         reference=describe_reference(audit) if audit else None,
         comparisons=comparisons(audit, manifest.attribution) if audit else [],
         measures=MEASURES.values(),

@@ -13,7 +13,7 @@ from invase_training.core.modality import Highlighted
 
 # A phrase is listed only if this many texts have it as a reason, so that no text is disclosed.
 MIN_TEXTS = 3
-MAX_TEXTS, MAX_CLASSES = 2000, 6
+MAX_TEXTS = 2000
 # For each class. Single words recur far more often, and would crowd out the rest.
 MAX_WORDS, MAX_PHRASES = 16, 10
 
@@ -34,7 +34,7 @@ def common_phrases(
                 found[toward][codes].append(explanations.reasons.effects[row, run])
 
     listed = {}
-    for toward in sorted(sorted(found, key=lambda toward: -len(found[toward]))[:MAX_CLASSES]):
+    for toward in sorted(found):
         commonest = [
             Highlighted(
                 [words[c - FIRST_KNOWN] for c in codes], np.mean(seen, 0).tolist(), len(seen)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from invase_service.arrays import Indices, Mask
+from invase_service.arrays import Floats, Indices, Mask
 from invase_service.modalities.text.negations import DEGREE_MODIFIERS, NEGATIONS
 from invase_service.modalities.text.terms import SLOTS, WINDOW
 from invase_service.modalities.text.vocabulary import FIRST_KNOWN, Vocabulary, normalised, pair_keys
@@ -21,7 +21,11 @@ MIN_TEXTS = 2
 MAX_WEIGHTS = 1_000_000
 # Random masks hide runs of words, which are this long on average.
 RUN_WORDS = 2
-EXAMPLE_WORDS = 12
+EXAMPLE_WORDS = 2
+# The example's words are in this many texts, and this share of them, so that they disclose none.
+EXAMPLE_TEXTS, EXAMPLE_SHARE = 10, 0.01
+# Shorter words are mostly function words, or remains of markup such as "br".
+MIN_LETTERS = 3
 
 WordIds = NDArray[np.int32]
 """One text, as an id for each word's surface form. The id 0 is padding."""
@@ -76,18 +80,28 @@ class Corpus:
     def of(self, rows: Indices) -> list[WordIds]:
         return [self.texts[row] for row in rows]
 
-    def example(self) -> str:
-        """A synthetic text, in which each word is the one that most often follows the last."""
-        line, words = self.line(self.texts), self.vocabulary.words
-        counts = line.pairs.bincount(minlength=len(self.vocabulary.pairs) + 1)[1:].numpy()
-        firsts, seconds = np.divmod(self.vocabulary.pairs[np.argsort(-counts, stable=True)], 2**32)
-        chain = firsts[:1].tolist() or [FIRST_KNOWN]
-        while len(chain) < EXAMPLE_WORDS:
-            following = seconds[(firsts == chain[-1]) & ~np.isin(seconds, chain)]
-            if not len(following):
-                break
-            chain.append(following[0])
-        return " ".join(words[code - FIRST_KNOWN] for code in chain)
+    def example(self, targets: Floats) -> str:
+        """A fixed sentence around the common words that correlate most with one target column.
+
+        `targets` has a row for each text. No part of a text is used but those single words.
+        """
+        words, codes = self.vocabulary.words, self.codes[:, 0].numpy()
+        counts = np.zeros(FIRST_KNOWN + len(words))
+        sums = np.zeros((len(counts), targets.shape[1]))
+        for text, deviation in zip(self.texts, targets - targets.mean(0), strict=True):
+            held = np.unique(codes[text])
+            counts[held] += 1
+            sums[held] += deviation
+        is_plain = np.array([word.isalpha() and len(word) >= MIN_LETTERS for word in words])
+        counts, sums = counts[FIRST_KNOWN:], sums[FIRST_KNOWN:]
+        is_common = counts >= max(EXAMPLE_TEXTS, EXAMPLE_SHARE * len(self.texts))
+        scores = sums * ((is_plain & is_common) / np.sqrt(counts + 1))[:, None]
+        column = scores[:, scores.max(0).argmax()]
+        best = np.argsort(-column, stable=True)[:EXAMPLE_WORDS]
+        chosen = [words[index] for index in best if column[index] > 0]
+        if not chosen:
+            return "Try a text of your own."
+        return f"Try a text of your own, with words such as {' or '.join(chosen)}."
 
     def _vocabulary(self, form_ids: list[str], tokenizer: bytes, most: int) -> Vocabulary:
         keys = ["", *map(normalised, form_ids)]

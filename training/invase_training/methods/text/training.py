@@ -98,12 +98,13 @@ class TextTraining(TrainingModality):
             truth = labels.truth
             known = None if truth is None else distributions(target, truth[rows[audited]])
             self.held_out.model = UserModelOutputs(False, known, {})
+        example = corpus.example(targets[fitted, : len(target.classes) or 1].numpy())
         unused = "only the text is read"
         encoder = pretrained.source.short_name
         record, files = pretrained.source.attribution()
         self.description = Description(
             Input(kind="text", layout={"encoder": encoder, "plain_text": True}),
-            [Feature(name=name, kind="words", example=corpus.example())],
+            [Feature(name=name, kind="words", example=example)],
             {column: roles.ignored.get(column, unused) for column in table.parts if column != name},
             target,
             len(fitted),
