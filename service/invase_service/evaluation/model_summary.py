@@ -16,6 +16,7 @@ from invase_service.bundle.manifest import (
     ModelSource,
     Split,
     Target,
+    label_text,
 )
 from invase_service.errors import plural, printable, quote
 from invase_service.evaluation.attributions import MEASURES, comparisons, describe_reference
@@ -102,8 +103,8 @@ def describe_source(source: InputSource, unnamed: str = "an object in memory") -
 
 def describe_cutoff(target: Target) -> str:
     """For a target with a positive class. The label need not be the likelier one."""
-    positive = quote(target.positive)
-    other = quote(next(label for label in target.classes if label != target.positive))
+    labels = sorted(target.classes, key=lambda label: label != target.positive)
+    positive, other = (quote(label_text(label)) for label in labels[:2])
     text = (
         f"It answers {positive} whenever it puts the chance of {positive} at "
         f"{100 * target.cutoff:g}% or more, and {other} otherwise."

@@ -49,7 +49,9 @@ def test_a_few_rows_are_not_drawn(engine):
 
 
 def test_the_report_states_the_decision_and_repeats_byte_for_byte(engine):
-    target = engine.manifest.target.model_copy(update={"positive": "<Yes>", "cutoff": 0.2})
+    target = engine.manifest.target.model_copy(
+        update={"classes": ["Adelie", "<Yes>"], "positive": "<Yes>", "cutoff": 0.2}
+    )
     manifest = engine.manifest.model_copy(update={"target": target})
     parts = manifest, manifest.metrics, TableTraining.terms, summary(engine, load_penguins())
     page = render_report(*parts)

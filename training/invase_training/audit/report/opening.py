@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from invase_service.bundle.audit_records import Metrics, Scores, TrueScores
-from invase_service.bundle.manifest import Manifest, Provenance, Target
+from invase_service.bundle.manifest import Manifest, Provenance, Target, label_text
 from invase_service.errors import quote
 from invase_service.evaluation.model_summary import (
     amount,
@@ -20,11 +20,13 @@ NEARLY_ALL = 0.9
 # The terms that the summary or a finding may use.
 GLOSSARY = {
     "audit": "The tests that ran at the end of training, and that this report describes.",
-    "feature": "A column that the model reads.",
+    "feature": "One of the model's inputs: a column, a word or a patch of an image.",
+    "held out": "Kept back from training, to test the model on.",
     "target": "What the model predicts.",
     "full prediction": "The model's answer when it sees everything.",
     "masked": "Worked out from the selection alone, with the rest hidden.",
     "surrogate": "A second model, which was trained to imitate yours.",
+    "predictor": "The part of the model that answers from a selection.",
     "evaluator": "A separate model that checks the selections.",
     "AUROC": "How well the model ranks the cases that have a label above those that do not.",
     "R²": "The share of the differences between the values that the model accounts for.",
@@ -78,7 +80,7 @@ def _sources(provenance: Provenance | None) -> dict[str, str]:
 
 
 def _classes(target: Target) -> str:
-    named = [quote(label) for label in target.classes]
+    named = [quote(label_text(label)) for label in target.classes]
     if len(named) > MAX_NAMED_CLASSES:
         return f"{', '.join(named[:2])} or one of {len(named) - 2:,} other labels"
     return f"{', '.join(named[:-1])} or {named[-1]}"
@@ -137,8 +139,8 @@ def _describe_scores(
     text = f"{subject} gives {label} for {scores.accuracy:.1%} of {nouns.instance}s."
     if scores.guess_accuracy is not None:
         text += f" Always guessing the commonest label gets {scores.guess_accuracy:.1%}."
-    if scores.recall is not None and scores.positive_share is not None:
-        positive = quote(target.positive)
+    if target.positive is not None and scores.recall is not None and scores.positive_share:
+        positive = quote(label_text(target.positive))
         text += f" It finds {scores.recall:.0%} of the {positive} {nouns.instance}s."
         if scores.precision is not None:
             text += (
@@ -158,7 +160,7 @@ def _selections(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str
     text = (
         f"For each {nouns.instance}, the model picks out the {nouns.features} that matter"
         f"{' (small squares of the image)' if nouns.grid else ''}. This selection holds "
-        f"{metrics.features_per_row:.1f} of the {among:,} on average, which carry {kept:.1%} of "
+        f"{metrics.features_per_row:.1f} of the {among:,} on average. These carry {kept:.1%} of "
         "the information that the model uses. "
     )
     if "leak" in found:
@@ -196,7 +198,7 @@ def _reasons(manifest: Manifest, metrics: Metrics, nouns: ReportNouns) -> str:
     text += _reason_check(manifest, metrics)
     if any(finding.code == "left_out_driver" for finding in metrics.findings):
         text += " They may be taking the blame for a column that was left out."
-    return text + " They say what the model goes by, and not what causes the outcome."
+    return text + " Reasons say what the model goes by, and not what causes the outcome."
 
 
 def _reason_check(manifest: Manifest, metrics: Metrics) -> str:
