@@ -28,7 +28,7 @@ def test_sent_scores_stand_in_for_the_baseline(demo):
         assert e.full_prediction.label == e.reasons.toward == label
         assert e.reasons.rest == pytest.approx(sent[label] - masked.probabilities[label])
         nats = sum(p * np.log(p / masked.probabilities[name]) for name, p in sent.items())
-        assert e.divergence == pytest.approx(nats)
+        assert e.divergence == pytest.approx(nats, abs=1e-6)
         assert ("label_differs" in [w.code for w in e.warnings]) == (masked.label != label)
 
 

@@ -126,7 +126,9 @@ def test_errors_echo_nothing_large_or_unprintable(server):
 )
 def test_odd_values_get_an_answer_and_a_warning(server, change, code):
     [explanation] = explanations(server, [PENGUIN | change | {"species": "?", "year": 2007}])
-    assert [(w["feature"], w["code"]) for w in explanation["warnings"]] == [(*change, code)]
+    # An absurd value may also change the full label, which has a warning of its own.
+    warnings = [w for w in explanation["warnings"] if w["code"] != "label_differs"]
+    assert [(w["feature"], w["code"]) for w in warnings] == [(*change, code)]
     assert explanation["divergence"] >= 0
 
 
