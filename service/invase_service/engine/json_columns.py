@@ -19,7 +19,7 @@ _FOUR_DIGITS = np.array([b"%04d" % count for count in range(10_000)])
 
 def of_values(values: Iterable[Any]) -> JsonColumn:
     # Copying frees orjson's buffer, which is many times as large as the text in it.
-    return list(map(bytes, map(memoryview, map(orjson.dumps, values))))
+    return [bytes(memoryview(text)) for text in map(orjson.dumps, values)]
 
 
 def of_numbers(numbers: NDArray[Any]) -> JsonColumn:

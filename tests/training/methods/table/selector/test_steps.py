@@ -75,3 +75,15 @@ def test_rows_that_stop_at_different_steps_keep_their_own_answers(selector, code
     for row in range(0, ROWS, 10):
         marginal = session(codes[row, None].numpy(), stops[row, None].numpy())
         assert (marginal == together[row]).all()
+
+
+def test_the_export_stops_where_torch_does_in_long_selections():
+    torch.manual_seed(0)
+    columns = torch.arange(100)
+    lookup = Lookup(columns, CODES * columns, torch.randn(100 * CODES, 3))
+    selector = StepSelector(lookup, torch.randn(100), width=48)
+    selector.body.last.weight.data *= 10
+    inputs = {"codes": torch.randint(CODES, (2000, 100)), "threshold": torch.rand(2000, 1)}
+    session = Session(export("selector", Network(selector, inputs)))
+    errors = session(*(part.numpy() for part in inputs.values())) - selector(**inputs).numpy()
+    assert (abs(errors) > 1e-3).any(1).mean() < 0.002

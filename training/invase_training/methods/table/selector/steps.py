@@ -63,7 +63,8 @@ class StepSelector(nn.Module):
             level = (level - SPAN * MIN_DECREASE).minimum(offered.amax(1, keepdim=True) - decrease)
             order = score + priority[rows] * (score > 0) - MASK_OFFSET * shown
             choice = order.argmax(1, keepdim=True)
-            continues = (level > threshold[rows])[:, 0]
+            # As in the export, the decreases play no part in the stop.
+            continues = (level + decrease > threshold[rows])[:, 0]
             offered = offered.minimum(level).scatter(1, choice, level)
             probabilities[rows] = torch.where(shown > 0, probabilities[rows], offered)
             rows, level, choice = rows[continues], level[continues], choice[continues]
