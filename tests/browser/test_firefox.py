@@ -63,7 +63,8 @@ def test_an_instance_is_edited_tried_and_changed_to_reach_a_goal(firefox, site):
     firefox.see("Adelie", ".headline")
     Select(firefox.labelled("island")).select_by_visible_text("Biscoe")
     for name, value in GENTOO.items():
-        firefox.labelled(name).send_keys(Keys.CONTROL, "a", Keys.NULL, str(value))
+        firefox.labelled(name).send_keys(Keys.CONTROL, "a")
+        firefox.labelled(name).send_keys(str(value))
     firefox.see("Gentoo", ".headline")
     firefox.pick("Attribution", "SHAP values (estimated)")
     firefox.see("body_mass_g is 5400", ".waterfall")

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from invase_service import Explainer
 from tests.browser.pages import (
+    PHONE,
     Held,
     choose,
     copied,
@@ -119,12 +120,15 @@ def test_pressing_any_word_takes_out_that_word_alone(page, site):
 
 
 def test_a_text_with_no_words_gets_no_label_or_verdict(page, site):
+    page.set_viewport_size(PHONE)
     page.goto(site.front + "#model=text")
+    box = page.locator("textarea").bounding_box()
     expect(page.locator("textarea")).to_have_value("")
     see(page, "There are no words to explain")
     for empty in ("", " ?! <br>"):
         page.locator("textarea").fill("lovely")
         explained(page, "happy")
+        assert page.locator("textarea").bounding_box() == box
         page.locator(".passage button").click()
         see(page, "Without “lovely”: no words are left")
         page.locator("textarea").fill(empty)
