@@ -76,7 +76,7 @@ def run_job(folder, job):
     if not saved.exists():
         start = time.perf_counter()
         folder.mkdir(parents=True, exist_ok=True)
-        saved.with_suffix(".part").write_text(json.dumps(job(folder)))
+        saved.with_suffix(".part").write_text(json.dumps(job(folder), default=float))
         saved.with_suffix(".part").rename(saved)
         print(f"{folder}: {time.perf_counter() - start:.0f} s", flush=True)
 

@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from invase_service import InvaseError
-from invase_service.client.request_json import json_rows, json_value
+from invase_service.client.request_json import json_rows
 from invase_service.data.batch import from_rows
+from invase_service.data.json_values import json_value
 from invase_service.data.tables import table_of
 from invase_service.engine.warnings import Warnings
 from invase_service.modalities.table.encoding import TableEncoder

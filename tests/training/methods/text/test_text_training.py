@@ -235,7 +235,7 @@ def test_serving_needs_no_torch_and_no_hub(text_folder):
 
 
 def test_a_file_is_explained_in_parts_and_its_text_stays_text(text_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("invase_service.modalities.text.modality.FILE_ROWS", 2)
+    monkeypatch.setattr("invase_service.modalities.text.modality.TextModality.part_rows", 2)
     texts = ["=1+1 not good", 'lovely,\n"really"', "", "0012", "the soup was awful " * 3]
     pd.DataFrame({"id": range(5), "review": texts}).to_csv(tmp_path / "in.csv", index=False)
     command = ["explain", str(text_folder / "models/reviews"), str(tmp_path / "in.csv"), "--out"]
