@@ -91,7 +91,9 @@ def frozen(minio):
 
 def test_publishers_at_once_take_different_numbers(url):
     with ThreadPoolExecutor(4) as pool:
-        assert sorted(pool.map(add_version, [f"{url}/m"] * 4)) == ["1", "2", "3", "4"]
+        # A refused claim only sometimes breaks the next request's connection.
+        for name in "ghijklm":
+            assert sorted(pool.map(add_version, [f"{url}/{name}"] * 4)) == ["1", "2", "3", "4"]
     assert not Store(f"{url}/m").claim(".versions/4")
 
 

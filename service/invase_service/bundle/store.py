@@ -16,7 +16,8 @@ SCHEMES = {
     "az": ("AzureStore", "AZURE_"),
 }
 # The library's default is to retry for three minutes.
-_RETRIES = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
+_MAX_RETRIES = 3
+_RETRIES = {"max_retries": _MAX_RETRIES, "retry_timeout": timedelta(seconds=10)}
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 
@@ -82,6 +83,14 @@ class Store:
 
     def claim(self, key: str) -> bool:
         """Creates an empty object unless it exists. Of several callers at once, one succeeds."""
+        # The library does not retry this, and a store may close the connection after a refusal.
+        # If a lost attempt did succeed, the key seems taken, which costs only a version's number.
+        for _ in range(_MAX_RETRIES):
+            with suppress(Unreachable):
+                return self._create(key)
+        return self._create(key)
+
+    def _create(self, key: str) -> bool:
         from obstore.exceptions import AlreadyExistsError
 
         with self._errors("write to"), suppress(AlreadyExistsError):
