@@ -83,7 +83,7 @@ class Store:
 
     def claim(self, key: str) -> bool:
         """Creates an empty object unless it exists. Of several callers at once, one succeeds."""
-        # The library does not retry this, and a store may close the connection after a refusal.
+        # The library does not retry this, and a store may close the connection after a conflict.
         # If a lost attempt did succeed, the key seems taken, which costs only a version's number.
         for _ in range(_MAX_RETRIES):
             with suppress(Unreachable):
